@@ -1,0 +1,26 @@
+//===- AVOp.h - The avop dialect --------------------------------*- C++ -*-===//
+
+#ifndef CEL_DIALECT_AVOP_IR_AVOP_H
+#define CEL_DIALECT_AVOP_IR_AVOP_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+
+#include "cel/Dialect/AVOp/IR/AVOpDialect.h.inc"
+#include "cel/Dialect/AVOp/IR/AVOpEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "cel/Dialect/AVOp/IR/AVOpAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "cel/Dialect/AVOp/IR/AVOpOps.h.inc"
+
+namespace mlir::avop {
+constexpr StringLiteral explanationAttrName = "avop.explanation";
+} // namespace mlir::avop
+
+#endif // CEL_DIALECT_AVOP_IR_AVOP_H

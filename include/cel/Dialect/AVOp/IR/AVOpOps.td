@@ -1,0 +1,115 @@
+//===- AVOpOps.td - Atomic verifiable operations -----------*- tablegen -*-===//
+
+#ifndef CEL_DIALECT_AVOP_IR_AVOPOPS_TD
+#define CEL_DIALECT_AVOP_IR_AVOPOPS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def AVOp_Dialect : Dialect {
+  let name = "avop";
+  let cppNamespace = "::mlir::avop";
+  let summary = "Static streams of kernel calls with declared footprints";
+  let description = [{
+    A module is one program: its buffers, its kernels as `func.func`, and its
+    streams. The module attribute `avop.explanation` holds the plan in words.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class AVOp_Op<string mnemonic, list<Trait> traits = []>
+    : Op<AVOp_Dialect, mnemonic, traits>;
+
+def AVOp_Role : I32EnumAttr<"Role", "who owns a buffer, and for how long", [
+    I32EnumAttrCase<"variable", 0>, I32EnumAttrCase<"parameter", 1>,
+    I32EnumAttrCase<"result", 2>, I32EnumAttrCase<"prepared", 3>,
+    I32EnumAttrCase<"temporary", 4>, I32EnumAttrCase<"local", 5>]> {
+  let cppNamespace = "::mlir::avop";
+}
+
+def AVOp_Mode : I32EnumAttr<"Mode", "kind of access", [
+    I32EnumAttrCase<"read", 0>, I32EnumAttrCase<"write", 1>]> {
+  let cppNamespace = "::mlir::avop";
+}
+
+def AVOp_BoxAttr : AttrDef<AVOp_Dialect, "Box"> {
+  let mnemonic = "box";
+  let summary = "A strided box of bytes that an operation reads or writes";
+  let description = [{
+    The bytes `offset + sum(i[k] * strides[k])` for `0 <= i[k] < sizes[k]`.
+    Strides decrease, and each is at least the span of the ones after it.
+    Permission to write includes permission to read.
+  }];
+  let parameters = (ins EnumParameter<AVOp_Mode>:$mode,
+                        "::mlir::FlatSymbolRefAttr":$buffer, "int64_t":$offset,
+                        ArrayRefParameter<"int64_t">:$sizes,
+                        ArrayRefParameter<"int64_t">:$strides);
+  let assemblyFormat = [{
+    `<` $mode $buffer `at` $offset `sizes` ` ` `[` $sizes `]`
+    `strides` ` ` `[` $strides `]` `>`
+  }];
+}
+
+def AVOp_BufferOp : AVOp_Op<"buffer", [Symbol, HasParent<"ModuleOp">]> {
+  let summary = "Memory that kernels work on";
+  let description = [{
+    The caller owns a `variable`, `parameter` or `result`, which has a `field`
+    type in C order and a `label`. The runtime owns the rest, aligned to 64
+    bytes: a `prepared` buffer lasts from one stream to the next, a `temporary`
+    lasts for one stream, and a `local` one exists once for each core and lasts
+    for one operation. `offset` is the place in the arena of that role.
+
+    Most pages of a `sparse` buffer are never touched, so it must not be
+    cleared or backed by huge pages.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, AVOp_Role:$role,
+                       I64Attr:$bytes, OptionalAttr<StrAttr>:$label,
+                       OptionalAttr<TypeAttrOf<AnyStaticShapeTensor>>:$field,
+                       OptionalAttr<I64Attr>:$offset, UnitAttr:$sparse);
+  let assemblyFormat = [{
+    $sym_name $role (`label` $label^)? `bytes` $bytes (`at` $offset^)?
+    (`sparse` $sparse^)? attr-dict (`:` $field^)?
+  }];
+}
+
+def AVOp_StreamOp : AVOp_Op<"stream", [Symbol, HasParent<"ModuleOp">,
+                                       SingleBlock, NoTerminator]> {
+  let summary = "One sequence of operations";
+  let description = [{
+    A stream with `prepares` runs, in module order, before the first evaluation
+    and again after one of those parameters is bound. The one stream without it
+    is the evaluation. Until it is scheduled a stream has no `cores` or ring
+    `depth`, and means its operations one after another.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$prepares,
+                       OptionalAttr<I64Attr>:$cores,
+                       OptionalAttr<I64Attr>:$depth);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $sym_name (`prepares` $prepares^)? (`cores` $cores^)? (`depth` $depth^)?
+    attr-dict-with-keyword $body
+  }];
+}
+
+def AVOp_RunOp : AVOp_Op<"run", [HasParent<"StreamOp">]> {
+  let summary = "One call of a kernel";
+  let description = [{
+    The kernel takes one `index` for each of `indices`, then one flat memref
+    over the whole buffer of each box.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, DenseI64ArrayAttr:$indices,
+                       TypedArrayAttrBase<AVOp_BoxAttr, "boxes">:$boxes,
+                       OptionalAttr<I64Attr>:$core);
+  let assemblyFormat = "$kernel $indices (`core` $core^)? $boxes attr-dict";
+}
+
+def AVOp_NopOp : AVOp_Op<"nop", [HasParent<"StreamOp">]> {
+  let summary = "Takes a slot in a core's ring, to push older work out";
+  let arguments = (ins I64Attr:$core);
+  let assemblyFormat = "`core` $core attr-dict";
+}
+
+#endif // CEL_DIALECT_AVOP_IR_AVOPOPS_TD

@@ -1,0 +1,50 @@
+//===- CelBase.td - The cel dialect, its types and enums ---*- tablegen -*-===//
+
+#ifndef CEL_DIALECT_CEL_IR_CELBASE_TD
+#define CEL_DIALECT_CEL_IR_CELBASE_TD
+
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Cel_Dialect : Dialect {
+  let name = "cel";
+  let cppNamespace = "::mlir::cel";
+  let summary = "Expressions over real and complex fields";
+  let description = [{
+    A field is a statically shaped tensor in C order; a scalar has rank 0.
+    Broadcasts and conversions are explicit, so each has an adjoint of its own.
+
+    A model is a `func.func` whose arguments each carry `cel.variable = "name"`
+    or `cel.parameter = "name"`. A boolean parameter may promise how many of its
+    elements are true with `cel.count`. A function with the unit attribute
+    `cel.objective` returns one real scalar, and compiles to that value in f64
+    followed by one gradient for each variable.
+  }];
+}
+
+class Cel_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Cel_Dialect, mnemonic, !listconcat([Pure], traits)>;
+
+def Cel_RealField : StaticShapeTensorOf<[F32, F64]>;
+def Cel_ComplexField : StaticShapeTensorOf<[Complex<F32>, Complex<F64>]>;
+def Cel_NumericField
+    : StaticShapeTensorOf<[F32, F64, Complex<F32>, Complex<F64>]>;
+def Cel_Mask : StaticShapeTensorOf<[I1]>;
+def Cel_Field
+    : StaticShapeTensorOf<[I1, F32, F64, Complex<F32>, Complex<F64>]>;
+
+// Each result element depends only on the operand elements at its position.
+def Cel_Pointwise : NativeOpTrait<"Pointwise"> {
+  let cppNamespace = "::mlir::cel";
+}
+
+def Cel_Predicate : I32EnumAttr<"Predicate", "comparison", [
+    I32EnumAttrCase<"eq", 0>, I32EnumAttrCase<"ne", 1>,
+    I32EnumAttrCase<"lt", 2>, I32EnumAttrCase<"le", 3>,
+    I32EnumAttrCase<"gt", 4>, I32EnumAttrCase<"ge", 5>]> {
+  let cppNamespace = "::mlir::cel";
+}
+
+#endif // CEL_DIALECT_CEL_IR_CELBASE_TD

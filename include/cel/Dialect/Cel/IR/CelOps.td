@@ -1,0 +1,100 @@
+//===- CelOps.td - Transforms, stencils and derivatives ----*- tablegen -*-===//
+
+#ifndef CEL_DIALECT_CEL_IR_CELOPS_TD
+#define CEL_DIALECT_CEL_IR_CELOPS_TD
+
+include "cel/Dialect/Cel/IR/CelPointwiseOps.td"
+include "cel/Dialect/Cel/IR/CelShapeOps.td"
+
+def Cel_ConstantOp : Cel_Op<"constant"> {
+  let summary = "A field with the same value everywhere";
+  let description = [{
+    The value is `re + i im`; a mask is true where `re` is not 0. Data are
+    arguments, never constants.
+
+    Example: `%i = cel.constant 0.0 imag 1.0 : tensor<8xcomplex<f32>>`
+  }];
+  let arguments = (ins F64Attr:$re, DefaultValuedAttr<F64Attr, "0.0">:$im);
+  let results = (outs Cel_Field:$result);
+  let assemblyFormat = "$re (`imag` $im^)? attr-dict `:` type($result)";
+}
+
+class Cel_FourierOp<string mnemonic>
+    : Cel_Op<mnemonic, [SameOperandsAndResultType]> {
+  let arguments = (ins Cel_ComplexField:$input, DenseI64ArrayAttr:$axes,
+                       UnitAttr:$centered);
+  let results = (outs Cel_ComplexField:$result);
+  let assemblyFormat = [{
+    $input `axes` $axes (`centered` $centered^)? attr-dict `:` type($result)
+  }];
+}
+
+def Cel_FtOp : Cel_FourierOp<"ft"> {
+  let summary = "Unitary Fourier transform";
+  let description = [{
+    Along each of `axes`, `y[k] = sum_j x[j] exp(-2 pi i (j - c) (k - c) / n) /
+    sqrt(n)`, where `n` is the extent and `c` is `n / 2` rounded down if
+    `centered`, else 0. This scaling makes `cel.ift` both inverse and adjoint.
+
+    - (C1) `axes` increases and lies in `[0, rank)`.
+
+    Example: `%y = cel.ft %x axes [0, 1] centered : tensor<8x9xcomplex<f64>>`
+  }];
+}
+
+def Cel_IftOp : Cel_FourierOp<"ift"> {
+  let summary = "Inverse and adjoint of `cel.ft`";
+}
+
+def Cel_DotOp : Cel_Op<"dot", [AllTypesMatch<["lhs", "rhs"]>,
+    TypesMatchWith<"result is a real scalar of the same precision", "lhs",
+                   "result", "::mlir::cel::getRealScalarType($_self)">]> {
+  let summary = "The real inner product `Re sum(conj(a) b)`";
+  let arguments = (ins Cel_NumericField:$lhs, Cel_NumericField:$rhs);
+  let results = (outs Cel_RealField:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
+}
+
+def Cel_DifferentialOp : Cel_Op<"differential", [SameOperandsAndResultType]> {
+  let summary = "The differential `dX` of a variable";
+  let arguments = (ins Cel_NumericField:$input);
+  let results = (outs Cel_NumericField:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Cel_StencilZipOp : Cel_Op<"stencil_zip", [IsolatedFromAbove,
+    SameOperandsAndResultShape]> {
+  let summary = "Combines neighbours at fixed offsets";
+  let description = [{
+    Each operand is a tap: block argument `i` is the scalar
+    `inputs[i][position + offsets[i]]`. Offsets address the last axes, and
+    `boundaries` names one of `zero`, `periodic`, `clamp`, `reflect` and
+    `interior` for each of them. The body holds constants and pointwise ops.
+
+    ```mlir
+    %d = cel.stencil_zip %u, %u offsets [[1], [-1]] boundaries ["zero"]
+        : tensor<8xf32>, tensor<8xf32> -> tensor<8xf32> {
+    ^bb0(%right: tensor<f32>, %left: tensor<f32>):
+      %0 = cel.sub %right, %left : tensor<f32>
+      cel.yield %0 : tensor<f32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Cel_Field>:$inputs,
+      TypedArrayAttrBase<I64ArrayAttr, "lists of offsets">:$offsets,
+      StrArrayAttr:$boundaries);
+  let results = (outs Variadic<Cel_Field>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $inputs `offsets` $offsets `boundaries` $boundaries attr-dict
+    `:` type($inputs) `->` type($results) $body
+  }];
+}
+
+def Cel_YieldOp : Cel_Op<"yield", [Terminator, HasParent<"StencilZipOp">]> {
+  let summary = "The results of a stencil at one position";
+  let arguments = (ins Variadic<Cel_Field>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+#endif // CEL_DIALECT_CEL_IR_CELOPS_TD

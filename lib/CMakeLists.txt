@@ -1,0 +1,11 @@
+# One library, so that every file shares one precompiled header.
+add_library(CELCompiler STATIC Pipeline.cpp)
+add_dependencies(CELCompiler cel-headers)
+target_precompile_headers(CELCompiler PRIVATE Precompiled.h)
+target_compile_options(CELCompiler PRIVATE -fno-exceptions
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+target_link_libraries(CELCompiler PUBLIC MLIR LLVM)
+
+add_subdirectory(Dialect/AVOp)
+
+add_subdirectory(Dialect/Cel)

@@ -1,0 +1,2 @@
+target_sources(CELCompiler PRIVATE
+  IR/CelDialect.cpp)
