@@ -1,0 +1,89 @@
+//===- Program.h - What the compiler hands to the runtime -------*- C++ -*-===//
+//
+// A compiled program as constant data. Every record is a row of int64_t, so a
+// table is emitted as one flat array. Text is an offset into `strings`; a list
+// is an offset into `integers` and a count. A table with no rows may be null.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef CEL_RUNTIME_PROGRAM_H
+#define CEL_RUNTIME_PROGRAM_H
+
+#include <cstdint>
+
+namespace cel::runtime {
+
+/// Changes whenever a record below does.
+inline constexpr int64_t programVersion = 1;
+
+/// Numbered as `avop::Role` and `CelRole`.
+enum class Role : int64_t {
+  Variable,
+  Parameter,
+  Result,
+  Prepared,
+  Temporary,
+  Local
+};
+
+/// Numbered as `CelType`. A `Bool` is one byte; `None` is untyped scratch.
+enum class ElementType : int64_t { None, Bool, F32, F64, C64, C128, I32, I64 };
+
+/// Variables and results are passed in the order of their rows. A program is an
+/// objective if its results are an f64 scalar and then one per variable, alike
+/// in type and shape.
+struct Buffer {
+  Role role;
+  int64_t label; ///< Text; may be empty.
+  ElementType type;
+  int64_t shape; ///< List of `rank` extents.
+  int64_t rank;
+  int64_t bytes;
+  /// The place in the arena of this role, a multiple of 64. The runtime sizes
+  /// each arena to hold its buffers. Unused where the caller owns the memory.
+  int64_t offset;
+  int64_t sparse; ///< 1 if most pages are never touched.
+};
+
+inline constexpr int64_t noKernel = -1;
+
+struct Op {
+  int64_t core;
+  int64_t kernel;  ///< A row of `kernels`, or `noKernel` for a no-op.
+  int64_t indices; ///< List; the kernel knows its length.
+};
+
+/// Exactly one stream is the evaluation. The others run before it, in the order
+/// of their rows: at first, and again when one of their parameters is bound.
+struct Stream {
+  int64_t isEvaluation;
+  int64_t cores;
+  int64_t depth;
+  int64_t parameters; ///< List of rows of `buffers`.
+  int64_t numParameters;
+  int64_t firstOp; ///< A row of `ops`.
+  int64_t numOps;
+};
+
+/// `buffers[b]` is the start of row `b`; a local buffer is the running core's.
+using Kernel = void (*)(void *const *buffers, const int64_t *indices);
+
+} // namespace cel::runtime
+
+/// Five int64_t, then seven pointers. Opaque to users of the C interface.
+struct CelProgram {
+  int64_t version;
+  int64_t numBuffers;
+  int64_t numStreams;
+  int64_t numKernels;
+  int64_t explanation; ///< Text.
+  const cel::runtime::Buffer *buffers;
+  const cel::runtime::Stream *streams;
+  const cel::runtime::Op *ops;
+  const cel::runtime::Kernel *kernels;
+  const int64_t *kernelNames; ///< Text, one for each kernel.
+  const int64_t *integers;
+  const char *strings; ///< Each ends in a NUL.
+};
+
+#endif // CEL_RUNTIME_PROGRAM_H
