@@ -5,7 +5,22 @@
 
 #include "mlir/IR/DialectRegistry.h"
 
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
 namespace mlir::cel {
+
+struct PipelineOptions {
+  int cores = 1;
+  int vectorBits = 128;
+  int vectorRegisters = 16;
+  /// Off, every operation becomes its own unfused kernel.
+  bool plan = true;
+};
+
+/// Takes a model, or a module of avop streams, to the LLVM dialect.
+void buildPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 void registerDialects(DialectRegistry &registry);
 void registerPasses();

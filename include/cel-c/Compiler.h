@@ -1,0 +1,51 @@
+/*===- Compiler.h - Compile MLIR text to a program ----------------*- C -*-===*\
+|*                                                                            *|
+|* Any thread may call any function. After a failure, celLastError says why,  *|
+|* as "file:line:col: message" where a location is known.                     *|
+|*                                                                            *|
+\*===----------------------------------------------------------------------===*/
+
+#ifndef CEL_C_COMPILER_H
+#define CEL_C_COMPILER_H
+
+#include "cel-c/Runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** Machine code loaded in this process. */
+typedef struct CelExecutable CelExecutable;
+
+/** Zero in any member but `size` asks for the default. */
+typedef struct CelCompileOptions {
+  int64_t size;    /**< sizeof(CelCompileOptions), so that it can grow. */
+  int threads;     /**< 1 to 1024. Default celDefaultThreads(). */
+  int unplanned;   /**< Nonzero gives each operation a kernel of its own. */
+  const char *cpu; /**< LLVM's name for it. Null or empty is the host. */
+} CelCompileOptions;
+
+/** Compiles a model, or a module of avop streams, or finds it in the disk
+ *  cache. `options` may be null. */
+CelStatus celCompile(const char *text, int64_t length,
+                     const CelCompileOptions *options,
+                     CelExecutable **executable);
+
+/** Valid for as long as `executable` is. */
+const CelProgram *celExecutableGetProgram(const CelExecutable *executable);
+
+/** Destroy the program's instances first. Null is allowed. */
+void celExecutableDestroy(CelExecutable *executable);
+
+/** Runs passes written as for cel-opt, such as "canonicalize,cse", and on
+ *  success calls `write` once with the resulting text. */
+CelStatus celRunPasses(const char *text, int64_t length, const char *pipeline,
+                       void (*write)(void *user, const char *data,
+                                     int64_t length),
+                       void *user);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* CEL_C_COMPILER_H */

@@ -1,0 +1,36 @@
+//===- Session.h - From text to IR, with errors as text ---------*- C++ -*-===//
+
+#ifndef CEL_COMPILER_SESSION_H
+#define CEL_COMPILER_SESSION_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/MLIRContext.h"
+#include "mlir/IR/OwningOpRef.h"
+
+#include <string>
+
+namespace mlir::cel {
+
+/// A context that knows CEL's dialects and collects its errors. It must outlive
+/// the modules that it parses.
+class Session {
+public:
+  Session();
+
+  /// Null if the text is malformed, too long or too deeply nested.
+  OwningOpRef<ModuleOp> parse(StringRef text);
+
+  /// Runs a textual pipeline, such as "canonicalize,cse". It may be empty.
+  LogicalResult runPasses(ModuleOp module, StringRef pipeline);
+
+  /// The first error and its notes, each as "file:line:col: message".
+  const std::string &getError() const { return error; }
+
+private:
+  MLIRContext context;
+  std::string error;
+};
+
+} // namespace mlir::cel
+
+#endif // CEL_COMPILER_SESSION_H

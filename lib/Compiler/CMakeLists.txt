@@ -1,0 +1,3 @@
+target_sources(CELCompiler PRIVATE
+  Session.cpp
+  Target.cpp)
