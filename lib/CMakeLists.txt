@@ -9,3 +9,5 @@ target_link_libraries(CELCompiler PUBLIC MLIR LLVM)
 add_subdirectory(Dialect/AVOp)
 
 add_subdirectory(Dialect/Cel)
+
+add_subdirectory(Compiler)

@@ -2,6 +2,7 @@
 
 #include "cel/Pipeline.h"
 
+#include "cel/Compiler/Target.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -11,9 +12,28 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
+
+namespace {
+struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
+  Option<int> cores{*this, "cores", llvm::cl::desc("Cores to schedule for"),
+                    llvm::cl::init(1)};
+  Option<int> vectorBits{*this, "vector-bits",
+                         llvm::cl::desc("Vector width (default: the host's)"),
+                         llvm::cl::init(cel::Target::getHost().vectorBits)};
+  Option<int> vectorRegisters{
+      *this, "vector-registers",
+      llvm::cl::desc("Vector registers (default: the host's)"),
+      llvm::cl::init(cel::Target::getHost().vectorRegisters)};
+  Option<bool> plan{*this, "plan", llvm::cl::desc("Fuse and tile operations"),
+                    llvm::cl::init(true)};
+};
+} // namespace
+
+void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {}
 
 void cel::registerDialects(DialectRegistry &registry) {
   registry.insert<affine::AffineDialect, arith::ArithDialect, avop::AVOpDialect,
@@ -25,4 +45,10 @@ void cel::registerDialects(DialectRegistry &registry) {
 void cel::registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
+  PassPipelineRegistration<PipelineFlags>(
+      "cel-pipeline", "Compile a model to the LLVM dialect",
+      [](OpPassManager &pm, const PipelineFlags &flags) {
+        buildPipeline(pm, {flags.cores, flags.vectorBits, flags.vectorRegisters,
+                           flags.plan});
+      });
 }
