@@ -11,3 +11,5 @@ add_subdirectory(Dialect/AVOp)
 add_subdirectory(Dialect/Cel)
 
 add_subdirectory(Compiler)
+
+add_subdirectory(Runtime)

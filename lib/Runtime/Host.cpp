@@ -1,0 +1,78 @@
+//===- Host.cpp - What this process may use -------------------------------===//
+
+#include "Host.h"
+
+#include "cel-c/Runtime.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <omp.h>
+#include <sched.h>
+#include <unistd.h>
+
+using namespace cel::runtime;
+
+/// "max", -1 and a missing file all mean that there is no limit.
+static double readLimit(std::istream &&in) {
+  double limit = 0;
+  return in >> limit && limit > 0 ? limit : INFINITY;
+}
+
+static void tighten(GroupLimits &limits, const std::string &folder) {
+  for (const char *name : {"/memory.max", "/memory.limit_in_bytes"})
+    limits.bytes =
+        std::min(limits.bytes, readLimit(std::ifstream(folder + name)));
+
+  double quota = 0, period = 0;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    quota = readLimit(std::ifstream(folder + "/cpu.cfs_quota_us"));
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  if (period > 0)
+    limits.cores = std::min(limits.cores, quota / period);
+}
+
+GroupLimits cel::runtime::readGroupLimits(const std::string &root) {
+  GroupLimits limits{INFINITY, INFINITY};
+  std::ifstream groups(root + "/proc/self/cgroup");
+  std::string id, controllers, path;
+  while (std::getline(groups, id, ':') &&
+         std::getline(groups, controllers, ':') && std::getline(groups, path)) {
+    if (!controllers.empty() && controllers != "memory" &&
+        !controllers.starts_with("cpu"))
+      continue;
+    std::string mount = root + "/sys/fs/cgroup/";
+    mount += controllers;
+    for (size_t end = path.size(); end != std::string::npos;
+         end = path.rfind('/')) {
+      path.resize(end);
+      tighten(limits, mount + path);
+    }
+  }
+  return limits;
+}
+
+int cel::runtime::usableCores() {
+  // Once OpenMP has pinned this thread, only OpenMP knows the process's mask.
+  cpu_set_t mask;
+  bool ownMask = omp_get_proc_bind() == omp_proc_bind_false &&
+                 sched_getaffinity(0, sizeof mask, &mask) == 0;
+  double cores = ownMask ? CPU_COUNT(&mask) : omp_get_num_procs();
+  cores = std::min(cores, std::ceil(readGroupLimits().cores));
+  return std::clamp(static_cast<int>(cores), 1, maxCores);
+}
+
+double cel::runtime::usableBytes() {
+  return std::min(static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+                      static_cast<double>(sysconf(_SC_PAGESIZE)),
+                  readGroupLimits().bytes);
+}
+
+int celDefaultThreads() {
+  if (const char *text = std::getenv("OMP_NUM_THREADS"))
+    if (long threads = std::strtol(text, nullptr, 10); threads > 0)
+      return static_cast<int>(std::min<long>(threads, maxCores));
+  return usableCores();
+}

@@ -1,0 +1,240 @@
+//===- Instance.cpp - A program's memory and bindings ---------------------===//
+
+#include "Instance.h"
+
+#include "Host.h"
+#include "cel/Runtime/Status.h"
+
+#include <algorithm>
+
+using namespace cel::runtime;
+
+int64_t cel::runtime::getScalarBytes(ElementType type) {
+  switch (type) {
+  case ElementType::None:
+  case ElementType::Bool:
+    return 1;
+  case ElementType::F32:
+  case ElementType::C64:
+  case ElementType::I32:
+    return 4;
+  default:
+    return 8;
+  }
+}
+
+bool cel::runtime::overlaps(const void *a, int64_t aBytes, const void *b,
+                            int64_t bBytes) {
+  auto i = reinterpret_cast<intptr_t>(a), j = reinterpret_cast<intptr_t>(b);
+  return std::max(i, j) < std::min(i + aBytes, j + bBytes);
+}
+
+static std::span<const Stream> getStreams(const CelProgram &program) {
+  return {program.streams, static_cast<size_t>(program.numStreams)};
+}
+
+CelStatus cel::runtime::checkProgram(const CelProgram &program) {
+  if (program.version != programVersion)
+    return fail(CEL_INVALID_ARGUMENT,
+                "the program has format " + std::to_string(program.version) +
+                    ", but this runtime reads format " +
+                    std::to_string(programVersion) + "; compile it again");
+  int evaluations = 0;
+  for (const Stream &stream : getStreams(program)) {
+    evaluations += stream.isEvaluation != 0;
+    if (stream.cores < 1 || stream.cores > maxCores)
+      return fail(CEL_INVALID_ARGUMENT,
+                  "a stream has " + std::to_string(stream.cores) +
+                      " cores; expected 1 to " + std::to_string(maxCores));
+  }
+  if (evaluations != 1)
+    return fail(CEL_INVALID_ARGUMENT, "the program has " +
+                                          std::to_string(evaluations) +
+                                          " evaluation streams; expected one");
+  return CEL_OK;
+}
+
+static int countCores(const CelProgram &program) {
+  int64_t cores = 1;
+  for (const Stream &stream : getStreams(program))
+    cores = std::max(cores, stream.cores);
+  return static_cast<int>(cores);
+}
+
+Instance::Instance(const CelProgram &program)
+    : program(program), cores(countCores(program)), executor(program, cores),
+      tables(cores * program.numBuffers), bound(program.numBuffers),
+      stale(program.numStreams, true) {
+  for (int64_t row = 0; row < program.numBuffers; ++row)
+    rows[static_cast<size_t>(program.buffers[row].role)].push_back(row);
+}
+
+std::string Instance::describe(int64_t row) const {
+  const Buffer &buffer = program.buffers[row];
+  std::string role = buffer.role == Role::Variable    ? "variable "
+                     : buffer.role == Role::Parameter ? "parameter "
+                                                      : "result ";
+  if (const char *label = program.strings + buffer.label; *label)
+    return role + "'" + label + "'";
+  auto peers = getRows(buffer.role);
+  return role + std::to_string(std::ranges::find(peers, row) - peers.begin());
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+/// The bytes of an arena that lie in some dense buffer.
+static double countDenseBytes(const CelProgram &program,
+                              std::span<const int64_t> rows) {
+  std::vector<std::pair<double, double>> ranges;
+  for (int64_t row : rows)
+    if (const Buffer &buffer = program.buffers[row]; !buffer.sparse)
+      ranges.emplace_back(buffer.offset, buffer.bytes);
+  std::ranges::sort(ranges);
+  double total = 0, end = 0;
+  for (auto [offset, bytes] : ranges) {
+    total += std::max(0.0, offset + bytes - std::max(offset, end));
+    end = std::max(end, offset + bytes);
+  }
+  return total;
+}
+
+double Instance::getFootprint() const {
+  double bytes = countDenseBytes(program, getRows(Role::Prepared)) +
+                 countDenseBytes(program, getRows(Role::Temporary)) +
+                 countDenseBytes(program, getRows(Role::Local)) * cores;
+  for (Role role : {Role::Variable, Role::Result})
+    for (int64_t row : getRows(role))
+      bytes += static_cast<double>(program.buffers[row].bytes);
+  return bytes;
+}
+
+CelStatus Instance::allocateArena(Role role, Mapping &arena) {
+  size_t extent = 0;
+  for (int64_t row : getRows(role))
+    extent = std::max(extent, static_cast<size_t>(program.buffers[row].offset) +
+                                  program.buffers[row].bytes);
+  // Cores share no page of their local arenas.
+  size_t stride = role == Role::Local ? roundUp(extent, 4096) : 0;
+  size_t bytes = extent;
+  if (stride && __builtin_mul_overflow(stride, cores, &bytes))
+    bytes = SIZE_MAX;
+  if (CelStatus status = arena.allocate(bytes))
+    return status;
+
+  for (int64_t row : getRows(role)) {
+    const Buffer &buffer = program.buffers[row];
+    for (int core = 0; core < cores; ++core) {
+      size_t offset = core * stride + buffer.offset;
+      tables[core * program.numBuffers + row] = arena.data() + offset;
+      if (buffer.sparse && (core == 0 || stride))
+        arena.markSparse(offset, buffer.bytes);
+    }
+  }
+  return CEL_OK;
+}
+
+CelStatus Instance::allocate() {
+  if (CelStatus status = checkFits(getFootprint(), "the plan"))
+    return status;
+  if (CelStatus status = allocateArena(Role::Prepared, prepared))
+    return status;
+  if (CelStatus status = allocateArena(Role::Temporary, temporary))
+    return status;
+  return allocateArena(Role::Local, local);
+}
+
+//===----------------------------------------------------------------------===//
+// The caller's arrays
+//===----------------------------------------------------------------------===//
+
+void Instance::setAddress(int64_t row, const void *data) {
+  for (int core = 0; core < cores; ++core)
+    tables[core * program.numBuffers + row] = const_cast<void *>(data);
+}
+
+CelStatus Instance::checkArray(int64_t row, const void *data) const {
+  const Buffer &buffer = program.buffers[row];
+  if (buffer.bytes == 0)
+    return CEL_OK;
+  if (!data)
+    return fail(CEL_INVALID_ARGUMENT, describe(row) + " is null");
+  int64_t alignment = getScalarBytes(buffer.type);
+  if (reinterpret_cast<uintptr_t>(data) % alignment != 0)
+    return fail(CEL_INVALID_ARGUMENT, describe(row) + " is not aligned to " +
+                                          std::to_string(alignment) + " bytes");
+  return CEL_OK;
+}
+
+CelStatus Instance::bind(std::string_view name, const void *data,
+                         int64_t bytes) {
+  auto parameters = getRows(Role::Parameter);
+  auto found = std::ranges::find(parameters, name, [&](int64_t row) {
+    return program.strings + program.buffers[row].label;
+  });
+  if (found == parameters.end())
+    return fail(CEL_INVALID_ARGUMENT,
+                "the program has no parameter '" + std::string(name) + "'");
+  int64_t row = *found;
+  if (bytes != program.buffers[row].bytes)
+    return fail(CEL_INVALID_ARGUMENT,
+                describe(row) + " has " + std::to_string(bytes) +
+                    " bytes; expected " +
+                    std::to_string(program.buffers[row].bytes));
+  if (CelStatus status = checkArray(row, data))
+    return status;
+
+  setAddress(row, data);
+  bound[row] = true;
+  for (int64_t i = 0; i < program.numStreams; ++i) {
+    const Stream &stream = program.streams[i];
+    std::span uses(program.integers + stream.parameters, stream.numParameters);
+    if (std::ranges::count(uses, row) != 0)
+      stale[i] = true;
+  }
+  return CEL_OK;
+}
+
+CelStatus Instance::attach(Role role, const void *const *arrays) {
+  for (size_t i = 0; int64_t row : getRows(role)) {
+    const void *data = arrays ? arrays[i++] : nullptr;
+    if (CelStatus status = checkArray(row, data))
+      return status;
+    setAddress(row, data);
+  }
+  return CEL_OK;
+}
+
+CelStatus Instance::checkBound() const {
+  for (int64_t row : getRows(Role::Parameter))
+    if (!bound[row])
+      return fail(CEL_INVALID_ARGUMENT, describe(row) + " is not bound");
+  return CEL_OK;
+}
+
+CelStatus Instance::checkDisjoint(Role written) const {
+  for (int64_t row : getRows(written))
+    for (Role role : {written, Role::Variable, Role::Parameter})
+      for (int64_t other : getRows(role))
+        if (other != row &&
+            overlaps(tables[row], program.buffers[row].bytes, tables[other],
+                     program.buffers[other].bytes))
+          return fail(CEL_INVALID_ARGUMENT, describe(row) +
+                                                " is written, but overlaps " +
+                                                describe(other) + " in memory");
+  return CEL_OK;
+}
+
+CelStatus Instance::run(CelKernelTime *times) {
+  for (bool evaluating : {false, true})
+    for (int64_t i = 0; i < program.numStreams; ++i) {
+      const Stream &stream = program.streams[i];
+      if (evaluating != (stream.isEvaluation != 0) || !stale[i])
+        continue;
+      if (!executor.run(stream, tables.data(), evaluating ? times : nullptr))
+        return fail(CEL_INTERRUPTED, "interrupted");
+      stale[i] = evaluating;
+    }
+  return CEL_OK;
+}

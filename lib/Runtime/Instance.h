@@ -1,0 +1,72 @@
+//===- Instance.h - A program's memory and bindings -------------*- C++ -*-===//
+
+#ifndef CEL_LIB_RUNTIME_INSTANCE_H
+#define CEL_LIB_RUNTIME_INSTANCE_H
+
+#include "Executor.h"
+#include "cel/Runtime/Memory.h"
+
+#include <array>
+#include <span>
+#include <string>
+
+namespace cel::runtime {
+
+/// Bytes in one real number of this type; a complex element has two.
+int64_t getScalarBytes(ElementType type);
+
+/// Refuses a descriptor that this runtime cannot run.
+CelStatus checkProgram(const CelProgram &program);
+
+/// Not thread-safe: the C interface makes calls take turns.
+class Instance {
+public:
+  explicit Instance(const CelProgram &program);
+
+  CelStatus allocate();
+  CelStatus bind(std::string_view name, const void *data, int64_t bytes);
+
+  /// Sets the arrays of `role`, which must be aligned and not null.
+  CelStatus attach(Role role, const void *const *arrays);
+  CelStatus checkBound() const;
+
+  /// Refuses an attached array of role `written` that overlaps another of that
+  /// role, a variable or a parameter.
+  CelStatus checkDisjoint(Role written) const;
+
+  /// Runs stale prepare streams and then the evaluation.
+  CelStatus run(CelKernelTime *times = nullptr);
+
+  /// The rows of `program.buffers` that have a role.
+  std::span<const int64_t> getRows(Role role) const {
+    return rows[static_cast<size_t>(role)];
+  }
+
+  /// Such as "variable 'rho'".
+  std::string describe(int64_t row) const;
+
+  /// Working memory, variables and results.
+  double getFootprint() const;
+
+  const CelProgram &program;
+  const int cores;
+  Executor executor;
+
+private:
+  CelStatus checkArray(int64_t row, const void *data) const;
+  void setAddress(int64_t row, const void *data);
+  CelStatus allocateArena(Role role, Mapping &arena);
+
+  std::array<std::vector<int64_t>, static_cast<size_t>(Role::Local) + 1> rows;
+  std::vector<void *> tables; ///< For each core, each buffer's address.
+  std::vector<bool> bound;    ///< For each buffer.
+  std::vector<bool> stale;    ///< For each stream.
+  Mapping prepared, temporary, local;
+};
+
+/// Whether two ranges of bytes share one.
+bool overlaps(const void *a, int64_t aBytes, const void *b, int64_t bBytes);
+
+} // namespace cel::runtime
+
+#endif // CEL_LIB_RUNTIME_INSTANCE_H

@@ -1,0 +1,184 @@
+//===- Runtime.cpp - The runtime's C interface ----------------------------===//
+
+#include "cel-c/Runtime.h"
+
+#include "Instance.h"
+#include "Solver.h"
+#include "Turn.h"
+#include "cel/Runtime/Status.h"
+
+#include <algorithm>
+
+using namespace cel::runtime;
+
+static_assert(CEL_RESULT == static_cast<int>(Role::Result) &&
+              CEL_I64 == static_cast<int>(ElementType::I64));
+
+struct CelInstance : Instance {
+  using Instance::Instance;
+  Turn::Lock lock = 0;
+  /// Whether the holder of the lock is in a solver's callback.
+  bool betweenIterations = false;
+};
+
+static CelStatus refuseNull(const char *name) {
+  return fail(CEL_INVALID_ARGUMENT, std::string(name) + " is null");
+}
+
+template <typename Body> static CelStatus catchBadAlloc(const Body &body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc &) {
+    return fail(CEL_OUT_OF_MEMORY, "out of memory");
+  }
+}
+
+namespace {
+enum class Access { Evaluate, Change };
+} // namespace
+
+template <typename Body>
+static CelStatus takeTurn(CelInstance *instance, Access access,
+                          const Body &body) {
+  if (!instance)
+    return refuseNull("the instance");
+  Turn turn(instance->lock);
+  bool resume = turn.isNested() && instance->betweenIterations;
+  if (turn.isNested() && !(resume && access == Access::Evaluate))
+    return fail(CEL_INVALID_ARGUMENT,
+                "the program is in the middle of a call; a solver's callback "
+                "may evaluate it, but not bind or minimize it");
+  if (!turn.isNested())
+    instance->executor.interrupt.restartTimer();
+  instance->betweenIterations = false;
+  CelStatus status = catchBadAlloc(body);
+  instance->betweenIterations = resume;
+  return status;
+}
+
+//===----------------------------------------------------------------------===//
+// Programs
+//===----------------------------------------------------------------------===//
+
+static std::span<const Buffer> getBuffers(const CelProgram *program) {
+  if (!program || program->version != programVersion)
+    return {};
+  return {program->buffers, static_cast<size_t>(program->numBuffers)};
+}
+
+int64_t celProgramNumFields(const CelProgram *program, CelRole role) {
+  return std::ranges::count(getBuffers(program), static_cast<Role>(role),
+                            &Buffer::role);
+}
+
+CelStatus celProgramGetField(const CelProgram *program, CelRole role,
+                             int64_t index, CelField *field) {
+  if (!field)
+    return refuseNull("the field");
+  for (int64_t i = 0; const Buffer &buffer : getBuffers(program))
+    if (buffer.role == static_cast<Role>(role) && i++ == index) {
+      *field = {program->strings + buffer.label,
+                static_cast<CelType>(buffer.type), buffer.rank,
+                program->integers + buffer.shape, buffer.bytes};
+      return CEL_OK;
+    }
+  return fail(CEL_INVALID_ARGUMENT, "the field's index is out of range");
+}
+
+int64_t celProgramNumKernels(const CelProgram *program) {
+  return program ? program->numKernels : 0;
+}
+
+const char *celProgramExplain(const CelProgram *program) {
+  return program ? program->strings + program->explanation : "";
+}
+
+//===----------------------------------------------------------------------===//
+// Instances
+//===----------------------------------------------------------------------===//
+
+CelStatus celInstanceCreate(const CelProgram *program, CelInstance **instance) {
+  if (!instance)
+    return refuseNull("the place for the instance");
+  *instance = nullptr;
+  if (!program)
+    return refuseNull("the program");
+  return catchBadAlloc([&] {
+    if (CelStatus status = checkProgram(*program))
+      return status;
+    auto created = std::make_unique<CelInstance>(*program);
+    if (CelStatus status = created->allocate())
+      return status;
+    *instance = created.release();
+    return CEL_OK;
+  });
+}
+
+void celInstanceDestroy(CelInstance *instance) { delete instance; }
+
+CelStatus celInstanceBind(CelInstance *instance, const char *name,
+                          const void *data, int64_t bytes) {
+  return takeTurn(instance, Access::Change, [&] {
+    return name ? instance->bind(name, data, bytes) : refuseNull("the name");
+  });
+}
+
+CelStatus celInstanceSetInterrupt(CelInstance *instance, int (*poll)(void *),
+                                  void *user) {
+  return takeTurn(instance, Access::Change, [&] {
+    instance->executor.interrupt.set(poll, user);
+    return CEL_OK;
+  });
+}
+
+static CelStatus evaluate(CelInstance *instance, const void *const *variables,
+                          void *const *results, CelKernelTime *times) {
+  return takeTurn(instance, Access::Evaluate, [&] {
+    if (CelStatus status = instance->checkBound())
+      return status;
+    if (CelStatus status = instance->attach(Role::Variable, variables))
+      return status;
+    if (CelStatus status = instance->attach(Role::Result, results))
+      return status;
+    if (CelStatus status = instance->checkDisjoint(Role::Result))
+      return status;
+    const CelProgram &program = instance->program;
+    for (int64_t i = 0; times && i < program.numKernels; ++i)
+      times[i] = {program.strings + program.kernelNames[i], 0, 0};
+    return instance->run(times);
+  });
+}
+
+CelStatus celInstanceRun(CelInstance *instance, const void *const *variables,
+                         void *const *results) {
+  return evaluate(instance, variables, results, nullptr);
+}
+
+CelStatus celInstanceProfile(CelInstance *instance,
+                             const void *const *variables, void *const *results,
+                             CelKernelTime *times) {
+  if (!times && instance && instance->program.numKernels != 0)
+    return refuseNull("the table of times");
+  return evaluate(instance, variables, results, times);
+}
+
+CelStatus celInstanceMinimize(CelInstance *instance, void *const *variables,
+                              const CelMinimizeOptions *given,
+                              CelMinimizeResult *result) {
+  if (!result)
+    return refuseNull("the result");
+  if (given && given->size != sizeof *given)
+    return fail(CEL_INVALID_ARGUMENT,
+                "the options' size must be sizeof(CelMinimizeOptions)");
+  CelMinimizeOptions options = given ? *given : CelMinimizeOptions{};
+  auto report = [&](int64_t iteration, double value) {
+    instance->betweenIterations = true;
+    bool stop = options.callback &&
+                options.callback(options.user, iteration, value) != 0;
+    instance->betweenIterations = false;
+    return stop;
+  };
+  return takeTurn(instance, Access::Change, [&] {
+    return minimize(*instance, variables, options, report, *result);
+  });
+}

@@ -1,0 +1,30 @@
+//===- Team.h - The one place where threads start ---------------*- C++ -*-===//
+
+#ifndef CEL_LIB_RUNTIME_TEAM_H
+#define CEL_LIB_RUNTIME_TEAM_H
+
+#include <cstdlib>
+#include <omp.h>
+
+namespace cel::runtime {
+
+/// Calls `work(thread, team)` on each thread of a team of at most `threads`.
+/// The caller is thread 0.
+template <typename Work> void runOnTeam(int threads, const Work &work) {
+  if (threads <= 1)
+    return work(0, 1);
+  static const bool userChoseWait =
+      std::getenv("OMP_WAIT_POLICY") || std::getenv("KMP_BLOCKTIME");
+#pragma omp parallel num_threads(threads)
+  {
+    // Idle workers would spin for 200 ms. Set here, the shorter time applies to
+    // this region alone, and not to the host program's.
+    if (!userChoseWait && omp_get_num_threads() > 1)
+      kmp_set_blocktime(2);
+    work(omp_get_thread_num(), omp_get_num_threads());
+  }
+}
+
+} // namespace cel::runtime
+
+#endif // CEL_LIB_RUNTIME_TEAM_H
