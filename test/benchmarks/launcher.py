@@ -1,0 +1,89 @@
+"""Makes what a run needs (inputs, the peers' environment) and starts its process."""
+
+import functools
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import problems
+from rows import Run
+
+HERE = Path(__file__).resolve().parent
+STORE = HERE.parents[1] / "build/bench"
+PEERS = ("Jax", "Torch")
+# Without these, JAX and PyTorch spend most of their time in page faults.
+ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "20000000000",
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+class RunFailed(Exception):
+    pass
+
+
+@functools.cache
+def peer_python() -> str:
+    if python := os.environ.get("CEL_BENCH_PYTHON"):
+        return python
+    prefix = STORE / "peers"
+    python, done = prefix / "bin/python", prefix / "installed"
+    if not done.exists():
+        print(f"Installing JAX and PyTorch in {prefix}", file=sys.stderr)
+        shutil.rmtree(prefix, ignore_errors=True)
+        run = functools.partial(subprocess.run, check=True, stdout=sys.stderr)
+        if shutil.which("micromamba"):  # PyPI's torch brings gigabytes of CUDA.
+            packages = ["python=3.11", "pip", "numpy", "pytorch-cpu"]
+            run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages])
+        else:
+            run([sys.executable, "-m", "venv", prefix])
+        run([python, "-m", "pip", "install", "--quiet", "jax", "torch"])
+        done.touch()
+    return str(python)
+
+
+def inputs(problem: tuple) -> Path:
+    """The folder of this problem's arrays, which are made again if their source has changed."""
+    sources = (
+        HERE / f"{name}.py" for name in ("models", "problems", "pca_problem", "sense_problem")
+    )
+    version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    name, shape, *options = problem
+    folder = STORE / "-".join(map(str, [name, *shape, *options]))
+    if not (folder / version).exists():
+        print(f"Generating {folder}", file=sys.stderr)
+        shutil.rmtree(folder, ignore_errors=True)
+        made = getattr(problems, name)(shape, *options)
+        for group in ("variables", "data", "expected"):
+            (folder / group).mkdir(parents=True)
+            for key, array in getattr(made, group).items():
+                np.save(folder / group / key, np.asarray(array, order="C"))
+        (folder / "model").write_text(made.model)
+        (folder / version).touch()
+    return folder
+
+
+def launch(run: Run, cache: Path, profile: bool) -> dict[str, float]:
+    """`cache` is the folder for compiled code."""
+    request = {"threads": run.threads, "profile": profile}
+    if run.problem[0] == "denoising":
+        request["side"] = run.problem[1]
+    else:
+        request |= {"contender": run.contender, "folder": str(inputs(run.problem))}
+    python = sys.executable
+    environment = {**os.environ, "CEL_CACHE_DIR": str(cache), "OMP_NUM_THREADS": str(run.threads)}
+    if run.contender in PEERS:
+        python = peer_python()
+        environment |= {"JAX_PLATFORMS": "cpu", **(ALLOCATOR if run.tuned else {})}
+    command = [python, HERE / "worker.py", json.dumps(request)]
+    process = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
+    if process.returncode:
+        raise RunFailed(f"{run.contender} exited with status {process.returncode}")
+    return json.loads(process.stdout.splitlines()[-1])
