@@ -4,7 +4,7 @@ add_dependencies(CELCompiler cel-headers)
 target_precompile_headers(CELCompiler PRIVATE Precompiled.h)
 target_compile_options(CELCompiler PRIVATE -fno-exceptions
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-target_link_libraries(CELCompiler PUBLIC MLIR LLVM)
+target_link_libraries(CELCompiler PUBLIC ${CEL_MLIR_LIBRARIES} LLVM)
 
 add_subdirectory(Dialect/AVOp)
 
