@@ -1,0 +1,52 @@
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict, type_check_only
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Error(ValueError): ...
+
+@type_check_only
+class Outcome(TypedDict):
+    fun: float
+    success: bool
+    message: str
+    nit: int
+    nfev: int
+
+def default_threads() -> int: ...
+def empty(nbytes: int) -> NDArray[np.uint8]:
+    """Uninitialised and 64-byte aligned. Freed blocks are reused, to spare page faults."""
+
+def interpret(
+    text: str, arguments: Sequence[NDArray[np.complex128]], pipeline: str = ""
+) -> list[NDArray[np.complex128]]:
+    """Run the passes, then evaluate the module's one function in f64."""
+
+def run_passes(text: str, pipeline: str) -> str: ...
+
+class Program:
+    """Arrays are in C order, of the exact type and shape. Calls release the GIL and take turns."""
+
+    def __init__(self, text: str, threads: int, cpu: str = "", plan: bool = True) -> None: ...
+    def bind(self, name: str, array: NDArray[Any]) -> None:
+        """Keeps a reference to the array."""
+
+    def run(self, variables: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]) -> None: ...
+    def minimize(
+        self,
+        x: Sequence[NDArray[Any]],
+        lower: Sequence[NDArray[Any] | None],
+        upper: Sequence[NDArray[Any] | None],
+        *,
+        max_iterations: int,
+        tolerance: float | None,
+        callback: Callable[[int, float], bool] | None,
+    ) -> Outcome:
+        """Updates x in place. Ctrl-C returns the best point, with the message "interrupted"."""
+
+    def explain(self) -> str: ...
+    def profile(
+        self, variables: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]
+    ) -> list[tuple[str, int, float]]:
+        """Run once, and give each kernel's name, calls and seconds."""

@@ -1,0 +1,36 @@
+//===- Module.cpp - The private module cel._native ------------------------===//
+
+#include "Native.h"
+#include "cel-c/Compiler.h"
+
+#include <nanobind/stl/string.h>
+
+using namespace cel::python;
+using namespace nb::literals;
+
+static std::string runPasses(const std::string &text,
+                             const std::string &pipeline) {
+  std::string result;
+  auto write = [](void *user, const char *data, int64_t length) {
+    static_cast<std::string *>(user)->assign(data, length);
+  };
+  check(withoutGil([&] {
+    return celRunPasses(text.data(), text.size(), pipeline.c_str(), write,
+                        &result);
+  }));
+  return result;
+}
+
+NB_MODULE(_native, module) {
+  nb::exception<Error> error(module, "Error", PyExc_ValueError);
+  error.attr("__module__") = "cel";
+  error.attr("__doc__") = "A mistake in a model, or in the data given to it.";
+  // Daemon threads may still hold programs when the interpreter exits.
+  nb::set_leak_warnings(false);
+
+  module.def("default_threads", celDefaultThreads);
+  module.def("run_passes", runPasses, "text"_a, "pipeline"_a);
+  defineEmpty(module);
+  defineInterpret(module);
+  defineProgram(module);
+}

@@ -1,0 +1,39 @@
+//===- Native.h - The private module cel._native ----------------*- C++ -*-===//
+
+#ifndef CEL_PYTHON_BINDINGS_NATIVE_NATIVE_H
+#define CEL_PYTHON_BINDINGS_NATIVE_NATIVE_H
+
+#include "cel-c/Runtime.h"
+
+#include <nanobind/nanobind.h>
+#include <stdexcept>
+
+namespace cel::python {
+
+namespace nb = nanobind;
+
+/// Reaches Python as `cel.Error`.
+struct Error : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+/// Throws the C interface's error, or what a signal handler raised.
+inline void check(CelStatus status) {
+  if (PyErr_Occurred())
+    throw nb::python_error();
+  if (status != CEL_OK)
+    throw Error(celLastError());
+}
+
+template <typename Call> auto withoutGil(const Call &call) {
+  nb::gil_scoped_release release;
+  return call();
+}
+
+void defineEmpty(nb::module_ &module);
+void defineInterpret(nb::module_ &module);
+void defineProgram(nb::module_ &module);
+
+} // namespace cel::python
+
+#endif // CEL_PYTHON_BINDINGS_NATIVE_NATIVE_H

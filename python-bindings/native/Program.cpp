@@ -1,0 +1,182 @@
+//===- Program.cpp - A compiled model with its buffers --------------------===//
+
+#include "Arrays.h"
+#include "cel-c/Compiler.h"
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+using namespace cel::python;
+using namespace nb::literals;
+
+namespace {
+
+class Program {
+public:
+  Program(const std::string &text, int threads, const std::string &cpu,
+          bool plan);
+
+  void bind(const std::string &name, nb::handle object);
+  void run(const nb::sequence &inputs, const nb::sequence &outputs) {
+    evaluate(inputs, outputs, nullptr);
+  }
+  nb::list profile(const nb::sequence &inputs, const nb::sequence &outputs);
+  nb::dict minimize(const nb::sequence &x, const nb::sequence &lower,
+                    const nb::sequence &upper, int64_t maxIterations,
+                    std::optional<double> tolerance, nb::handle callback);
+  const char *explain() const { return celProgramExplain(program); }
+
+private:
+  void evaluate(const nb::sequence &inputs, const nb::sequence &outputs,
+                CelKernelTime *times);
+
+  std::unique_ptr<CelExecutable, decltype(&celExecutableDestroy)> executable{
+      nullptr, celExecutableDestroy};
+  std::unique_ptr<CelInstance, decltype(&celInstanceDestroy)> instance{
+      nullptr, celInstanceDestroy};
+  const CelProgram *program = nullptr;
+  std::vector<CelField> variables, parameters, results;
+
+  /// For each parameter, every array that the instance may be pointing at.
+  std::map<std::string, std::vector<Array>> bound;
+  int64_t bindsStarted = 0, bindsFinished = 0;
+};
+
+} // namespace
+
+static std::vector<CelField> getFields(const CelProgram *program,
+                                       CelRole role) {
+  std::vector<CelField> fields(celProgramNumFields(program, role));
+  for (size_t i = 0; i < fields.size(); ++i)
+    check(celProgramGetField(program, role, i, &fields[i]));
+  return fields;
+}
+
+/// What a handler raises stays pending on this thread, for `check` to find.
+static int pollSignals(void *) {
+  nb::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals();
+}
+
+Program::Program(const std::string &text, int threads, const std::string &cpu,
+                 bool plan) {
+  CelCompileOptions options{sizeof options, threads, !plan, cpu.c_str()};
+  CelExecutable *compiled = nullptr;
+  check(withoutGil([&] {
+    return celCompile(text.data(), text.size(), &options, &compiled);
+  }));
+  executable.reset(compiled);
+  program = celExecutableGetProgram(compiled);
+
+  CelInstance *created = nullptr;
+  check(celInstanceCreate(program, &created));
+  instance.reset(created);
+  check(celInstanceSetInterrupt(created, pollSignals, nullptr));
+  variables = getFields(program, CEL_VARIABLE);
+  parameters = getFields(program, CEL_PARAMETER);
+  results = getFields(program, CEL_RESULT);
+}
+
+void Program::bind(const std::string &name, nb::handle object) {
+  auto field = std::ranges::find(parameters, name, &CelField::name);
+  if (field == parameters.end())
+    throw Error("the program has no parameter '" + name + "'");
+  Array array = checkArray(object, *field, "parameter", Use::Read);
+
+  bound[name].push_back(array);
+  int64_t finishedBefore = bindsFinished;
+  ++bindsStarted;
+  CelStatus status = withoutGil([&] {
+    return celInstanceBind(instance.get(), field->name, array.data(),
+                           field->bytes);
+  });
+  ++bindsFinished;
+  check(status);
+  // If binds raced, there is no telling here which of them came last.
+  if (bindsStarted == finishedBefore + 1)
+    bound[name] = {array};
+}
+
+void Program::evaluate(const nb::sequence &inputs, const nb::sequence &outputs,
+                       CelKernelTime *times) {
+  Arrays in(inputs, variables, "variable", Use::Read);
+  Arrays out(outputs, results, "result", Use::Write);
+  check(withoutGil([&] {
+    return times ? celInstanceProfile(instance.get(), in.data(), out.data(),
+                                      times)
+                 : celInstanceRun(instance.get(), in.data(), out.data());
+  }));
+}
+
+nb::list Program::profile(const nb::sequence &inputs,
+                          const nb::sequence &outputs) {
+  std::vector<CelKernelTime> times(celProgramNumKernels(program));
+  evaluate(inputs, outputs, times.data());
+  nb::list rows;
+  for (const CelKernelTime &time : times)
+    if (time.calls > 0)
+      rows.append(nb::make_tuple(time.name, time.calls, time.seconds));
+  return rows;
+}
+
+/// An exception stops the solve and stays pending, as in `pollSignals`.
+static int callPython(void *callback, int64_t iteration, double value) {
+  nb::gil_scoped_acquire acquire;
+  nb::object answer = nb::steal(
+      PyObject_CallFunction(static_cast<PyObject *>(callback), "Ld",
+                            static_cast<long long>(iteration), value));
+  return answer.is_valid() ? PyObject_IsTrue(answer.ptr()) : 1;
+}
+
+nb::dict Program::minimize(const nb::sequence &x, const nb::sequence &lower,
+                           const nb::sequence &upper, int64_t maxIterations,
+                           std::optional<double> tolerance,
+                           nb::handle callback) {
+  if (maxIterations < 0)
+    throw Error("max_iterations must not be negative");
+  Arrays point(x, variables, "variable", Use::Write);
+  Arrays low(lower, variables, "lower bound", Use::ReadIfGiven);
+  Arrays high(upper, variables, "upper bound", Use::ReadIfGiven);
+  // In the C interface zero asks for the default.
+  if (tolerance == 0.0)
+    tolerance = std::numeric_limits<double>::min();
+  CelMinimizeOptions options{
+      sizeof options,        maxIterations == 0 ? -1 : maxIterations,
+      tolerance.value_or(0), low.data(),
+      high.data(),           callback.is_none() ? nullptr : callPython,
+      callback.ptr()};
+  CelMinimizeResult result{};
+  CelStatus status = withoutGil([&] {
+    return celInstanceMinimize(instance.get(), point.data(), &options, &result);
+  });
+  // Ctrl-C keeps the best point, even if it arrives during the callback.
+  if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+    PyErr_Clear();
+    result.message = "interrupted";
+  }
+  check(status);
+
+  nb::dict answer;
+  answer["fun"] = result.value;
+  answer["success"] = result.success != 0;
+  answer["message"] = result.message;
+  answer["nit"] = result.iterations;
+  answer["nfev"] = result.evaluations;
+  return answer;
+}
+
+void cel::python::defineProgram(nb::module_ &module) {
+  nb::class_<Program>(module, "Program")
+      .def(nb::init<const std::string &, int, const std::string &, bool>(),
+           "text"_a, "threads"_a, "cpu"_a = "", "plan"_a = true)
+      .def("bind", &Program::bind, "name"_a, "array"_a)
+      .def("run", &Program::run, "variables"_a, "results"_a)
+      .def("minimize", &Program::minimize, "x"_a, "lower"_a, "upper"_a,
+           nb::kw_only(), "max_iterations"_a, "tolerance"_a.none(),
+           "callback"_a.none())
+      .def("explain", &Program::explain)
+      .def("profile", &Program::profile, "variables"_a, "results"_a);
+}
