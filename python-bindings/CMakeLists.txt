@@ -18,6 +18,7 @@ nanobind_add_module(_native NOMINSIZE
   native/Program.cpp)
 target_link_libraries(_native PRIVATE CELCompiler CELRuntime)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+install(TARGETS _native LIBRARY DESTINATION cel)
 
 # Links, so that an edit to the Python source needs no build.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cel cel/*)
