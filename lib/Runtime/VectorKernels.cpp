@@ -24,16 +24,9 @@ constexpr auto noBound = [] {
 }();
 
 /// Templates cannot be cloned, so these are inlined into functions that can.
+/// It has no constructor: Clang does not emit one that only a clone calls.
 template <typename T> struct Loops {
-  explicit Loops(const Chunk &chunk)
-      : chunk(chunk), n(chunk.size), x(static_cast<T *>(chunk.x)),
-        g(static_cast<T *>(chunk.gradient)),
-        lower(chunk.lower ? read(chunk.lower) : noBound<T, -1>.data()),
-        upper(chunk.upper ? read(chunk.upper) : noBound<T, 1>.data()),
-        trial(static_cast<T *>(chunk.trial)),
-        trialG(static_cast<T *>(chunk.trialGradient)),
-        d(static_cast<T *>(chunk.direction)) {}
-
+  static T *write(void *data) { return static_cast<T *>(data); }
   static const T *read(const void *data) {
     return static_cast<const T *>(data);
   }
@@ -167,16 +160,21 @@ template <typename T> struct Loops {
   }
 
   const Chunk &chunk;
-  const int n;
-  T *const x, *const g;
-  const T *const lower, *const upper;
-  T *const trial, *const trialG, *const d;
+  const int n = chunk.size;
+  T *const x = write(chunk.x);
+  T *const g = write(chunk.gradient);
+  const T *const lower =
+      chunk.lower ? read(chunk.lower) : noBound<T, -1>.data();
+  const T *const upper = chunk.upper ? read(chunk.upper) : noBound<T, 1>.data();
+  T *const trial = write(chunk.trial);
+  T *const trialG = write(chunk.trialGradient);
+  T *const d = write(chunk.direction);
 };
 
 } // namespace
 
 #define IN_PRECISION(call)                                                     \
-  (chunk.isDouble ? Loops<double>(chunk).call : Loops<float>(chunk).call)
+  (chunk.isDouble ? Loops<double>{chunk}.call : Loops<float>{chunk}.call)
 
 FOR_EACH_CPU static void combineOnHost(const Chunk &chunk,
                                        const Combination &weights, Sums &sums) {
