@@ -1,0 +1,95 @@
+"""Checks and conversions of the user's arrays and integers."""
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import Error, error
+from ._expression import Kind, Shape
+
+Array: TypeAlias = NDArray[Any]
+Axes: TypeAlias = int | Iterable[int] | None
+
+_KINDS = {"b": Kind.BOOL, "i": Kind.REAL, "u": Kind.REAL, "f": Kind.REAL, "c": Kind.COMPLEX}
+
+
+def kind_of(dtype: np.dtype[Any]) -> Kind:
+    return _KINDS[dtype.kind]
+
+
+def as_array(value: object, what: str) -> Array:
+    """`value` as an array of numbers, without a copy where it already is one."""
+    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+        raise error(f"{what} is a masked array; pass its data, and multiply by a boolean mask")
+    try:
+        array = np.asarray(value)
+    except Error:
+        raise
+    except (TypeError, ValueError) as cause:
+        raise error(f"{what} is not an array: {cause}") from None
+    if array.dtype.kind not in _KINDS:
+        found = f"dtype {array.dtype}" if array.ndim else type(value).__name__
+        raise error(f"{what} must be a number or an array of numbers, not {found}")
+    return array
+
+
+def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """An array aligned for vector code, on memory that is recycled when it is freed."""
+    from . import _native
+
+    return np.ndarray(shape, dtype, _native.empty(math.prod(shape) * dtype.itemsize))
+
+
+def copy(array: Array, dtype: np.dtype[Any]) -> Array:
+    result = empty(array.shape, dtype)
+    result[...] = array
+    return result
+
+
+def fit(value: object, shape: Shape, dtype: np.dtype[Any], what: str) -> Array:
+    """`value` as compiled code reads it. An array that already fits is not copied."""
+    array = as_array(value, what)
+    if array.shape != shape:
+        raise error(f"{what} has shape {shape}, but was given shape {array.shape}")
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    if kind_of(array.dtype) > kind_of(dtype):
+        raise error(f"{what} is {kind_of(dtype)}, but was given {kind_of(array.dtype)} values")
+    return copy(array, dtype)
+
+
+def integer(value: Any, what: str, least: int | None = None) -> int:
+    try:
+        result = operator.index(value)
+    except TypeError:
+        raise error(f"{what} must be an integer, not {type(value).__name__}") from None
+    if least is not None and result < least:
+        raise error(f"{what} must be at least {least}, not {result}")
+    return result
+
+
+def integers(values: Any, what: str) -> tuple[int, ...]:
+    """One integer or a sequence of them, as a tuple."""
+    return tuple(integer(value, what) for value in (values if np.iterable(values) else [values]))
+
+
+def check_axis(axis: object, rank: int) -> int:
+    index = integer(axis, "an axis")
+    if not -rank <= index < rank:
+        raise error(f"axis {index} is out of range for a field with {rank} axes")
+    return index % rank
+
+
+def check_axes(axes: Axes, rank: int) -> tuple[int, ...]:
+    """Distinct axes counted from the front, in the order given. None means all."""
+    if axes is None:
+        return tuple(range(rank))
+    given = integers(axes, "an axis")
+    result = tuple(check_axis(axis, rank) for axis in given)
+    if len(set(result)) < len(result):
+        raise error(f"axes {given} name an axis twice")
+    return result

@@ -1,0 +1,234 @@
+"""Prints expressions as one function of the `cel` dialect."""
+
+import itertools
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array, fit
+from ._errors import Location, error
+from ._expression import Expression, Kind, Shape, check_operation_count, topological
+
+_ELEMENTS = {"?": "i1", "f": "f32", "d": "f64", "F": "complex<f32>", "D": "complex<f64>"}
+_LEAVES = ("variable", "parameter", "data")
+
+# What follows the op's name. The default suits pointwise ops.
+_DEFAULT = "{operands} : {last}"
+_MAPS = " : {types} -> {result}"
+_SYNTAX = {
+    **dict.fromkeys(("broadcast", "reduce", "transpose"), "{operands} axes {axes}" + _MAPS),
+    **dict.fromkeys(("slice", "pad"), "{operands} starts {starts} strides {strides}" + _MAPS),
+    **dict.fromkeys(("convert", "reshape"), "{operands}" + _MAPS),
+    **dict.fromkeys(("ft", "ift"), "{operands} axes {axes}{centering} : {result}"),
+    "compare": "{predicate} {operands} : {last}",
+    "concat": "{operands} axis {axis}" + _MAPS,
+    "contract": "{names[0]} axes {lhs_axes}, {names[1]} axes {rhs_axes}" + _MAPS,
+    "roll": "{operands} shifts {shifts} : {result}",
+}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An array that compiled code reads or writes."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    description: str = "a result"
+
+    def fit(self, value: object) -> Array:
+        return fit(value, self.shape, self.dtype, self.description)
+
+
+@dataclass(frozen=True)
+class Module:
+    """A function's text and signature. Its arguments are the variables, then the parameters."""
+
+    text: str
+    variables: dict[str, Slot]
+    parameters: dict[str, Slot]
+    named: tuple[str, ...]  # The parameters that the user named, and so may bind.
+    results: list[Slot]
+
+    def arguments(self, values: dict[str, Any]) -> list[Array]:
+        """The user's value for each variable, checked and in argument order."""
+        if values.keys() != self.variables.keys():
+            known = ", ".join(map(repr, self.variables)) or "none"
+            for name in values:
+                if name in self.named:
+                    raise error(f"{name!r} is a parameter, not a variable; set it with bind")
+                if name not in self.variables:
+                    raise error(f"unknown variable {name!r}; the variables are: {known}")
+            missing = next(name for name in self.variables if name not in values)
+            raise error(f"variable {missing!r} has no value")
+        return [slot.fit(values[name]) for name, slot in self.variables.items()]
+
+
+def emit(roots: Sequence[Expression], *, objective: bool) -> tuple[Module, dict[str, Array]]:
+    """The module that computes `roots`, and the value of each of its parameters."""
+    for root in roots:
+        if root._scope is not None:
+            raise error("a neighbour is used outside its stencil function", root._location)
+    nodes = topological(roots)
+    check_operation_count(len(nodes) + sum(len(node._attrs.get("body", ())) for node in nodes))
+    leaves = [node for node in nodes if node._op in _LEAVES]
+    printer = _Printer(_is_single(leaves))
+    owners = _owners(leaves)
+
+    variables: dict[str, Slot] = {}
+    parameters: dict[str, Slot] = {}
+    values: dict[str, Array] = {}
+    arguments: list[str] = []
+    data: dict[int, str] = {}
+    unused = (name for i in itertools.count() if (name := f"data{i}") not in owners)
+    for leaf in sorted(leaves, key=lambda leaf: leaf._op != "variable"):
+        array = leaf._attrs.get("array")
+        if leaf._op == "data" and id(array) in data:
+            printer.names[id(leaf)] = data[id(array)]
+            continue
+        name = leaf._attrs.get("name") or next(unused)
+        value = printer.names[id(leaf)] = f"%arg{len(arguments)}"
+        dtype = leaf._attrs.get("dtype", printer.dtypes[leaf._kind])
+        slot = Slot(leaf.shape, dtype, f"{leaf._op} {name!r}")
+        if array is None:
+            variables[name] = slot
+            attributes = f"cel.variable = {_quote(name)}"
+            if dtype != printer.dtypes[leaf._kind]:
+                printer.widen(leaf, _tensor(leaf.shape, dtype))
+        else:
+            parameters[name], values[name] = slot, array
+            attributes = f"cel.parameter = {_quote(name)}"
+            if leaf._op == "data":
+                data[id(array)] = value
+                if leaf._kind is Kind.BOOL:
+                    attributes += f", cel.count = {np.count_nonzero(array)}"
+        arguments.append(f"{value}: {_tensor(leaf.shape, dtype)} {{{attributes}}} {_loc(leaf)}")
+
+    for node in nodes:
+        if node._op not in _LEAVES:
+            printer.operation(node)
+    types = ", ".join(printer.type(root) for root in roots)
+    lines = [
+        f"func.func @model({', '.join(arguments)}) -> ({types})"
+        + (" attributes {cel.objective} {" if objective else " {"),
+        *printer.lines,
+        f"  return {', '.join(printer.names[id(r)] for r in roots)} : {types} {_loc(roots[0])}",
+        f"}} {_loc(roots[0])}\n",
+    ]
+    if objective:
+        results = [Slot((), np.dtype(np.float64)), *variables.values()]
+    else:
+        results = [Slot(root.shape, printer.dtypes[root._kind]) for root in roots]
+    named = tuple(name for name in parameters if name in owners)
+    module = Module("\n".join(lines), variables, parameters, named, results)
+    return module, {name: parameters[name].fit(array) for name, array in values.items()}
+
+
+def _is_single(leaves: list[Expression]) -> bool:
+    """Whether the widest variable, or without variables the widest array, is 32-bit."""
+    dtypes = [leaf._attrs["dtype"] for leaf in leaves if leaf._op == "variable"]
+    dtypes = dtypes or [leaf._attrs["array"].dtype for leaf in leaves if leaf._kind > Kind.BOOL]
+    return bool(dtypes) and all(dtype.char in "efF" for dtype in dtypes)
+
+
+def _owners(leaves: list[Expression]) -> dict[str, Expression]:
+    owners: dict[str, Expression] = {}
+    for leaf in leaves:
+        if leaf._op != "data":
+            first = owners.setdefault(leaf._attrs["name"], leaf)
+            if first is not leaf:
+                raise error(
+                    f"the name {leaf._attrs['name']!r} belongs to both the {first._op} made at "
+                    f"{first._location} and the {leaf._op} made at {leaf._location}"
+                )
+    return owners
+
+
+class _Printer:
+    def __init__(self, single: bool) -> None:
+        self.dtypes: list[np.dtype[Any]] = [np.dtype(c) for c in ("?fF" if single else "?dD")]
+        self.names: dict[int, str] = {}
+        self.lines: list[str] = []
+        self._fresh: Iterator[str] = (f"%{i}" for i in itertools.count())
+        self._in_stencil = False
+
+    def type(self, node: Expression) -> str:
+        return _tensor(() if self._in_stencil else node.shape, self.dtypes[node._kind])
+
+    def _define(self, node: Expression, text: str) -> None:
+        name = self.names[id(node)] = next(self._fresh)
+        self.lines.append(f"{'  ' * (1 + self._in_stencil)}{name} = cel.{text} {_loc(node)}")
+
+    def widen(self, variable: Expression, narrow: str) -> None:
+        argument = self.names[id(variable)]
+        self._define(variable, f"convert {argument} : {narrow} -> {self.type(variable)}")
+
+    def operation(self, node: Expression) -> None:
+        names = [self.names[id(operand)] for operand in node._operands]
+        types = [self.type(operand) for operand in node._operands]
+        if node._op == "constant":
+            value = node._attrs["value"]
+            imag = f" imag {_float(value.imag)}" if value.imag else ""
+            self._define(node, f"constant {_float(value.real)}{imag} : {self.type(node)}")
+        elif node._op == "result":
+            self.names[id(node)] = f"{names[0]}#{node._attrs['index']}"
+        elif node._op == "stencil_zip":
+            self._stencil(node, ", ".join(names), ", ".join(types))
+        else:
+            syntax = _SYNTAX.get(node._op, _DEFAULT).format(
+                names=names,
+                operands=", ".join(names),
+                types=", ".join(types),
+                last=types[-1],
+                result=self.type(node),
+                centering=" centered" if node._attrs.get("centered") else "",
+                **node._attrs,
+            )
+            self._define(node, f"{node._op} {syntax}")
+
+    def _stencil(self, node: Expression, operands: str, types: str) -> None:
+        taps, outputs = node._attrs["taps"], node._attrs["outputs"]
+        name = self.names[id(node)] = next(self._fresh)
+        self.lines.append(
+            f"  {name}:{len(outputs)} = cel.stencil_zip {operands} offsets {node._attrs['offsets']}"
+            f" boundaries [{', '.join(map(_quote, node._attrs['boundaries']))}]"
+            f" : {types} -> {', '.join(map(self.type, outputs))} {{"
+        )
+        outer, self._in_stencil = self.names, True
+        self.names = {id(tap): next(self._fresh) for tap in taps}
+        arguments = (f"{self.names[id(tap)]}: {self.type(tap)} {_loc(tap)}" for tap in taps)
+        self.lines.append(f"  ^bb0({', '.join(arguments)}):")
+        for inner in node._attrs["body"]:
+            self.operation(inner)
+        self.lines.append(
+            f"    cel.yield {', '.join(self.names[id(output)] for output in outputs)}"
+            f" : {', '.join(map(self.type, outputs))} {_loc(node)}\n  }} {_loc(node)}"
+        )
+        self.names, self._in_stencil = outer, False
+
+
+def _tensor(shape: Shape, dtype: np.dtype[Any]) -> str:
+    return f"tensor<{''.join(f'{extent}x' for extent in shape)}{_ELEMENTS[dtype.char]}>"
+
+
+def _float(value: float) -> str:
+    """An exact MLIR literal: it needs a decimal point, or bits if it is not finite."""
+    if not math.isfinite(value):
+        return "0x" + struct.pack(">d", value).hex().upper()
+    text = repr(value)
+    return text if "." in text else text.replace("e", ".0e")
+
+
+_ESCAPES = [chr(b) if 32 <= b < 127 and chr(b) not in '"\\' else f"\\{b:02X}" for b in range(256)]
+
+
+def _quote(text: str) -> str:
+    return '"' + text.encode(errors="replace").decode("latin-1").translate(_ESCAPES) + '"'
+
+
+def _loc(node: Expression) -> str:
+    where: Location = node._location
+    return f"loc({_quote(where.file)}:{where.line}:{where.column})"

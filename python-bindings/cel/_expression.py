@@ -1,0 +1,228 @@
+"""The term graph that a model builds. Each node is one op of the `cel` dialect."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NoReturn, ParamSpec, TypeAlias, TypeVar, Union
+
+from numpy.typing import ArrayLike
+
+from ._errors import error, user_location
+
+MAX_OPERATIONS = 100_000
+MAX_RANK = 32
+MAX_ELEMENTS = 2**48
+
+Shape: TypeAlias = tuple[int, ...]
+Operand: TypeAlias = Union["Expression", ArrayLike]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Kind(enum.IntEnum):
+    """An element type without its precision, which only the whole expression decides."""
+
+    BOOL = 0
+    REAL = 1
+    COMPLEX = 2
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+# What operators, methods and NumPy's own functions call, by NumPy's name.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def implements(*names: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    def register(function: Callable[P, R]) -> Callable[P, R]:
+        FUNCTIONS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def _unary(name: str) -> Callable[[Expression], Expression]:
+    return lambda self: FUNCTIONS[name](self)
+
+
+def _binary(name: str) -> Callable[[Expression, Operand], Expression]:
+    return lambda self, other: FUNCTIONS[name](self, other)
+
+
+def _reflected(name: str) -> Callable[[Expression, Operand], Expression]:
+    return lambda self, other: FUNCTIONS[name](other, self)
+
+
+class Expression:
+    """A field computed from variables and data. It combines like a NumPy array.
+
+    Make one with `cel.variable` or `cel.parameter`, and get its value with `cel.evaluate`.
+    """
+
+    def __init__(
+        self, op: str, operands: Iterable[Expression], shape: Shape, kind: Kind, **attrs: Any
+    ) -> None:
+        if len(shape) > MAX_RANK or math.prod(shape) > MAX_ELEMENTS:
+            raise error(
+                f"a field has at most {MAX_RANK} axes and 2**48 elements, but this one has "
+                f"{len(shape)} axes and {math.prod(shape)} elements"
+            )
+        if min(shape, default=1) < 1:
+            raise error(f"a field cannot be empty, but this one has shape {shape}")
+        self._op = op
+        self._operands = tuple(operands)
+        self._shape = shape
+        self._kind = kind
+        self._attrs = attrs
+        self._location = user_location()
+        # The stencil whose neighbours this depends on, while its function runs.
+        self._scope: object = None
+        for operand in self._operands:
+            if operand._scope is not None:
+                if not attrs.get("pointwise") or self._scope not in (None, operand._scope):
+                    raise error(
+                        "a stencil function may combine its own neighbours only pointwise, with "
+                        "scalars or with arrays that broadcast to the grid"
+                    )
+                self._scope = operand._scope
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def real(self) -> Expression:
+        return _unary("real")(self)
+
+    @property
+    def imag(self) -> Expression:
+        return _unary("imag")(self)
+
+    @property
+    def T(self) -> Expression:
+        return _unary("transpose")(self)
+
+    def conj(self) -> Expression:
+        return _unary("conjugate")(self)
+
+    def sum(self, axis: int | Iterable[int] | None = None, *, keepdims: bool = False) -> Expression:
+        return self._call("sum", axis, keepdims=keepdims)
+
+    def mean(
+        self, axis: int | Iterable[int] | None = None, *, keepdims: bool = False
+    ) -> Expression:
+        return self._call("mean", axis, keepdims=keepdims)
+
+    def reshape(self, *shape: int | Iterable[int]) -> Expression:
+        return self._call("reshape", shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: int | Iterable[int]) -> Expression:
+        return self._call("transpose", axes[0] if len(axes) == 1 else axes or None)
+
+    def __getitem__(self, index: Any) -> Expression:
+        return self._call("getitem", index)
+
+    def _call(self, name: str, *args: Any, **kwargs: Any) -> Expression:
+        result: Expression = FUNCTIONS[name](self, *args, **kwargs)
+        return result
+
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("absolute"), _unary("invert")
+    __add__, __radd__ = _binary("add"), _reflected("add")
+    __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
+    __pow__, __rpow__ = _binary("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _binary("matmul"), _reflected("matmul")
+    __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+
+    def __eq__(self, other: Operand) -> Expression:  # type: ignore[override]
+        return self._call("equal", other)
+
+    def __ne__(self, other: Operand) -> Expression:  # type: ignore[override]
+        return self._call("not_equal", other)
+
+    __hash__ = object.__hash__
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if "out" in kwargs:
+            raise error("an expression cannot be stored in an array; write a = a + x, not a += x")
+        if method != "__call__" or kwargs:
+            raise error(f"this form of numpy.{ufunc.__name__} does not take an expression")
+        return self.__array_function__(ufunc, (), inputs, {})
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ not in FUNCTIONS:
+            raise error(f"NumPy's {function.__name__} does not take an expression")
+        return FUNCTIONS[function.__name__](*args, **kwargs)
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise error("a scalar has no length")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Expression]:
+        return iter([self[i] for i in range(len(self))])
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise error("an expression cannot be changed; use cel.where or cel.concatenate")
+
+    def __bool__(self) -> NoReturn:
+        raise error(
+            "an expression has no truth value; use cel.where, cel.maximum, &, | and ~ in place of "
+            "if, max, and, or and not"
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise error(
+            "an expression has no value yet; get one with cel.evaluate, or join expressions with "
+            "cel.stack"
+        )
+
+    __float__ = __complex__ = __array__
+
+    def __str__(self) -> str:
+        return str(FUNCTIONS["formula"](self))
+
+    def __repr__(self) -> str:
+        return f"<cel.Expression {self._kind} {self._shape}: {self}>"
+
+
+def topological(
+    roots: Iterable[Expression], enter: Callable[[Expression], bool] = lambda _: True
+) -> list[Expression]:
+    """Each node after its operands, once. Operands are visited only where `enter` holds."""
+    order: list[Expression] = []
+    seen: set[int] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, finished = stack.pop()
+        if finished:
+            order.append(node)
+        elif id(node) not in seen:
+            seen.add(id(node))
+            check_operation_count(len(seen))
+            stack.append((node, True))
+            if enter(node):
+                stack.extend((operand, False) for operand in reversed(node._operands))
+    return order
+
+
+def check_operation_count(count: int) -> None:
+    if count > MAX_OPERATIONS:
+        raise error(f"an expression has at most {MAX_OPERATIONS:,} operations; this one has more")

@@ -1,0 +1,137 @@
+"""Compiles expressions and calls the compiled code."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, overload
+
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, empty, integer
+from ._emit import Module, emit
+from ._errors import Error, error
+from ._expression import Expression, Kind, Operand, P, R
+from ._leaves import field
+
+if TYPE_CHECKING:
+    from ._native import Program
+
+MAX_THREADS = 1024
+
+
+def native(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """Calls into the compiler or the runtime, and gives their errors a place in user code."""
+    try:
+        return function(*args, **kwargs)
+    except ValueError as cause:
+        from . import _native
+
+        if not isinstance(cause, _native.Error):
+            raise
+        text = str(cause)
+        raise (Error(text) if re.match(r".+:\d+:\d+: ", text) else error(text)) from None
+
+
+def emit_objective(f: Expression) -> tuple[Module, dict[str, Array]]:
+    if not isinstance(f, Expression):
+        raise error(f"an objective must be an expression, not {type(f).__name__}")
+    if f.shape:
+        raise error(f"an objective must be a scalar, not shape {f.shape}; use cel.norm2 or cel.sum")
+    if f._kind is not Kind.REAL:
+        raise error(f"an objective must be real, not {f._kind}; use cel.norm2, cel.abs or cel.real")
+    module, parameters = emit([f], objective=True)
+    if not module.variables:
+        raise error("the objective depends on no variable")
+    return module, parameters
+
+
+def load(
+    module: Module, parameters: dict[str, Array], threads: int | None, cpu: str, plan: bool
+) -> "Program":
+    from . import _native
+
+    count = _native.default_threads() if threads is None else integer(threads, "threads", 1)
+    if threads is not None and count > MAX_THREADS:
+        raise error(f"threads must be at most {MAX_THREADS}, not {count}")
+    program = native(_native.Program, module.text, count, cpu, plan)
+    for name, array in parameters.items():
+        native(program.bind, name, array)
+    return program
+
+
+def run(module: Module, program: "Program", arguments: list[Array]) -> list[Array]:
+    results = [empty(slot.shape, slot.dtype) for slot in module.results]
+    native(program.run, arguments, results)
+    return results
+
+
+class KernelTime(NamedTuple):
+    kernel: str
+    calls: int
+    seconds: float
+
+
+class Objective:
+    """A compiled objective, as `cel.compile` returns it."""
+
+    def __init__(
+        self, f: Expression, *, threads: int | None = None, cpu: str = "", plan: bool = True
+    ) -> None:
+        self._module, parameters = emit_objective(f)
+        self._program = load(self._module, parameters, threads, cpu, plan)
+
+    def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
+        """The value, and the gradient in each variable: df/dRe + i df/dIm if it is complex."""
+        value, *gradients = run(self._module, self._program, self._module.arguments(variables))
+        return float(value), dict(zip(self._module.variables, gradients, strict=True))
+
+    def bind(self, /, **parameters: ArrayLike) -> None:
+        """Replaces named parameters, or tells the objective that their arrays have changed."""
+        for name in parameters:
+            if name not in self._module.named:
+                known = ", ".join(map(repr, self._module.named)) or "none"
+                raise error(f"unknown parameter {name!r}; the parameters are: {known}")
+        arrays = {name: self._module.parameters[name].fit(v) for name, v in parameters.items()}
+        for name, array in arrays.items():
+            native(self._program.bind, name, array)
+
+    def explain(self) -> str:
+        """The plan that the compiler chose, in a few lines."""
+        return self._program.explain()
+
+    def profile(self, /, **variables: ArrayLike) -> list[KernelTime]:
+        """Times one call: (kernel, calls, seconds summed over threads), slowest first."""
+        results = [empty(slot.shape, slot.dtype) for slot in self._module.results]
+        rows = native(self._program.profile, self._module.arguments(variables), results)
+        return sorted((KernelTime(*row) for row in rows), key=lambda row: -row.seconds)
+
+    def __repr__(self) -> str:
+        return f"<cel objective of {', '.join(self._module.variables)}>"
+
+
+def compile(f: Expression, *, threads: int | None = None) -> Objective:
+    """Compiles a real scalar expression and its gradient.
+
+    `threads` defaults to OMP_NUM_THREADS, or else to the usable cores.
+    """
+    return Objective(f, threads=threads)
+
+
+def emit_fields(f: Operand | Sequence[Operand]) -> tuple[Module, dict[str, Array]]:
+    roots = [field(x) for x in f] if isinstance(f, tuple | list) else [field(f)]  # type: ignore[arg-type]
+    if not roots:
+        raise error("there is nothing to evaluate")
+    return emit(roots, objective=False)
+
+
+@overload
+def evaluate(f: Expression, /, **variables: ArrayLike) -> Array: ...
+@overload
+def evaluate(f: Sequence[Expression], /, **variables: ArrayLike) -> tuple[Array, ...]: ...
+def evaluate(
+    f: Expression | Sequence[Expression], /, **variables: ArrayLike
+) -> Array | tuple[Array, ...]:
+    """The value of a field as an array. A tuple or list of fields gives a tuple of arrays."""
+    module, parameters = emit_fields(f)
+    arguments = module.arguments(variables)
+    results = run(module, load(module, parameters, None, "", True), arguments)
+    return tuple(results) if isinstance(f, tuple | list) else results[0]

@@ -1,0 +1,59 @@
+"""Hooks for tests and benchmarks: the MLIR text, the interpreter, and compiler options."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arrays import Array
+from ._emit import Module
+from ._expression import Expression
+from ._objective import emit_fields, emit_objective, load, native, run
+
+Fields = Expression | Sequence[Expression]
+
+
+def mlir(f: Fields, *, objective: bool = True) -> str:
+    """What `cel.compile`, or with `objective=False` `cel.evaluate`, hands to the compiler."""
+    return (emit_objective(f) if objective else emit_fields(f))[0].text  # type: ignore[arg-type]
+
+
+def _interpret(
+    module: Module, parameters: dict[str, Array], variables: dict[str, Any], pipeline: str
+) -> list[Array]:
+    arguments = [*module.arguments(variables), *parameters.values()]
+    wide = [array.astype(np.complex128) for array in arguments]
+    results = native(_native.interpret, module.text, wide, pipeline)
+    return [
+        {"c": result, "f": result.real, "b": result != 0}[slot.dtype.kind].reshape(slot.shape)
+        for result, slot in zip(results, module.results, strict=True)
+    ]
+
+
+def interpret(f: Fields, /, **variables: ArrayLike) -> Array | tuple[Array, ...]:
+    """`cel.evaluate` on the interpreter. It rounds inputs to the model's type, and no more."""
+    results = _interpret(*emit_fields(f), variables, "")
+    return tuple(results) if isinstance(f, tuple | list) else results[0]
+
+
+def interpret_value_and_grad(
+    f: Expression, /, **variables: ArrayLike
+) -> tuple[float, dict[str, Array]]:
+    module, parameters = emit_objective(f)
+    value, *gradients = _interpret(module, parameters, variables, "cel-gradient-pipeline")
+    return float(value), dict(zip(module.variables, gradients, strict=True))
+
+
+def evaluate(
+    fields: Sequence[Expression],
+    variables: dict[str, ArrayLike],
+    *,
+    threads: int | None = None,
+    cpu: str = "",
+    plan: bool = True,
+) -> list[Array]:
+    """`cel.evaluate` with the options of `Objective`."""
+    module, parameters = emit_fields(fields)
+    return run(module, load(module, parameters, threads, cpu, plan), module.arguments(variables))
