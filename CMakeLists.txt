@@ -13,6 +13,7 @@ set(CMAKE_SKIP_RPATH ON)
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 include(cmake/CEL.cmake)
 
+enable_testing()
 add_subdirectory(include/cel)
 add_subdirectory(lib)
 add_subdirectory(tools)

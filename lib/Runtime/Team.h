@@ -6,6 +6,14 @@
 #include <cstdlib>
 #include <omp.h>
 
+// OpenMP's own synchronisation is invisible to the sanitizer.
+#if __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#define CEL_ANNOTATE(order, address) __tsan_##order(address)
+#else
+#define CEL_ANNOTATE(order, address) static_cast<void>(address)
+#endif
+
 namespace cel::runtime {
 
 /// Calls `work(thread, team)` on each thread of a team of at most `threads`.
@@ -15,14 +23,19 @@ template <typename Work> void runOnTeam(int threads, const Work &work) {
     return work(0, 1);
   static const bool userChoseWait =
       std::getenv("OMP_WAIT_POLICY") || std::getenv("KMP_BLOCKTIME");
+  char fork, join;
+  CEL_ANNOTATE(release, &fork);
 #pragma omp parallel num_threads(threads)
   {
+    CEL_ANNOTATE(acquire, &fork);
     // Idle workers would spin for 200 ms. Set here, the shorter time applies to
     // this region alone, and not to the host program's.
     if (!userChoseWait && omp_get_num_threads() > 1)
       kmp_set_blocktime(2);
     work(omp_get_thread_num(), omp_get_num_threads());
+    CEL_ANNOTATE(release, &join);
   }
+  CEL_ANNOTATE(acquire, &join);
 }
 
 } // namespace cel::runtime
