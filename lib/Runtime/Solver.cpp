@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 using namespace cel::runtime;
 
@@ -109,7 +110,7 @@ std::optional<CelStop> Solver::start() {
   if (interrupted)
     return CEL_STOP_INTERRUPTED;
   // The direction is still zero, so the slope is too, or else NaN.
-  if (!std::isfinite(value + total(vectors.measureTrial(), &Sums::slope)))
+  if (!std::isfinite(value + vectors.measureSlope()))
     return CEL_STOP_NON_FINITE_START;
   accept(value);
   for (Norms &variable : norms) {
@@ -131,8 +132,10 @@ bool Solver::step() {
   if (!(slope < 0))
     return false;
 
+  double trialAt = 1, moved = total(sums, &Sums::stepSquared);
   auto along = [&](double t) -> std::optional<LinePoint> {
-    double moved = total(vectors.moveTrial(t), &Sums::stepSquared);
+    if (std::exchange(trialAt, t) != t)
+      moved = total(vectors.moveTrial(t), &Sums::stepSquared);
     if (moved == 0 && t < 1)
       return std::nullopt;
     if (moved == 0 || !std::isfinite(moved))
@@ -140,8 +143,7 @@ bool Solver::step() {
     double trialValue = evaluateTrial();
     if (interrupted)
       return std::nullopt;
-    return LinePoint{t, trialValue,
-                     total(vectors.measureTrial(), &Sums::slope)};
+    return LinePoint{t, trialValue, vectors.measureSlope()};
   };
   std::optional<LinePoint> point =
       searchLine(along, {0, value, slope}, getNoise());
@@ -183,7 +185,7 @@ void Solver::measureScale(size_t variable) {
   for (int trial = 0; trial < 16 && !interrupted; ++trial) {
     double moved = std::sqrt(vectors.moveTrial(t)[variable].stepSquared);
     double trialValue = evaluateTrial();
-    double change = std::sqrt(vectors.measureTrial()[variable].changeSquared);
+    double change = std::sqrt(vectors.measureChange()[variable].changeSquared);
     if (!std::isfinite(moved + trialValue + change)) {
       overshot = true;
       t /= 100;

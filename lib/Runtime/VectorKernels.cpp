@@ -84,6 +84,7 @@ template <typename T> struct Loops {
     }
     sums.slope = slope;
     sums.directionSquared = dd;
+    moveTrial(1, sums);
   }
 
   [[gnu::always_inline]] void moveTrial(T t, Sums &sums) const {
@@ -97,17 +98,25 @@ template <typename T> struct Loops {
     sums.stepSquared = ss;
   }
 
-  [[gnu::always_inline]] void measureTrial(Sums &sums) const {
-    double slope = 0, yy = 0;
-#pragma omp simd reduction(+ : slope, yy)
+  [[gnu::always_inline]] void measureSlope(Sums &sums) const {
+    // With no bounds any finite point will do, and `d` is being read already.
+    const T *at = chunk.lower || chunk.upper ? trial : d;
+    double slope = 0;
+    // A product, not a select: any non-finite gradient must show.
+#pragma omp simd reduction(+ : slope)
+    for (int i = 0; i < n; ++i)
+      slope += times(trialG[i], isBlocked(at[i], d[i], i) ? 0 : d[i]);
+    sums.slope = slope;
+  }
+
+  [[gnu::always_inline]] void measureChange(Sums &sums) const {
+    double yy = 0;
+#pragma omp simd reduction(+ : yy)
     for (int i = 0; i < n; ++i) {
-      T way = d[i], change = trialG[i] - g[i];
-      change = way == 0 ? 0 : change;
-      // A product, not a select: any non-finite gradient must show.
-      slope += times(trialG[i], isBlocked(trial[i], way, i) ? 0 : way);
+      T change = trialG[i] - g[i];
+      change = d[i] == 0 ? 0 : change;
       yy += times(change, change);
     }
-    sums.slope = slope;
     sums.changeSquared = yy;
   }
 
@@ -185,8 +194,12 @@ FOR_EACH_CPU static void moveOnHost(const Chunk &chunk, double t, Sums &sums) {
   IN_PRECISION(moveTrial(t, sums));
 }
 
-FOR_EACH_CPU static void measureOnHost(const Chunk &chunk, Sums &sums) {
-  IN_PRECISION(measureTrial(sums));
+FOR_EACH_CPU static void slopeOnHost(const Chunk &chunk, Sums &sums) {
+  IN_PRECISION(measureSlope(sums));
+}
+
+FOR_EACH_CPU static void changeOnHost(const Chunk &chunk, Sums &sums) {
+  IN_PRECISION(measureChange(sums));
 }
 
 FOR_EACH_CPU static void acceptOnHost(const Chunk &chunk, Sums &sums) {
@@ -209,8 +222,10 @@ void moveTrial(const Chunk &chunk, double t, Sums &sums) {
   moveOnHost(chunk, t, sums);
 }
 
-void measureTrial(const Chunk &chunk, Sums &sums) {
-  measureOnHost(chunk, sums);
+void measureSlope(const Chunk &chunk, Sums &sums) { slopeOnHost(chunk, sums); }
+
+void measureChange(const Chunk &chunk, Sums &sums) {
+  changeOnHost(chunk, sums);
 }
 
 void acceptTrial(const Chunk &chunk, Sums &sums) { acceptOnHost(chunk, sums); }

@@ -49,15 +49,17 @@ bool hasFeasibleBounds(const Chunk &chunk);
 void clipStart(const Chunk &chunk);
 
 /// Sets the direction, which may take the place of one of the pairs. Gives
-/// `slope` along it, and `directionSquared`.
+/// `slope` along it and `directionSquared`, then does `moveTrial` for t = 1.
 void combine(const Chunk &chunk, const Combination &weights, Sums &sums);
 
 /// Sets the trial point to x + t direction, within bounds. Gives `stepSquared`.
 void moveTrial(const Chunk &chunk, double t, Sums &sums);
 
-/// Gives `slope` at the trial point, along the path that the bounds bend, and
-/// `changeSquared`, of the gradient in the elements that were to move.
-void measureTrial(const Chunk &chunk, Sums &sums);
+/// Gives `slope` at the trial point, along the path that the bounds bend.
+void measureSlope(const Chunk &chunk, Sums &sums);
+
+/// Gives `changeSquared`, of the gradient in the elements that were to move.
+void measureChange(const Chunk &chunk, Sums &sums);
 
 /// Makes the trial point current, and turns the direction and trial gradient
 /// into a new pair: the step and the change in gradient. Gives every sum but

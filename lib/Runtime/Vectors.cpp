@@ -44,7 +44,7 @@ Vectors::Vectors(Instance &instance, void *const *x, const void *const *lower,
   vectorBytes = roundUp(vectorBytes, 4096) + 320;
   // More pairs save iterations, but once they leave the cache each one costs
   // more time than it saves.
-  numSlots = unknowns <= 16384 ? maxPairs : 5;
+  numSlots = unknowns <= 16384 ? maxPairs : 4;
   partialSums.resize(pieces.size());
   sums.resize(variables.size());
   arguments.resize(variables.size());
@@ -162,9 +162,16 @@ VariableSums Vectors::moveTrial(double t) {
   });
 }
 
-VariableSums Vectors::measureTrial() {
+double Vectors::measureSlope() {
+  pass([](const Chunk &chunk, size_t, Sums &out) {
+    runtime::measureSlope(chunk, out);
+  });
+  return total(sums, &Sums::slope);
+}
+
+VariableSums Vectors::measureChange() {
   return pass([](const Chunk &chunk, size_t, Sums &out) {
-    runtime::measureTrial(chunk, out);
+    runtime::measureChange(chunk, out);
   });
 }
 

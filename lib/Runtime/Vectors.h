@@ -37,7 +37,8 @@ public:
   void clipStart();
   VariableSums combine(std::span<const Combination> weights);
   VariableSums moveTrial(double t);
-  VariableSums measureTrial();
+  double measureSlope();
+  VariableSums measureChange();
   VariableSums acceptTrial();
 
   /// Sets the trial gradient. Returns false if interrupted.
