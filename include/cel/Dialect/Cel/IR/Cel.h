@@ -13,7 +13,26 @@
 
 #include <complex>
 
+namespace mlir {
+class FrozenRewritePatternSet;
+} // namespace mlir
+
 namespace mlir::cel {
+
+constexpr int64_t maxRank = 32;
+/// Also bounds offsets and strides, so that index arithmetic cannot overflow.
+constexpr int64_t maxElements = int64_t{1} << 48;
+constexpr int64_t maxOps = 100'000;
+
+/// Checks that `type` is a field that is neither empty nor beyond the limits.
+LogicalResult verifyField(Type type,
+                          function_ref<InFlightDiagnostic()> emitError);
+LogicalResult verifyFields(Operation *op);
+
+template <typename ConcreteType>
+struct WithinLimits : OpTrait::TraitBase<ConcreteType, WithinLimits> {
+  static LogicalResult verifyTrait(Operation *op) { return verifyFields(op); }
+};
 
 constexpr StringLiteral variableAttrName = "cel.variable";
 constexpr StringLiteral parameterAttrName = "cel.parameter";
@@ -36,14 +55,24 @@ inline RankedTensorType getFieldType(Value field) {
 inline bool isComplex(Value field) {
   return isa<ComplexType>(getFieldType(field).getElementType());
 }
+inline bool isMask(Value field) {
+  return getFieldType(field).getElementType().isInteger(1);
+}
 
 Value createConstant(OpBuilder &builder, Location loc, Type type,
                      std::complex<double> value);
+std::optional<std::complex<double>> matchConstant(Value field);
+
+/// Has bit `i` set if `field` is built to be constant along axis `i`.
+uint64_t getUniformAxes(Value field);
+/// Has bit `i` set if `axes` holds `i`.
+uint64_t getAxisBits(ArrayRef<int64_t> axes);
 
 } // namespace mlir::cel
 
 #include "cel/Dialect/Cel/IR/CelDialect.h.inc"
 #include "cel/Dialect/Cel/IR/CelEnums.h.inc"
+#include "cel/Dialect/Cel/IR/CelInterfaces.h.inc"
 
 #define GET_OP_CLASSES
 #include "cel/Dialect/Cel/IR/CelOps.h.inc"

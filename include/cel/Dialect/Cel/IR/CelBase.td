@@ -3,6 +3,7 @@
 #ifndef CEL_DIALECT_CEL_IR_CELBASE_TD
 #define CEL_DIALECT_CEL_IR_CELBASE_TD
 
+include "cel/Dialect/Cel/IR/CelInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -22,10 +23,23 @@ def Cel_Dialect : Dialect {
     `cel.objective` returns one real scalar, and compiles to that value in f64
     followed by one gradient for each variable.
   }];
+  let dependentDialects = ["::mlir::pdl::PDLDialect",
+                           "::mlir::pdl_interp::PDLInterpDialect"];
+  let hasCanonicalizer = 1;
+  let extraClassDeclaration = [{
+  private:
+    /// The PDLL rules, compiled once for each context.
+    mutable std::shared_ptr<FrozenRewritePatternSet> rules;
+  }];
+}
+
+// No field is empty or beyond the limits on rank and size.
+def Cel_WithinLimits : NativeOpTrait<"WithinLimits"> {
+  let cppNamespace = "::mlir::cel";
 }
 
 class Cel_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Cel_Dialect, mnemonic, !listconcat([Pure], traits)>;
+    : Op<Cel_Dialect, mnemonic, !listconcat([Pure, Cel_WithinLimits], traits)>;
 
 def Cel_RealField : StaticShapeTensorOf<[F32, F64]>;
 def Cel_ComplexField : StaticShapeTensorOf<[Complex<F32>, Complex<F64>]>;

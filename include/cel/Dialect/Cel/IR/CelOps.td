@@ -12,21 +12,25 @@ def Cel_ConstantOp : Cel_Op<"constant"> {
     The value is `re + i im`; a mask is true where `re` is not 0. Data are
     arguments, never constants.
 
+    - (C1) Only a complex field has an imaginary part.
+
     Example: `%i = cel.constant 0.0 imag 1.0 : tensor<8xcomplex<f32>>`
   }];
   let arguments = (ins F64Attr:$re, DefaultValuedAttr<F64Attr, "0.0">:$im);
   let results = (outs Cel_Field:$result);
   let assemblyFormat = "$re (`imag` $im^)? attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 class Cel_FourierOp<string mnemonic>
-    : Cel_Op<mnemonic, [SameOperandsAndResultType]> {
+    : Cel_Op<mnemonic, [SameOperandsAndResultType, Cel_Linear]> {
   let arguments = (ins Cel_ComplexField:$input, DenseI64ArrayAttr:$axes,
                        UnitAttr:$centered);
   let results = (outs Cel_ComplexField:$result);
   let assemblyFormat = [{
     $input `axes` $axes (`centered` $centered^)? attr-dict `:` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Cel_FtOp : Cel_FourierOp<"ft"> {
@@ -46,7 +50,8 @@ def Cel_IftOp : Cel_FourierOp<"ift"> {
   let summary = "Inverse and adjoint of `cel.ft`";
 }
 
-def Cel_DotOp : Cel_Op<"dot", [AllTypesMatch<["lhs", "rhs"]>,
+def Cel_DotOp : Cel_Op<"dot", [Cel_Differentiable, Cel_Linear,
+    AllTypesMatch<["lhs", "rhs"]>,
     TypesMatchWith<"result is a real scalar of the same precision", "lhs",
                    "result", "::mlir::cel::getRealScalarType($_self)">]> {
   let summary = "The real inner product `Re sum(conj(a) b)`";
@@ -57,6 +62,8 @@ def Cel_DotOp : Cel_Op<"dot", [AllTypesMatch<["lhs", "rhs"]>,
 
 def Cel_DifferentialOp : Cel_Op<"differential", [SameOperandsAndResultType]> {
   let summary = "The differential `dX` of a variable";
+  let description = "- (C1) The input is an argument of the function.";
+  let hasVerifier = 1;
   let arguments = (ins Cel_NumericField:$input);
   let results = (outs Cel_NumericField:$result);
   let assemblyFormat = "$input attr-dict `:` type($result)";
@@ -69,7 +76,13 @@ def Cel_StencilZipOp : Cel_Op<"stencil_zip", [IsolatedFromAbove,
     Each operand is a tap: block argument `i` is the scalar
     `inputs[i][position + offsets[i]]`. Offsets address the last axes, and
     `boundaries` names one of `zero`, `periodic`, `clamp`, `reflect` and
-    `interior` for each of them. The body holds constants and pointwise ops.
+    `interior` for each of them.
+
+    - (C1) `boundaries` holds those names, and no more of them than the rank.
+    - (C2) Each input has one list of offsets, with an entry for each boundary.
+    - (C3) Block argument `i` is a scalar of the element type of input `i`.
+    - (C4) The body holds scalar constants and pointwise ops.
+    - (C5) The body yields one scalar of the element type of each result.
 
     ```mlir
     %d = cel.stencil_zip %u, %u offsets [[1], [-1]] boundaries ["zero"]
@@ -89,6 +102,8 @@ def Cel_StencilZipOp : Cel_Op<"stencil_zip", [IsolatedFromAbove,
     $inputs `offsets` $offsets `boundaries` $boundaries attr-dict
     `:` type($inputs) `->` type($results) $body
   }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 def Cel_YieldOp : Cel_Op<"yield", [Terminator, HasParent<"StencilZipOp">]> {

@@ -11,15 +11,17 @@ class Cel_PointwiseOp<string mnemonic, string text, list<Trait> traits = []>
   let summary = text;
 }
 
-class Cel_UnaryOp<string mnemonic, string text, Type kind>
-    : Cel_PointwiseOp<mnemonic, text, [SameOperandsAndResultType]> {
+class Cel_UnaryOp<string mnemonic, string text, Type kind,
+                  list<Trait> traits = [Cel_Differentiable]>
+    : Cel_PointwiseOp<mnemonic, text,
+                      !listconcat([SameOperandsAndResultType], traits)> {
   let arguments = (ins kind:$input);
   let results = (outs kind:$result);
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
 class Cel_BinaryOp<string mnemonic, string text, Type kind,
-                   list<Trait> traits = []>
+                   list<Trait> traits = [Cel_Differentiable]>
     : Cel_PointwiseOp<mnemonic, text,
                       !listconcat([SameOperandsAndResultType], traits)> {
   let arguments = (ins kind:$lhs, kind:$rhs);
@@ -27,8 +29,9 @@ class Cel_BinaryOp<string mnemonic, string text, Type kind,
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($result)";
 }
 
-class Cel_ToRealOp<string mnemonic, string text, Type kind>
-    : Cel_PointwiseOp<mnemonic, text, [
+class Cel_ToRealOp<string mnemonic, string text, Type kind,
+                   Trait derivative = Cel_Differentiable>
+    : Cel_PointwiseOp<mnemonic, text, [derivative,
         TypesMatchWith<"result is the real type of the input", "input",
                        "result", "::mlir::cel::getRealType($_self)">]> {
   let arguments = (ins kind:$input);
@@ -40,8 +43,9 @@ class Cel_MaskMatches<string mask, string other>
     : TypesMatchWith<mask # " is a mask shaped like " # other, other, mask,
                      "::mlir::cel::getMaskType($_self)">;
 
-def Cel_NegOp : Cel_UnaryOp<"neg", "`-x`", Cel_NumericField>;
-def Cel_ConjOp : Cel_UnaryOp<"conj", "Complex conjugate", Cel_ComplexField>;
+def Cel_NegOp : Cel_UnaryOp<"neg", "`-x`", Cel_NumericField, [Cel_Linear]>;
+def Cel_ConjOp : Cel_UnaryOp<"conj", "Complex conjugate", Cel_ComplexField,
+                             [Cel_Linear]>;
 def Cel_SignOp : Cel_UnaryOp<"sign", "`x / |x|`, and 0 at 0", Cel_NumericField>;
 def Cel_ExpOp : Cel_UnaryOp<"exp", "Exponential", Cel_NumericField>;
 def Cel_LogOp : Cel_UnaryOp<"log", "Natural logarithm", Cel_NumericField>;
@@ -60,31 +64,37 @@ def Cel_AcoshOp : Cel_UnaryOp<"acosh", "Inverse of `cosh`", Cel_RealField>;
 def Cel_AtanhOp : Cel_UnaryOp<"atanh", "Inverse of `tanh`", Cel_RealField>;
 def Cel_Log1pOp : Cel_UnaryOp<"log1p", "`log(1 + x)`", Cel_RealField>;
 def Cel_Expm1Op : Cel_UnaryOp<"expm1", "`exp(x) - 1`", Cel_RealField>;
-def Cel_NotOp : Cel_UnaryOp<"not", "Logical negation", Cel_Mask>;
+def Cel_NotOp : Cel_UnaryOp<"not", "Logical negation", Cel_Mask, []>;
 
-def Cel_AddOp : Cel_BinaryOp<"add", "`a + b`", Cel_NumericField, [Commutative]>;
-def Cel_SubOp : Cel_BinaryOp<"sub", "`a - b`", Cel_NumericField>;
-def Cel_MulOp : Cel_BinaryOp<"mul", "`a * b`", Cel_NumericField, [Commutative]>;
+def Cel_AddOp : Cel_BinaryOp<"add", "`a + b`", Cel_NumericField,
+    [Commutative, Cel_Differentiable, Cel_Linear]>;
+def Cel_SubOp : Cel_BinaryOp<"sub", "`a - b`", Cel_NumericField,
+    [Cel_Differentiable, Cel_Linear]>;
+def Cel_MulOp : Cel_BinaryOp<"mul", "`a * b`", Cel_NumericField,
+    [Commutative, Cel_Differentiable, Cel_Linear]>;
 def Cel_DivOp : Cel_BinaryOp<"div", "`a / b`", Cel_NumericField>;
 def Cel_PowOp : Cel_BinaryOp<"pow", "`a` to the power `b`", Cel_NumericField>;
 def Cel_Atan2Op : Cel_BinaryOp<"atan2", "Angle of `b + i a`", Cel_RealField>;
 def Cel_MaximumOp : Cel_BinaryOp<"maximum", "Larger value; NaN propagates",
-                                 Cel_RealField, [Commutative]>;
+    Cel_RealField, [Commutative, Cel_Differentiable]>;
 def Cel_MinimumOp : Cel_BinaryOp<"minimum", "Smaller value; NaN propagates",
-                                 Cel_RealField, [Commutative]>;
+    Cel_RealField, [Commutative, Cel_Differentiable]>;
 def Cel_AndOp : Cel_BinaryOp<"and", "Logical and", Cel_Mask, [Commutative]>;
 def Cel_OrOp : Cel_BinaryOp<"or", "Logical or", Cel_Mask, [Commutative]>;
 def Cel_StrongMulOp
     : Cel_BinaryOp<"strong_mul",
                    "`a * b`, but 0 where either is 0, even against NaN",
-                   Cel_NumericField, [Commutative]>;
+                   Cel_NumericField,
+                   [Commutative, Cel_Differentiable, Cel_Linear]>;
 
-def Cel_RealOp : Cel_ToRealOp<"real", "Real part", Cel_ComplexField>;
-def Cel_ImagOp : Cel_ToRealOp<"imag", "Imaginary part", Cel_ComplexField>;
+def Cel_RealOp
+    : Cel_ToRealOp<"real", "Real part", Cel_ComplexField, Cel_Linear>;
+def Cel_ImagOp
+    : Cel_ToRealOp<"imag", "Imaginary part", Cel_ComplexField, Cel_Linear>;
 def Cel_AbsOp : Cel_ToRealOp<"abs", "Magnitude", Cel_NumericField>;
 def Cel_AngleOp : Cel_ToRealOp<"angle", "Phase in radians", Cel_ComplexField>;
 
-def Cel_ComplexOp : Cel_PointwiseOp<"complex", "`re + i im`", [
+def Cel_ComplexOp : Cel_PointwiseOp<"complex", "`re + i im`", [Cel_Linear,
     AllTypesMatch<["re", "im"]>,
     TypesMatchWith<"result is the complex type of the parts", "re", "result",
                    "::mlir::cel::getComplexType($_self)">]> {
@@ -93,7 +103,8 @@ def Cel_ComplexOp : Cel_PointwiseOp<"complex", "`re + i im`", [
   let assemblyFormat = "$re `,` $im attr-dict `:` type($re)";
 }
 
-def Cel_ConvertOp : Cel_PointwiseOp<"convert", "Change of element type"> {
+def Cel_ConvertOp
+    : Cel_PointwiseOp<"convert", "Change of element type", [Cel_Linear]> {
   let description = [{
     Changes the precision, embeds a real field in the complex numbers, or turns
     a mask into zeros and ones.
@@ -103,6 +114,7 @@ def Cel_ConvertOp : Cel_PointwiseOp<"convert", "Change of element type"> {
   let arguments = (ins Cel_Field:$input);
   let results = (outs Cel_NumericField:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def Cel_CompareOp : Cel_PointwiseOp<"compare", "Comparison, as in NumPy", [
@@ -113,14 +125,14 @@ def Cel_CompareOp : Cel_PointwiseOp<"compare", "Comparison, as in NumPy", [
   let assemblyFormat = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs)";
 }
 
-def Cel_WhereOp : Cel_PointwiseOp<"where", "`mask ? a : b`", [
+def Cel_WhereOp : Cel_PointwiseOp<"where", "`mask ? a : b`", [Cel_Differentiable,
     AllTypesMatch<["lhs", "rhs", "result"]>, Cel_MaskMatches<"mask", "lhs">]> {
   let arguments = (ins Cel_Mask:$mask, Cel_Field:$lhs, Cel_Field:$rhs);
   let results = (outs Cel_Field:$result);
   let assemblyFormat = "$mask `,` $lhs `,` $rhs attr-dict `:` type($lhs)";
 }
 
-def Cel_ProjectOp : Cel_PointwiseOp<"project", "`mask ? x : 0`", [
+def Cel_ProjectOp : Cel_PointwiseOp<"project", "`mask ? x : 0`", [Cel_Linear,
     AllTypesMatch<["input", "result"]>, Cel_MaskMatches<"mask", "input">]> {
   let description = [{
     A select, not a product, so NaN outside the mask is dropped. It is its own

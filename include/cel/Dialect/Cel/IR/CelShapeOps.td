@@ -7,7 +7,8 @@ include "cel/Dialect/Cel/IR/CelBase.td"
 
 class Cel_ShapeOp<string mnemonic, string text, dag attributes, string format,
                   Type kind = Cel_Field>
-    : Cel_Op<mnemonic, [SameOperandsAndResultElementType]> {
+    : Cel_Op<mnemonic, [SameOperandsAndResultElementType, Cel_Linear]> {
+  let hasVerifier = 1;
   let summary = text;
   let arguments = !con((ins kind:$input), attributes);
   let results = (outs kind:$result);
@@ -26,14 +27,26 @@ def Cel_BroadcastOp : Cel_ShapeOp<"broadcast", "Repeats a field along new axes",
 }
 
 def Cel_ReduceOp : Cel_ShapeOp<"reduce", "Sums over axes, and drops them",
-    (ins DenseI64ArrayAttr:$axes), "`axes` $axes", Cel_NumericField>;
+    (ins DenseI64ArrayAttr:$axes), "`axes` $axes", Cel_NumericField> {
+  let description = [{
+    - (C1) `axes` increases and lies in `[0, rank)`.
+    - (C2) The result has the other axes of the input.
+  }];
+}
 
 def Cel_TransposeOp : Cel_ShapeOp<"transpose",
     "Result axis `i` is input axis `axes[i]`",
-    (ins DenseI64ArrayAttr:$axes), "`axes` $axes">;
+    (ins DenseI64ArrayAttr:$axes), "`axes` $axes"> {
+  let description = [{
+    - (C1) `axes` names each input axis once.
+    - (C2) The result has the input's extents in that order.
+  }];
+}
 
 def Cel_ReshapeOp
-    : Cel_ShapeOp<"reshape", "The same elements in C order", (ins), "">;
+    : Cel_ShapeOp<"reshape", "The same elements in C order", (ins), ""> {
+  let description = "- (C1) Input and result have as many elements.";
+}
 
 def Cel_SliceOp : Cel_ShapeOp<"slice", "`y[i] = x[starts + strides * i]`",
     (ins DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$strides),
@@ -41,6 +54,7 @@ def Cel_SliceOp : Cel_ShapeOp<"slice", "`y[i] = x[starts + strides * i]`",
   let description = [{
     - (C1) Strides are not zero; they may be negative.
     - (C2) Every element read lies inside the input.
+    - (C3) Input, result, `starts` and `strides` have the same number of axes.
   }];
 }
 
@@ -51,8 +65,10 @@ def Cel_PadOp : Cel_ShapeOp<"pad",
   let description = "The adjoint of `cel.slice`, with the same constraints.";
 }
 
-def Cel_RollOp : Cel_Op<"roll", [SameOperandsAndResultType]> {
+def Cel_RollOp : Cel_Op<"roll", [SameOperandsAndResultType, Cel_Linear]> {
   let summary = "`y[(i + shifts) mod extents] = x[i]`";
+  let description = "- (C1) There is one shift for each axis.";
+  let hasVerifier = 1;
   let arguments = (ins Cel_Field:$input, DenseI64ArrayAttr:$shifts);
   let results = (outs Cel_Field:$result);
   let assemblyFormat = "$input `shifts` $shifts attr-dict `:` type($result)";
@@ -60,6 +76,12 @@ def Cel_RollOp : Cel_Op<"roll", [SameOperandsAndResultType]> {
 
 def Cel_ConcatOp : Cel_Op<"concat", [SameOperandsAndResultElementType]> {
   let summary = "Joins fields along an existing axis";
+  let description = [{
+    - (C1) `0 <= axis < rank`.
+    - (C2) Inputs and result agree on every other axis.
+    - (C3) The extents along `axis` add up to the result's.
+  }];
+  let hasVerifier = 1;
   let arguments = (ins Variadic<Cel_Field>:$inputs, I64Attr:$axis);
   let results = (outs Cel_Field:$result);
   let assemblyFormat = [{
@@ -69,6 +91,13 @@ def Cel_ConcatOp : Cel_Op<"concat", [SameOperandsAndResultElementType]> {
 
 def Cel_ContractOp : Cel_Op<"contract", [SameOperandsAndResultElementType]> {
   let summary = "NumPy's `tensordot`";
+  let description = [{
+    - (C1) Each list names distinct axes of its operand.
+    - (C2) Paired axes have equal extents.
+    - (C3) The result has the other axes of `lhs`, then those of `rhs`.
+    - (C4) The field of all products is within the limits on rank and size.
+  }];
+  let hasVerifier = 1;
   let arguments = (ins Cel_NumericField:$lhs, Cel_NumericField:$rhs,
                        DenseI64ArrayAttr:$lhs_axes,
                        DenseI64ArrayAttr:$rhs_axes);

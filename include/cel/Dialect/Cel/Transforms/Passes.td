@@ -5,4 +5,75 @@
 
 include "mlir/Pass/PassBase.td"
 
+def CheckModelPass : Pass<"cel-check-model", "::mlir::ModuleOp"> {
+  let summary = "Refuses a module that is not one well-formed model";
+  let description = [{
+    A model is one function of one block that holds only `cel` ops, within the
+    limit on their number. Each argument is a field, and a variable or a
+    parameter with a name of its own. An objective returns one real scalar.
+  }];
+}
+
+def ExpandPass : Pass<"cel-expand", "::mlir::ModuleOp"> {
+  let summary = "Rewrites stencils, contractions and joins as simpler ops";
+  let description = [{
+    A stencil's taps become slices, pads, rolls and broadcasts, whose adjoints
+    are gathers again, and its body applies to whole fields. `cel.contract`
+    becomes a sum of products, and `cel.concat` a sum of pads.
+  }];
+}
+
+def SplitProjectionsPass : Pass<"cel-split-projections", "::mlir::ModuleOp"> {
+  let summary = "Moves the projections in a residual out to its squared norm";
+  let description = [{
+    `norm2(project(m, a) - d)` becomes `norm2(project(m, a - d))` plus
+    `norm2(project(not m, d))`, a term that no variable affects. Only the
+    measured samples of the residual are then ever needed.
+  }];
+}
+
+def HoistTransformsPass : Pass<"cel-hoist-transforms", "::mlir::ModuleOp"> {
+  let summary = "Moves transforms under a squared norm onto the data";
+  let description = [{
+    By Parseval's theorem, `norm2(w * ft(x) - d)` is `norm2(w * x - ift(d))`
+    along the axes where every mask and weight `w` is constant. A transform
+    that has other users stays.
+  }];
+}
+
+def DifferentiatePass : Pass<"cel-differentiate", "::mlir::ModuleOp"> {
+  let summary = "Builds the exterior derivative of an objective";
+  let description = [{
+    An objective that returned `f` returns `f` and `df`, which is linear in the
+    `cel.differential` of each variable. Run `--cel-expand` first.
+  }];
+}
+
+def ExtractGradientPass : Pass<"cel-extract-gradient", "::mlir::ModuleOp"> {
+  let summary = "Reads the gradients off an exterior derivative";
+  let description = [{
+    Starts from `dot(df, 1)`, pops linear ops off the left of the dot and pushes
+    their adjoints onto the right, until only terms `dot(dX, gradient)` remain.
+    The function then returns `f` in f64 and one gradient for each variable, and
+    loses `cel.objective`.
+  }];
+}
+
+def ExpandComplexPass : Pass<"cel-expand-complex", "::mlir::ModuleOp"> {
+  let summary = "Rewrites complex functions in terms of real ones";
+  let description = [{
+    Covers `log`, `sqrt`, `sin`, `cos`, `sinh`, `cosh`, `pow` and `sign`.
+  }];
+}
+
+def GradientPipelinePass : Pass<"cel-gradient-pipeline", "::mlir::ModuleOp"> {
+  let summary = "Takes a model to its simplified value and gradients";
+  let description = [{
+    Checks, expands, simplifies and differentiates. A module that holds `avop`
+    ops is left as it is.
+  }];
+  let options = [Option<"plan", "plan", "bool", "true",
+                        "Split projections and hoist transforms">];
+}
+
 #endif // CEL_DIALECT_CEL_TRANSFORMS_PASSES_TD

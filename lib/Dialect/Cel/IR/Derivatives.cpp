@@ -1,0 +1,185 @@
+//===- Derivatives.cpp - The exterior derivative of each op ---------------===//
+//
+// A slope that can be infinite multiplies with `strong_mul`, so that a zero
+// factor wins. Constant factors stand apart from the slope, where gradient
+// extraction collects them into one.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Term.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <limits>
+
+using namespace mlir;
+using namespace mlir::cel;
+
+/// Defines `dy` for `y = Op(x)` by a formula.
+#define UNARY(Op, ...)                                                         \
+  Value Op::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {         \
+    [[maybe_unused]] Term x = getTerm(builder, *this), dx = x.with(d[0]),      \
+                          y = x.with(getResult());                             \
+    return __VA_ARGS__;                                                        \
+  }
+
+/// Defines `dy` for `y = Op(a, b)` by a formula.
+#define BINARY(Op, ...)                                                        \
+  Value Op::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {         \
+    [[maybe_unused]] Term a = getTerm(builder, *this), b = a.with(getRhs()),   \
+                          da = a.with(d[0]), db = a.with(d[1]);                \
+    return __VA_ARGS__;                                                        \
+  }
+
+static Term overSingular(Term dx, Term divisor) {
+  return dx.strongMul(divisor.reciprocal());
+}
+
+static Term oneMinusSquare(Term x) { return (x.constant(1) - x) * (x + 1.0); }
+
+/// `1 / length`, but 0 at the kink, and so near it that this would overflow.
+static Term invertLength(Term length) {
+  double smallest = getFieldType(length).getElementType().isF32()
+                        ? std::numeric_limits<float>::min()
+                        : std::numeric_limits<double>::min();
+  return length.reciprocal().project(
+      length.compare(Predicate::lt, smallest).apply<NotOp>());
+}
+
+static bool isParameter(Value field) {
+  if (auto broadcast = field.getDefiningOp<BroadcastOp>())
+    field = broadcast.getInput();
+  auto argument = dyn_cast<BlockArgument>(field);
+  auto function =
+      argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
+               : nullptr;
+  return function &&
+         function.getArgAttr(argument.getArgNumber(), parameterAttrName);
+}
+
+/// Whether `field` is a weighted sum of squares, so that its slope is 0
+/// wherever it is 0. Gives up on large sums, to keep the pass linear.
+static bool isSumOfSquares(Value field) {
+  SmallVector<Value> pending{field};
+  for (int budget = 256; !pending.empty(); --budget) {
+    Value value = pending.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    if (!op || budget == 0)
+      return false;
+    if (auto constant = matchConstant(value)) {
+      if (constant->real() < 0)
+        return false;
+    } else if (isa<MulOp, DotOp>(op)) {
+      if (op->getOperand(0) != op->getOperand(1))
+        llvm::copy_if(op->getOperands(), std::back_inserter(pending),
+                      [](Value factor) { return !isParameter(factor); });
+    } else if (isa<AddOp, ReduceOp, BroadcastOp, ReshapeOp, TransposeOp, PadOp,
+                   SliceOp, RollOp, ConvertOp>(op)) {
+      llvm::append_range(pending, op->getOperands());
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A length gets the slope 0 at 0 outright. Leaving that to `strong_mul` would
+// give infinity where the squares underflow and their roots do not.
+static Term differentiateRoot(Term x, Term y, Term dx) {
+  if (isComplex(x) || !isSumOfSquares(x))
+    return overSingular(dx, y) * 0.5;
+  return dx * invertLength(y) * 0.5;
+}
+
+static Term differentiateMagnitude(Term z, Term length, Term dz) {
+  if (!isComplex(z))
+    return dz * z.apply<SignOp>();
+  Term inverse = invertLength(length);
+  Term along = dz.apply<RealOp>() * (z.apply<RealOp>() * inverse);
+  return along + dz.apply<ImagOp>() * (z.apply<ImagOp>() * inverse);
+}
+
+static Term differentiateAngle(Term re, Term im, Term dre, Term dim) {
+  Term inverse = invertLength(re.apply<ComplexOp>(im).apply<AbsOp>());
+  Term turn = dim * (re * inverse);
+  return (turn - dre * (im * inverse)) * inverse;
+}
+
+static Term differentiateAngle(Term z, Term dz) {
+  return differentiateAngle(z.apply<RealOp>(), z.apply<ImagOp>(),
+                            dz.apply<RealOp>(), dz.apply<ImagOp>());
+}
+
+static Term differentiateSign(Term z, Term y, Term dz) {
+  if (!isComplex(z))
+    return z.with({});
+  Term turn = differentiateAngle(z, dz);
+  return turn.constant(0).apply<ComplexOp>(turn) * y;
+}
+
+/// The part of `da` that passes when `a` must beat `b`; a tie splits evenly.
+static Term share(Predicate beats, Term a, Term b, Term da) {
+  if (!da)
+    return da;
+  Term tie = a.constant(0.5).project(a.compare(Predicate::eq, b));
+  return da.strongMul(a.compare(beats, b).apply<WhereOp>(a.constant(1), tie));
+}
+
+static Term differentiatePower(Term a, Term b, Term y, Term da, Term db) {
+  if (da)
+    da = da.strongMul(b.strongMul(a.apply<PowOp>(b + -1.0)));
+  if (db)
+    db = db.strongMul(y.strongMul(a.apply<LogOp>()));
+  return da + db;
+}
+
+/// The product rule, which gives a square one term and not two.
+template <typename Op> static Term product(Term a, Term b, Term da, Term db) {
+  if (Value(a) == Value(b))
+    return da.apply<Op>(a) * 2.0;
+  Term left = da ? da.apply<Op>(b) : da;
+  return left + (db ? db.apply<Op>(a) : db);
+}
+
+UNARY(ExpOp, dx *y)
+UNARY(Expm1Op, dx *x.apply<ExpOp>())
+UNARY(LogOp, overSingular(dx, x))
+UNARY(Log1pOp, overSingular(dx, x + 1.0))
+UNARY(SqrtOp, differentiateRoot(x, y, dx))
+
+UNARY(SinOp, dx *x.apply<CosOp>())
+UNARY(CosOp, -(dx *x.apply<SinOp>()))
+UNARY(TanOp, dx *(y *y + 1.0))
+UNARY(SinhOp, dx *x.apply<CoshOp>())
+UNARY(CoshOp, dx *x.apply<SinhOp>())
+UNARY(TanhOp, dx *oneMinusSquare(y))
+
+UNARY(AsinOp, overSingular(dx, oneMinusSquare(x).apply<SqrtOp>()))
+UNARY(AcosOp, -overSingular(dx, oneMinusSquare(x).apply<SqrtOp>()))
+UNARY(AtanOp, dx *(x *x + 1.0).reciprocal())
+UNARY(AsinhOp, dx *(x *x + 1.0).apply<SqrtOp>().reciprocal())
+UNARY(AcoshOp, overSingular(dx, (-oneMinusSquare(x)).apply<SqrtOp>()))
+UNARY(AtanhOp, overSingular(dx, oneMinusSquare(x)))
+
+UNARY(AbsOp, differentiateMagnitude(x, y, dx))
+UNARY(AngleOp, differentiateAngle(x, dx))
+UNARY(SignOp, differentiateSign(x, y, dx))
+
+BINARY(AddOp, da + db)
+BINARY(SubOp, da - db)
+BINARY(MulOp, product<MulOp>(a, b, da, db))
+BINARY(StrongMulOp, product<StrongMulOp>(a, b, da, db))
+BINARY(DotOp, product<DotOp>(a, b, da, db))
+BINARY(DivOp, db ? overSingular(da - db * getResult(), b) : da *b.reciprocal())
+BINARY(PowOp, differentiatePower(a, b, a.with(getResult()), da, db))
+BINARY(Atan2Op, differentiateAngle(b, a, db, da))
+BINARY(MaximumOp,
+       share(Predicate::gt, a, b, da) + share(Predicate::gt, b, a, db))
+BINARY(MinimumOp,
+       share(Predicate::lt, a, b, da) + share(Predicate::lt, b, a, db))
+
+Value WhereOp::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {
+  Term mask = getTerm(builder, *this);
+  Term taken = mask.with(d[1]).project(mask);
+  return taken + mask.with(d[2]).project(mask.apply<NotOp>());
+}

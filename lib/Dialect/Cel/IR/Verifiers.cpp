@@ -1,0 +1,294 @@
+//===- Verifiers.cpp - The numbered constraints of each op ----------------===//
+
+#include "../Term.h"
+
+using namespace mlir;
+using namespace mlir::cel;
+
+static std::string format(ArrayRef<int64_t> values) {
+  return llvm::formatv("[{0}]", llvm::make_range(values.begin(), values.end()));
+}
+
+static LogicalResult verifyShape(ArrayRef<int64_t> shape,
+                                 function_ref<InFlightDiagnostic()> emitError) {
+  if (std::ssize(shape) > maxRank)
+    return emitError() << "has rank " << shape.size() << "; the limit is "
+                       << maxRank;
+  int64_t elements = 1;
+  for (int64_t extent : shape) {
+    if (extent < 1)
+      return emitError() << "has the empty shape " << format(shape)
+                         << "; expected every extent to be at least 1";
+    if (extent > maxElements / elements)
+      return emitError() << "has shape " << format(shape)
+                         << "; the limit is 2^48 elements";
+    elements *= extent;
+  }
+  return success();
+}
+
+LogicalResult cel::verifyField(Type type,
+                               function_ref<InFlightDiagnostic()> emitError) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (tensor && tensor.hasStaticShape() && !tensor.getEncoding()) {
+    Type real = cast<RankedTensorType>(getRealType(type)).getElementType();
+    if (real.isF32() || real.isF64() ||
+        tensor.getElementType().isSignlessInteger(1))
+      return verifyShape(tensor.getShape(), emitError);
+  }
+  return emitError() << "has type " << type
+                     << "; expected a plain tensor of static shape that holds "
+                        "i1, f32, f64, complex<f32> or complex<f64>";
+}
+
+LogicalResult cel::verifyFields(Operation *op) {
+  for (Type type : op->getOperandTypes())
+    if (failed(verifyField(type, [&] { return op->emitOpError("operand "); })))
+      return failure();
+  for (Type type : op->getResultTypes())
+    if (failed(verifyField(type, [&] { return op->emitOpError("result "); })))
+      return failure();
+  return success();
+}
+
+static LogicalResult verifyDistinctAxes(Operation *op, ArrayRef<int64_t> axes,
+                                        Value field) {
+  int64_t rank = getFieldType(field).getRank();
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    if (axis < 0 || axis >= rank)
+      return op->emitOpError()
+             << "axis " << axis << " is out of range for " << field.getType()
+             << "; expected 0 <= axis < " << rank;
+    if (llvm::is_contained(axes.take_front(index), axis))
+      return op->emitOpError()
+             << "names axis " << axis << " twice; expected distinct axes";
+  }
+  return success();
+}
+
+static LogicalResult verifyIncreasingAxes(Operation *op, ArrayRef<int64_t> axes,
+                                          Value field) {
+  if (!llvm::is_sorted(axes))
+    return op->emitOpError()
+           << "has axes " << format(axes) << "; expected them to increase";
+  return verifyDistinctAxes(op, axes, field);
+}
+
+static LogicalResult verifyOnePerAxis(Operation *op, ArrayRef<int64_t> values,
+                                      StringRef name) {
+  size_t rank = getShape(op->getOperand(0)).size();
+  if (values.size() != rank)
+    return op->emitOpError() << "has " << values.size() << " " << name
+                             << "; expected " << rank << ", one for each axis";
+  return success();
+}
+
+static LogicalResult verifyResultShape(Operation *op,
+                                       ArrayRef<int64_t> expected) {
+  ArrayRef<int64_t> shape = getShape(op->getResult(0));
+  if (shape != expected)
+    return op->emitOpError() << "result has shape " << format(shape)
+                             << "; expected " << format(expected);
+  return success();
+}
+
+LogicalResult ConstantOp::verify() {
+  if (!isComplex(getResult()) && !getIm().isZero()) // C1
+    return emitOpError() << "of type " << getType()
+                         << " has an imaginary part; expected a complex type";
+  return success();
+}
+
+LogicalResult FtOp::verify() {
+  return verifyIncreasingAxes(*this, getAxes(), getInput()); // C1
+}
+
+LogicalResult IftOp::verify() {
+  return verifyIncreasingAxes(*this, getAxes(), getInput()); // C1
+}
+
+LogicalResult DifferentialOp::verify() {
+  if (!isa<BlockArgument>(getInput())) // C1
+    return emitOpError("applies to a computed field; expected a variable");
+  return success();
+}
+
+LogicalResult ConvertOp::verify() {
+  if (isComplex(getInput()) && !isComplex(getResult())) // C1
+    return emitOpError() << "would drop the imaginary part of "
+                         << getInput().getType()
+                         << "; expected a complex result, or use cel.real";
+  return success();
+}
+
+LogicalResult BroadcastOp::verify() {
+  if (failed(verifyOnePerAxis(*this, getAxes(), "axes")) ||
+      failed(verifyIncreasingAxes(*this, getAxes(), getResult()))) // C1
+    return failure();
+  for (auto [extent, axis] : llvm::zip(getShape(getInput()), getAxes()))
+    if (int64_t target = getShape(getResult())[axis];
+        extent != 1 && extent != target) // C2
+      return emitOpError() << "cannot stretch extent " << extent << " to "
+                           << target << " on result axis " << axis
+                           << "; expected 1 or " << target;
+  return success();
+}
+
+static Indices getOtherExtents(Value field, ArrayRef<int64_t> axes) {
+  ArrayRef<int64_t> shape = getShape(field);
+  return gather(shape, getOtherAxes(axes, shape.size()));
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyIncreasingAxes(*this, getAxes(), getInput()))) // C1
+    return failure();
+  return verifyResultShape(*this, getOtherExtents(getInput(), getAxes())); // C2
+}
+
+LogicalResult TransposeOp::verify() {
+  if (failed(verifyOnePerAxis(*this, getAxes(), "axes")) ||
+      failed(verifyDistinctAxes(*this, getAxes(), getInput()))) // C1
+    return failure();
+  return verifyResultShape(*this,
+                           gather(getShape(getInput()), getAxes())); // C2
+}
+
+LogicalResult ReshapeOp::verify() {
+  int64_t from = getFieldType(getInput()).getNumElements();
+  int64_t to = getFieldType(getResult()).getNumElements();
+  if (from != to) // C1
+    return emitOpError() << "result has " << to << " elements; expected "
+                         << from << ", as the input has";
+  return success();
+}
+
+/// Checks that `part`, placed at `starts` with `strides`, lies in `whole`.
+static LogicalResult verifyWindow(Operation *op, Value part, Value whole,
+                                  ArrayRef<int64_t> starts,
+                                  ArrayRef<int64_t> strides) {
+  if (failed(verifyOnePerAxis(op, starts, "starts")) ||
+      failed(verifyOnePerAxis(op, strides, "strides")) ||
+      failed(verifyOnePerAxis(op, getShape(op->getResult(0)),
+                              "result extents"))) // C3
+    return failure();
+  for (auto [axis, start, stride, count, extent] :
+       llvm::enumerate(starts, strides, getShape(part), getShape(whole))) {
+    if (stride == 0 || stride < -maxElements || stride > maxElements) // C1
+      return op->emitOpError() << "has stride " << stride << " on axis " << axis
+                               << "; expected 1 <= |stride| <= 2^48";
+    if (start < 0 || start >= extent ||
+        count - 1 >
+            (stride > 0 ? extent - 1 - start : start) / std::abs(stride)) // C2
+      return op->emitOpError()
+             << "reaches outside axis " << axis << " with " << count
+             << " elements from " << start << " in steps of " << stride
+             << "; expected 0 <= index < " << extent;
+  }
+  return success();
+}
+
+LogicalResult SliceOp::verify() {
+  return verifyWindow(*this, getResult(), getInput(), getStarts(),
+                      getStrides());
+}
+
+LogicalResult PadOp::verify() {
+  return verifyWindow(*this, getInput(), getResult(), getStarts(),
+                      getStrides());
+}
+
+LogicalResult RollOp::verify() {
+  return verifyOnePerAxis(*this, getShifts(), "shifts"); // C1
+}
+
+LogicalResult ConcatOp::verify() {
+  int64_t axis = getAxisAttr().getInt();
+  if (failed(verifyDistinctAxes(*this, axis, getResult()))) // C1
+    return failure();
+  Indices expected(getShape(getResult()));
+  expected[axis] = 0;
+  for (Value input : getInputs()) {
+    if (getShape(input).size() != expected.size() ||
+        getOtherExtents(input, axis) !=
+            getOtherExtents(getResult(), axis)) // C2
+      return emitOpError() << "has an input of shape "
+                           << format(getShape(input)) << "; expected "
+                           << format(getShape(getResult()))
+                           << " on every axis but " << axis;
+    expected[axis] =
+        std::min(expected[axis] + getShape(input)[axis], maxElements + 1);
+  }
+  return verifyResultShape(*this, expected); // C3
+}
+
+LogicalResult ContractOp::verify() {
+  if (failed(verifyDistinctAxes(*this, getLhsAxes(), getLhs())) ||
+      failed(verifyDistinctAxes(*this, getRhsAxes(), getRhs()))) // C1
+    return failure();
+  Indices left = gather(getShape(getLhs()), getLhsAxes());
+  Indices right = gather(getShape(getRhs()), getRhsAxes());
+  if (left != right) // C2
+    return emitOpError() << "pairs extents " << format(left) << " with "
+                         << format(right) << "; expected them to be equal";
+  Indices shape = getOtherExtents(getLhs(), getLhsAxes());
+  shape.append(getOtherExtents(getRhs(), getRhsAxes()));
+  if (failed(verifyResultShape(*this, shape))) // C3
+    return failure();
+  shape.append(left);
+  return verifyShape(shape, [&] { return emitOpError("product "); }); // C4
+}
+
+LogicalResult StencilZipOp::verify() {
+  static constexpr StringLiteral names[] = {"zero", "periodic", "clamp",
+                                            "reflect", "interior"};
+  size_t axes = getBoundaries().size(), rank = getShape(getInputs()[0]).size();
+  if (axes > rank) // C1
+    return emitOpError() << "has " << axes
+                         << " boundaries; expected at most the rank, " << rank;
+  for (auto name : getBoundaries().getAsRange<StringAttr>())
+    if (!llvm::is_contained(names, name.getValue())) // C1
+      return emitOpError()
+             << "has boundary " << name
+             << "; expected zero, periodic, clamp, reflect or interior";
+  if (getOffsets().size() != getInputs().size()) // C2
+    return emitOpError() << "has " << getOffsets().size()
+                         << " lists of offsets; expected " << getInputs().size()
+                         << ", one for each input";
+  for (auto offsets : getOffsets().getAsRange<ArrayAttr>()) {
+    if (offsets.size() != axes) // C2
+      return emitOpError() << "has offsets " << offsets << "; expected " << axes
+                           << " entries, one for each boundary";
+    for (auto offset : offsets.getAsRange<IntegerAttr>())
+      if (offset.getInt() < -maxElements || offset.getInt() > maxElements)
+        return emitOpError() << "has offset " << offset.getInt()
+                             << "; expected |offset| <= 2^48";
+  }
+  return success();
+}
+
+static LogicalResult verifyScalars(Operation *op, TypeRange found,
+                                   ValueRange fields, StringRef what) {
+  SmallVector<Type> expected;
+  for (Value field : fields)
+    expected.push_back(getFieldType(field).clone(ArrayRef<int64_t>{}));
+  if (!llvm::equal(found, expected))
+    return op->emitOpError() << "body " << what << " (" << found
+                             << "); expected (" << expected << ")";
+  return success();
+}
+
+LogicalResult StencilZipOp::verifyRegions() {
+  Block &body = getBody().front();
+  if (failed(verifyScalars(*this, body.getArgumentTypes(), getInputs(),
+                           "takes"))) // C3
+    return failure();
+  if (body.empty() || !isa<YieldOp>(body.back())) // C5
+    return emitOpError("body must end in cel.yield");
+  for (Operation &op : body.without_terminator())
+    if (!(isa<ConstantOp>(op) || op.hasTrait<Pointwise>()) ||
+        !getShape(op.getResult(0)).empty()) // C4
+      return op.emitOpError("is in a stencil body; expected only scalar "
+                            "constants and pointwise ops there");
+  return verifyScalars(*this, body.back().getOperandTypes(), getResults(),
+                       "yields"); // C5
+}

@@ -1,0 +1,201 @@
+//===- ExtractGradient.cpp - From df to gradients, by adjoints ------------===//
+//
+// The derivative is held as a sum of terms dot(left, right), where `left`
+// depends on differentials and `right` does not. Visiting ops in reverse merges
+// all the terms with one `left` before its op is popped, so each is popped
+// once.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Term.h"
+#include "Objective.h"
+#include "cel/Dialect/Cel/Transforms/Passes.h"
+#include "mlir/IR/Iterators.h"
+
+namespace mlir::cel {
+#define GEN_PASS_DEF_EXTRACTGRADIENTPASS
+#include "cel/Dialect/Cel/Transforms/Passes.h.inc"
+} // namespace mlir::cel
+
+using namespace mlir;
+using namespace mlir::cel;
+
+namespace {
+
+/// The right side of a dot: `scale * field`. Constant factors collect in
+/// `scale`, and cost one product where the chain of adjoints ends.
+struct Cotangent {
+  Value field;
+  double scale = 1;
+  /// Set if `field` may be 0 where a factor is NaN, or infinite where one is 0,
+  /// so that products must be strong. Has a bit for each axis along which that
+  /// may hold for a whole line, and so still hold after a transform.
+  std::optional<uint64_t> guard;
+};
+
+class Extractor {
+public:
+  Extractor(OpBuilder &builder, DenseSet<Value> tangents)
+      : builder(builder), tangents(std::move(tangents)) {}
+
+  void addDot(Value left, Cotangent right);
+  LogicalResult pop(Operation *op);
+  Value buildGradient(Value variable);
+
+private:
+  Term term(Value field) { return {builder, field.getLoc(), field}; }
+  Cotangent push(LinearOpInterface op, unsigned index, Cotangent right);
+
+  OpBuilder &builder;
+  DenseSet<Value> tangents;
+  DenseMap<Value, Cotangent> dots;
+};
+
+} // namespace
+
+/// Factors are kept well inside the range of f32.
+static bool isModerate(double scale) {
+  return std::abs(scale) > 1e-6 && std::abs(scale) < 1e6;
+}
+
+static void absorbFactor(Cotangent &right) {
+  if (auto neg = right.field.getDefiningOp<NegOp>()) {
+    right.field = neg.getInput();
+    right.scale = -right.scale;
+  } else if (auto mul = right.field.getDefiningOp<MulOp>()) {
+    auto factor = matchConstant(mul.getRhs());
+    if (factor && factor->imag() == 0 &&
+        isModerate(right.scale * factor->real())) {
+      right.field = mul.getLhs();
+      right.scale *= factor->real();
+    }
+  }
+}
+
+static std::optional<uint64_t> updateGuard(Operation *op,
+                                           std::optional<uint64_t> guard) {
+  if (auto project = dyn_cast<ProjectOp>(op))
+    return guard.value_or(0) | getUniformAxes(project.getMask());
+  if (isa<StrongMulOp>(op))
+    return guard.value_or(0) | getUniformAxes(op->getOperand(1));
+  if (auto slice = dyn_cast<SliceOp>(op)) {
+    uint64_t whole = 0;
+    for (auto [axis, extent] : llvm::enumerate(getShape(slice.getInput())))
+      whole |= uint64_t{extent == getShape(slice)[axis]} << axis;
+    return guard.value_or(0) | whole;
+  }
+  if (!guard || op->hasTrait<Pointwise>() || isa<PadOp, RollOp>(op))
+    return guard;
+  if (isa<FtOp, IftOp>(op)) {
+    auto ft = dyn_cast<FtOp>(op);
+    uint64_t axes = getAxisBits(ft ? ft.getAxes() : cast<IftOp>(op).getAxes());
+    return axes & ~*guard ? std::nullopt : guard;
+  }
+  return ~uint64_t{0};
+}
+
+Cotangent Extractor::push(LinearOpInterface op, unsigned index,
+                          Cotangent right) {
+  right.field = op.buildAdjoint(builder, index, right.field);
+  if (right.guard && isa<MulOp, DotOp>(op)) {
+    auto product = right.field.getDefiningOp<MulOp>();
+    if (!matchConstant(product.getRhs()))
+      right.field = getTerm(builder, product).strongMul(product.getRhs());
+  }
+  right.guard = updateGuard(op, right.guard);
+  absorbFactor(right);
+  return right;
+}
+
+void Extractor::addDot(Value left, Cotangent right) {
+  auto [entry, isFirst] = dots.try_emplace(left, right);
+  if (isFirst)
+    return;
+  Cotangent &sum = entry->second;
+  if (right.guard)
+    sum.guard = sum.guard.value_or(0) | *right.guard;
+  Term a = term(sum.field), b = term(right.field);
+  if (sum.field == right.field && isModerate(sum.scale + right.scale)) {
+    sum.scale += right.scale;
+  } else if (std::abs(sum.scale) == std::abs(right.scale)) {
+    sum.field = sum.scale == right.scale ? a + b : a - b;
+  } else {
+    a = a * std::exchange(sum.scale, 1);
+    sum.field = a + b * right.scale;
+  }
+}
+
+LogicalResult Extractor::pop(Operation *op) {
+  if (isa<DifferentialOp>(op) ||
+      llvm::none_of(op->getResults(),
+                    [&](Value left) { return dots.contains(left); }))
+    return success();
+  SmallVector<unsigned> active;
+  for (OpOperand &operand : op->getOpOperands())
+    if (tangents.contains(operand.get()))
+      active.push_back(operand.getOperandNumber());
+  auto linear = dyn_cast<LinearOpInterface>(op);
+  if (!linear || (isa<MulOp, StrongMulOp, DotOp>(op) && active.size() > 1))
+    return op->emitOpError("is not linear in the differentials");
+  for (unsigned index : active) {
+    if (isMask(op->getOperand(index)))
+      return op->emitOpError("has a mask that depends on a differential");
+    addDot(op->getOperand(index),
+           push(linear, index, dots.at(op->getResult(0))));
+  }
+  return success();
+}
+
+Value Extractor::buildGradient(Value variable) {
+  Term gradient = term(variable).with({});
+  for (Operation *user : variable.getUsers())
+    if (isa<DifferentialOp>(user) && dots.contains(user->getResult(0))) {
+      Cotangent right = dots.at(user->getResult(0));
+      gradient = gradient + term(right.field) * right.scale;
+    }
+  return gradient ? gradient : term(variable).constant(0);
+}
+
+static FailureOr<SmallVector<Value>>
+extractGradient(OpBuilder &builder, func::FuncOp function, ValueRange results) {
+  Block &body = function.front();
+  SmallVector<Value> differentials;
+  for (auto differential : body.getOps<DifferentialOp>())
+    differentials.push_back(differential);
+  DenseSet<Value> tangents = findDependents(body, differentials);
+  Term f(builder, results[0].getLoc(), results[0]), df = f.with(results[1]);
+  if (tangents.contains(f))
+    return function.emitError(
+        "f depends on a differential; expected only df to");
+  SmallVector<Operation *> ops;
+  for (Operation &op : llvm::reverse(body.without_terminator()))
+    if (op.getNumResults() > 0 && tangents.contains(op.getResult(0)))
+      ops.push_back(&op);
+
+  Extractor extractor(builder, std::move(tangents));
+  extractor.addDot(df, {df.constant(1)});
+  for (Operation *op : ops)
+    if (failed(extractor.pop(op)))
+      return failure();
+
+  SmallVector<Value> outputs{f.convert(builder.getF64Type())};
+  for (Value variable : getVariables(function))
+    outputs.push_back(extractor.buildGradient(variable));
+  function->removeAttr(objectiveAttrName);
+  return outputs;
+}
+
+namespace {
+struct ExtractGradient : cel::impl::ExtractGradientPassBase<ExtractGradient> {
+  void runOnOperation() override {
+    if (failed(rewriteObjectives(getOperation(), 2, extractGradient)))
+      return signalPassFailure();
+    // Nothing uses df any more.
+    getOperation().walk<WalkOrder::PostOrder, ReverseIterator>(
+        [](Operation *op) {
+          if (op->hasTrait<WithinLimits>() && isOpTriviallyDead(op))
+            op->erase();
+        });
+  }
+};
+} // namespace
