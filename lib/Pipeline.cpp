@@ -5,6 +5,7 @@
 #include "cel/Compiler/Target.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
+#include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -45,6 +46,7 @@ void cel::registerDialects(DialectRegistry &registry) {
 void cel::registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
+  registerCelPasses();
   PassPipelineRegistration<PipelineFlags>(
       "cel-pipeline", "Compile a model to the LLVM dialect",
       [](OpPassManager &pm, const PipelineFlags &flags) {
