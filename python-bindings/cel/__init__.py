@@ -1,6 +1,9 @@
 """CEL compiles objectives over real and complex fields, with their gradients, to vector code."""
 
 from . import _formula as _formula
+from . import penalties
+from ._check import check_gradient
+from ._convolve import convolve
 from ._errors import Error
 from ._expression import Expression
 from ._leaves import parameter, variable
@@ -55,6 +58,7 @@ from ._shapes import (
     transpose,
 )
 from ._stencil import stencil
+from ._wavelets import dwt, idwt
 
 __all__ = [
     "Error",
@@ -69,20 +73,24 @@ __all__ = [
     "arctan2",
     "arctanh",
     "broadcast_to",
+    "check_gradient",
     "clip",
     "compile",
     "concatenate",
     "conj",
+    "convolve",
     "cos",
     "cosh",
     "diff",
     "dot",
+    "dwt",
     "evaluate",
     "exp",
     "expm1",
     "flip",
     "ft",
     "hypot",
+    "idwt",
     "ift",
     "imag",
     "log",
@@ -99,6 +107,7 @@ __all__ = [
     "norm2",
     "pad",
     "parameter",
+    "penalties",
     "power",
     "real",
     "reshape",

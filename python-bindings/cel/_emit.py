@@ -67,15 +67,20 @@ class Module:
         return [slot.fit(values[name]) for name, slot in self.variables.items()]
 
 
-def emit(roots: Sequence[Expression], *, objective: bool) -> tuple[Module, dict[str, Array]]:
-    """The module that computes `roots`, and the value of each of its parameters."""
+def emit(
+    roots: Sequence[Expression], *, objective: bool, double: bool = False
+) -> tuple[Module, dict[str, Array]]:
+    """The module that computes `roots`, and the value of each of its parameters.
+
+    With `double`, every variable is taken to be 64-bit.
+    """
     for root in roots:
         if root._scope is not None:
             raise error("a neighbour is used outside its stencil function", root._location)
     nodes = topological(roots)
     check_operation_count(len(nodes) + sum(len(node._attrs.get("body", ())) for node in nodes))
     leaves = [node for node in nodes if node._op in _LEAVES]
-    printer = _Printer(_is_single(leaves))
+    printer = _Printer(_is_single(leaves) and not double)
     owners = _owners(leaves)
 
     variables: dict[str, Slot] = {}
@@ -91,7 +96,9 @@ def emit(roots: Sequence[Expression], *, objective: bool) -> tuple[Module, dict[
             continue
         name = leaf._attrs.get("name") or next(unused)
         value = printer.names[id(leaf)] = f"%arg{len(arguments)}"
-        dtype = leaf._attrs.get("dtype", printer.dtypes[leaf._kind])
+        dtype = printer.dtypes[leaf._kind]
+        if not double:
+            dtype = leaf._attrs.get("dtype", dtype)
         slot = Slot(leaf.shape, dtype, f"{leaf._op} {name!r}")
         if array is None:
             variables[name] = slot

@@ -23,12 +23,12 @@ _NAMES |= {f"a{f}": f"arc{f}" for f in ("sin", "cos", "tan", "sinh", "cosh", "ta
 
 @implements("formula")
 def formula(root: Expression) -> str:
-    """Broadcasts and conversions are left out, and a long formula is cut short with `...`."""
+    """Implicit broadcasts and conversions are left out; a long formula is cut short with `...`."""
     budget = _MAX_NODES
 
     def show(node: Expression, context: int = 0) -> str:
         nonlocal budget
-        while node._op in ("broadcast", "convert"):
+        while node._op == "convert" or (node._op == "broadcast" and _is_implicit(node)):
             node = node._operands[0]
         budget -= 1
         text, precedence = describe(node) if budget > 0 or not node._operands else ("...", _ATOM)
@@ -54,6 +54,9 @@ def formula(root: Expression) -> str:
         if op == "result":
             several = len(operands[0]._attrs["outputs"]) > 1
             return show(operands[0]) + (f"[{attrs['index']}]" if several else ""), _ATOM
+        if op == "broadcast":
+            items = (":" if axis in attrs["axes"] else "None" for axis in range(node.ndim))
+            return f"{show(operands[0], _ATOM)}[{', '.join(items)}]", _ATOM
         if op == "slice":
             return _subscript(show(operands[0], _ATOM), node, node.shape), _ATOM
         squeezed = tuple(extent for extent in operands[0].shape if extent > 1)
@@ -68,6 +71,12 @@ def formula(root: Expression) -> str:
         return f"{_NAMES.get(op, op)}({', '.join(arguments + _options(node))})", _ATOM
 
     return show(root)
+
+
+def _is_implicit(broadcast: Expression) -> bool:
+    """Whether NumPy's rule, which aligns the last axes, gives the same result."""
+    axes = broadcast._attrs["axes"]
+    return not axes or axes[0] == broadcast.ndim - len(axes)
 
 
 def _number(value: complex) -> tuple[str, int]:

@@ -95,7 +95,7 @@ def _mask(source: Array) -> Expression:
         if (mask == first).all():
             mask = first
     varying = {axis for axis, extent in enumerate(mask.shape) if extent > 1}
-    lines = [mask.any(tuple(varying - {axis}), keepdims=True) for axis in sorted(varying)]
+    lines = [np.asarray(mask.any(tuple(varying - {i}), keepdims=True)) for i in sorted(varying)]
     if len(lines) < 2 or not (functools.reduce(np.logical_and, lines) == mask).all():
         lines = [mask]
     return functools.reduce(

@@ -56,8 +56,8 @@ def minimize(
     from tqdm import tqdm
 
     limit = min(integer(max_iterations, "max_iterations", 0), 2**62)
-    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 < tolerance < 1):
-        raise error(f"tolerance must be a number between 0 and 1, not {tolerance!r}")
+    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
+        raise error(f"tolerance must be at least 0 and less than 1, not {tolerance!r}")
     if callback is not None and not callable(callback):
         raise error(f"callback must be a function, not {type(callback).__name__}")
     if not isinstance(x0, Mapping):

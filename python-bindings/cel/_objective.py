@@ -31,21 +31,25 @@ def native(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         raise (Error(text) if re.match(r".+:\d+:\d+: ", text) else error(text)) from None
 
 
-def emit_objective(f: Expression) -> tuple[Module, dict[str, Array]]:
+def emit_objective(f: Expression, *, double: bool = False) -> tuple[Module, dict[str, Array]]:
     if not isinstance(f, Expression):
         raise error(f"an objective must be an expression, not {type(f).__name__}")
     if f.shape:
         raise error(f"an objective must be a scalar, not shape {f.shape}; use cel.norm2 or cel.sum")
     if f._kind is not Kind.REAL:
         raise error(f"an objective must be real, not {f._kind}; use cel.norm2, cel.abs or cel.real")
-    module, parameters = emit([f], objective=True)
+    module, parameters = emit([f], objective=True, double=double)
     if not module.variables:
         raise error("the objective depends on no variable")
     return module, parameters
 
 
 def load(
-    module: Module, parameters: dict[str, Array], threads: int | None, cpu: str, plan: bool
+    module: Module,
+    parameters: dict[str, Array],
+    threads: int | None = None,
+    cpu: str = "",
+    plan: bool = True,
 ) -> "Program":
     from . import _native
 
@@ -133,5 +137,5 @@ def evaluate(
     """The value of a field as an array. A tuple or list of fields gives a tuple of arrays."""
     module, parameters = emit_fields(f)
     arguments = module.arguments(variables)
-    results = run(module, load(module, parameters, None, "", True), arguments)
+    results = run(module, load(module, parameters), arguments)
     return tuple(results) if isinstance(f, tuple | list) else results[0]

@@ -33,7 +33,7 @@ class _Neighbours(Expression):
 
 
 @overload
-def stencil(  # type: ignore[overload-overlap]
+def stencil(
     function: Callable[..., tuple[Operand, ...]],
     *fields: Operand,
     boundary: str | Sequence[str] = ...,
@@ -97,6 +97,11 @@ def stencil(
         for i, output in enumerate(outputs)
     )
     return results if several else results[0]
+
+
+def offset_along(axis: int, rank: int, step: int) -> tuple[int, ...]:
+    """The index of the neighbour `step` away along one axis."""
+    return (step,) + (0,) * (rank - 1 - axis)
 
 
 def _boundaries(boundary: object, addressed: int, rank: int) -> list[str]:

@@ -1,0 +1,1 @@
+../../../docs/examples/phase_contrast.py
