@@ -1,2 +1,7 @@
 target_sources(CELCompiler PRIVATE
-  IR/AVOpDialect.cpp)
+  IR/AVOpDialect.cpp
+  IR/AVOpOps.cpp
+  Transforms/MapMemory.cpp
+  Transforms/RingReplay.cpp
+  Transforms/Schedule.cpp
+  Transforms/Verify.cpp)

@@ -7,3 +7,5 @@ cel_tablegen(IR/AVOpOps.td
   IR/AVOpAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=avop"
   IR/AVOpOps.h.inc -gen-op-decls
   IR/AVOpOps.cpp.inc -gen-op-defs)
+cel_tablegen(Transforms/AVOpPasses.td
+  Transforms/AVOpPasses.h.inc "-gen-pass-decls -name=AVOp")

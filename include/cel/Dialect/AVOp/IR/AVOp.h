@@ -21,6 +21,11 @@
 
 namespace mlir::avop {
 constexpr StringLiteral explanationAttrName = "avop.explanation";
+
+/// Bounds sizes, offsets and strides, so that sums of a few cannot overflow.
+constexpr int64_t maxBytes = int64_t(1) << 56;
+constexpr int64_t maxCores = 1024;
+constexpr int64_t maxDepth = 1024;
 } // namespace mlir::avop
 
 #endif // CEL_DIALECT_AVOP_IR_AVOP_H

@@ -72,10 +72,15 @@ def AVOp_BufferOp : AVOp_Op<"buffer", [Symbol, HasParent<"ModuleOp">]> {
     $sym_name $role (`label` $label^)? `bytes` $bytes (`at` $offset^)?
     (`sparse` $sparse^)? attr-dict (`:` $field^)?
   }];
+  let extraClassDeclaration = [{
+    bool isCallerOwned() { return getRole() <= Role::result; }
+  }];
+  let hasVerifier = 1;
 }
 
 def AVOp_StreamOp : AVOp_Op<"stream", [Symbol, HasParent<"ModuleOp">,
-                                       SingleBlock, NoTerminator]> {
+    SingleBlock, NoTerminator,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "One sequence of operations";
   let description = [{
     A stream with `prepares` runs, in module order, before the first evaluation
@@ -92,6 +97,7 @@ def AVOp_StreamOp : AVOp_Op<"stream", [Symbol, HasParent<"ModuleOp">,
     $sym_name (`prepares` $prepares^)? (`cores` $cores^)? (`depth` $depth^)?
     attr-dict-with-keyword $body
   }];
+  let hasRegionVerifier = 1;
 }
 
 def AVOp_RunOp : AVOp_Op<"run", [HasParent<"StreamOp">]> {
@@ -104,6 +110,10 @@ def AVOp_RunOp : AVOp_Op<"run", [HasParent<"StreamOp">]> {
                        TypedArrayAttrBase<AVOp_BoxAttr, "boxes">:$boxes,
                        OptionalAttr<I64Attr>:$core);
   let assemblyFormat = "$kernel $indices (`core` $core^)? $boxes attr-dict";
+  let extraClassDeclaration = [{
+    auto getBoxRange() { return getBoxes().getAsRange<BoxAttr>(); }
+  }];
+  let hasVerifier = 1;
 }
 
 def AVOp_NopOp : AVOp_Op<"nop", [HasParent<"StreamOp">]> {

@@ -1,0 +1,55 @@
+//===- AVOpPasses.td - From streams to the LLVM dialect ----*- tablegen -*-===//
+
+#ifndef CEL_DIALECT_AVOP_TRANSFORMS_AVOPPASSES_TD
+#define CEL_DIALECT_AVOP_TRANSFORMS_AVOPPASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def MapMemoryPass : Pass<"avop-map-memory", "::mlir::ModuleOp"> {
+  let summary = "Give each buffer that the runtime owns a place in its arena";
+  let description = [{
+    Temporaries share memory unless their lifetimes meet, and local buffers
+    unless one operation uses both. Large buffers are staggered across cache
+    sets. Sparse ones take whole pages, after all the others. A buffer that
+    already has an offset keeps it.
+  }];
+}
+
+def SchedulePass : Pass<"avop-schedule", "::mlir::ModuleOp"> {
+  let summary = "Give each operation a core, and clear hazards with no-ops";
+  let description = [{
+    Consecutive runs of one kernel go round-robin from core 0, so that equal
+    loops meet the same data on the same core. A run on its own follows the work
+    that it depends on, or else takes the core that has been idle longest. The
+    order of the runs never changes. A scheduled stream is left as it is.
+  }];
+  let options = [
+    Option<"cores", "cores", "int", "1", "Cores to schedule for">,
+    Option<"depth", "depth", "int", "8", "Operations in each core's ring">
+  ];
+}
+
+def VerifyPass : Pass<"avop-verify", "::mlir::ModuleOp"> {
+  let summary = "Refuse a program whose result could depend on timing";
+  let description = [{
+    Checks each operation against its kernel and buffers, the memory map against
+    the buffers' lifetimes, and then replays the rings: no byte may be written
+    on one core while another core could be using it.
+  }];
+}
+
+def ConvertAVOpToLLVMPass : Pass<"convert-avop-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Verify a program, and lower it to the LLVM dialect";
+  let description = [{
+    Kernels become functions of bare pointers. Buffers and streams become the
+    constant `cel_program`, which is the only symbol that stays visible.
+  }];
+  let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+#endif // CEL_DIALECT_AVOP_TRANSFORMS_AVOPPASSES_TD

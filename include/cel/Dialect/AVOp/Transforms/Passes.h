@@ -1,0 +1,26 @@
+//===- Passes.h - From streams to the LLVM dialect --------------*- C++ -*-===//
+
+#ifndef CEL_DIALECT_AVOP_TRANSFORMS_PASSES_H
+#define CEL_DIALECT_AVOP_TRANSFORMS_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::avop {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "cel/Dialect/AVOp/Transforms/AVOpPasses.h.inc"
+
+/// The name of the `CelProgram` in a converted module.
+constexpr StringLiteral programSymbol = "cel_program";
+
+/// What `--avop-verify` does.
+LogicalResult verifyProgram(ModuleOp module);
+
+/// Maps, schedules, verifies and converts a module of streams.
+void buildBackendPipeline(OpPassManager &pm, int cores);
+
+} // namespace mlir::avop
+
+#endif // CEL_DIALECT_AVOP_TRANSFORMS_PASSES_H

@@ -1,0 +1,202 @@
+//===- AVOpToLLVM.cpp - Lowers a verified program to the LLVM dialect -----===//
+
+#include "Descriptor.h"
+#include "cel/Dialect/AVOp/Transforms/Passes.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace mlir::avop {
+#define GEN_PASS_DEF_CONVERTAVOPTOLLVMPASS
+#include "cel/Dialect/AVOp/Transforms/AVOpPasses.h.inc"
+} // namespace mlir::avop
+
+using namespace mlir;
+using namespace mlir::avop;
+
+namespace {
+struct ConvertAVOpToLLVMPass
+    : avop::impl::ConvertAVOpToLLVMPassBase<ConvertAVOpToLLVMPass> {
+  void runOnOperation() override;
+};
+} // namespace
+
+static void prepareMemory(ModuleOp module) {
+  for (auto table : module.getOps<memref::GlobalOp>())
+    table.setAlignment(std::max<uint64_t>(64, table.getAlignment().value_or(0)));
+  // Inside a loop, an alloca would take more stack on each iteration.
+  for (auto function : module.getOps<func::FuncOp>())
+    function.walk([&](memref::AllocaOp alloca) {
+      if (alloca->getNumOperands() == 0)
+        alloca->moveBefore(&function.front(), function.front().begin());
+    });
+}
+
+static LogicalResult lowerKernels(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LowerToLLVMOptions options(context);
+  options.useBarePtrCallConv = true;
+  LLVMTypeConverter converter(context, options);
+  SymbolTableCollection symbols;
+
+  RewritePatternSet patterns(context);
+  populateAffineToStdConversionPatterns(patterns);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  vector::populateVectorBroadcastLoweringPatterns(patterns);
+  vector::populateVectorMaskOpLoweringPatterns(patterns);
+  vector::populateVectorMaskMaterializationPatterns(
+      patterns, /*force32BitVectorIndices=*/false);
+  vector::populateVectorStepLoweringPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+
+  LLVMConversionTarget target(*context);
+  target.addLegalOp<ModuleOp>();
+  if (failed(applyFullConversion(module, target, std::move(patterns))))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](Operation *op) {
+    if (auto cast = dyn_cast<UnrealizedConversionCastOp>(op))
+      casts.push_back(cast);
+    // Unlike a masked access, a plain one has to start inside its buffer.
+    else if (auto address = dyn_cast<LLVM::GEPOp>(op))
+      if (llvm::all_of(address->getUsers(),
+                       llvm::IsaPred<LLVM::LoadOp, LLVM::StoreOp>))
+        address.setNoWrapFlags(address.getNoWrapFlags() |
+                               LLVM::GEPNoWrapFlags::inbounds);
+  });
+  reconcileUnrealizedCasts(casts);
+  return success();
+}
+
+/// The verifier has shown that the different buffers of one operation share no
+/// memory that is written. Arguments that are always one buffer are merged.
+static void markNoAlias(LLVM::LLVMFuncOp kernel,
+                        ArrayRef<const Descriptor::Entry *> entries) {
+  size_t first = entries.front()->numIndices;
+  auto numBoxes = entries.front()->buffers.size();
+  for (size_t i = 0; i < numBoxes; ++i) {
+    bool unique = true;
+    for (size_t j = 0; j < numBoxes; ++j) {
+      size_t same = llvm::count_if(entries, [&](const auto *entry) {
+        return entry->buffers[i] == entry->buffers[j];
+      });
+      if (same == entries.size() && j < i)
+        kernel.getArgument(first + i).replaceAllUsesWith(
+            kernel.getArgument(first + j));
+      unique &= same == 0 || same == entries.size();
+    }
+    if (unique)
+      kernel.setArgAttr(first + i, LLVM::LLVMDialect::getNoAliasAttrName(),
+                        UnitAttr::get(kernel.getContext()));
+  }
+}
+
+/// Builds the `runtime::Kernel` that unpacks the arguments of `kernel`.
+static LLVM::LLVMFuncOp buildEntry(LLVM::LLVMFuncOp kernel,
+                                   const Descriptor::Entry &entry) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel.getContext());
+  Type pointer = LLVM::LLVMPointerType::get(b.getContext());
+  auto function = LLVM::LLVMFuncOp::create(
+      b, (kernel.getName() + ".entry").str(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
+                                  {pointer, pointer}),
+      LLVM::Linkage::Internal);
+  b.setInsertionPointToStart(function.addEntryBlock(b));
+
+  SmallVector<Value> arguments;
+  auto load = [&](Type type, Value list, int32_t position) {
+    Value address = LLVM::GEPOp::create(b, pointer, type, list,
+                                        ArrayRef<LLVM::GEPArg>{position});
+    arguments.push_back(LLVM::LoadOp::create(b, type, address));
+  };
+  for (size_t i = 0; i < entry.numIndices; ++i)
+    load(b.getI64Type(), function.getArgument(1), i);
+  for (int64_t row : entry.buffers)
+    load(pointer, function.getArgument(0), row);
+  LLVM::CallOp::create(b, kernel, arguments);
+
+  // The runtime's release of the finished operation does not order these.
+  bool streams = false;
+  kernel.walk([&](LLVM::StoreOp store) { streams |= store.getNontemporal(); });
+  if (streams)
+    LLVM::CallIntrinsicOp::create(b, b.getStringAttr("llvm.x86.sse.sfence"),
+                                  ValueRange());
+  LLVM::ReturnOp::create(b, ValueRange());
+  return function;
+}
+
+void ConvertAVOpToLLVMPass::runOnOperation() {
+  ModuleOp module = getOperation();
+  if (failed(verifyProgram(module)))
+    return signalPassFailure();
+  if (Operation *clash = module.lookupSymbol(programSymbol)) {
+    clash->emitError() << "the name @" << programSymbol << " is reserved";
+    return signalPassFailure();
+  }
+
+  Descriptor descriptor(module);
+  module->removeAttr(explanationAttrName);
+  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
+    if (isa<BufferOp, StreamOp>(op))
+      op.erase();
+  prepareMemory(module);
+  if (failed(lowerKernels(module)))
+    return signalPassFailure();
+
+  DenseMap<StringAttr, SmallVector<const Descriptor::Entry *>> callers;
+  for (const Descriptor::Entry &entry : descriptor.getEntries())
+    callers[entry.kernel].push_back(&entry);
+  // Nothing is known about the arguments of a call from another kernel.
+  module.walk([&](LLVM::CallOp call) {
+    if (FlatSymbolRefAttr callee = call.getCalleeAttr())
+      callers.erase(callee.getAttr());
+  });
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
+    if (!function.isExternal())
+      function.setLinkage(LLVM::Linkage::Internal);
+    if (auto it = callers.find(function.getSymNameAttr()); it != callers.end())
+      markNoAlias(function, it->second);
+  }
+
+  SymbolTable symbols(module);
+  SmallVector<LLVM::LLVMFuncOp> functions;
+  for (const Descriptor::Entry &entry : descriptor.getEntries()) {
+    functions.push_back(
+        buildEntry(symbols.lookup<LLVM::LLVMFuncOp>(entry.kernel), entry));
+    symbols.insert(functions.back());
+  }
+  descriptor.emit(symbols, functions);
+}
+
+void avop::buildBackendPipeline(OpPassManager &pm, int cores) {
+  pm.addPass(createMapMemoryPass());
+  pm.addPass(createSchedulePass({.cores = cores}));
+  // This verifies the program itself, so that no pipeline can leave that out.
+  pm.addPass(createConvertAVOpToLLVMPass());
+}

@@ -1,0 +1,3 @@
+target_sources(CELCompiler PRIVATE
+  AVOpToLLVM.cpp
+  Descriptor.cpp)

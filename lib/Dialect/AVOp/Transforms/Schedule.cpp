@@ -1,0 +1,191 @@
+//===- Schedule.cpp - Assigns cores and inserts no-ops --------------------===//
+//
+// The verifier checks this file's work, so the two share no code: a mistake in
+// one of them is a refused program, not a race.
+//
+//===----------------------------------------------------------------------===//
+
+#include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/AVOp/Transforms/Passes.h"
+
+#include <deque>
+
+namespace mlir::avop {
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "cel/Dialect/AVOp/Transforms/AVOpPasses.h.inc"
+} // namespace mlir::avop
+
+using namespace mlir;
+using namespace mlir::avop;
+
+namespace {
+/// A box in an arena, or in a result.
+struct Use {
+  Attribute space;
+  int64_t first;
+  int64_t last;
+  BoxAttr box;
+};
+
+struct Footprint {
+  SmallVector<Use, 2> reads;
+  SmallVector<Use, 2> writes;
+};
+
+struct Core {
+  /// The runs still in the ring, newest first, each with its place on the core.
+  std::deque<std::pair<int64_t, Footprint>> ring;
+  int64_t issued = 0;
+  /// The place in the stream of the newest run.
+  int64_t lastRun = -1;
+};
+
+class Scheduler {
+public:
+  Scheduler(SymbolTable &symbols, int numCores, int depth)
+      : symbols(symbols), cores(numCores), depth(depth) {}
+
+  void schedule(StreamOp stream);
+
+private:
+  Footprint getFootprint(RunOp run) const;
+  int64_t countNopsToClear(const Core &core, const Footprint &footprint) const;
+  size_t chooseCore(ArrayRef<int64_t> nops) const;
+  void advance(Core &core, int64_t count) const;
+
+  SymbolTable &symbols;
+  std::vector<Core> cores;
+  int64_t depth;
+};
+
+struct SchedulePass : avop::impl::SchedulePassBase<SchedulePass> {
+  using Base::Base;
+  void runOnOperation() override;
+};
+} // namespace
+
+/// How far past its first byte a box reaches, modulo `period` unless that is 0.
+static int64_t getReach(BoxAttr box, int64_t period = 0) {
+  int64_t reach = 0;
+  for (auto [size, stride] : llvm::zip(box.getSizes(), box.getStrides()))
+    reach += (size - 1) * (period ? stride % period : stride);
+  return reach;
+}
+
+/// Whether the boxes keep to separate arcs of a circle as long as one of `a`'s
+/// strides. That tells apart any two disjoint slices of one array.
+static bool interleave(const Use &a, const Use &b) {
+  for (auto [size, period] : llvm::zip(a.box.getSizes(), a.box.getStrides())) {
+    if (size == 1 || period == 1)
+      continue;
+    int64_t gap = llvm::mod(b.first - a.first, period);
+    if (getReach(a.box, period) < gap && gap + getReach(b.box, period) < period)
+      return true;
+  }
+  return false;
+}
+
+static bool mayMeet(ArrayRef<Use> some, ArrayRef<Use> others) {
+  for (const Use &a : some)
+    for (const Use &b : others)
+      if (a.space == b.space && a.first <= b.last && b.first <= a.last &&
+          !interleave(a, b) && !interleave(b, a))
+        return true;
+  return false;
+}
+
+Footprint Scheduler::getFootprint(RunOp run) const {
+  Footprint footprint;
+  for (BoxAttr box : run.getBoxRange()) {
+    auto buffer = symbols.lookup<BufferOp>(box.getBuffer().getAttr());
+    Role role = buffer.getRole();
+    if (role == Role::variable || role == Role::parameter ||
+        role == Role::local || llvm::is_contained(box.getSizes(), 0))
+      continue;
+    Attribute space = buffer.getRoleAttr();
+    if (role == Role::result)
+      space = box.getBuffer();
+    int64_t first = buffer.getOffset().value_or(0) + box.getOffset();
+    (box.getMode() == Mode::write ? footprint.writes : footprint.reads)
+        .push_back({space, first, first + getReach(box), box});
+  }
+  return footprint;
+}
+
+int64_t Scheduler::countNopsToClear(const Core &core,
+                                    const Footprint &footprint) const {
+  for (const auto &[place, earlier] : core.ring)
+    if (mayMeet(footprint.writes, earlier.writes) ||
+        mayMeet(footprint.reads, earlier.writes) ||
+        mayMeet(footprint.writes, earlier.reads))
+      return place + depth + 1 - core.issued;
+  return 0;
+}
+
+/// The core with the newest work to wait for, or else the longest idle.
+size_t Scheduler::chooseCore(ArrayRef<int64_t> nops) const {
+  auto rank = [&](size_t c) { return std::pair(nops[c], -cores[c].lastRun); };
+  size_t best = 0;
+  for (size_t c = 1; c < cores.size(); ++c)
+    if (rank(c) > rank(best))
+      best = c;
+  return best;
+}
+
+void Scheduler::advance(Core &core, int64_t count) const {
+  core.issued += count;
+  while (!core.ring.empty() && core.ring.back().first + depth < core.issued)
+    core.ring.pop_back();
+}
+
+void Scheduler::schedule(StreamOp stream) {
+  stream.setCores(cores.size());
+  stream.setDepth(depth);
+  auto runs = llvm::to_vector(stream.getOps<RunOp>());
+  auto continuesLoop = [&](size_t i) {
+    return i > 0 && i < runs.size() &&
+           runs[i].getKernelAttr() == runs[i - 1].getKernelAttr();
+  };
+
+  size_t chunk = 0;
+  SmallVector<int64_t> nops(cores.size());
+  for (auto [i, run] : llvm::enumerate(runs)) {
+    Footprint footprint = getFootprint(run);
+    for (auto [count, core] : llvm::zip(nops, cores))
+      count = countNopsToClear(core, footprint);
+    chunk = continuesLoop(i) ? chunk + 1 : 0;
+    bool alone = chunk == 0 && !continuesLoop(i + 1);
+    size_t chosen = alone ? chooseCore(nops) : chunk % cores.size();
+    nops[chosen] = 0;
+
+    OpBuilder builder(run);
+    for (auto [c, count] : llvm::enumerate(nops)) {
+      for (int64_t n = 0; n < count; ++n)
+        NopOp::create(builder, run.getLoc(), c);
+      advance(cores[c], count);
+    }
+    run.setCore(chosen);
+    Core &core = cores[chosen];
+    core.ring.emplace_front(core.issued, std::move(footprint));
+    core.lastRun = i;
+    advance(core, 1);
+  }
+}
+
+void SchedulePass::runOnOperation() {
+  ModuleOp module = getOperation();
+  if (cores < 1 || cores > maxCores || depth < 1 || depth > maxDepth) {
+    module.emitError() << "expected 1 to " << maxCores << " cores and a depth "
+                       << "of 1 to " << maxDepth;
+    return signalPassFailure();
+  }
+  for (BufferOp buffer : module.getOps<BufferOp>())
+    if (!buffer.isCallerOwned() && !buffer.getOffset()) {
+      buffer.emitOpError("has no offset; run --avop-map-memory first");
+      return signalPassFailure();
+    }
+  SymbolTable symbols(module);
+  for (StreamOp stream : module.getOps<StreamOp>())
+    if (!stream.getCores())
+      Scheduler(symbols, cores, depth).schedule(stream);
+}
