@@ -7,6 +7,7 @@ target_compile_options(CELCompiler PRIVATE -fno-exceptions
 target_link_libraries(CELCompiler PUBLIC ${CEL_MLIR_LIBRARIES} LLVM)
 
 add_subdirectory(Dialect/AVOp)
+add_subdirectory(Conversion/AVOpToLLVM)
 
 add_subdirectory(Dialect/Cel)
 

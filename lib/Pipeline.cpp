@@ -4,6 +4,7 @@
 
 #include "cel/Compiler/Target.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -34,7 +35,9 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 };
 } // namespace
 
-void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {}
+void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  avop::buildBackendPipeline(pm, options.cores);
+}
 
 void cel::registerDialects(DialectRegistry &registry) {
   registry.insert<affine::AffineDialect, arith::ArithDialect, avop::AVOpDialect,
@@ -47,6 +50,7 @@ void cel::registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
   registerCelPasses();
+  avop::registerAVOpPasses();
   PassPipelineRegistration<PipelineFlags>(
       "cel-pipeline", "Compile a model to the LLVM dialect",
       [](OpPassManager &pm, const PipelineFlags &flags) {

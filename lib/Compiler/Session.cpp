@@ -2,6 +2,7 @@
 
 #include "cel/Compiler/Session.h"
 
+#include "Text.h"
 #include "cel/Pipeline.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
@@ -23,42 +24,6 @@ static void print(raw_ostream &os, const Diagnostic &diagnostic) {
     os << place.getFilename().getValue() << ':' << place.getLine() << ':'
        << place.getColumn() << ": ";
   os << diagnostic;
-}
-
-/// The parser recurses on each open bracket and on each operator of an affine
-/// expression. Returns the position at which that passes the limit, or npos.
-static size_t findDeepNesting(StringRef text) {
-  // For each open bracket, the depth just outside it.
-  SmallVector<std::pair<char, int>> open;
-  int depth = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    char c = text[i];
-    StringRef rest = text.substr(i);
-    if (c == '"') {
-      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
-        i += text[i] == '\\';
-    } else if (rest.starts_with("//")) {
-      i = std::min(text.find_first_of("\r\n", i), text.size());
-    } else if (rest.starts_with("->") || rest.starts_with(">=") ||
-               rest.starts_with("<=")) {
-      ++i;
-    } else if (size_t kind = StringRef("([{<").find(c);
-               kind != StringRef::npos) {
-      open.emplace_back(")]}>"[kind], depth++);
-    } else if (open.empty()) {
-      continue;
-    } else if (c == open.back().first) {
-      depth = open.pop_back_val().second;
-    } else if (c == ',' || c == '=' || c == ':') {
-      depth = open.back().second + 1;
-    } else if (c == '-' || c == '+' || c == '*' || rest.starts_with("mod ") ||
-               rest.starts_with("div ")) {
-      ++depth;
-    }
-    if (depth > maxNesting)
-      return i;
-  }
-  return StringRef::npos;
 }
 
 // A thread pool would not survive fork, and the passes are cheap without one.
@@ -88,7 +53,7 @@ OwningOpRef<ModuleOp> Session::parse(StringRef text) {
     emitError(UnknownLoc::get(&context), "expected MLIR text, not bytecode");
     return nullptr;
   }
-  if (size_t at = findDeepNesting(text); at != StringRef::npos) {
+  if (size_t at = findDeepNesting(text, maxNesting); at != StringRef::npos) {
     StringRef before = text.take_front(at);
     emitError(FileLineColLoc::get(&context, sourceName, before.count('\n') + 1,
                                   at - before.rfind('\n')))

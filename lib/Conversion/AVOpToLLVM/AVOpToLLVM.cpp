@@ -41,7 +41,8 @@ struct ConvertAVOpToLLVMPass
 
 static void prepareMemory(ModuleOp module) {
   for (auto table : module.getOps<memref::GlobalOp>())
-    table.setAlignment(std::max<uint64_t>(64, table.getAlignment().value_or(0)));
+    table.setAlignment(
+        std::max<uint64_t>(64, table.getAlignment().value_or(0)));
   // Inside a loop, an alloca would take more stack on each iteration.
   for (auto function : module.getOps<func::FuncOp>())
     function.walk([&](memref::AllocaOp alloca) {

@@ -31,7 +31,8 @@ static LogicalResult verifyRange(Operation *op, StringRef what, int64_t value,
 
 LogicalResult BufferOp::verify() {
   if (failed(verifyRange(*this, "size", getBytes(), 0, maxBytes)) ||
-      failed(verifyRange(*this, "offset", getOffset().value_or(0), 0, maxBytes)))
+      failed(
+          verifyRange(*this, "offset", getOffset().value_or(0), 0, maxBytes)))
     return failure();
   if (getOffset().value_or(0) % 64)
     return emitOpError("offset must be a multiple of 64");
@@ -64,8 +65,8 @@ static LogicalResult verifyBox(RunOp run, BoxAttr box) {
   if (box.getOffset() < 0 || box.getOffset() > maxBytes)
     return refuse() << "whose offset is negative or over 2^56";
   uint64_t span = 1;
-  for (auto [size, stride] :
-       llvm::zip(llvm::reverse(box.getSizes()), llvm::reverse(box.getStrides()))) {
+  for (auto [size, stride] : llvm::zip(llvm::reverse(box.getSizes()),
+                                       llvm::reverse(box.getStrides()))) {
     if (size < 0 || stride < 0)
       return refuse() << "which has a negative size or stride";
     if (size <= 1)
@@ -126,12 +127,12 @@ LogicalResult StreamOp::verifySymbolUses(SymbolTableCollection &tables) {
     }
   for (RunOp run : getOps<RunOp>()) {
     if (!symbols.lookup<FunctionOpInterface>(run.getKernelAttr().getAttr()))
-      return run.emitOpError() << "runs " << run.getKernelAttr()
-                               << ", which is not a function";
+      return run.emitOpError()
+             << "runs " << run.getKernelAttr() << ", which is not a function";
     for (BoxAttr box : run.getBoxRange())
       if (!symbols.lookup<BufferOp>(box.getBuffer().getAttr()))
-        return run.emitOpError() << "uses " << box.getBuffer()
-                                 << ", which is not a buffer";
+        return run.emitOpError()
+               << "uses " << box.getBuffer() << ", which is not a buffer";
   }
   return success();
 }

@@ -55,7 +55,9 @@ struct MapMemoryPass : avop::impl::MapMemoryPassBase<MapMemoryPass> {
 /// Largest first, each at the lowest offset from `end` that is free for it.
 /// Moves `end` past them all.
 static LogicalResult place(MutableArrayRef<Slot *> slots, int64_t &end) {
-  llvm::stable_sort(slots, [](Slot *a, Slot *b) { return a->size > b->size; });
+  llvm::sort(slots, [](Slot *a, Slot *b) {
+    return std::pair(-a->size, a) < std::pair(-b->size, b);
+  });
   int64_t base = end;
   SmallVector<Slot *> byOffset;
   for (Slot *slot : slots) {
@@ -72,7 +74,8 @@ static LogicalResult place(MutableArrayRef<Slot *> slots, int64_t &end) {
     slot->buffer.setOffset(slot->offset);
     byOffset.insert(llvm::partition_point(byOffset,
                                           [&](Slot *other) {
-                                            return other->offset <= slot->offset;
+                                            return other->offset <=
+                                                   slot->offset;
                                           }),
                     slot);
   }
@@ -83,19 +86,19 @@ static void recordUses(ModuleOp module,
                        llvm::MapVector<StringAttr, Slot> &slots) {
   int64_t time = 0;
   for (StreamOp stream : module.getOps<StreamOp>())
- for (RunOp run : stream.getOps<RunOp>()) {
-    SmallVector<Slot *> locals;
-    for (BoxAttr box : run.getBoxRange()) {
-      Slot &slot = slots.find(box.getBuffer().getAttr())->second;
-      slot.firstUse = std::min(slot.firstUse, time);
-      slot.lastUse = time;
-      if (slot.role == Role::local)
-        locals.push_back(&slot);
+    for (RunOp run : stream.getOps<RunOp>()) {
+      SmallVector<Slot *> locals;
+      for (BoxAttr box : run.getBoxRange()) {
+        Slot &slot = slots.find(box.getBuffer().getAttr())->second;
+        slot.firstUse = std::min(slot.firstUse, time);
+        slot.lastUse = time;
+        if (slot.role == Role::local)
+          locals.push_back(&slot);
+      }
+      for (Slot *local : locals)
+        local->companions.insert_range(locals);
+      ++time;
     }
-    for (Slot *local : locals)
-      local->companions.insert_range(locals);
-    ++time;
-}
 }
 
 void MapMemoryPass::runOnOperation() {

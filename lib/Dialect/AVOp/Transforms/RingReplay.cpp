@@ -19,9 +19,9 @@ struct Interval {
 };
 
 /// A contiguous run of bytes, repeated along `axes`, outermost first.
-struct Pattern {
+struct Comb {
   /// One step along the outermost axis.
-  Pattern getRow(int64_t row) const {
+  Comb getRow(int64_t row) const {
     auto [size, stride] = axes.front();
     return {begin + row * stride, end - (size - 1 - row) * stride,
             axes.drop_front()};
@@ -35,7 +35,7 @@ struct Pattern {
 
 /// One box of one operation, with addresses counted from the arena's start.
 struct Access {
-  Pattern getPattern() const { return {hull.begin, hull.end, axes}; }
+  Comb getComb() const { return {hull.begin, hull.end, axes}; }
 
   Interval hull;
   SmallVector<Axis, 3> axes;
@@ -95,8 +95,8 @@ static SmallVector<Axis, 3> getAxes(BoxAttr box) {
   return axes;
 }
 
-/// Some bytes that are in both patterns, if there are any.
-static std::optional<Interval> intersect(Pattern a, Pattern b) {
+/// Some bytes that are in both combs, if there are any.
+static std::optional<Interval> intersect(Comb a, Comb b) {
   Interval both{std::max(a.begin, b.begin), std::min(a.end, b.end)};
   if (both.begin >= both.end)
     return std::nullopt;
@@ -174,7 +174,7 @@ LogicalResult Replay::check(const Access &access,
   dropRetired(earlier);
   for (const Access &other : llvm::reverse(earlier))
     if (other.core != access.core)
-      if (auto overlap = intersect(access.getPattern(), other.getPattern()))
+      if (auto overlap = intersect(access.getComb(), other.getComb()))
         return report(access, other, *overlap);
   return success();
 }
@@ -185,7 +185,7 @@ LogicalResult Replay::admit(RunOp run, BoxAttr box, int64_t core,
   if (place == places.end())
     return success();
   int64_t begin = place->second.offset + box.getOffset();
-  Access access{{begin, begin + getSpan(box)}, {}, core,
+  Access access{{begin, begin + getSpan(box)}, {},  core,
                 issued[core] + 1 + depth,      run, box};
   if (access.hull.end == begin)
     return success();

@@ -98,9 +98,9 @@ LogicalResult Checker::addBuffer(BufferOp op) {
   if (!op.isCallerOwned() && !op.getOffset())
     return op.emitOpError("has no offset; run --avop-map-memory first");
   auto name = FlatSymbolRefAttr::get(op);
-  BufferState &buffer = buffers[name] = {
-      op, name, op.getRole(), int64_t(op.getBytes()),
-      int64_t(op.getOffset().value_or(0))};
+  BufferState &buffer =
+      buffers[name] = {op, name, op.getRole(), int64_t(op.getBytes()),
+                       int64_t(op.getOffset().value_or(0))};
   if (buffer.role == Role::parameter) {
     if (!op.getLabel() || !labels.insert(*op.getLabel()).second)
       return op.emitOpError("needs a label of its own, to be bound by");
@@ -222,20 +222,19 @@ LogicalResult Checker::checkStream(StreamOp stream) {
 }
 
 LogicalResult avop::verifyProgram(ModuleOp module) {
-  auto streams = llvm::to_vector(module.getOps<StreamOp>());
-  auto *evaluation = std::stable_partition(
-      streams.begin(), streams.end(),
-      [](StreamOp stream) { return stream.getPrepares().has_value(); });
-  if (streams.end() - evaluation != 1)
+  SmallVector<StreamOp> preparations, evaluations;
+  for (StreamOp stream : module.getOps<StreamOp>())
+    (stream.getPrepares() ? preparations : evaluations).push_back(stream);
+  if (evaluations.size() != 1)
     return emitError(module.getLoc())
            << "expected one avop.stream without `prepares`, but found "
-           << streams.end() - evaluation;
+           << evaluations.size();
 
   Checker checker(module);
   for (BufferOp buffer : module.getOps<BufferOp>())
     if (failed(checker.addBuffer(buffer)))
       return failure();
-  for (StreamOp stream : streams)
+  for (StreamOp stream : llvm::concat<StreamOp>(preparations, evaluations))
     if (failed(checker.checkStream(stream)))
       return failure();
   return replayRings(module);

@@ -1,0 +1,120 @@
+//===- Compiler.cpp - Compile MLIR text to a program ----------------------===//
+
+#include "cel-c/Compiler.h"
+
+#include "Cache.h"
+#include "Executable.h"
+#include "cel/Compiler/Session.h"
+#include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Runtime/Status.h"
+#include "mlir/Pass/PassInstrumentation.h"
+#include "mlir/Pass/PassManager.h"
+
+#include <fstream>
+
+using namespace mlir;
+using namespace mlir::cel;
+
+static CelStatus refuse(const Twine &message) {
+  return ::cel::runtime::fail(CEL_INVALID_ARGUMENT, message.str());
+}
+
+static std::string print(Operation *op) {
+  std::string text;
+  llvm::raw_string_ostream(text) << *op << '\n';
+  return text;
+}
+
+namespace {
+/// Writes the scheduled module, which is the last that people can read.
+struct StreamDumper : PassInstrumentation {
+  explicit StreamDumper(std::string path) : path(std::move(path)) {}
+  void runBeforePass(Pass *pass, Operation *op) override {
+    if (pass->getArgument() == "convert-avop-to-llvm")
+      std::ofstream(path) << print(op);
+  }
+  std::string path;
+};
+} // namespace
+
+/// Unless `dump` is empty, also writes it with the suffixes .mlir, .ll and .o.
+static FailureOr<Objects> compile(Session &session, StringRef text,
+                                  const Target &target,
+                                  const PipelineOptions &options,
+                                  const std::string &dump) {
+  OwningOpRef<ModuleOp> module = session.parse(text);
+  if (!module)
+    return failure();
+  PassManager pm(module->getContext());
+  buildPipeline(pm, options);
+  if (!dump.empty())
+    pm.addInstrumentation(std::make_unique<StreamDumper>(dump + ".mlir"));
+  if (failed(pm.run(*module)))
+    return failure();
+
+  std::string listing;
+  llvm::raw_string_ostream os(listing);
+  FailureOr<Objects> objects =
+      emitObjects(*module, target, std::min(celDefaultThreads(), 16),
+                  dump.empty() ? nullptr : &os);
+  if (succeeded(objects) && !dump.empty()) {
+    std::ofstream(dump + ".ll") << listing;
+    std::ofstream(dump + ".o") << objects->front();
+  }
+  return objects;
+}
+
+CelStatus celCompile(const char *text, int64_t length,
+                     const CelCompileOptions *options,
+                     CelExecutable **executable) {
+  if (!text || length < 0 || !executable)
+    return refuse(
+        "celCompile needs text, its length and a place for the result");
+  if (options && options->size != sizeof(CelCompileOptions))
+    return refuse("the options' size must be sizeof(CelCompileOptions)");
+  CelCompileOptions given = options ? *options : CelCompileOptions{};
+  if (given.threads < 0 || given.threads > avop::maxCores)
+    return refuse("threads is " + Twine(given.threads) + "; expected 1 to " +
+                  Twine(avop::maxCores));
+  llvm::Expected<Target> target = Target::get(given.cpu ? given.cpu : "");
+  if (!target)
+    return refuse(toString(target.takeError()));
+  PipelineOptions pipeline{
+      given.threads ? given.threads
+                    : std::min<int>(celDefaultThreads(), avop::maxCores),
+      target->vectorBits, target->vectorRegisters, !given.unplanned};
+
+  StringRef source(text, length);
+  CacheEntry entry(source, *target, pipeline);
+  std::string dump;
+  if (StringRef folder = std::getenv("CEL_DUMP_DIR"); !folder.empty())
+    dump = (folder + "/" + entry.getKey().take_front(8)).str();
+  std::optional<Objects> objects = dump.empty() ? entry.load() : std::nullopt;
+  bool cached = objects.has_value();
+  if (!cached) {
+    Session session;
+    objects = compile(session, source, *target, pipeline, dump);
+    if (!objects)
+      return refuse(session.getError());
+  }
+  if (llvm::Error error = mlir::cel::link(*objects).moveInto(*executable))
+    return refuse(toString(std::move(error)));
+  if (!cached)
+    entry.store(*objects);
+  return CEL_OK;
+}
+
+CelStatus celRunPasses(const char *text, int64_t length, const char *pipeline,
+                       void (*write)(void *user, const char *data,
+                                     int64_t length),
+                       void *user) {
+  if (!text || length < 0 || !pipeline || !write)
+    return refuse("celRunPasses needs text, its length, passes and a writer");
+  Session session;
+  OwningOpRef<ModuleOp> module = session.parse(StringRef(text, length));
+  if (!module || failed(session.runPasses(*module, pipeline)))
+    return refuse(session.getError());
+  std::string result = print(*module);
+  write(user, result.data(), result.size());
+  return CEL_OK;
+}

@@ -1,0 +1,202 @@
+//===- ObjectCode.cpp - From the LLVM dialect to object files -------------===//
+
+#include "ObjectCode.h"
+
+#include "cel/Dialect/AVOp/Transforms/Passes.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/ThreadPool.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace mlir::cel;
+
+/// Kernels arrive vectorised and unrolled, so this only tidies the lowering.
+static constexpr StringLiteral optimizations =
+    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg,adce)";
+
+namespace {
+/// The share of a module that one thread compiles.
+struct Part {
+  llvm::StringSet<> definitions;
+  size_t instructions = 0;
+  SmallString<0> object;
+  std::string error;
+};
+} // namespace
+
+void cel::initializeNativeTarget() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+}
+
+static std::unique_ptr<llvm::TargetMachine>
+createMachine(const Target &target) {
+  llvm::Triple triple(llvm::sys::getProcessTriple());
+  std::string error;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, target.cpu, target.features, {},
+                                llvm::Reloc::PIC_));
+}
+
+static void annotate(llvm::Module &module, const Target &target) {
+  for (llvm::Function &function : module) {
+    if (function.isIntrinsic())
+      continue;
+    function.setDoesNotThrow();
+    if (!function.isDeclaration()) {
+      // Otherwise LLVM splits 512-bit vectors in two on most CPUs.
+      std::string bits = std::to_string(target.vectorBits);
+      function.addFnAttr("prefer-vector-width", bits);
+      function.addFnAttr("min-legal-vector-width", bits);
+    } else if (!function.getReturnType()->isVoidTy() &&
+               llvm::all_of(function.args(), [](llvm::Argument &argument) {
+                 return argument.getType()->isFPOrFPVectorTy();
+               })) {
+      // A function of libm or libmvec; nothing reads errno.
+      function.setDoesNotAccessMemory();
+      function.setWillReturn();
+    }
+  }
+  // The parts refer to each other's symbols, which must not hide a library's.
+  for (llvm::GlobalObject &global : module.global_objects()) {
+    if (global.isDeclaration() || global.getName() == avop::programSymbol)
+      continue;
+    global.setName("cel." + global.getName().str());
+    global.setLinkage(llvm::GlobalValue::ExternalLinkage);
+    global.setVisibility(llvm::GlobalValue::HiddenVisibility);
+  }
+}
+
+/// Largest function first, each to the part with the least so far.
+static std::vector<Part> split(llvm::Module &module, size_t maxParts) {
+  SmallVector<std::pair<size_t, StringRef>> functions;
+  for (llvm::Function &function : module)
+    if (!function.isDeclaration())
+      functions.emplace_back(function.getInstructionCount(),
+                             function.getName());
+  llvm::sort(functions, std::greater());
+
+  std::vector<Part> parts(
+      std::clamp<size_t>(functions.size() / 2, 1, maxParts));
+  for (auto [size, name] : functions) {
+    Part &least = *std::ranges::min_element(parts, {}, &Part::instructions);
+    least.definitions.insert(name);
+    least.instructions += size;
+  }
+  for (llvm::GlobalVariable &global : module.globals())
+    parts.front().definitions.insert(global.getName());
+  return parts;
+}
+
+static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, optimizations));
+  passes.run(module, modules);
+}
+
+/// A context cannot be shared between threads, so each reads its own copy.
+static void compilePart(StringRef bitcode, const Target &target, Part &part,
+                        raw_ostream *listing) {
+  llvm::LLVMContext context;
+  // The default handler ends the process.
+  context.setDiagnosticHandlerCallBack(
+      [](const llvm::DiagnosticInfo *diagnostic, void *error) {
+        llvm::raw_string_ostream os(*static_cast<std::string *>(error));
+        llvm::DiagnosticPrinterRawOStream printer(os);
+        if (diagnostic->getSeverity() == llvm::DS_Error)
+          diagnostic->print(printer);
+      },
+      &part.error);
+
+  std::unique_ptr<llvm::Module> module =
+      llvm::cantFail(llvm::getLazyBitcodeModule({bitcode, "cel"}, context));
+  for (llvm::Function &function : *module)
+    if (!function.isDeclaration() &&
+        !part.definitions.contains(function.getName()))
+      function.deleteBody();
+  // Every part sees the tables, so the code does not depend on the split.
+  for (llvm::GlobalVariable &global : module->globals())
+    if (!global.isDeclaration() && !part.definitions.contains(global.getName()))
+      global.setLinkage(llvm::GlobalValue::AvailableExternallyLinkage);
+  llvm::cantFail(module->materializeAll());
+
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  optimize(*module, *machine);
+  if (listing)
+    *listing << *module;
+  llvm::raw_svector_ostream os(part.object);
+  llvm::legacy::PassManager passes;
+  machine->addPassesToEmitFile(passes, os, nullptr,
+                               llvm::CodeGenFileType::ObjectFile);
+  passes.run(*module);
+}
+
+FailureOr<Objects> cel::emitObjects(ModuleOp source, const Target &target,
+                                    int threads, raw_ostream *listing) {
+  initializeNativeTarget();
+  registerBuiltinDialectTranslation(*source.getContext());
+  registerLLVMDialectTranslation(*source.getContext());
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(
+      source, context, "cel", /*disableVerification=*/true);
+  if (!module)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  annotate(*module, target);
+
+  std::string problem;
+  llvm::raw_string_ostream problemStream(problem);
+  if (llvm::verifyModule(*module, &problemStream))
+    return emitError(source.getLoc()) << "invalid LLVM IR: " << problem;
+  std::string bitcode;
+  llvm::raw_string_ostream bitcodeStream(bitcode);
+  llvm::WriteBitcodeToFile(*module, bitcodeStream);
+
+  std::vector<Part> parts = split(*module, listing ? 1 : threads);
+  // The threads end here, so a later fork loses nothing.
+  llvm::DefaultThreadPool pool(llvm::hardware_concurrency(parts.size()));
+  for (Part &part : llvm::drop_begin(parts))
+    pool.async([&] { compilePart(bitcode, target, part, nullptr); });
+  compilePart(bitcode, target, parts.front(), listing);
+  pool.wait();
+
+  Objects objects;
+  for (const Part &part : parts) {
+    if (!part.error.empty())
+      return emitError(source.getLoc()) << part.error;
+    objects.emplace_back(part.object);
+  }
+  return objects;
+}

@@ -1,0 +1,27 @@
+//===- ObjectCode.h - From the LLVM dialect to object files -----*- C++ -*-===//
+
+#ifndef CEL_LIB_COMPILER_OBJECTCODE_H
+#define CEL_LIB_COMPILER_OBJECTCODE_H
+
+#include "cel/Compiler/Target.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir::cel {
+
+/// Relocatable object files that together define one program.
+using Objects = std::vector<std::string>;
+
+/// Makes LLVM able to generate and link code for this machine.
+void initializeNativeTarget();
+
+/// Compiles on up to `threads` threads, with one object for each. If there is a
+/// `listing`, there is only one object, and its optimized IR is printed there.
+FailureOr<Objects> emitObjects(ModuleOp module, const Target &target,
+                               int threads, raw_ostream *listing);
+
+} // namespace mlir::cel
+
+#endif // CEL_LIB_COMPILER_OBJECTCODE_H
