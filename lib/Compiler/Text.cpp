@@ -7,7 +7,7 @@
 
 using namespace mlir;
 
-/// Removes a string, a comment, a word, an arrow or one character from `text`.
+/// Removes a string, a comment, a word, a number, an arrow or one character from `text`.
 static StringRef takeToken(StringRef &text) {
   auto inWord = [](char c) {
     return llvm::isAlnum(c) || StringRef("_.$").contains(c);
@@ -23,6 +23,9 @@ static StringRef takeToken(StringRef &text) {
     size = 2;
   } else if (text[0] == '#' || text[0] == '!') {
     size = text.find_if_not([&](char c) { return inWord(c) || c == '-'; }, 1);
+  } else if (llvm::isDigit(text[0])) {
+    size = text.starts_with("0x") ? text.find_if_not(llvm::isHexDigit, 2)
+                                  : text.find_if_not(llvm::isDigit);
   } else if (inWord(text[0])) {
     size = text.find_if_not(inWord);
   }
@@ -57,8 +60,8 @@ size_t cel::findDeepNesting(StringRef text, int limit) {
       depth = open.pop_back_val().second;
     } else if (c == ',' || c == '=' || c == ':') {
       depth = open.back().second + 1;
-    } else if (token == "-" || c == '+' || c == '*' || token.contains("mod") ||
-               token.contains("floordiv") || token.contains("ceildiv")) {
+    } else if (token == "-" || c == '+' || c == '*' || 
+               llvm::is_contained({"mod", "floordiv", "ceildiv"}, token)) {
       ++depth;
     }
     deepest = std::max(deepest, depth + inAlias);
