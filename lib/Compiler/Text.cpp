@@ -7,7 +7,8 @@
 
 using namespace mlir;
 
-/// Removes a string, a comment, a word, a number, an arrow or one character from `text`.
+/// Removes a string, a comment, a word, a number, an arrow or one character
+/// from `text`.
 static StringRef takeToken(StringRef &text) {
   auto inWord = [](char c) {
     return llvm::isAlnum(c) || StringRef("_.$").contains(c);
@@ -60,7 +61,7 @@ size_t cel::findDeepNesting(StringRef text, int limit) {
       depth = open.pop_back_val().second;
     } else if (c == ',' || c == '=' || c == ':') {
       depth = open.back().second + 1;
-    } else if (token == "-" || c == '+' || c == '*' || 
+    } else if (token == "-" || c == '+' || c == '*' ||
                llvm::is_contained({"mod", "floordiv", "ceildiv"}, token)) {
       ++depth;
     }

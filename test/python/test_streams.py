@@ -140,13 +140,18 @@ def test_verifier_agrees_with_the_search():
     assert 80 < sum(verdicts) < 320
 
 
-def test_overlap_is_exact_for_unrelated_strides():
+@pytest.mark.parametrize("same_strides", [False, True])
+def test_overlap_is_exact(same_strides):
     rng = random.Random(1)
     verdicts = []
     while len(verdicts) < 400:
-        ops = [Op(core, (any_box(rng, "write", "early"),)) for core in range(2)]
-        a, b = (op.boxes[0].addresses() for op in ops)
-        if min(a) < max(b) and min(b) < max(a):
+        first, second = (any_box(rng, "write", "early") for _ in range(2))
+        if same_strides:
+            sizes = [rng.randint(1, size) for size in first.sizes]
+            second = second._replace(sizes=sizes, strides=first.strides)
+        a, b = first.addresses(), second.addresses()
+        if min(a) < max(b) < SIZE and min(b) < max(a):
+            ops = [Op(0, (first,)), Op(1, (second,))]
             verdicts.append(verifier_accepts(ops, 2, 1))
             assert verdicts[-1] == a.isdisjoint(b), module(ops, 2, 1)
     assert 80 < sum(verdicts) < 320

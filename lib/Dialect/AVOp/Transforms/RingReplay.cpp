@@ -100,16 +100,27 @@ static std::optional<Interval> intersect(Comb a, Comb b) {
   Interval both{std::max(a.begin, b.begin), std::min(a.end, b.end)};
   if (both.begin >= both.end)
     return std::nullopt;
-  if (a.getStride() < b.getStride())
+  if (std::pair(a.getStride(), b.begin) < std::pair(b.getStride(), a.begin))
     std::swap(a, b);
   if (a.axes.empty())
     return both;
+  auto [size, stride] = a.axes.front();
+  auto findRow = [&](int64_t address) {
+    return address - a.begin < stride ? 0 : (address - a.begin) / stride;
+  };
+  int64_t first = findRow(both.begin);
+
+  // In step, with `b` the later: if any of its rows meets `a`, its first does.
+  if (stride == b.getStride()) {
+    std::optional<Interval> found = intersect(a.getRow(first), b.getRow(0));
+    if (found || first + 1 == size)
+      return found;
+    return intersect(a.getRow(first + 1), b.getRow(0));
+  }
 
   // Only the first and last of these rows can stick out of `b`'s hull. Inside
   // it `b` is periodic, so after `period` rows the answers repeat.
-  int64_t stride = a.getStride();
-  int64_t first = (both.begin - a.begin) / stride;
-  int64_t last = (both.end - 1 - a.begin) / stride;
+  int64_t last = findRow(both.end - 1);
   int64_t period =
       b.axes.empty() ? 1 : b.getStride() / std::gcd(stride, b.getStride());
   for (int64_t row = first; row < last && row <= first + period; ++row)

@@ -24,7 +24,8 @@ struct Use {
   Attribute space;
   int64_t first;
   int64_t last;
-  BoxAttr box;
+  ArrayRef<int64_t> sizes;
+  ArrayRef<int64_t> strides;
 };
 
 struct Footprint {
@@ -64,22 +65,29 @@ struct SchedulePass : avop::impl::SchedulePassBase<SchedulePass> {
 };
 } // namespace
 
-/// How far past its first byte a box reaches, modulo `period` unless that is 0.
-static int64_t getReach(BoxAttr box, int64_t period = 0) {
+/// `value` modulo `period`, mostly without the cost of a division.
+static int64_t wrap(int64_t value, int64_t period) {
+  if (value <= -period || value > period)
+    return llvm::mod(value, period);
+  return value < 0 ? value + period : value == period ? 0 : value;
+}
+
+/// How far past its first byte a box reaches, with strides modulo `period`.
+static int64_t getReach(const Use &use, int64_t period) {
   int64_t reach = 0;
-  for (auto [size, stride] : llvm::zip(box.getSizes(), box.getStrides()))
-    reach += (size - 1) * (period ? stride % period : stride);
+  for (size_t k = 0; k < use.sizes.size(); ++k)
+    reach += (use.sizes[k] - 1) * wrap(use.strides[k], period);
   return reach;
 }
 
 /// Whether the boxes keep to separate arcs of a circle as long as one of `a`'s
 /// strides. That tells apart any two disjoint slices of one array.
 static bool interleave(const Use &a, const Use &b) {
-  for (auto [size, period] : llvm::zip(a.box.getSizes(), a.box.getStrides())) {
+  for (auto [size, period] : llvm::zip(a.sizes, a.strides)) {
     if (size == 1 || period == 1)
       continue;
-    int64_t gap = llvm::mod(b.first - a.first, period);
-    if (getReach(a.box, period) < gap && gap + getReach(b.box, period) < period)
+    int64_t gap = wrap(b.first - a.first, period);
+    if (getReach(a, period) < gap && gap + getReach(b, period) < period)
       return true;
   }
   return false;
@@ -106,8 +114,10 @@ Footprint Scheduler::getFootprint(RunOp run) const {
     if (role == Role::result)
       space = box.getBuffer();
     int64_t first = buffer.getOffset().value_or(0) + box.getOffset();
+    Use use{space, first, first, box.getSizes(), box.getStrides()};
+    use.last += getReach(use, INT64_MAX);
     (box.getMode() == Mode::write ? footprint.writes : footprint.reads)
-        .push_back({space, first, first + getReach(box), box});
+        .push_back(use);
   }
   return footprint;
 }
