@@ -14,4 +14,9 @@ target_sources(CELCompiler PRIVATE
   Transforms/ExpandComplex.cpp
   Transforms/ExtractGradient.cpp
   Transforms/GradientPipeline.cpp
-  Transforms/Residuals.cpp)
+  Transforms/Residuals.cpp
+  Transforms/UserRules.cpp)
+
+# MLIR ships the PDLL compiler only as a program.
+set_source_files_properties(Transforms/UserRules.cpp TARGET_DIRECTORY CELCompiler
+  PROPERTIES COMPILE_DEFINITIONS CEL_PDLL="${LLVM_TOOLS_BINARY_DIR}/mlir-pdll")

@@ -5,6 +5,15 @@
 using namespace mlir;
 using namespace mlir::cel;
 
+bool cel::isField(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || !tensor.hasStaticShape() || tensor.getEncoding())
+    return false;
+  Type real = cast<RankedTensorType>(getRealType(type)).getElementType();
+  return real.isF32() || real.isF64() ||
+         tensor.getElementType().isSignlessInteger(1);
+}
+
 Indices cel::getOtherAxes(ArrayRef<int64_t> axes, int64_t rank) {
   Indices others;
   for (int64_t axis = 0; axis < rank; ++axis)

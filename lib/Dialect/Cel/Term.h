@@ -9,6 +9,9 @@ namespace mlir::cel {
 
 using Indices = SmallVector<int64_t>;
 
+/// Whether `type` is a field, of any size.
+bool isField(Type type);
+
 inline ArrayRef<int64_t> getShape(Value field) {
   return getFieldType(field).getShape();
 }

@@ -45,7 +45,7 @@ static void define(PDLPatternModule &rules, StringRef name,
       });
 }
 
-void cel::registerRuleFunctions(PDLPatternModule &rules) {
+static void registerRuleFunctions(PDLPatternModule &rules) {
   define(rules, "Zero", +[](Value x) { return matchConstant(x) == 0.0; });
   define(rules, "One", +[](Value x) { return matchConstant(x) == 1.0; });
   define(rules, "MinusOne", +[](Value x) { return matchConstant(x) == -1.0; });

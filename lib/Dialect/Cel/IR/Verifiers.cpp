@@ -29,13 +29,8 @@ static LogicalResult verifyShape(ArrayRef<int64_t> shape,
 
 LogicalResult cel::verifyField(Type type,
                                function_ref<InFlightDiagnostic()> emitError) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (tensor && tensor.hasStaticShape() && !tensor.getEncoding()) {
-    Type real = cast<RankedTensorType>(getRealType(type)).getElementType();
-    if (real.isF32() || real.isF64() ||
-        tensor.getElementType().isSignlessInteger(1))
-      return verifyShape(tensor.getShape(), emitError);
-  }
+  if (isField(type))
+    return verifyShape(cast<RankedTensorType>(type).getShape(), emitError);
   return emitError() << "has type " << type
                      << "; expected a plain tensor of static shape that holds "
                         "i1, f32, f64, complex<f32> or complex<f64>";

@@ -1,5 +1,6 @@
 //===- Differentiate.cpp - The exterior derivative ------------------------===//
 
+#include "../Term.h"
 #include "Objective.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
@@ -12,8 +13,7 @@ using namespace mlir;
 using namespace mlir::cel;
 
 static bool isNumericField(Value value) {
-  auto quietly = [] { return InFlightDiagnostic(); };
-  return succeeded(verifyField(value.getType(), quietly)) && !isMask(value);
+  return isField(value.getType()) && !isMask(value);
 }
 
 static bool isRealScalar(Value value) {

@@ -23,6 +23,15 @@ def ExpandPass : Pass<"cel-expand", "::mlir::ModuleOp"> {
   }];
 }
 
+def RulesPass : Pass<"cel-rules", "::mlir::ModuleOp"> {
+  let summary = "Canonicalizes with the rules of a PDLL file added";
+  let description = [{
+    `--cel-rules=mine.pdll` applies the file's rules and the built-in ones in
+    turn until none matches. It fails if the file does not parse, or a rule
+    builds invalid IR or never settles.
+  }];
+}
+
 def SplitProjectionsPass : Pass<"cel-split-projections", "::mlir::ModuleOp"> {
   let summary = "Moves the projections in a residual out to its squared norm";
   let description = [{
