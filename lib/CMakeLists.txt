@@ -14,3 +14,6 @@ add_subdirectory(Dialect/Cel)
 add_subdirectory(Compiler)
 
 add_subdirectory(Runtime)
+
+add_subdirectory(Dialect/Plan)
+add_subdirectory(Conversion/PlanToAVOp)

@@ -1,0 +1,21 @@
+//===- Passes.h - The planner -----------------------------------*- C++ -*-===//
+
+#ifndef CEL_DIALECT_PLAN_TRANSFORMS_PASSES_H
+#define CEL_DIALECT_PLAN_TRANSFORMS_PASSES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::plan {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
+
+/// Without `optimize`, nothing is pruned, merged or fused.
+void buildPlanPipeline(OpPassManager &pm, int vectorBits, int vectorRegisters,
+                       bool optimize);
+
+} // namespace mlir::plan
+
+#endif // CEL_DIALECT_PLAN_TRANSFORMS_PASSES_H

@@ -1,0 +1,85 @@
+//===- PlanPasses.td - The planner -------------------------*- tablegen -*-===//
+
+#ifndef CEL_DIALECT_PLAN_TRANSFORMS_PLANPASSES_TD
+#define CEL_DIALECT_PLAN_TRANSFORMS_PLANPASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Plan_Pass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::mlir::cel::CelDialect",
+                           "::mlir::plan::PlanDialect"];
+}
+
+def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
+  let summary = "Gives each transform one axis, and another for its lanes";
+  let description = [{
+    `ft` takes its axes in increasing order and `ift` in decreasing order, so
+    that a round trip meets on one axis. A length with a large prime factor
+    becomes a convolution with a chirp. Also sets `plan.width`.
+  }];
+  let options = [
+    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">
+  ];
+}
+
+def PruneTransformsPass : Plan_Pass<"plan-prune-transforms"> {
+  let summary = "Skips lines that are dropped afterwards or known to be zero";
+  let description = [{
+    A slice, or a projection by a one-dimensional mask with a known count, moves
+    up past transforms along other axes. Zero padding moves down past them.
+  }];
+}
+
+def FormStagesPass : Plan_Pass<"plan-form-stages"> {
+  let summary = "Decides which fields are stored, and groups the rest";
+  let description = [{
+    Transforms and long sums are stored; any other field is stored when
+    computing it again would cost more. Fields that are needed at the same
+    position share a stage, and are then not stored after all.
+  }];
+  let options = [
+    Option<"merge", "merge", "bool", "true", "Let several fields share a stage">
+  ];
+}
+
+def ChooseLanesPass : Plan_Pass<"plan-choose-lanes"> {
+  let summary = "Picks each stage's SIMD axis and inserts transposing copies";
+}
+
+def PackSamplesPass : Plan_Pass<"plan-pack-samples"> {
+  let summary = "Stores only those samples of a parameter that a mask keeps";
+}
+
+def HoistPreparePass : Plan_Pass<"plan-hoist-prepare"> {
+  let summary = "Groups stages that need no variable by their parameters";
+}
+
+def FuseLoopsPass : Plan_Pass<"plan-fuse-loops"> {
+  let summary = "Nests stages in shared loops and cuts those into chunks";
+  let description = [{
+    The costliest stage seeds a group, which takes the axis that keeps the most
+    bytes inside one iteration. The same is then done within the loop. Each
+    buffer moves into the innermost loop around all of its uses.
+  }];
+  let options = [
+    Option<"fuse", "fuse", "bool", "true", "Let several stages share a loop">
+  ];
+}
+
+def AssignLayoutsPass : Plan_Pass<"plan-assign-layouts"> {
+  let summary = "Orders each buffer as it is visited, and works in place";
+}
+
+def ConvertPlanToAVOpPass : Pass<"convert-plan-to-avop", "::mlir::ModuleOp"> {
+  let summary = "Emits affine and vector kernels, and streams that call them";
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::avop::AVOpDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::vector::VectorDialect"];
+  let options = [
+    Option<"vectorRegisters", "vector-registers", "int", "32",
+           "SIMD registers, which bound the radix of a transform">
+  ];
+}
+
+#endif // CEL_DIALECT_PLAN_TRANSFORMS_PLANPASSES_TD

@@ -1,0 +1,13 @@
+target_sources(CELCompiler PRIVATE
+  Arithmetic.cpp
+  Builder.cpp
+  Butterfly.cpp
+  Evaluator.cpp
+  Explain.cpp
+  Index.cpp
+  Kernel.cpp
+  Layout.cpp
+  Memory.cpp
+  PlanToAVOp.cpp
+  Stage.cpp
+  Sweep.cpp)

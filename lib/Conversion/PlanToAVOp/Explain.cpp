@@ -1,0 +1,100 @@
+//===- Explain.cpp - The plan in a few lines ------------------------------===//
+
+#include "Explain.h"
+
+#include "Layout.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::plan;
+
+static std::string formatBytes(int64_t bytes) {
+  if (bytes < 1 << 20)
+    return llvm::formatv("{0} KiB", llvm::divideCeilSigned(bytes, 1 << 10));
+  return llvm::formatv("{0:f1} MiB", static_cast<double>(bytes) / (1 << 20));
+}
+
+static void describe(Operation *op, raw_ostream &os) {
+  if (auto loop = dyn_cast<LoopOp>(op)) {
+    os << " for " << loop.getTrips() << " {";
+    for (Operation &inner : *loop.getBody())
+      describe(&inner, os);
+    os << " }";
+  } else if (auto stage = dyn_cast<StageOp>(op)) {
+    SmallVector<std::string> words;
+    for (const Transform &transform : getTransforms(stage))
+      words.push_back(llvm::formatv("{0}{1}", transform.inverse ? "ift" : "ft",
+                                    stage.getShape()[transform.getAxis()]));
+    if (words.empty())
+      words.emplace_back(stage.getAcross()               ? "transpose"
+                         : getWholeAxis(stage) != noAxis ? "pack"
+                         : isCopy(stage)                 ? "copy"
+                                                         : "map");
+    if (!stage.getOps<AccumulateOp>().empty())
+      words.emplace_back("sum");
+    os << " " << llvm::join(words, "+");
+  }
+}
+
+/// Bytes of shared buffers that all calls of a kernel touch, counting a buffer
+/// again for each trip of an outer loop that does not divide it.
+static int64_t getTraffic(const Kernel &kernel) {
+  int64_t traffic = 0;
+  for (const auto &[buffer, accesses] : kernel.buffers) {
+    int64_t bytes = getBytes(buffer);
+    for (LoopOp loop : kernel.outerLoops)
+      if (accesses.front().getAxisTiledBy(loop) == noAxis)
+        bytes *= loop.getTrips();
+    traffic += bytes;
+  }
+  return traffic;
+}
+
+static void describe(const Kernel &kernel, raw_ostream &os) {
+  os << "  " << kernel.name.getValue() << ":";
+  for (LoopOp loop : kernel.outerLoops)
+    os << " " << loop.getTrips() << " x";
+  describe(kernel.root, os);
+  os << "; " << kernel.calls << (kernel.calls == 1 ? " call" : " calls")
+     << ", up to " << formatBytes(getTraffic(kernel)) << " moved";
+  if (kernel.localBytes > 0)
+    os << ", " << formatBytes(kernel.localBytes) << " for each core";
+  os << "\n";
+}
+
+std::string plan::explain(func::FuncOp function, ArrayRef<Kernel> kernels) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  int64_t transformed[2] = {};
+  for (bool prepares : {true, false}) {
+    StringRef title = prepares ? "prepare, once for each binding:\n"
+                               : "evaluate, on each call:\n";
+    for (const Kernel &kernel : kernels) {
+      if (static_cast<bool>(kernel.root->getParentOfType<PrepareOp>()) != prepares)
+        continue;
+      os << std::exchange(title, "");
+      describe(kernel, os);
+      kernel.root->walk([&](StageOp stage) {
+        transformed[prepares] += std::ssize(getTransforms(stage)) *
+                                 llvm::product_of(stage.getShape());
+      });
+    }
+  }
+
+  int64_t prepared = 0, temporary = 0;
+  auto module = function->getParentOfType<ModuleOp>();
+  for (avop::BufferOp buffer : module.getOps<avop::BufferOp>()) {
+    auto bytes = static_cast<int64_t>(buffer.getBytes());
+    prepared += buffer.getRole() == avop::Role::prepared ? bytes : 0;
+    temporary += buffer.getRole() == avop::Role::temporary ? bytes : 0;
+  }
+  auto pruned = function->getAttrOfType<IntegerAttr>(prunedAttrName);
+  os << "buffers: up to " << formatBytes(prepared) << " prepared, "
+     << formatBytes(temporary) << " temporary before reuse\n"
+     << llvm::formatv("elements through one-axis transforms: {0:N} a call, "
+                      "{1:N} in prepare, {2:N} pruned\n",
+                      transformed[0], transformed[1],
+                      pruned ? pruned.getInt() : 0);
+  return text;
+}

@@ -1,0 +1,85 @@
+//===- Index.h - Linear index arithmetic with known ranges ------*- C++ -*-===//
+//
+// An index stays symbolic until it reaches a load or store. Its form then says
+// whether lanes are contiguous, and its range whether a mask is needed.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef CEL_LIB_CONVERSION_PLANTOAVOP_INDEX_H
+#define CEL_LIB_CONVERSION_PLANTOAVOP_INDEX_H
+
+#include "Builder.h"
+
+namespace mlir::plan {
+
+/// A constant plus multiples of atoms: the lane number, loop counters, and the
+/// results of non-linear operations.
+struct Index {
+  Index(int64_t offset = 0) : offset(offset) {}
+  static Index ofAtom(unsigned atom);
+  static Index lane() { return ofAtom(0); }
+
+  int64_t getCoefficient(unsigned atom) const;
+  int64_t getLaneStep() const { return getCoefficient(0); }
+  Index atFirstLane() const;
+  void appendTo(KernelBuilder::Key &key) const;
+
+  int64_t offset;
+  /// Sorted by atom, with no zero coefficient.
+  SmallVector<std::pair<unsigned, int64_t>, 3> terms;
+};
+
+Index operator+(const Index &a, const Index &b);
+Index operator*(Index a, int64_t factor);
+inline Index operator-(const Index &a, const Index &b) { return a + b * -1; }
+
+/// One index for each axis.
+using Position = SmallVector<Index, 6>;
+
+class IndexBuilder {
+public:
+  IndexBuilder(KernelBuilder &b, int64_t width);
+
+  /// Makes an atom of an `index`, or of a vector of i64, in `[low, high]`.
+  Index wrap(Value value, int64_t low, int64_t high, bool isAffine = false);
+  /// Emits a loop over `[0, trips)`, or just its body if there is one trip.
+  void loop(int64_t trips, function_ref<void(Index)> body);
+
+  std::pair<int64_t, int64_t> getRange(const Index &index) const;
+  bool isWithin(const Index &index, int64_t extent) const;
+  bool isOutside(const Index &index, int64_t extent) const;
+  /// Whether lanes differ, and whether they then differ by a constant step.
+  bool isVarying(const Index &index) const;
+  bool isLinear(const Index &index) const;
+
+  Index floorDiv(const Index &index, int64_t divisor);
+  Index mod(const Index &index, int64_t divisor);
+  Index clamp(const Index &index, int64_t extent);
+
+  Value toScalar(const Index &index);
+  /// A vector of i32 if the range allows, else of i64.
+  Value toVector(const Index &index);
+  /// The lanes with `0 <= index < extent`; null if that is all of them.
+  Value testWithin(const Index &index, int64_t extent);
+
+private:
+  struct Atom {
+    Value value;
+    int64_t low, high;
+    bool isAffine;
+  };
+  Value toVector(const Index &index, Type element);
+  std::pair<Index, Index> divide(const Index &index, int64_t divisor,
+                                 KernelBuilder::Tag wanted);
+  Index derive(KernelBuilder::Tag tag, const Index &index, int64_t operand,
+               int64_t low, int64_t high,
+               function_ref<Value(Value, function_ref<Value(int64_t)>)> build);
+
+  KernelBuilder &b;
+  SmallVector<Atom> atoms;
+  DenseMap<Value, unsigned> numbers;
+};
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_CONVERSION_PLANTOAVOP_INDEX_H

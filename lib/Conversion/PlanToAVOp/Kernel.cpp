@@ -1,0 +1,244 @@
+//===- Kernel.cpp - One function for a loop's chunks ----------------------===//
+
+#include "Kernel.h"
+
+#include "Stage.h"
+#include "Sweep.h"
+
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::plan;
+
+namespace {
+/// A buffer in the kernel's local memory, live from one stage to another.
+struct Local {
+  /// A `plan.alloc`, or the sweep that owns this strip.
+  Operation *owner;
+  Layout layout;
+  int64_t first, last, offset = 0;
+
+  int64_t getEnd() const { return offset + llvm::divideCeilSigned(layout.getBytes(), 64) * 64; }
+};
+} // namespace
+
+static std::vector<Local> findLocals(Operation *root, int64_t vectorRegisters) {
+  // Each op covers a range of stages, numbered in program order.
+  DenseMap<Operation *, std::pair<int64_t, int64_t>> ranges;
+  std::vector<Local> locals;
+  int64_t number = 0;
+  root->walk([&](StageOp stage) {
+    ++number;
+    for (Operation *op = stage; root->isAncestor(op); op = op->getParentOp())
+      ranges.try_emplace(op, number, number).first->second.second = number;
+    if (needsStrip(stage, vectorRegisters))
+      locals.push_back(
+          {stage,
+           Layout::ofStrip(stage.getShape()[getSweepAxis(stage)],
+                           stage.getLanes() ? getWidth(stage) : 1,
+                           getScalarType(getTransforms(stage)[0].getResult())),
+           number, number});
+  });
+  root->walk([&](AllocOp alloc) {
+    Local local{alloc, Layout::of(alloc), number, 0};
+    for (Operation *user : alloc->getUsers()) {
+      auto [first, last] =
+          ranges.lookup(alloc->getBlock()->findAncestorOpInBlock(*user));
+      local.first = std::min(local.first, first);
+      local.last = std::max(local.last, last);
+    }
+    locals.push_back(local);
+  });
+  return locals;
+}
+
+/// First fit, largest first; reuse keeps the same lines in the cache.
+static int64_t placeLocals(MutableArrayRef<Local> locals) {
+  llvm::stable_sort(locals, [](const Local &a, const Local &b) {
+    return a.layout.getBytes() > b.layout.getBytes();
+  });
+  int64_t bytes = 0;
+  for (auto [index, local] : llvm::enumerate(locals)) {
+    for (bool moved = true; std::exchange(moved, false);)
+      for (const Local &other : locals.take_front(index))
+        if (local.first <= other.last && other.first <= local.last &&
+            local.offset < other.getEnd() && other.offset < local.getEnd()) {
+          local.offset = other.getEnd();
+          moved = true;
+        }
+    bytes = std::max(bytes, local.getEnd());
+  }
+  return bytes;
+}
+
+static MemRefType getPartialsType(Value sum, int64_t slots) {
+  return MemRefType::get(slots * getParts(sum),
+                         Float64Type::get(sum.getContext()));
+}
+
+static func::FuncOp createFunction(Operation *root, const Twine &name,
+                                   TypeRange arguments, Globals &globals) {
+  auto function =
+      func::FuncOp::create(root->getLoc(), name.str(),
+                           FunctionType::get(root->getContext(), arguments, {}));
+  globals.insert(function);
+  return function;
+}
+
+static StringRef chooseName(Operation *root) {
+  bool transforms = false, computes = false;
+  root->walk([&](StageOp stage) {
+    transforms |= getSweepAxis(stage) != noAxis;
+    computes |= !isCopy(stage);
+  });
+  return transforms ? "transform" : computes ? "map" : "copy";
+}
+
+static void emitOp(KernelContext &context, Operation *op);
+
+static void emitBody(KernelContext &context, LoopOp loop, const Index &tile) {
+  context.tiles[loop.getBody()->getArgument(0)] = tile;
+  for (Operation &op : *loop.getBody())
+    emitOp(context, &op);
+}
+
+static void emitOp(KernelContext &context, Operation *op) {
+  if (auto stage = dyn_cast<StageOp>(op))
+    emitStage(context, stage);
+  else if (auto loop = dyn_cast<LoopOp>(op))
+    context.indices.loop(loop.getTrips(), [&](const Index &tile) {
+      emitBody(context, loop, tile);
+    });
+}
+
+static void emitChunk(KernelContext &context, Operation *root, Value begin,
+                      Value end) {
+  auto loop = dyn_cast<LoopOp>(root);
+  if (!loop)
+    return emitOp(context, root);
+  AffineMap bound = context.b.getSymbolIdentityMap();
+  auto chunk = affine::AffineForOp::create(context.b, begin, bound, end, bound);
+  context.b.inScope(chunk.getBody(), [&] {
+    emitBody(context, loop,
+             context.indices.wrap(chunk.getInductionVar(), 0,
+                                  loop.getTrips() - 1, true));
+  });
+}
+
+static Kernel describe(Operation *root) {
+  Kernel kernel{root, {}, {}, getAccessesByBuffer(root), {}};
+  for (auto loop = root->getParentOfType<LoopOp>(); loop;
+       loop = loop->getParentOfType<LoopOp>()) {
+    kernel.outerLoops.insert(kernel.outerLoops.begin(), loop);
+    kernel.calls *= loop.getTrips();
+  }
+  if (auto loop = dyn_cast<LoopOp>(root))
+    kernel.calls *= static_cast<int64_t>(*loop.getChunks());
+  root->walk([&](AccumulateOp sum) {
+    if (getSize(sum.getBuffer()) == 1)
+      kernel.sums.push_back(sum.getBuffer());
+  });
+  kernel.buffers.remove_if([&](auto &entry) {
+    return llvm::is_contained(kernel.sums, entry.first) ||
+           root->isAncestor(entry.first.getParentBlock()->getParentOp());
+  });
+  return kernel;
+}
+
+Kernel plan::emitKernel(Operation *root, Globals &globals,
+                        int64_t vectorRegisters) {
+  Kernel kernel = describe(root);
+  std::vector<Local> locals = findLocals(root, vectorRegisters);
+  kernel.localBytes = placeLocals(locals);
+
+  Builder types(root->getContext());
+  SmallVector<Type> signature(kernel.outerLoops.size() + 3,
+                              types.getIndexType());
+  for (Value buffer : kernel.buffers.keys())
+    signature.push_back(Layout::of(buffer).getFlatType());
+  for (Value sum : kernel.sums)
+    signature.push_back(getPartialsType(sum, kernel.calls));
+  if (kernel.localBytes > 0)
+    signature.push_back(MemRefType::get(kernel.localBytes, types.getI8Type()));
+  func::FuncOp function =
+      createFunction(root, chooseName(root), signature, globals);
+  kernel.name = function.getSymNameAttr();
+
+  int64_t width = getWidth(root);
+  KernelContext context(function, globals, width, vectorRegisters);
+  KernelBuilder &b = context.b;
+  auto next = [argument = function.args_begin()]() mutable -> Value {
+    return *argument++;
+  };
+  for (LoopOp loop : kernel.outerLoops)
+    context.tiles[loop.getBody()->getArgument(0)] =
+        context.indices.wrap(next(), 0, loop.getTrips() - 1, true);
+  Value begin = next(), end = next();
+  Index slot = context.indices.wrap(next(), 0, kernel.calls - 1, true);
+  for (Value buffer : kernel.buffers.keys()) {
+    Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
+    storage.far = storage.layout.getBytes() > cacheBytes;
+    if (storage.layout.packedAxis != noAxis)
+      storage.cursor =
+          memref::AllocaOp::create(b, MemRefType::get({}, b.getIndexType()));
+  }
+  for (const Local &local : locals) {
+    Storage storage{memref::ViewOp::create(b, local.layout.getFlatType(),
+                                           function.getArguments().back(),
+                                           b.index(local.offset), ValueRange()),
+                    local.layout};
+    if (auto alloc = dyn_cast<AllocOp>(local.owner))
+      context.storage[alloc] = storage;
+    else
+      context.strips[local.owner] = storage;
+  }
+
+  Position lanes{0, width > 1 ? Index::lane() : 0};
+  b.width = width;
+  for (Value sum : kernel.sums) {
+    Layout layout = Layout::ofStrip(1, width, b.getF64Type());
+    layout.parts = getParts(sum);
+    context.storage[sum] = {memref::AllocaOp::create(b, layout.getFlatType()),
+                            layout};
+    context.memory.store(context.storage[sum], lanes, {});
+  }
+  emitChunk(context, root, begin, end);
+  b.width = width;
+  for (Value sum : kernel.sums) {
+    Lanes total = context.memory.load(context.storage[sum], lanes);
+    Value partials = next();
+    for (int64_t part : llvm::seq(getParts(sum)))
+      memref::StoreOp::create(
+          b,
+          vector::ReductionOp::create(b, vector::CombiningKind::ADD, total[part]),
+          partials, context.indices.toScalar(slot * getParts(sum) + part));
+  }
+  return kernel;
+}
+
+StringAttr plan::emitTotals(const Kernel &kernel, Globals &globals) {
+  SmallVector<Type> signature;
+  for (Value sum : kernel.sums)
+    signature.append(
+        {getPartialsType(sum, kernel.calls), getPartialsType(sum, 1)});
+  func::FuncOp function =
+      createFunction(kernel.root, "total", signature, globals);
+  KernelContext context(function, globals, 1, 0);
+  KernelBuilder &b = context.b;
+  for (auto [index, sum] : llvm::enumerate(kernel.sums))
+    for (int64_t part : llvm::seq(getParts(sum))) {
+      Value partials = function.getArgument(2 * index);
+      Value total = function.getArgument(2 * index + 1), at = b.index(part);
+      memref::StoreOp::create(b, b.constant(b.getF64FloatAttr(0)), total, at);
+      context.indices.loop(kernel.calls, [&](const Index &slot) {
+        Value term = memref::LoadOp::create(
+            b, partials, context.indices.toScalar(slot * getParts(sum) + part));
+        Value before = memref::LoadOp::create(b, total, at);
+        memref::StoreOp::create(b, context.math.add(before, term), total, at);
+      });
+    }
+  return function.getSymNameAttr();
+}

@@ -1,0 +1,35 @@
+//===- Kernel.h - One function for a loop's chunks --------------*- C++ -*-===//
+
+#ifndef CEL_LIB_CONVERSION_PLANTOAVOP_KERNEL_H
+#define CEL_LIB_CONVERSION_PLANTOAVOP_KERNEL_H
+
+#include "Builder.h"
+
+#include "cel/Dialect/Plan/Analysis/Access.h"
+
+namespace mlir::plan {
+
+/// A kernel takes the counters of `outerLoops`, the first and end tile of its
+/// chunk, and its slot among partial sums. Then come `buffers`, the partial
+/// sums of each of `sums`, and its local memory if it has any.
+struct Kernel {
+  /// A `plan.loop` with chunks, or a stage outside of any.
+  Operation *root;
+  StringAttr name;
+  SmallVector<LoopOp> outerLoops;
+  llvm::MapVector<Value, SmallVector<Access>> buffers;
+  SmallVector<Value> sums;
+  /// How many operations of the stream call it.
+  int64_t calls = 1;
+  int64_t localBytes = 0;
+};
+
+Kernel emitKernel(Operation *root, Globals &globals, int64_t vectorRegisters);
+
+/// Emits the kernel that adds partial sums in order. It takes those of each of
+/// `kernel.sums`, followed by the scalar itself.
+StringAttr emitTotals(const Kernel &kernel, Globals &globals);
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_CONVERSION_PLANTOAVOP_KERNEL_H

@@ -1,0 +1,68 @@
+//===- Memory.h - Vector loads and stores -----------------------*- C++ -*-===//
+//
+// Every access keeps itself inside its buffer: lanes that may fall outside are
+// masked, and a whole vector that may is moved to the edge. The caller discards
+// what such a load returns.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef CEL_LIB_CONVERSION_PLANTOAVOP_MEMORY_H
+#define CEL_LIB_CONVERSION_PLANTOAVOP_MEMORY_H
+
+#include "Arithmetic.h"
+#include "Layout.h"
+
+namespace mlir::plan {
+
+struct Storage {
+  Value memref;
+  Layout layout;
+  /// Too large to be in the cache when a kernel starts.
+  bool far = false;
+  /// How much of the current strip of a packed buffer has been used.
+  Value cursor = nullptr;
+};
+
+class Memory {
+public:
+  Memory(KernelBuilder &b, IndexBuilder &indices)
+      : b(b), indices(indices), math(b) {}
+
+  /// Values have the precision of the storage; booleans are bytes.
+  Lanes load(const Storage &storage, const Position &position);
+  /// Stores both parts, or just `onlyPart` if parts are not interleaved.
+  void store(const Storage &storage, const Position &position, Lanes value,
+             std::optional<int64_t> onlyPart = std::nullopt);
+
+  /// A strip of a packed buffer is read in the order in which it was written.
+  void rewind(const Storage &storage);
+  Lanes loadPacked(const Storage &storage, Position position, Value mask);
+  void storePacked(const Storage &storage, Position position, Value mask,
+                   Lanes value);
+
+  /// The counter of the loop whose next iteration far accesses prefetch.
+  Index lookahead;
+
+private:
+  enum class Pattern : uint8_t { Uniform, Contiguous, Interleaved, Scattered };
+  struct Target {
+    Pattern pattern;
+    Index address;
+    /// The lanes in bounds: the same for both parts, unless interleaved.
+    Lanes masks;
+  };
+  Target locate(const Storage &storage, Position position);
+  Value getVectorAddress(const Storage &storage, const Target &target,
+                         int64_t part, bool write);
+  void prefetch(const Storage &storage, const Index &address, bool write);
+  Lanes advance(const Storage &storage, Position position, Value mask);
+  Lanes shuffle(Lanes pair, bool interleave);
+
+  KernelBuilder &b;
+  IndexBuilder &indices;
+  Arithmetic math;
+};
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_CONVERSION_PLANTOAVOP_MEMORY_H

@@ -1,0 +1,301 @@
+//===- PlanToAVOp.cpp - Buffers, and streams of kernel calls --------------===//
+
+#include "Evaluator.h"
+#include "Explain.h"
+#include "Kernel.h"
+
+#include "cel/Dialect/Plan/Transforms/Passes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace mlir::plan {
+#define GEN_PASS_DEF_CONVERTPLANTOAVOPPASS
+#include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
+} // namespace mlir::plan
+
+using namespace mlir;
+using namespace mlir::plan;
+using avop::Mode;
+using avop::Role;
+
+/// Unrolling more than this into the streams would take minutes.
+static constexpr int64_t maxOperations = int64_t{1} << 22;
+
+static bool isKernelRoot(Operation *op) {
+  auto loop = dyn_cast<LoopOp>(op);
+  return isa<StageOp>(op) || (loop && loop.getChunks());
+}
+
+namespace {
+class ProgramEmitter {
+public:
+  ProgramEmitter(func::FuncOp function, int64_t vectorRegisters)
+      : function(function), module(function->getParentOfType<ModuleOp>()),
+        globals(module), builder(function.getContext()),
+        vectorRegisters(vectorRegisters) {}
+
+  LogicalResult run();
+
+private:
+  /// What a kernel's calls need besides the kernel.
+  struct Extras {
+    size_t kernel;
+    SmallVector<FlatSymbolRefAttr> partials;
+    FlatSymbolRefAttr local;
+    int64_t nextSlot = 0;
+  };
+
+  avop::BufferOp createBuffer(Location loc, Role role, int64_t bytes);
+  void declareArguments();
+  void declareBuffer(AllocOp alloc);
+  void declareKernel(Operation *root);
+  avop::BoxAttr getRun(Mode mode, FlatSymbolRefAttr buffer, int64_t offset,
+                       int64_t bytes);
+  avop::BoxAttr getBox(Value buffer, ArrayRef<Access> accesses);
+  void emitCall(Operation *root, Span chunk);
+  void emitCalls(Operation *op);
+  void emitTotalsWithin(Operation *op);
+  void emitStream(Block &block, StringRef name, ArrayAttr prepares);
+
+  func::FuncOp function;
+  ModuleOp module;
+  Globals globals;
+  OpBuilder builder;
+  int64_t vectorRegisters;
+  DenseMap<Value, std::pair<FlatSymbolRefAttr, Layout>> buffers;
+  SmallVector<Kernel> kernels;
+  DenseMap<Operation *, Extras> extras;
+  /// The tiles that the loops being unrolled are at, outermost first.
+  SmallVector<std::pair<LoopOp, Span>> current;
+};
+} // namespace
+
+avop::BufferOp ProgramEmitter::createBuffer(Location loc, Role role,
+                                            int64_t bytes) {
+  OpBuilder detached(loc.getContext());
+  auto buffer =
+      avop::BufferOp::create(detached, loc, avop::stringifyRole(role), role,
+                             bytes, StringAttr(), TypeAttr(), IntegerAttr());
+  globals.insert(buffer);
+  return buffer;
+}
+
+static FlatSymbolRefAttr refer(avop::BufferOp buffer) {
+  return FlatSymbolRefAttr::get(buffer.getSymNameAttr());
+}
+
+void ProgramEmitter::declareArguments() {
+  for (BlockArgument argument : function.getArguments()) {
+    Role role = hasRole(argument, resultAttrName)           ? Role::result
+                : hasRole(argument, cel::parameterAttrName) ? Role::parameter
+                                                            : Role::variable;
+    avop::BufferOp buffer =
+        createBuffer(argument.getLoc(), role, getBytes(argument));
+    auto label = function.getArgAttrOfType<StringAttr>(
+        argument.getArgNumber(), role == Role::parameter
+                                     ? cel::parameterAttrName
+                                     : cel::variableAttrName);
+    buffer.setLabelAttr(label ? label : buffer.getSymNameAttr());
+    buffer.setField(
+        RankedTensorType::get(getShape(argument), getElementType(argument)));
+    buffers[argument] = {refer(buffer), Layout::of(argument)};
+  }
+}
+
+void ProgramEmitter::declareBuffer(AllocOp alloc) {
+  bool outlivesStream = llvm::any_of(alloc->getUsers(), [&](Operation *user) {
+    return user->getParentOfType<PrepareOp>() !=
+           alloc->getParentOfType<PrepareOp>();
+  });
+  Layout layout = Layout::of(alloc);
+  avop::BufferOp buffer = createBuffer(
+      alloc.getLoc(), outlivesStream ? Role::prepared : Role::temporary,
+      layout.getBytes());
+  buffer.setSparse(alloc.getPacked());
+  buffers[alloc] = {refer(buffer), layout};
+}
+
+void ProgramEmitter::declareKernel(Operation *root) {
+  Extras &extra = extras[root];
+  extra.kernel = kernels.size();
+  const Kernel &kernel =
+      kernels.emplace_back(emitKernel(root, globals, vectorRegisters));
+  // A lone partial sum is the total.
+  for (Value sum : kernel.sums)
+    extra.partials.push_back(
+        kernel.calls == 1 ? buffers.at(sum).first
+                          : refer(createBuffer(sum.getLoc(), Role::temporary,
+                                               kernel.calls * getBytes(sum))));
+  if (kernel.localBytes > 0)
+    extra.local =
+        refer(createBuffer(root->getLoc(), Role::local, kernel.localBytes));
+}
+
+avop::BoxAttr ProgramEmitter::getRun(Mode mode, FlatSymbolRefAttr buffer,
+                                     int64_t offset, int64_t bytes) {
+  return avop::BoxAttr::get(builder.getContext(), mode, buffer, offset, {bytes},
+                            {1});
+}
+
+avop::BoxAttr ProgramEmitter::getBox(Value buffer, ArrayRef<Access> accesses) {
+  auto spans = llvm::map_to_vector(getShape(buffer), [](int64_t extent) {
+    return Span{0, extent};
+  });
+  for (auto [loop, tiles] : current) {
+    int64_t axis = accesses.front().getAxisTiledBy(loop);
+    auto size = static_cast<int64_t>(loop.getTile());
+    if (axis != noAxis && llvm::all_of(accesses, [&](const Access &access) {
+          return access.getAxisTiledBy(loop) == axis;
+        }))
+      spans[axis] = {tiles.begin * size, tiles.end * size};
+  }
+  bool reads = llvm::all_of(accesses, std::mem_fn(&Access::isRead));
+  const auto &[symbol, layout] = buffers.at(buffer);
+  return layout.getBox(reads ? Mode::read : Mode::write, symbol, spans);
+}
+
+void ProgramEmitter::emitCall(Operation *root, Span chunk) {
+  Extras &extra = extras[root];
+  const Kernel &kernel = kernels[extra.kernel];
+  int64_t slot = extra.nextSlot++;
+  SmallVector<int64_t> indices;
+  for (auto [loop, tiles] : ArrayRef(current).take_front(kernel.outerLoops.size()))
+    indices.push_back(tiles.begin);
+  indices.append({chunk.begin, chunk.end, slot});
+
+  SmallVector<Attribute> boxes;
+  for (const auto &[buffer, accesses] : kernel.buffers)
+    boxes.push_back(getBox(buffer, accesses));
+  for (auto [sum, partials] : llvm::zip(kernel.sums, extra.partials))
+    boxes.push_back(
+        getRun(Mode::write, partials, slot * getBytes(sum), getBytes(sum)));
+  if (extra.local)
+    boxes.push_back(getRun(Mode::write, extra.local, 0, kernel.localBytes));
+  avop::RunOp::create(builder, root->getLoc(), kernel.name.getValue(), indices,
+                      builder.getArrayAttr(boxes), IntegerAttr());
+}
+
+void ProgramEmitter::emitCalls(Operation *op) {
+  if (isa<StageOp>(op))
+    return emitCall(op, {0, 1});
+  auto loop = dyn_cast<LoopOp>(op);
+  if (!loop)
+    return;
+  int64_t trips = loop.getTrips();
+  auto steps = static_cast<int64_t>(loop.getChunks().value_or(trips));
+  for (int64_t step : llvm::seq(steps)) {
+    Span tiles{step * trips / steps, (step + 1) * trips / steps};
+    current.emplace_back(loop, tiles);
+    if (loop.getChunks())
+      emitCall(op, tiles);
+    else
+      for (Operation &inner : *loop.getBody())
+        emitCalls(&inner);
+    current.pop_back();
+  }
+}
+
+void ProgramEmitter::emitTotalsWithin(Operation *op) {
+  op->walk([&](Operation *root) {
+    if (!extras.contains(root))
+      return;
+    const Extras &extra = extras.at(root);
+    const Kernel &kernel = kernels[extra.kernel];
+    if (kernel.calls == 1 || kernel.sums.empty())
+      return;
+    SmallVector<Attribute> boxes;
+    for (auto [sum, partials] : llvm::zip(kernel.sums, extra.partials))
+      boxes.append(
+          {getRun(Mode::read, partials, 0, kernel.calls * getBytes(sum)),
+           getRun(Mode::write, buffers.at(sum).first, 0, getBytes(sum))});
+    avop::RunOp::create(builder, root->getLoc(),
+                        emitTotals(kernel, globals).getValue(),
+                        ArrayRef<int64_t>(), builder.getArrayAttr(boxes),
+                        IntegerAttr());
+  });
+}
+
+void ProgramEmitter::emitStream(Block &block, StringRef name,
+                                ArrayAttr prepares) {
+  builder.clearInsertionPoint();
+  auto stream = avop::StreamOp::create(builder, block.getParentOp()->getLoc(),
+                                       name, prepares, nullptr, nullptr);
+  globals.insert(stream);
+  builder.createBlock(&stream->getRegion(0));
+  for (Operation &op : block)
+    if (!isa<PrepareOp>(op)) {
+      emitCalls(&op);
+      emitTotalsWithin(&op);
+    }
+}
+
+LogicalResult ProgramEmitter::run() {
+  declareArguments();
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto alloc = dyn_cast<AllocOp>(op))
+      declareBuffer(alloc);
+    if (!isKernelRoot(op))
+      return WalkResult::advance();
+    declareKernel(op);
+    return WalkResult::skip();
+  });
+  int64_t calls = 0;
+  for (const Kernel &kernel : kernels)
+    calls += kernel.calls;
+  if (calls > maxOperations)
+    return function.emitError() << "the plan needs " << calls
+                                << " operations; the limit is " << maxOperations;
+
+  for (PrepareOp prepare : function.getOps<PrepareOp>())
+    emitStream(*prepare.getBody(), "prepare",
+               builder.getArrayAttr(llvm::map_to_vector(
+                   prepare.getParameters(), [&](Value buffer) -> Attribute {
+                     return buffers.at(buffer).first;
+                   })));
+  emitStream(function.front(), "evaluate", nullptr);
+  module->setAttr(avop::explanationAttrName,
+                  builder.getStringAttr(explain(function, kernels)));
+  function.erase();
+  return success();
+}
+
+static LogicalResult checkPlanned(func::FuncOp function) {
+  if (function.isExternal() || function.getNumResults() > 0 ||
+      !llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>))
+    return function.emitOpError("needs --plan-form-stages first");
+  return failure(function
+                     .walk([](StageOp stage) -> WalkResult {
+                       if (!stage.getOrder())
+                         return stage.emitOpError(
+                             "needs --plan-choose-lanes first");
+                       for (Operation &op : *stage.getBody())
+                         if (!Evaluator::canEvaluate(&op))
+                           return op.emitOpError(
+                               "needs --cel-gradient-pipeline first");
+                       return WalkResult::advance();
+                     })
+                     .wasInterrupted());
+}
+
+namespace {
+struct ConvertPlanToAVOp
+    : plan::impl::ConvertPlanToAVOpPassBase<ConvertPlanToAVOp> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    auto functions = getOperation().getOps<func::FuncOp>();
+    if (!llvm::hasSingleElement(functions)) {
+      getOperation().emitError("expected exactly one function");
+      return signalPassFailure();
+    }
+    // The user's name must not take the place of a library function's.
+    func::FuncOp function = *functions.begin();
+    function.setSymName("plan");
+    if (failed(checkPlanned(function)) ||
+        failed(ProgramEmitter(function, vectorRegisters).run()))
+      signalPassFailure();
+  }
+};
+} // namespace

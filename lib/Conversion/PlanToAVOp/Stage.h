@@ -1,0 +1,15 @@
+//===- Stage.h - The loops of one stage -------------------------*- C++ -*-===//
+
+#ifndef CEL_LIB_CONVERSION_PLANTOAVOP_STAGE_H
+#define CEL_LIB_CONVERSION_PLANTOAVOP_STAGE_H
+
+#include "Evaluator.h"
+
+namespace mlir::plan {
+
+/// Emits `stage` for the current tiles of the loops around it.
+void emitStage(KernelContext &context, StageOp stage);
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_CONVERSION_PLANTOAVOP_STAGE_H

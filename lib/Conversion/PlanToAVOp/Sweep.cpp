@@ -1,0 +1,244 @@
+//===- Sweep.cpp - Transforms of a strip, with their neighbours -----------===//
+//
+// A strip has one column in each lane, so butterflies need no shuffles. Level l
+// of a transform combines elements that differ in digit l of their slot, most
+// significant first. Decimation in frequency runs the levels downwards, from
+// natural order to digit-reversed order, and decimation in time runs them back.
+// Each transform starts at the level where the previous one ended, so those two
+// passes and the ops between them share one loop, and nothing is reordered.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Sweep.h"
+
+#include "Butterfly.h"
+
+#include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::plan;
+
+namespace {
+/// The elements of one butterfly.
+struct Legs {
+  SmallVector<Index> slots;
+  /// At the first and last level: where each leg is in the stage.
+  std::vector<Position> positions;
+  /// The digits after the butterfly's own, which choose its twiddles.
+  Index column;
+};
+
+/// The order in which a sweep visits one strip.
+class Passes {
+public:
+  Passes(KernelContext &context, StageOp stage, Position strip)
+      : indices(context.indices), strip(std::move(strip)),
+        axis(getSweepAxis(stage)), length(stage.getShape()[axis]),
+        center(getTransforms(stage).front().centered ? length / 2 : 0),
+        radices(chooseRadices(length, context.vectorRegisters)),
+        reversed(stage.getReversed()) {}
+
+  size_t getLastLevel() const { return radices.size() - 1; }
+  /// The level at which the ops after `segment` transforms run.
+  size_t getLevel(size_t segment) const {
+    return (segment % 2 == 1) != reversed ? getLastLevel() : 0;
+  }
+  int64_t getStride(size_t level) const {
+    return llvm::product_of(ArrayRef(radices).drop_front(level + 1));
+  }
+
+  /// Centring only rotates where elements are loaded and stored.
+  Position locate(const Index &index) {
+    Position position = strip;
+    position[axis] = indices.mod(index + center, length);
+    return position;
+  }
+
+  void forEachButterfly(size_t level, function_ref<void(const Legs &)> body,
+                        size_t digit = 0, const Index &slot = 0,
+                        const Index &mirrored = 0) {
+    int64_t weight = llvm::product_of(ArrayRef(radices).take_front(digit));
+    if (digit < level)
+      return indices.loop(radices[digit], [&](const Index &i) {
+        forEachButterfly(level, body, digit + 1, slot + i * getStride(digit),
+                         mirrored + i * weight);
+      });
+    indices.loop(getStride(level), [&](const Index &column) {
+      Legs legs{{}, {}, column};
+      for (int64_t leg : llvm::seq(radices[level])) {
+        legs.slots.push_back(slot + column + leg * getStride(level));
+        if (level == 0 || level == getLastLevel())
+          legs.positions.push_back(
+              locate(level == 0 ? legs.slots.back() : mirrored + leg * weight));
+      }
+      body(legs);
+    });
+  }
+
+  IndexBuilder &indices;
+  Position strip;
+  int64_t axis, length, center;
+  SmallVector<int64_t> radices;
+  bool reversed;
+};
+
+class SweepEmitter {
+public:
+  SweepEmitter(KernelContext &context, Evaluator &evaluator, StageOp stage,
+               const Position &strip)
+      : context(context), b(context.b), evaluator(evaluator), stage(stage),
+        passes(context, stage, strip), transforms(getTransforms(stage)),
+        sinks(getSinksBySegment(stage)),
+        real(getScalarType(transforms.front().getResult())) {}
+
+  void emit() {
+    size_t last = passes.getLastLevel();
+    if (last == 0)
+      return emitPass(0, 0, transforms.size());
+    for (size_t segment : llvm::seq(sinks.size())) {
+      emitPass(passes.getLevel(segment), segment, segment);
+      for (size_t step = 1; step < last && segment < transforms.size(); ++step)
+        emitInnerPass(passes.getLevel(segment) == 0 ? step : last - step,
+                      segment);
+    }
+  }
+
+private:
+  std::pair<const Storage *, Position> findWork(const Index &slot) {
+    if (Value work = stage.getWork())
+      return {&context.storage.at(work), passes.locate(slot)};
+    return {&context.strips.at(stage),
+            {slot, b.width > 1 ? Index::lane() : 0}};
+  }
+
+  SmallVector<Lanes> load(const Legs &legs) {
+    return llvm::map_to_vector(legs.slots, [&](const Index &slot) {
+      auto [storage, position] = findWork(slot);
+      return context.memory.load(*storage, position);
+    });
+  }
+
+  void store(const Legs &legs, ArrayRef<Lanes> x) {
+    for (auto [slot, value] : llvm::zip(legs.slots, x)) {
+      auto [storage, position] = findWork(slot);
+      context.memory.store(*storage, position, value);
+    }
+  }
+
+  void twiddle(MutableArrayRef<Lanes> x, size_t level, const Index &column,
+               int sign, double scale) {
+    int64_t radix = std::ssize(x), columns = passes.getStride(level);
+    SmallVector<double> roots;
+    for (int64_t j : llvm::seq(columns))
+      for (int64_t k : llvm::seq<int64_t>(1, radix)) {
+        auto root = scale * getRootOfUnity(j * k, radix * columns, sign);
+        roots.append({root.real(), root.imag()});
+      }
+    Value table = b.table(real, roots);
+    if (scale != 1)
+      x[0] = context.math.mul(x[0], Lanes{b.splat(scale, real)});
+    for (int64_t k : llvm::seq<int64_t>(1, radix)) {
+      Lanes root;
+      for (int64_t part : {0, 1})
+        root[part] = b.broadcast(memref::LoadOp::create(
+            b, table,
+            context.indices.toScalar((column * (radix - 1) + (k - 1)) * 2 +
+                                     part)));
+      x[k] = context.math.mul(x[k], root);
+    }
+  }
+
+  /// One level of one transform. The unitary scale rides on level 0's twiddles.
+  void combine(MutableArrayRef<Lanes> x, size_t transform, size_t level,
+               const Index &column) {
+    int sign = transforms[transform].inverse ? 1 : -1;
+    double scale = level == 0 ? 1 / std::sqrt(passes.length) : 1;
+    if (level == passes.getLastLevel())
+      return emitButterfly(b, x, sign, scale);
+    bool inFrequency = passes.getLevel(transform) == 0;
+    if (!inFrequency)
+      twiddle(x, level, column, sign, scale);
+    emitButterfly(b, x, sign, 1);
+    if (inFrequency)
+      twiddle(x, level, column, sign, scale);
+  }
+
+  /// Ends one transform, runs the ops after it and starts the next.
+  void emitPass(size_t level, size_t first, size_t last) {
+    passes.forEachButterfly(level, [&](const Legs &legs) {
+      SmallVector<Lanes> x(legs.slots.size());
+      if (first > 0) {
+        x = load(legs);
+        combine(x, first - 1, level, legs.column);
+      }
+      for (size_t segment : llvm::seq_inclusive(first, last)) {
+        bool continues = segment < transforms.size();
+        for (auto [value, position] : llvm::zip(x, legs.positions)) {
+          if (segment > 0)
+            evaluator.define(transforms[segment - 1].getResult(), position,
+                             value);
+          if (continues)
+            value = evaluator.evaluate(transforms[segment].getInput(), position);
+          for (Operation *sink : sinks[segment])
+            evaluator.runSink(sink, position);
+        }
+        if (continues)
+          combine(x, segment, level, legs.column);
+      }
+      if (last < transforms.size())
+        store(legs, x);
+      evaluator.flushSums();
+    });
+  }
+
+  void emitInnerPass(size_t level, size_t transform) {
+    passes.forEachButterfly(level, [&](const Legs &legs) {
+      SmallVector<Lanes> x = load(legs);
+      combine(x, transform, level, legs.column);
+      store(legs, x);
+    });
+  }
+
+  KernelContext &context;
+  KernelBuilder &b;
+  Evaluator &evaluator;
+  StageOp stage;
+  Passes passes;
+  SmallVector<Transform> transforms;
+  SmallVector<SmallVector<Operation *>> sinks;
+  Type real;
+};
+} // namespace
+
+bool plan::needsStrip(StageOp stage, int64_t vectorRegisters) {
+  int64_t axis = getSweepAxis(stage);
+  return axis != noAxis && !stage.getWork() &&
+         chooseRadices(stage.getShape()[axis], vectorRegisters).size() > 1;
+}
+
+void plan::emitSweep(KernelContext &context, Evaluator &evaluator,
+                     StageOp stage, const Position &position) {
+  for (ReadOp read : stage.getOps<ReadOp>())
+    if (read.getMask())
+      context.memory.rewind(context.storage.at(read.getBuffer()));
+  SweepEmitter(context, evaluator, stage, position).emit();
+}
+
+void plan::emitPacking(KernelContext &context, Evaluator &evaluator,
+                       WriteOp write, const Position &position) {
+  context.memory.rewind(context.storage.at(write.getBuffer()));
+  Operation *read =
+      *llvm::find_if(write.getBuffer().getUsers(), llvm::IsaPred<ReadOp>);
+  auto sweep = cast<StageOp>(read->getParentOp());
+  SmallVector<Access> accesses = getAccesses(sweep);
+  unsigned segment = llvm::find_if(accesses, [&](const Access &access) {
+                       return access.op == read;
+                     })->segment;
+  Passes passes(context, sweep, position);
+  passes.forEachButterfly(passes.getLevel(segment), [&](const Legs &legs) {
+    for (const Position &leg : legs.positions)
+      evaluator.runSink(write, leg);
+  });
+}

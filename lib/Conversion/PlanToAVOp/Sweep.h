@@ -1,0 +1,23 @@
+//===- Sweep.h - Transforms of a strip, with their neighbours ---*- C++ -*-===//
+
+#ifndef CEL_LIB_CONVERSION_PLANTOAVOP_SWEEP_H
+#define CEL_LIB_CONVERSION_PLANTOAVOP_SWEEP_H
+
+#include "Evaluator.h"
+
+namespace mlir::plan {
+
+/// Whether a sweep takes several passes and has no buffer to keep them in.
+bool needsStrip(StageOp stage, int64_t vectorRegisters);
+
+/// Emits the transforms of the strip at `position`.
+void emitSweep(KernelContext &context, Evaluator &evaluator, StageOp stage,
+               const Position &position);
+
+/// Writes a strip of a packed buffer in the order in which its sweep reads it.
+void emitPacking(KernelContext &context, Evaluator &evaluator, WriteOp write,
+                 const Position &position);
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_CONVERSION_PLANTOAVOP_SWEEP_H

@@ -1,0 +1,261 @@
+//===- ChooseLanes.cpp - A SIMD axis for each stage and buffer ------------===//
+
+#include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Transforms/Passes.h"
+
+namespace mlir::plan {
+#define GEN_PASS_DEF_CHOOSELANESPASS
+#include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
+} // namespace mlir::plan
+
+using namespace mlir;
+using namespace mlir::plan;
+
+/// Costs for each real element, in the units of Cost.h.
+static constexpr double transposeCost = 8;
+static constexpr double gatherCost = 16;
+
+/// Ascending, but for `inner`, which goes last in the order given.
+static SmallVector<int64_t> makeOrder(size_t rank, ArrayRef<int64_t> inner) {
+  auto order = llvm::to_vector(llvm::seq(static_cast<int64_t>(rank)));
+  for (int64_t axis : inner)
+    if (axis != noAxis) {
+      llvm::erase(order, axis);
+      order.push_back(axis);
+    }
+  return order;
+}
+
+static void setLanes(StageOp stage, int64_t lanes, int64_t innermost) {
+  stage.setLanes(lanes == noAxis ? std::optional<uint64_t>() : lanes);
+  stage.setOrder(makeOrder(stage.getShape().size(), {lanes, innermost}));
+}
+
+static void setAcross(StageOp copy, int64_t across) {
+  int64_t lanes = axisOrNone(copy.getLanes());
+  copy.setAcross(across);
+  // The later axis is the contiguous one in the user's array, if there is one.
+  copy.setOrder(makeOrder(copy.getShape().size(),
+                          {std::min(lanes, across), std::max(lanes, across)}));
+}
+
+static int64_t getLaneAxis(const Access &access) {
+  return access.getAxisMovingWith(axisOrNone(access.getStage().getLanes()));
+}
+
+namespace {
+class LaneChooser {
+public:
+  explicit LaneChooser(func::FuncOp function)
+      : function(function), width(getWidth(function)),
+        byBuffer(getAccessesByBuffer(function)) {}
+
+  void chooseForStages();
+  void reconcileBuffers();
+
+private:
+  double getCost(StageOp stage, ArrayRef<Access> accesses, int64_t lanes);
+  int64_t findInnermost(ArrayRef<Access> accesses);
+  void choose(StageOp stage);
+  bool isWorthTransposing(Value buffer, int64_t from, int64_t to) const;
+  Value createBuffer(Value like, int64_t lanes);
+  void createCopy(Value from, int64_t fromLanes, Value to, int64_t toLanes,
+                  Operation *after);
+  void reconcile(Value buffer, ArrayRef<Access> accesses);
+
+  func::FuncOp function;
+  int64_t width;
+  llvm::MapVector<Value, SmallVector<Access>> byBuffer;
+};
+} // namespace
+
+double LaneChooser::getCost(StageOp stage, ArrayRef<Access> accesses,
+                            int64_t lanes) {
+  auto points = static_cast<double>(llvm::product_of(stage.getShape()));
+  double cost = getWork(stage) / getLaneUse(stage.getShape()[lanes], width);
+  DenseSet<Value> charged;
+  for (const Access &access : accesses) {
+    Value buffer = access.buffer;
+    int64_t axis = access.getAxisMovingWith(lanes);
+    if (axis == noAxis) {
+      if (!access.isRead() && getSize(buffer) > 1) // A sum across the lanes.
+        cost += gatherCost * points;
+      continue;
+    }
+    if (access.map[axis].kind == AxisUse::Scattered)
+      cost += gatherCost * points;
+
+    bool conflict = isa<BlockArgument>(buffer) &&
+                    axis != getContiguousAxis(getShape(buffer));
+    if (!isa<BlockArgument>(buffer))
+      for (const Access &other : byBuffer[buffer])
+        conflict |= other.isRead() != access.isRead() &&
+                    getLaneAxis(other) != noAxis && getLaneAxis(other) != axis;
+    // A parameter is transposed once, so it costs only memory.
+    if (conflict && charged.insert(buffer).second)
+      cost += (hasRole(buffer, cel::parameterAttrName) ? 0.5 : transposeCost) *
+              static_cast<double>(getSize(buffer) * getParts(buffer));
+  }
+  return cost;
+}
+
+/// Next to a sweep, a stage goes strip by strip too, unless it has to follow
+/// the rows of a user's array or of a stencil.
+int64_t LaneChooser::findInnermost(ArrayRef<Access> accesses) {
+  int64_t innermost = noAxis;
+  for (const Access &access : accesses) {
+    int64_t lanes = getLaneAxis(access);
+    if (lanes == noAxis)
+      continue;
+    if (access.map[lanes].kind != AxisUse::Same)
+      return noAxis;
+    if (isa<BlockArgument>(access.buffer)) {
+      if (lanes == getContiguousAxis(getShape(access.buffer)))
+        return noAxis;
+      continue;
+    }
+    for (const Access &other : byBuffer[access.buffer]) {
+      if (getLaneAxis(other) != lanes)
+        continue;
+      int64_t axis = other.getAxisSameAs(other.getStage().getOrder()->back());
+      if (axis != noAxis && axis != lanes)
+        innermost = access.map[axis].axis;
+    }
+  }
+  return innermost;
+}
+
+void LaneChooser::choose(StageOp stage) {
+  SmallVector<Access> accesses = getAccesses(stage);
+  int64_t best = noAxis;
+  double bestCost = INFINITY;
+  for (int64_t axis : llvm::seq<int64_t>(std::ssize(stage.getShape())))
+    if (stage.getShape()[axis] > 1)
+      if (double cost = getCost(stage, accesses, axis); cost <= bestCost)
+        std::tie(best, bestCost) = std::pair(axis, cost);
+  setLanes(stage, best, noAxis);
+  setLanes(stage, best, findInnermost(accesses));
+}
+
+void LaneChooser::chooseForStages() {
+  // Sweeps are the most constrained, so choices spread outwards from them.
+  llvm::SetVector<StageOp> queue;
+  for (StageOp stage : function.getOps<StageOp>())
+    if (SmallVector<Transform> all = getTransforms(stage); !all.empty()) {
+      auto lanes = all.front().op->getAttrOfType<IntegerAttr>(lanesAttrName);
+      bool usable = lanes && lanes.getValue().ult(stage.getShape().size());
+      setLanes(stage, usable ? lanes.getInt() : noAxis, getSweepAxis(stage));
+      queue.insert(stage);
+    }
+  size_t sweeps = queue.size();
+  DenseSet<Value> followed;
+  for (size_t i = 0; i < queue.size(); ++i)
+    for (const Access &access : getAccesses(queue[i]))
+      if (followed.insert(access.buffer).second)
+        for (const Access &other : byBuffer[access.buffer])
+          queue.insert(other.getStage());
+  queue.insert_range(function.getOps<StageOp>());
+
+  // The second round sees the neighbours that the first had not reached.
+  for (int round = 0; round < 2; ++round)
+    for (StageOp stage : queue.getArrayRef().drop_front(sweeps))
+      choose(stage);
+}
+
+/// Mostly empty tiles cost more than gathering and scattering.
+bool LaneChooser::isWorthTransposing(Value buffer, int64_t from,
+                                     int64_t to) const {
+  return from != noAxis && to != noAxis && from != to &&
+         4 * std::min(getShape(buffer)[from], getShape(buffer)[to]) > width;
+}
+
+Value LaneChooser::createBuffer(Value like, int64_t lanes) {
+  auto builder = OpBuilder::atBlockBegin(&function.front());
+  auto alloc = AllocOp::create(builder, like.getLoc(), like.getType(),
+                               ValueRange(), ArrayRef<NamedAttribute>());
+  alloc.setLanes(lanes);
+  return alloc;
+}
+
+void LaneChooser::createCopy(Value from, int64_t fromLanes, Value to,
+                             int64_t toLanes, Operation *after) {
+  ImplicitLocOpBuilder b(from.getLoc(), from.getContext());
+  b.setInsertionPointAfter(after);
+  StageOp copy = createStage(b, from.getLoc(), getShape(from));
+  bool transposes = isWorthTransposing(from, fromLanes, toLanes);
+  setLanes(copy, transposes || isa<BlockArgument>(to) ? fromLanes : toLanes,
+           noAxis);
+  if (transposes)
+    setAcross(copy, toLanes);
+  b.setInsertionPointToStart(copy.getBody());
+  auto type = RankedTensorType::get(getShape(from), getElementType(from));
+  WriteOp::create(b, ReadOp::create(b, type, from, Value()), to, Value());
+}
+
+/// Gives a buffer the lanes of its writer, and other lanes their own copies.
+void LaneChooser::reconcile(Value buffer, ArrayRef<Access> accesses) {
+  const Access *writer =
+      llvm::find_if(accesses, [](const Access &a) { return !a.isRead(); });
+  int64_t lanes = getContiguousAxis(getShape(buffer));
+  DenseMap<int64_t, Value> copies;
+  if (writer != accesses.end() && getLaneAxis(*writer) != noAxis) {
+    StageOp stage = writer->getStage();
+    int64_t written = getLaneAxis(*writer);
+    if (auto alloc = buffer.getDefiningOp<AllocOp>()) {
+      alloc.setLanes(lanes = written);
+    } else if (isWorthTransposing(buffer, written, lanes)) {
+      if (isCopy(stage)) {
+        setAcross(stage, lanes);
+      } else {
+        Value staged = copies[written] = createBuffer(buffer, written);
+        writer->op->setOperand(1, staged);
+        createCopy(staged, written, buffer, lanes, stage);
+        std::tie(buffer, lanes) = std::pair(staged, written);
+      }
+    }
+  }
+
+  DenseSet<Operation *> redirected;
+  for (const Access &access : accesses) {
+    if (!access.isRead() || !redirected.insert(access.op).second)
+      continue;
+    int64_t wanted = getLaneAxis(access);
+    // A sweep reads a parameter best in strips with split parts.
+    bool repack = wanted != noAxis && hasRole(buffer, cel::parameterAttrName) &&
+                  getSweepAxis(access.getStage()) != noAxis;
+    Value source = buffer;
+    if (repack || isWorthTransposing(buffer, lanes, wanted)) {
+      Value &copy = copies[wanted];
+      if (!copy) {
+        copy = createBuffer(buffer, wanted);
+        createCopy(buffer, lanes, copy, wanted,
+                   access.getStage()->getPrevNode());
+      }
+      source = copy;
+    }
+    access.op->setOperand(0, source);
+  }
+}
+
+void LaneChooser::reconcileBuffers() {
+  // A plain copy into a result can do the transposing itself.
+  for (StageOp stage : function.getOps<StageOp>())
+    if (isCopy(stage)) {
+      const Access &source = byBuffer[getAccesses(stage).front().buffer].front();
+      if (!source.isRead() && getLaneAxis(source) != noAxis)
+        setLanes(stage, getLaneAxis(source), noAxis);
+    }
+  for (auto &[buffer, accesses] : byBuffer)
+    reconcile(buffer, accesses);
+}
+
+namespace {
+struct ChooseLanes : plan::impl::ChooseLanesPassBase<ChooseLanes> {
+  void runOnOperation() override {
+    LaneChooser chooser(getOperation());
+    chooser.chooseForStages();
+    chooser.reconcileBuffers();
+  }
+};
+} // namespace

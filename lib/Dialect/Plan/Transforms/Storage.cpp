@@ -1,0 +1,139 @@
+//===- Storage.cpp - Which fields are stored, and which recomputed --------===//
+
+#include "Storage.h"
+
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+
+using namespace mlir;
+using namespace mlir::plan;
+
+/// A sum of at most this many terms may be unrolled.
+static constexpr int64_t maxUnrolledTerms = 8;
+/// Bounds on one expression, for compile time and for the emitter's recursion.
+static constexpr double maxCost = 1000;
+static constexpr unsigned maxDepth = 64;
+/// A transform's input is emitted once for each leg of a butterfly.
+static constexpr double maxTransformInputCost = 32;
+/// Above this size, memory matters more than arithmetic.
+static constexpr int64_t hugeBytes = 256 * cacheBytes;
+
+static double getGrowth(Operation *op) {
+  return static_cast<double>(getSize(op->getResult(0))) /
+         static_cast<double>(getSize(op->getOperand(0)));
+}
+
+bool plan::isAccumulated(Operation *op,
+                         const DenseMap<Value, FieldInfo> &fields) {
+  // Unrolling a sum of spectra would keep all of its terms in memory at once.
+  return isa<cel::ReduceOp>(op) &&
+         (getGrowth(op) * maxUnrolledTerms < 1 ||
+          (getGrowth(op) < 1 && fields.at(op->getOperand(0)).afterTransform));
+}
+
+namespace {
+/// What the users of a field ask of it, looking through views.
+struct Demand {
+  /// How often each element is computed unless it is stored.
+  double evaluations = 0;
+  bool byVariable = false;
+  bool byTransform = false;
+};
+} // namespace
+
+static void findDependences(func::FuncOp function,
+                            DenseMap<Value, FieldInfo> &fields) {
+  // The extra bit keeps variables apart from a field that needs every argument.
+  unsigned bits = function.getNumArguments() + 1;
+  for (BlockArgument argument : function.getArguments()) {
+    FieldInfo &info = fields[argument];
+    info.stored = true;
+    info.variable = !hasRole(argument, cel::parameterAttrName);
+    info.arguments.resize(bits, info.variable);
+    info.arguments.set(argument.getArgNumber());
+  }
+  for (Operation &op : function.front().without_terminator()) {
+    FieldInfo info;
+    info.arguments.resize(bits);
+    info.afterTransform = Transform::match(&op).has_value();
+    for (Value operand : op.getOperands()) {
+      const FieldInfo &source = fields.at(operand);
+      info.arguments |= source.arguments;
+      info.variable |= source.variable;
+      info.afterTransform |= source.afterTransform;
+    }
+    fields[op.getResult(0)] = std::move(info);
+  }
+}
+
+static DenseMap<Value, Demand> findDemands(func::FuncOp function,
+                                           DenseMap<Value, FieldInfo> &fields) {
+  DenseMap<Value, Demand> demands;
+  for (Operation &op : llvm::reverse(function.front().without_terminator())) {
+    const FieldInfo &info = fields.at(op.getResult(0));
+    bool isTransform = Transform::match(&op).has_value();
+    Demand own{1, info.variable, isTransform};
+    if (isView(&op)) {
+      own = demands.lookup(op.getResult(0));
+      own.evaluations = std::max(own.evaluations, 1.0) * getGrowth(&op);
+    }
+    for (Value operand : op.getOperands()) {
+      Demand &demand = demands[operand];
+      demand.evaluations += own.evaluations;
+      demand.byVariable |= own.byVariable;
+      demand.byTransform |= own.byTransform;
+      fields.at(operand).beforeTransform |= isTransform || info.beforeTransform;
+    }
+  }
+  return demands;
+}
+
+static bool isWorthStoring(Value value, const FieldInfo &info, Demand demand) {
+  double readCost = static_cast<double>(getParts(value));
+  if (demand.byTransform && info.cost > maxTransformInputCost)
+    return true;
+  // Loops confine a transform's neighbours to a tile; a stencil's stay whole.
+  if (getBytes(value) > hugeBytes && !info.isNearTransform())
+    return false;
+  if (!info.variable && demand.byVariable)
+    return info.cost > 3 * readCost || value.getDefiningOp<TakeOp>();
+  double storeCost = (getBytes(value) > cacheBytes ? 8 : 3) * readCost;
+  return (demand.evaluations - 1) * (info.cost - readCost) > storeCost;
+}
+
+/// Selecting lines before the next transposition saves most of that one.
+static bool selectsLines(Operation *op, const FieldInfo &info) {
+  return isa<TakeOp, cel::SliceOp>(op) && getGrowth(op) < 0.8 &&
+         info.beforeTransform &&
+         Transform::match(op->getOperand(0).getDefiningOp());
+}
+
+DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
+  DenseMap<Value, FieldInfo> fields;
+  findDependences(function, fields);
+  DenseMap<Value, Demand> demands = findDemands(function, fields);
+  DenseMap<Value, unsigned> depths;
+  for (Operation &op : function.front().without_terminator()) {
+    Value value = op.getResult(0);
+    FieldInfo &info = fields.at(value);
+    unsigned depth = 0;
+    for (Value operand : op.getOperands()) {
+      const FieldInfo &source = fields.at(operand);
+      info.cost +=
+          source.stored ? static_cast<double>(getParts(operand)) : source.cost;
+      depth = std::max(depth, source.stored ? 0 : depths.lookup(operand) + 1);
+    }
+    bool accumulated = isAccumulated(&op, fields);
+    if (isa<cel::RollOp>(op)) // Read from both sides of the seam.
+      info.cost *= 2;
+    if (isa<cel::ReduceOp>(op) && !accumulated)
+      info.cost /= getGrowth(&op);
+    if (!Transform::match(&op))
+      info.cost += getCost(&op);
+    depths[value] = depth;
+    info.stored =
+        Transform::match(&op) || accumulated || info.cost > maxCost ||
+        depth > maxDepth || selectsLines(&op, info) ||
+        (!isView(&op) && isWorthStoring(value, info, demands.lookup(value)));
+  }
+  return fields;
+}

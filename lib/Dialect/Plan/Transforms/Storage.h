@@ -1,0 +1,32 @@
+//===- Storage.h - Which fields are stored, and which recomputed *- C++ -*-===//
+
+#ifndef CEL_LIB_DIALECT_PLAN_TRANSFORMS_STORAGE_H
+#define CEL_LIB_DIALECT_PLAN_TRANSFORMS_STORAGE_H
+
+#include "cel/Dialect/Plan/IR/Plan.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::plan {
+
+struct FieldInfo {
+  bool stored = false;
+  /// The cost of one element, computed from the nearest stored fields.
+  double cost = 0;
+  /// The arguments that it depends on. Depending on a variable sets them all.
+  llvm::BitVector arguments;
+  bool variable = false;
+  bool afterTransform = false;
+  bool beforeTransform = false;
+
+  bool isNearTransform() const { return afterTransform || beforeTransform; }
+};
+
+DenseMap<Value, FieldInfo> chooseStoredFields(func::FuncOp function);
+
+/// Whether `op` is a sum that runs as a loop into a buffer, rather than being
+/// unrolled where it is used.
+bool isAccumulated(Operation *op, const DenseMap<Value, FieldInfo> &fields);
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_DIALECT_PLAN_TRANSFORMS_STORAGE_H
