@@ -7,6 +7,8 @@
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
+#include "cel/Dialect/Plan/IR/Plan.h"
+#include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -43,7 +45,7 @@ void cel::registerDialects(DialectRegistry &registry) {
   registry.insert<affine::AffineDialect, arith::ArithDialect, avop::AVOpDialect,
                   CelDialect, func::FuncDialect, LLVM::LLVMDialect,
                   math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-                  vector::VectorDialect>();
+                  plan::PlanDialect, vector::VectorDialect>();
 }
 
 void cel::registerPasses() {
@@ -51,6 +53,7 @@ void cel::registerPasses() {
   registerCSEPass();
   registerCelPasses();
   avop::registerAVOpPasses();
+  plan::registerPlanPasses();
   PassPipelineRegistration<PipelineFlags>(
       "cel-pipeline", "Compile a model to the LLVM dialect",
       [](OpPassManager &pm, const PipelineFlags &flags) {

@@ -106,9 +106,9 @@ Value Arithmetic::isZero(Lanes x) {
   Value mask;
   for (Value part : {x.re, x.im})
     if (part)
-      mask = both(mask, arith::CmpFOp::create(
-                            b, Test::OEQ, part,
-                            b.splat(0, getElementTypeOrSelf(part))));
+      mask = both(
+          mask, arith::CmpFOp::create(b, Test::OEQ, part,
+                                      b.splat(0, getElementTypeOrSelf(part))));
   return mask;
 }
 
@@ -119,9 +119,9 @@ Lanes Arithmetic::div(Lanes x, Lanes y, Type real) {
   if (!y.im)
     return {over(x.re, y.re), x.im ? over(x.im, y.re) : Value()};
   // Scaled first, since |y|^2 overflows long before the quotient does.
-  Value size = arith::MaximumFOp::create(
-      b, math::AbsFOp::create(b, orZero(y.re, real)),
-      math::AbsFOp::create(b, y.im));
+  Value size =
+      arith::MaximumFOp::create(b, math::AbsFOp::create(b, orZero(y.re, real)),
+                                math::AbsFOp::create(b, y.im));
   Value scale = over(b.splat(1, real), size);
   Lanes unit = mul(Lanes{y.re, neg(y.im)}, Lanes{scale});
   Value norm = add(mul(unit.re, unit.re), mul(unit.im, unit.im));
@@ -179,7 +179,8 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
         Lanes size{x.re ? call("exp", x.re, real) : b.splat(1, real)};
         if (!x.im)
           return size;
-        return mul(size, Lanes{call("cos", x.im, real), call("sin", x.im, real)});
+        return mul(size,
+                   Lanes{call("cos", x.im, real), call("sin", x.im, real)});
       })
       .Case([&](MaximumOp) {
         return Lanes{arith::MaximumFOp::create(b, number(x), number(y))};
@@ -190,8 +191,8 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
       .Case([&](CompareOp comparison) {
         static constexpr Test tests[] = {Test::OEQ, Test::UNE, Test::OLT,
                                          Test::OLE, Test::OGT, Test::OGE};
-        return Lanes{
-            compare(tests[llvm::to_underlying(comparison.getPredicate())], x, y)};
+        return Lanes{compare(
+            tests[llvm::to_underlying(comparison.getPredicate())], x, y)};
       })
       .Case([&](AndOp) { return Lanes{both(flag(x), flag(y))}; })
       .Case([&](OrOp) {

@@ -57,10 +57,9 @@ Value KernelBuilder::constant(TypedAttr value) {
 }
 
 Value KernelBuilder::splat(double value, Type element) {
-  Attribute scalar =
-      isa<FloatType>(element)
-          ? Attribute(getFloatAttr(element, value))
-          : getIntegerAttr(element, static_cast<int64_t>(value));
+  Attribute scalar = isa<FloatType>(element)
+                         ? Attribute(getFloatAttr(element, value))
+                         : getIntegerAttr(element, static_cast<int64_t>(value));
   return constant(DenseElementsAttr::get(vectorOf(element), scalar));
 }
 

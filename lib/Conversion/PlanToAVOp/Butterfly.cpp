@@ -16,8 +16,8 @@ std::complex<double> plan::getRootOfUnity(int64_t k, int64_t n, int sign) {
   k = llvm::mod(sign * k, n);
   // Whole quarter turns are taken out, and eighths get equal parts.
   int64_t quarters = 4 * k / n, rest = 4 * k % n;
-  double angle = std::numbers::pi / 2 * static_cast<double>(rest) /
-                 static_cast<double>(n);
+  double angle =
+      std::numbers::pi / 2 * static_cast<double>(rest) / static_cast<double>(n);
   std::complex<double> root(std::cos(angle),
                             2 * rest == n ? std::cos(angle) : std::sin(angle));
   for (; quarters > 0; --quarters)

@@ -12,8 +12,8 @@ using namespace mlir;
 using namespace mlir::plan;
 
 static KernelBuilder::Key makeKey(Value field, const Position &position) {
-  KernelBuilder::Key key{KernelBuilder::Field,
-                         reinterpret_cast<intptr_t>(field.getAsOpaquePointer())};
+  KernelBuilder::Key key{KernelBuilder::Field, reinterpret_cast<intptr_t>(
+                                                   field.getAsOpaquePointer())};
   for (const Index &index : position)
     index.appendTo(key);
   return key;
@@ -83,9 +83,8 @@ Lanes Evaluator::compute(Operation *op, Position position) {
         return evaluate(op.getInput(), position);
       })
       .Default([&](Operation *) {
-        auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) {
-          return evaluate(x, position);
-        });
+        auto operands = llvm::map_to_vector(
+            op->getOperands(), [&](Value x) { return evaluate(x, position); });
         if (isa<cel::CompareOp>(op))
           real = getPrecision(op->getOperand(0));
         return math.emit(op, operands, real);
@@ -106,10 +105,11 @@ Value Evaluator::evaluateMask(Value mask, const Position &position) {
 
 Lanes Evaluator::read(ReadOp op, const Position &position) {
   const Storage &storage = context.storage.at(op.getBuffer());
-  Lanes value = op.getMask()
-                    ? context.memory.loadPacked(
-                          storage, position, evaluateMask(op.getMask(), position))
-                    : context.memory.load(storage, position);
+  Lanes value =
+      op.getMask()
+          ? context.memory.loadPacked(storage, position,
+                                      evaluateMask(op.getMask(), position))
+          : context.memory.load(storage, position);
   return math.convert(value, getPrecision(op));
 }
 

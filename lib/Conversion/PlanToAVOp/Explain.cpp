@@ -71,7 +71,8 @@ std::string plan::explain(func::FuncOp function, ArrayRef<Kernel> kernels) {
     StringRef title = prepares ? "prepare, once for each binding:\n"
                                : "evaluate, on each call:\n";
     for (const Kernel &kernel : kernels) {
-      if (static_cast<bool>(kernel.root->getParentOfType<PrepareOp>()) != prepares)
+      if (static_cast<bool>(kernel.root->getParentOfType<PrepareOp>()) !=
+          prepares)
         continue;
       os << std::exchange(title, "");
       describe(kernel, os);

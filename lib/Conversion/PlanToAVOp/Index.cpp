@@ -201,9 +201,9 @@ Value IndexBuilder::toScalar(const Index &index) {
     return b
         .remember(makeKey(KernelBuilder::Offset, index),
                   [&]() -> Lanes {
-                    return {arith::AddIOp::create(
-                        b, toScalar(index - index.offset),
-                        b.index(index.offset))};
+                    return {
+                        arith::AddIOp::create(b, toScalar(index - index.offset),
+                                              b.index(index.offset))};
                   })
         .re;
   auto build = [&]() -> Lanes {
@@ -269,9 +269,9 @@ Value IndexBuilder::testWithin(const Index &index, int64_t extent) {
       return {b.broadcast(arith::CmpIOp::create(
           b, arith::CmpIPredicate::ult, toScalar(index), b.index(limit)))};
     Value lanes = toVector(index);
-    return {arith::CmpIOp::create(
-        b, arith::CmpIPredicate::ult, lanes,
-        toVector(limit, getElementTypeOrSelf(lanes)))};
+    return {
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, lanes,
+                              toVector(limit, getElementTypeOrSelf(lanes)))};
   };
   return b
       .remember(makeKey(KernelBuilder::Bounds, index, {extent, b.width}), build)

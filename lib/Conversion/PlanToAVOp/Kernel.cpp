@@ -21,7 +21,9 @@ struct Local {
   Layout layout;
   int64_t first, last, offset = 0;
 
-  int64_t getEnd() const { return offset + llvm::divideCeilSigned(layout.getBytes(), 64) * 64; }
+  int64_t getEnd() const {
+    return offset + llvm::divideCeilSigned(layout.getBytes(), 64) * 64;
+  }
 };
 } // namespace
 
@@ -81,9 +83,9 @@ static MemRefType getPartialsType(Value sum, int64_t slots) {
 
 static func::FuncOp createFunction(Operation *root, const Twine &name,
                                    TypeRange arguments, Globals &globals) {
-  auto function =
-      func::FuncOp::create(root->getLoc(), name.str(),
-                           FunctionType::get(root->getContext(), arguments, {}));
+  auto function = func::FuncOp::create(
+      root->getLoc(), name.str(),
+      FunctionType::get(root->getContext(), arguments, {}));
   globals.insert(function);
   return function;
 }
@@ -213,7 +215,8 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
     for (int64_t part : llvm::seq(getParts(sum)))
       memref::StoreOp::create(
           b,
-          vector::ReductionOp::create(b, vector::CombiningKind::ADD, total[part]),
+          vector::ReductionOp::create(b, vector::CombiningKind::ADD,
+                                      total[part]),
           partials, context.indices.toScalar(slot * getParts(sum) + part));
   }
   return kernel;

@@ -140,9 +140,8 @@ avop::BoxAttr ProgramEmitter::getRun(Mode mode, FlatSymbolRefAttr buffer,
 }
 
 avop::BoxAttr ProgramEmitter::getBox(Value buffer, ArrayRef<Access> accesses) {
-  auto spans = llvm::map_to_vector(getShape(buffer), [](int64_t extent) {
-    return Span{0, extent};
-  });
+  auto spans = llvm::map_to_vector(
+      getShape(buffer), [](int64_t extent) { return Span{0, extent}; });
   for (auto [loop, tiles] : current) {
     int64_t axis = accesses.front().getAxisTiledBy(loop);
     auto size = static_cast<int64_t>(loop.getTile());
@@ -161,7 +160,8 @@ void ProgramEmitter::emitCall(Operation *root, Span chunk) {
   const Kernel &kernel = kernels[extra.kernel];
   int64_t slot = extra.nextSlot++;
   SmallVector<int64_t> indices;
-  for (auto [loop, tiles] : ArrayRef(current).take_front(kernel.outerLoops.size()))
+  for (auto [loop, tiles] :
+       ArrayRef(current).take_front(kernel.outerLoops.size()))
     indices.push_back(tiles.begin);
   indices.append({chunk.begin, chunk.end, slot});
 
@@ -210,10 +210,9 @@ void ProgramEmitter::emitTotalsWithin(Operation *op) {
       boxes.append(
           {getRun(Mode::read, partials, 0, kernel.calls * getBytes(sum)),
            getRun(Mode::write, buffers.at(sum).first, 0, getBytes(sum))});
-    avop::RunOp::create(builder, root->getLoc(),
-                        emitTotals(kernel, globals).getValue(),
-                        ArrayRef<int64_t>(), builder.getArrayAttr(boxes),
-                        IntegerAttr());
+    avop::RunOp::create(
+        builder, root->getLoc(), emitTotals(kernel, globals).getValue(),
+        ArrayRef<int64_t>(), builder.getArrayAttr(boxes), IntegerAttr());
   });
 }
 
@@ -245,8 +244,9 @@ LogicalResult ProgramEmitter::run() {
   for (const Kernel &kernel : kernels)
     calls += kernel.calls;
   if (calls > maxOperations)
-    return function.emitError() << "the plan needs " << calls
-                                << " operations; the limit is " << maxOperations;
+    return function.emitError()
+           << "the plan needs " << calls << " operations; the limit is "
+           << maxOperations;
 
   for (PrepareOp prepare : function.getOps<PrepareOp>())
     emitStream(*prepare.getBody(), "prepare",
@@ -265,18 +265,17 @@ static LogicalResult checkPlanned(func::FuncOp function) {
   if (function.isExternal() || function.getNumResults() > 0 ||
       !llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>))
     return function.emitOpError("needs --plan-form-stages first");
-  return failure(function
-                     .walk([](StageOp stage) -> WalkResult {
-                       if (!stage.getOrder())
-                         return stage.emitOpError(
-                             "needs --plan-choose-lanes first");
-                       for (Operation &op : *stage.getBody())
-                         if (!Evaluator::canEvaluate(&op))
-                           return op.emitOpError(
-                               "needs --cel-gradient-pipeline first");
-                       return WalkResult::advance();
-                     })
-                     .wasInterrupted());
+  return failure(
+      function
+          .walk([](StageOp stage) -> WalkResult {
+            if (!stage.getOrder())
+              return stage.emitOpError("needs --plan-choose-lanes first");
+            for (Operation &op : *stage.getBody())
+              if (!Evaluator::canEvaluate(&op))
+                return op.emitOpError("needs --cel-gradient-pipeline first");
+            return WalkResult::advance();
+          })
+          .wasInterrupted());
 }
 
 namespace {

@@ -124,7 +124,8 @@ private:
     if (stage.getAcross())
       return emitTransposingCopy(context, stage, position);
     Position lanes = position;
-    if (std::optional<uint64_t> axis = stage.getLanes(); axis && context.b.width > 1)
+    if (std::optional<uint64_t> axis = stage.getLanes();
+        axis && context.b.width > 1)
       lanes[*axis] = lanes[*axis] + Index::lane();
     if (getSweepAxis(stage) != noAxis)
       return emitSweep(context, evaluator, stage, lanes);

@@ -109,8 +109,7 @@ private:
   std::pair<const Storage *, Position> findWork(const Index &slot) {
     if (Value work = stage.getWork())
       return {&context.storage.at(work), passes.locate(slot)};
-    return {&context.strips.at(stage),
-            {slot, b.width > 1 ? Index::lane() : 0}};
+    return {&context.strips.at(stage), {slot, b.width > 1 ? Index::lane() : 0}};
   }
 
   SmallVector<Lanes> load(const Legs &legs) {
@@ -180,7 +179,8 @@ private:
             evaluator.define(transforms[segment - 1].getResult(), position,
                              value);
           if (continues)
-            value = evaluator.evaluate(transforms[segment].getInput(), position);
+            value =
+                evaluator.evaluate(transforms[segment].getInput(), position);
           for (Operation *sink : sinks[segment])
             evaluator.runSink(sink, position);
         }

@@ -154,7 +154,8 @@ struct AssignLayouts : plan::impl::AssignLayoutsPassBase<AssignLayouts> {
   void runOnOperation() override {
     AccessTable table = getAccessesByBuffer(getOperation());
     for (auto &[buffer, accesses] : table)
-      if (auto alloc = buffer.getDefiningOp<AllocOp>(); alloc && alloc.getLanes())
+      if (auto alloc = buffer.getDefiningOp<AllocOp>();
+          alloc && alloc.getLanes())
         orderAxes(alloc, accesses);
     InPlacePlanner planner(table);
     getOperation().walk([&](StageOp stage) { planner.visit(stage); });

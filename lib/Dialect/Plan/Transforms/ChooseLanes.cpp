@@ -242,7 +242,8 @@ void LaneChooser::reconcileBuffers() {
   // A plain copy into a result can do the transposing itself.
   for (StageOp stage : function.getOps<StageOp>())
     if (isCopy(stage)) {
-      const Access &source = byBuffer[getAccesses(stage).front().buffer].front();
+      const Access &source =
+          byBuffer[getAccesses(stage).front().buffer].front();
       if (!source.isRead() && getLaneAxis(source) != noAxis)
         setLanes(stage, getLaneAxis(source), noAxis);
     }

@@ -144,7 +144,8 @@ bool Fuser::staysAcyclic(const Candidate &candidate, unsigned stage) const {
 
 bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
                      bool keepIndependent) const {
-  if (!fellows[stage].empty() || getTileSize(stages[stage], axis) != candidate.tile ||
+  if (!fellows[stage].empty() ||
+      getTileSize(stages[stage], axis) != candidate.tile ||
       !llvm::is_contained(getFreeAxes(stage), axis) ||
       (keepIndependent && sumsOver(stage, axis)))
     return false;
@@ -179,7 +180,8 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
 }
 
 Candidate Fuser::grow(unsigned seed, int64_t axis, bool keepIndependent) const {
-  Candidate candidate{{}, stages[seed].getShape()[axis], getTileSize(stages[seed], axis)};
+  Candidate candidate{
+      {}, stages[seed].getShape()[axis], getTileSize(stages[seed], axis)};
   tryToAdd(candidate, seed, axis, false);
   // A stage that was refused may fit once the path to it has joined.
   for (bool grew = fuse; std::exchange(grew, false);)

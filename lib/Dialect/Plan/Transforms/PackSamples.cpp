@@ -63,7 +63,8 @@ static void pack(ReadOp read, const DenseMap<Value, Parameters> &constants) {
   IRMapping mapping;
   for (Operation *op : maskOps)
     b.clone(*op, mapping);
-  WriteOp::create(b, b.clone(*read)->getResult(0), packed, mapping.lookup(mask));
+  WriteOp::create(b, b.clone(*read)->getResult(0), packed,
+                  mapping.lookup(mask));
 
   for (Operation *op : maskOps)
     if (read->isBeforeInBlock(op))

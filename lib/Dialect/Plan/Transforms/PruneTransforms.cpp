@@ -105,9 +105,11 @@ private:
     if (broadcast) {
       Selection varying;
       for (auto [inner, outer] : llvm::enumerate(broadcast.getAxes()))
-        if (getShape(broadcast.getInput())[inner] > 1 && selection.contains(outer))
+        if (getShape(broadcast.getInput())[inner] > 1 &&
+            selection.contains(outer))
           varying.emplace(inner, selection.at(outer));
-      return cloneNarrow(op, narrow(b, broadcast.getInput(), varying), selection);
+      return cloneNarrow(op, narrow(b, broadcast.getInput(), varying),
+                         selection);
     }
     if (auto [earlier, source] = matcher.matchNarrowed(field);
         !earlier.empty() && field.hasOneUse()) {
@@ -127,7 +129,8 @@ private:
     return narrow(b, cloneNarrow(op, operands, others), own);
   }
 
-  /// `op(widen(x)) -> widen(op(x))`, and `dot(widen(x), y) -> dot(x, narrow(y))`.
+  /// `op(widen(x)) -> widen(op(x))`, and `dot(widen(x), y) -> dot(x,
+  /// narrow(y))`.
   Value sinkWidening(OpOperand &use) {
     Operation *op = use.getOwner();
     auto [selection, source] = matcher.matchWidened(use.get());
@@ -187,8 +190,8 @@ private:
     op->getResult(0).replaceAllUsesWith(result);
     retire(op);
     // A projection that a widening has passed may now reach a transform.
-    if (auto project =
-            matcher.matchWidened(result).second.getDefiningOp<cel::ProjectOp>()) {
+    if (auto project = matcher.matchWidened(result)
+                           .second.getDefiningOp<cel::ProjectOp>()) {
       b.setInsertionPoint(project);
       simplify(project);
     }

@@ -39,15 +39,17 @@ static Value apply(ImplicitLocOpBuilder &b, Value field,
     SmallVector<int64_t> starts(type.getRank(), 0), strides(type.getRank(), 1);
     starts[axis] = pick.start;
     strides[axis] = pick.stride;
-    field = pick.*table ? Value(TakeOp::create(b, type, field, pick.*table, axis))
-                        : StridedOp::create(b, type, field, starts, strides);
+    field = pick.*table
+                ? Value(TakeOp::create(b, type, field, pick.*table, axis))
+                : StridedOp::create(b, type, field, starts, strides);
   }
   return field;
 }
 
 Value plan::narrow(ImplicitLocOpBuilder &b, Value field,
                    const Selection &selection) {
-  return apply<cel::SliceOp>(b, field, selection, &Pick::kept, &Pick::positions);
+  return apply<cel::SliceOp>(b, field, selection, &Pick::kept,
+                             &Pick::positions);
 }
 
 Value plan::widen(ImplicitLocOpBuilder &b, Value field,
@@ -116,16 +118,16 @@ int64_t SelectionMatcher::matchMask(Value mask) {
 }
 
 static Pick buildTables(Value mask) {
-  auto b = ImplicitLocOpBuilder::atBlockBegin(mask.getLoc(),
-                                              mask.getParentBlock());
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(mask.getLoc(), mask.getParentBlock());
   int64_t extent = getSize(mask), kept = getCount(mask);
   auto numbers = [&](ArrayRef<int64_t> shape) {
     return RankedTensorType::get(shape, b.getF32Type());
   };
   auto iota = [&](int64_t n) -> Value {
     auto values = llvm::to_vector_of<float>(llvm::seq(n));
-    return TableOp::create(b, numbers(n),
-                           DenseElementsAttr::get(numbers(n), ArrayRef(values)));
+    return TableOp::create(
+        b, numbers(n), DenseElementsAttr::get(numbers(n), ArrayRef(values)));
   };
   // For each i, the sum of `terms[j]` over all j with `keys[j] predicate i`.
   auto sumWhere = [&](Value terms, Value keys, cel::Predicate predicate,
@@ -135,10 +137,11 @@ static Pick buildTables(Value mask) {
       return cel::BroadcastOp::create(b, square, line, ArrayRef(axis));
     };
     Value rows = along(keys, 0), columns = along(iota(n), 1);
-    Value chosen = cel::CompareOp::create(b, cel::getMaskType(square), predicate,
-                                          rows, columns);
+    Value chosen = cel::CompareOp::create(b, cel::getMaskType(square),
+                                          predicate, rows, columns);
     return cel::ReduceOp::create(
-        b, numbers(n), cel::ProjectOp::create(b, square, chosen, along(terms, 0)),
+        b, numbers(n),
+        cel::ProjectOp::create(b, square, chosen, along(terms, 0)),
         ArrayRef<int64_t>{0});
   };
 
@@ -146,8 +149,8 @@ static Pick buildTables(Value mask) {
   mask = cel::ReshapeOp::create(b, cel::getMaskType(line), mask);
   Value all = iota(extent), ones = cel::ConvertOp::create(b, line, mask);
   Value before = sumWhere(ones, all, cel::Predicate::lt, extent);
-  Value ranks = cel::WhereOp::create(b, line, mask, before,
-                                     cel::createConstant(b, b.getLoc(), line, -1));
+  Value ranks = cel::WhereOp::create(
+      b, line, mask, before, cel::createConstant(b, b.getLoc(), line, -1));
   return {kept, extent, 0, 1, sumWhere(all, ranks, cel::Predicate::eq, kept),
           ranks};
 }

@@ -35,10 +35,10 @@ namespace {
 struct Splitter {
   Value transform(Value input, int64_t axis, bool inverse, bool centered,
                   int64_t lanes) {
-    Operation *op =
-        inverse ? cel::IftOp::create(b, input, ArrayRef(axis), centered)
-                      .getOperation()
-                : cel::FtOp::create(b, input, ArrayRef(axis), centered);
+    Operation *op = inverse
+                        ? cel::IftOp::create(b, input, ArrayRef(axis), centered)
+                              .getOperation()
+                        : cel::FtOp::create(b, input, ArrayRef(axis), centered);
     if (lanes != noAxis)
       op->setAttr(lanesAttrName, b.getI64IntegerAttr(lanes));
     return op->getResult(0);

@@ -61,7 +61,7 @@ def Plan_AllocOp : Plan_Op<"alloc"> {
   let results = (outs Res<AnyStaticShapeMemRef, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
     (`[` $tiles^ `]` `on` $axes)?
-    oilist(`lanes` $lanes | `order` $order | `rows` $rows | `packed` $packed)
+    (`lanes` $lanes^)? (`order` $order^)? (`rows` $rows^)? (`packed` $packed^)?
     attr-dict `:` type($result)
   }];
   let hasVerifier = 1;
@@ -121,8 +121,8 @@ def Plan_StageOp : Plan_Op<"stage", [SingleBlock, NoTerminator,
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $shape (`[` $tiles^ `]` `on` $axes)?
-    oilist(`lanes` $lanes | `across` $across | `order` $order
-           | `reversed` $reversed | `work` $work `:` type($work))
+    (`lanes` $lanes^)? (`across` $across^)? (`order` $order^)?
+    (`reversed` $reversed^)? (`work` $work^ `:` type($work))?
     attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
