@@ -1,25 +1,50 @@
 //===- PlanPipeline.cpp - From fields to unscheduled AVOps ----------------===//
 
+#include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
-using namespace mlir;
+namespace mlir::plan {
+#define GEN_PASS_DEF_PLANPIPELINEPASS
+#include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
+} // namespace mlir::plan
 
-void plan::buildPlanPipeline(OpPassManager &pm, int vectorBits,
-                             int vectorRegisters, bool optimize) {
-  OpPassManager &functions = pm.nest<func::FuncOp>();
-  functions.addPass(createSplitTransformsPass({vectorBits}));
-  if (optimize)
-    functions.addPass(createPruneTransformsPass());
-  functions.addPass(createCSEPass());
-  functions.addPass(createFormStagesPass({optimize}));
-  functions.addPass(createChooseLanesPass());
-  // Only AVX-512 expands a packed vector in one instruction.
-  if (optimize && vectorBits == 512)
-    functions.addPass(createPackSamplesPass());
-  functions.addPass(createHoistPreparePass());
-  functions.addPass(createFuseLoopsPass({optimize}));
-  functions.addPass(createAssignLayoutsPass());
-  pm.addPass(createConvertPlanToAVOpPass({vectorRegisters}));
-}
+using namespace mlir;
+using namespace mlir::plan;
+
+namespace {
+struct PlanPipeline : plan::impl::PlanPipelinePassBase<PlanPipeline> {
+  using Base::Base;
+
+  OpPassManager build() const {
+    OpPassManager pm(ModuleOp::getOperationName());
+    OpPassManager &functions = pm.nest<func::FuncOp>();
+    functions.addPass(createSplitTransformsPass({vectorBits}));
+    if (optimize)
+      functions.addPass(createPruneTransformsPass());
+    functions.addPass(createCSEPass());
+    functions.addPass(createFormStagesPass({optimize}));
+    functions.addPass(createChooseLanesPass());
+    // Only AVX-512 expands a packed vector in one instruction.
+    if (optimize && vectorBits == 512)
+      functions.addPass(createPackSamplesPass());
+    functions.addPass(createHoistPreparePass());
+    functions.addPass(createFuseLoopsPass({optimize}));
+    functions.addPass(createAssignLayoutsPass());
+    pm.addPass(createConvertPlanToAVOpPass({vectorRegisters}));
+    return pm;
+  }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    build().getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    OpPassManager pm = build();
+    if (getOperation().getOps<avop::StreamOp>().empty() &&
+        failed(runPipeline(pm, getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -12,10 +12,6 @@ namespace mlir::plan {
 #define GEN_PASS_REGISTRATION
 #include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
 
-/// Without `optimize`, nothing is pruned, merged or fused.
-void buildPlanPipeline(OpPassManager &pm, int vectorBits, int vectorRegisters,
-                       bool optimize);
-
 } // namespace mlir::plan
 
 #endif // CEL_DIALECT_PLAN_TRANSFORMS_PASSES_H

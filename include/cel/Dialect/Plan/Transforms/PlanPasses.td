@@ -70,6 +70,16 @@ def AssignLayoutsPass : Plan_Pass<"plan-assign-layouts"> {
   let summary = "Orders each buffer as it is visited, and works in place";
 }
 
+def PlanPipelinePass : Pass<"plan-pipeline", "::mlir::ModuleOp"> {
+  let summary = "Takes a function of fields to unscheduled AVOps";
+  let description = "A module that holds AVOps already is left as it is.";
+  let options = [
+    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">,
+    Option<"vectorRegisters", "vector-registers", "int", "32", "SIMD registers">,
+    Option<"optimize", "optimize", "bool", "true", "Prune, merge and fuse">
+  ];
+}
+
 def ConvertPlanToAVOpPass : Pass<"convert-plan-to-avop", "::mlir::ModuleOp"> {
   let summary = "Emits affine and vector kernels, and streams that call them";
   let dependentDialects = [
