@@ -38,6 +38,9 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 } // namespace
 
 void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  buildGradientPipeline(pm, options.plan);
+  pm.addPass(plan::createPlanPipelinePass(
+      {options.vectorBits, options.vectorRegisters, options.plan}));
   avop::buildBackendPipeline(pm, options.cores);
 }
 
