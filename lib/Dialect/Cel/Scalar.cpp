@@ -10,11 +10,11 @@ using namespace mlir::cel;
 
 /// A formula in `a`, `b` and `c`, computed in the type `T` that is in scope.
 #define FORMULA(...)                                                           \
-  +[](Scalar first, Scalar second, Scalar third) -> Scalar {                   \
+  (+[](Scalar first, Scalar second, Scalar third) -> Scalar {                  \
     [[maybe_unused]] T a = narrow<T>(first), b = narrow<T>(second),            \
                        c = narrow<T>(third);                                   \
     return __VA_ARGS__;                                                        \
-  }
+  })
 
 template <typename T> static T narrow(Scalar value) {
   if constexpr (std::is_same_v<T, double>)

@@ -1,5 +1,9 @@
 // RUN: cel-opt %s --split-input-file --cel-gradient-pipeline | FileCheck %s
 
+// A module that is already a stream passes through untouched.
+// RUN: cel-opt %S/../../Integration/stream.mlir -o %t
+// RUN: cel-opt %t --cel-gradient-pipeline | diff - %t
+
 // The paper's example: the gradient of norm2(ft(x + iy)) is 2x and 2y.
 // CHECK-LABEL: func @collapses
 // CHECK-SAME: (%[[X:.*]]: tensor<16x16xf64> {{.*}}, %[[Y:.*]]: tensor<16x16xf64>
@@ -117,4 +121,16 @@ func.func @total_variation(%x: !image {cel.variable = "x"})
   %6 = cel.sqrt %5 : !real
   %f = cel.reduce %6 axes [0, 1] : !real -> tensor<f32>
   return %f : tensor<f32>
+}
+
+// -----
+
+// Each gradient has the precision of its variable.
+// CHECK-LABEL: func @mixed_precision
+// CHECK: return {{.*}} : tensor<f64>, tensor<4xf32>
+func.func @mixed_precision(%x: tensor<4xf32> {cel.variable = "x"})
+    -> tensor<f64> attributes {cel.objective} {
+  %z = cel.convert %x : tensor<4xf32> -> tensor<4xcomplex<f64>>
+  %f = cel.dot %z, %z : tensor<4xcomplex<f64>>
+  return %f : tensor<f64>
 }
