@@ -1,0 +1,128 @@
+"""Seeded random objectives that exercise the planner's choices."""
+
+import numpy as np
+
+import cel
+
+EXTENTS = (1, 2, 3, 4, 5, 7, 8, 9, 12, 16, 17, 20, 24, 32, 33, 37, 40, 48, 64)
+BOUNDARIES = ("zero", "periodic", "clamp", "reflect", "interior")
+
+
+class Model:
+    def __init__(self, seed, max_size=6000):
+        self.rng = np.random.default_rng(seed)
+        self.max_size = max_size
+        self.real = self.pick([np.float32, np.float64])
+        self.point = {}
+        shape = self.random_shape()
+        starts = [self.variable(shape) for _ in range(self.rng.integers(1, 3))]
+        self.objective = 0
+        x = starts[0] * cel.exp(1j * cel.real(starts[1])) if len(starts) == 2 else starts[0]
+        for _ in range(self.rng.integers(1, 3)):
+            y = self.chain(x)
+            self.objective = self.objective + self.loss(y)
+            x = self.pick([y, *starts])
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def flip(self, chance=0.5):
+        return bool(self.rng.random() < chance)
+
+    def random_shape(self):
+        while True:
+            shape = tuple(self.pick(EXTENTS) for _ in range(self.rng.integers(1, 5)))
+            if 1 < np.prod(shape) <= self.max_size:
+                return shape
+
+    def array(self, shape, is_complex):
+        a = self.rng.standard_normal(shape)
+        return a + 1j * self.rng.standard_normal(shape) if is_complex else a
+
+    def variable(self, shape):
+        is_complex = self.flip()
+        dtype = np.result_type(self.real, np.complex64) if is_complex else self.real
+        name = f"x{len(self.point)}"
+        self.point[name] = self.array(shape, is_complex).astype(dtype)
+        return cel.variable(name, shape, dtype)
+
+    def partial_shape(self, x):
+        return tuple(n if self.flip(0.7) else 1 for n in x.shape)
+
+    def axis(self, x):
+        return int(self.rng.integers(len(x.shape)))
+
+    def along(self, x, index):
+        return x[(slice(None),) * self.axis(x) + (index,)]
+
+    def transform(self, x):
+        axes = [k for k in range(len(x.shape)) if self.flip(0.7)] or [self.axis(x)]
+        return self.pick([cel.ft, cel.ift])(x, axes=tuple(axes), centered=self.flip(0.3))
+
+    def weigh(self, x):
+        return x * self.array(self.partial_shape(x), self.flip())
+
+    def add_coils(self, x):
+        coils = self.pick([2, 3, 9])
+        if len(x.shape) > 4 or coils * np.prod(x.shape) > 4 * self.max_size:
+            return x
+        return self.array((coils, *x.shape), True) * x
+
+    def mask(self, x):
+        if self.flip():
+            return (self.rng.random(self.partial_shape(x)) < 0.6) * x
+        kept = np.ones((), bool)
+        for n in x.shape:
+            line = self.rng.random(n) < (0.4 if self.flip(0.7) else 1)
+            line[self.rng.integers(n)] = True
+            kept = np.multiply.outer(kept, line)
+        return kept * x
+
+    def nonlinear(self, x):
+        re = cel.real(x)
+        return self.pick(
+            [cel.sin(re) * x, cel.sqrt(cel.abs(x) ** 2 + 1), x * cel.conj(x) + x, x / (2 + re * re)]
+        )
+
+    def stencil(self, x):
+        rank = min(len(x.shape), int(self.rng.integers(1, 4)))
+        a, b = (tuple(int(k) for k in self.rng.integers(-2, 3, rank)) for _ in range(2))
+        return x + cel.stencil(lambda u: u[a] - 0.5 * u[b], x, boundary=self.pick(BOUNDARIES))
+
+    def crop(self, x):
+        k = self.axis(x)
+        start = int(self.rng.integers(x.shape[k]))
+        cut = self.pick([slice(start, None), slice(start + 1), slice(start, None, -2)])
+        return x[(slice(None),) * k + (cut,)]
+
+    def pad(self, x):
+        if np.prod(x.shape) > self.max_size:
+            return x
+        return cel.pad(x, [tuple(map(int, self.rng.integers(0, n // 2 + 1, 2))) for n in x.shape])
+
+    def permute(self, x):
+        return cel.transpose(x, tuple(int(k) for k in self.rng.permutation(len(x.shape))))
+
+    def reshape(self, x):
+        return cel.reshape(x, self.pick([x.shape[::-1], (x.shape[0], -1), (-1, x.shape[-1])]))
+
+    def roll(self, x):
+        return cel.roll(x, int(self.rng.integers(-20, 20)), self.axis(x))
+
+    def reduce(self, x):
+        k = self.axis(x)
+        total = cel.sum(x, axis=k, keepdims=True) / x.shape[k]
+        return x - 0.5 * total if self.flip() else total
+
+    def chain(self, x):
+        steps = [self.transform] * 5 + [self.weigh, self.mask] * 2
+        steps += [self.add_coils, self.nonlinear, self.stencil, self.crop, self.pad]
+        steps += [self.permute, self.reshape, self.roll, self.reduce]
+        for _ in range(self.rng.integers(1, 6)):
+            x = self.pick(steps)(x)
+        return x
+
+    def loss(self, x):
+        data = self.array(x.shape, self.flip())
+        residual = self.pick([x - data, self.mask(x - data), self.mask(x) - data])
+        return cel.norm2(residual) if self.flip(0.7) else cel.sum(cel.abs(residual))
