@@ -1,7 +1,7 @@
 """CEL compiles objectives over real and complex fields, with their gradients, to vector code."""
 
 from . import _formula as _formula
-from . import penalties
+from . import io, penalties
 from ._check import check_gradient
 from ._convolve import convolve
 from ._errors import Error
@@ -93,6 +93,7 @@ __all__ = [
     "idwt",
     "ift",
     "imag",
+    "io",
     "log",
     "log1p",
     "log2",

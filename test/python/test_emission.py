@@ -106,7 +106,7 @@ print(cel._testing.mlir(f))
 
 def test_import_loads_nothing_heavy():
     modules = run_python("import cel; print(*sys.modules)").split()
-    assert not {"cel._native", "tqdm", "matplotlib", "scipy"} & set(modules)
+    assert not {"cel._native", "tqdm", "matplotlib", "scipy", "h5py"} & set(modules)
 
 
 def test_deep_expressions_print_each_op_once():
