@@ -1,7 +1,7 @@
 """CEL compiles objectives over real and complex fields, with their gradients, to vector code."""
 
 from . import _formula as _formula
-from . import io, penalties
+from . import io, mri, penalties
 from ._check import check_gradient
 from ._convolve import convolve
 from ._errors import Error
@@ -104,6 +104,7 @@ __all__ = [
     "minimize",
     "minimum",
     "moveaxis",
+    "mri",
     "norm",
     "norm2",
     "pad",

@@ -2,20 +2,44 @@
 
 import argparse
 import importlib
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from ._errors import Error
+from . import _commands, _mri
+from ._errors import Error, user_location
 
 _SIZES = range(8, 257)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"cel: error: {_one_line(message)}; see {self.prog} --help\n")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="cel", description="A compiler for inverse imaging.")
+    parser = _Parser(prog="cel", description="A compiler for inverse imaging.", allow_abbrev=False)
     commands = parser.add_subparsers(required=True, dest="command")
-    summary = "Reconstruct blood flow from a simulated, undersampled phase-contrast MRI scan."
-    demo = commands.add_parser("demo", help=summary, description=summary)
+    for name, (summary, declare) in _COMMANDS.items():
+        declare(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except (Error, OSError, MemoryError) as cause:
+        # A place in the script that started the command means nothing to its user.
+        message = str(cause).removeprefix(f"{user_location()}: ") or "out of memory"
+        sys.exit(f"cel: error: {_one_line(message)}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _one_line(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def _demo(demo: argparse.ArgumentParser) -> None:
     demo.add_argument(
         "--output",
         type=Path,
@@ -26,19 +50,113 @@ def main(arguments: Sequence[str] | None = None) -> None:
     demo.add_argument(
         "--size", type=int, default=48, metavar="N", help="voxels a side (default: %(default)s)"
     )
-    options = parser.parse_args(arguments)
-    if options.size not in _SIZES:
-        demo.error(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, not {options.size}")
-    if options.output.suffix.lower() != ".png":
-        demo.error(f"--output must name a .png file, not {options.output}")
-    if not options.output.parent.is_dir():
-        demo.error(f"--output is in a folder that does not exist: {options.output.parent}")
 
-    # The folder links to scripts of the manual, which are no part of the package's namespace.
-    sys.path.insert(0, str(Path(__file__).with_name(".examples")))
-    try:
+    def run(options: argparse.Namespace) -> None:
+        if options.size not in _SIZES:
+            demo.error(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, not {options.size}")
+        if options.output.suffix.lower() != ".png":
+            demo.error(f"--output must name a .png file, not {options.output}")
+        if not options.output.parent.is_dir():
+            demo.error(f"--output is in a folder that does not exist: {options.output.parent}")
+        # The folder links to scripts of the manual, which are no part of the package's namespace.
+        sys.path.insert(0, str(Path(__file__).with_name(".examples")))
         importlib.import_module("phase_contrast").main(options.size, options.output)
-    except (Error, OSError, MemoryError) as cause:
-        sys.exit(f"cel: error: {cause}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+
+    demo.set_defaults(run=run)
+
+
+def _sense(parser: argparse.ArgumentParser) -> None:
+    _add_scan(parser, "the image to write")
+    parser.set_defaults(run=_commands.sense)
+
+
+def _flow(parser: argparse.ArgumentParser) -> None:
+    _add_scan(parser, "the velocity to write, in cm/s")
+    add = parser.add_argument
+    add("--venc", type=_positive, required=True, metavar="V", help="the aliasing speed, in cm/s")
+    add("--encoding", choices=_mri.ENCODINGS, required=True, help="the four-point scheme")
+    _add_weight(parser, "--mass", _mri.MASS, "the velocity's squared divergence")
+    _add_weight(parser, "--smooth", _mri.SMOOTH, "the velocity's squared differences")
+    add("--image", type=Path, metavar="FILE", help="also write the image")
+    add("--picture", type=Path, metavar="PNG", help="a view of the flow (default: OUT as .png)")
+    parser.set_defaults(run=_commands.flow)
+
+
+def _solve(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a .py file whose model() returns an objective")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets NAME.npy for each variable")
+    for flag, what in {
+        "--bind": "an argument of model()",
+        "--start": "a variable's start, 0 by default",
+        "--lower": "a variable's lower bound",
+        "--upper": "a variable's upper bound",
+    }.items():
+        text = f"{what}: a number, FILE or FILE:NAME"
+        add(
+            flag,
+            type=_pair,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="NAME=VALUE",
+            help=text,
+        )
+    _add_iterations(parser, 1000)
+    parser.set_defaults(run=_commands.solve)
+
+
+def _add_scan(parser: argparse.ArgumentParser, out: str) -> None:
+    add = parser.add_argument
+    add("kspace", metavar="KSPACE", help="centred k-space, 0 where not measured: FILE or FILE:NAME")
+    add("out", type=Path, metavar="OUT", help=out)
+    add("--maps", metavar="M", help="coil maps (default: estimated by ESPIRiT)")
+    _add_weight(parser, "--l2", _mri.L2, "the image's squared norm")
+    _add_iterations(parser, _mri.ITERATIONS)
+    text = "in millimetres (default: from an ISMRMRD header)"
+    add("--voxel-size", type=_positive, nargs=3, metavar=("X", "Y", "Z"), help=text)
+
+
+def _add_weight(parser: argparse.ArgumentParser, flag: str, default: float, what: str) -> None:
+    text = f"the weight of {what} (default: %(default)s)"
+    parser.add_argument(flag, type=_weight, default=default, metavar="W", help=text)
+
+
+def _add_iterations(parser: argparse.ArgumentParser, default: int) -> None:
+    text = "the most iterations to run (default: %(default)s)"
+    parser.add_argument("--iterations", type=_count, default=default, metavar="N", help=text)
+
+
+def _number(convert: Callable[[str], float], least: float, what: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            if least <= (value := convert(text)) < math.inf:
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"must be {what}, not {text!r}")
+
+    return parse
+
+
+_weight = _number(float, 0, "a number from 0 up")
+_positive = _number(float, math.ulp(0), "a positive number")
+_count = _number(int, 1, "a positive integer")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"must be NAME=VALUE, not {text!r}")
+    return name, value
+
+
+_COMMANDS = {
+    "demo": (
+        "Reconstruct blood flow from a simulated, undersampled phase-contrast MRI scan.",
+        _demo,
+    ),
+    "sense": ("Reconstruct an image from multi-coil Cartesian k-space.", _sense),
+    "flow": ("Reconstruct velocities from four-point phase-contrast k-space.", _flow),
+    "solve": ("Minimize your own objective over data from files.", _solve),
+}

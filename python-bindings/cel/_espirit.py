@@ -1,0 +1,116 @@
+"""Coil sensitivities by ESPIRiT (Uecker and others, Magn Reson Med 71:990, 2014)."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, as_array
+from ._errors import error
+
+_REGION, _SMALLEST_REGION = 24, 8
+_KERNEL, _SMALLEST_KERNEL = 6, 3
+_COLUMNS = 2048  # The kernel shrinks until a patch has this many samples, to bound the time.
+_THRESHOLD = 1e-3  # On squared singular values, against the largest.
+_CROP = 0.8
+_POWER_STEPS = 30
+
+
+def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
+    """K-space with the `leading` axes and then two or three of space."""
+    kspace = as_array(value, "k-space")
+    if kspace.ndim - len(leading) not in (2, 3):
+        axes = ", ".join(leading)
+        raise error(f"k-space has the axes ({axes}, 2 or 3 of space), not shape {kspace.shape}")
+    if not np.isfinite(kspace).all():
+        raise error("k-space holds NaN or infinity")
+    if not kspace.any():
+        raise error("k-space holds only zeros")
+    return kspace
+
+
+def espirit(kspace: ArrayLike) -> Array:
+    """One set of coil maps, from the fully sampled centre of `kspace`, of shape (coils, *space).
+
+    Their root sum of squares is 1 where there is signal, and 0 elsewhere.
+    """
+    data = check_kspace(kspace, ("coils",))
+    shape = data.shape
+    if len(data) == 1:
+        return np.ones(shape, np.complex64)
+    # The maps are made plane by plane, in three dimensions of which the first may be trivial.
+    space = [n for n in shape[1:] if n > 1]
+    data = data.reshape(len(data), *[1] * (3 - len(space)), *space)
+    x, y, z = _centre(np.asarray(data.any(axis=0)))
+    region = data[:, x, y, z].astype(np.complex128)
+    region /= abs(region).max()
+    coils = region.reshape(len(region), -1)
+    principal = np.linalg.eigh(coils @ coils.conj().T)[1][:, -1]
+
+    maps = np.empty(data.shape, np.complex64)
+    correlation = _correlation(region)
+    waves = [_waves(n, m) for n, m in zip(data.shape[1:], correlation.shape[2:], strict=True)]
+    for i, wave in enumerate(waves[0]):
+        operator = waves[1] @ np.tensordot(wave, correlation, (0, 2)) @ waves[2].T
+        maps[:, i] = _eigenvector(operator, principal.astype(np.complex64))
+    if not maps.any():
+        raise error("ESPIRiT finds no coil maps that explain the centre of k-space; give the maps")
+    return maps.reshape(shape)
+
+
+def _centre(mask: Array) -> list[slice]:
+    """A fully sampled box, grown a face at a time from the centre."""
+    box = [slice(n // 2, n // 2 + 1) for n in mask.shape]
+    for step in range(2 * _REGION):
+        for axis, n in enumerate(mask.shape):
+            start, stop = box[axis].start - (1 - step % 2), box[axis].stop + step % 2
+            grown = [*box[:axis], slice(start, stop), *box[axis + 1 :]]
+            if start >= 0 and stop <= min(n, start + _REGION) and mask[tuple(grown)].all():
+                box = grown
+    found = mask[tuple(box)]
+    sizes = [(m if found.all() else 0, n) for m, n in zip(found.shape, mask.shape, strict=True)]
+    if any(m < min(n, _SMALLEST_REGION) for m, n in sizes):
+        shown = " x ".join(str(m) for m, n in sizes if n > 1)
+        raise error(
+            f"the fully sampled centre of k-space is {shown}, but estimating coil maps needs "
+            f"{_SMALLEST_REGION} along each axis; give the maps, or centre the k-space"
+        )
+    return box
+
+
+def _correlation(region: Array) -> Array:
+    """The projection onto the patches' span, summed by offset: (coils, coils, *offsets)."""
+    coils = len(region)
+    for width in range(_KERNEL, _SMALLEST_KERNEL - 1, -1):
+        kernel = [min(width, max(n // 3, _SMALLEST_KERNEL), (n + 1) // 2) for n in region.shape[1:]]
+        if coils * math.prod(kernel) <= _COLUMNS:
+            break
+    windows = np.lib.stride_tricks.sliding_window_view(region, (coils, *kernel))
+    patches = windows.reshape(-1, coils * math.prod(kernel)).astype(np.complex64)
+    values, vectors = np.linalg.eigh(patches.T @ patches.conj())
+    span = vectors[:, values > _THRESHOLD * values[-1]]
+    projection = (span @ span.conj().T).reshape(coils, *kernel, coils, *kernel)
+    total = np.zeros((coils, coils, *(2 * k - 1 for k in kernel)), np.complex64)
+    for point in np.ndindex(*kernel):
+        x, y, z = (slice(p, p + k) for p, k in zip(point, kernel, strict=True))
+        total[..., x, y, z] += projection[(slice(None), *point)][..., ::-1, ::-1, ::-1]
+    return total / math.prod(kernel)
+
+
+def _waves(points: int, offsets: int) -> Array:
+    """The centred inverse Fourier transform from a few offsets to all points."""
+    turns = np.outer(np.arange(points) - points // 2, np.arange(offsets) - offsets // 2) / points
+    return np.asarray(np.exp(2j * np.pi * turns), np.complex64)
+
+
+def _eigenvector(operator: Array, principal: Array) -> Array:
+    """Each voxel's leading eigenvector, in phase with the coils' principal component."""
+    # A column through the largest diagonal element cannot be orthogonal to a dominant vector.
+    strongest = np.einsum("cc...->c...", operator).real.argmax(axis=0)
+    vector = np.take_along_axis(operator, strongest[None, None], axis=1)[:, 0]
+    for _ in range(_POWER_STEPS):
+        vector = np.einsum("cd...,d...->c...", operator, vector)
+        value = np.linalg.norm(vector, axis=0)
+        vector *= 1 / np.maximum(value, 1e-20)
+    phase = np.angle(np.tensordot(principal.conj(), vector, 1))
+    return np.asarray(vector * (np.exp(-1j * phase) * (value > _CROP)))

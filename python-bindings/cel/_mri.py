@@ -1,0 +1,146 @@
+"""The models of `cel.mri`, written in the language itself."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, as_array
+from ._errors import error
+from ._espirit import check_kspace, espirit
+from ._leaves import parameter, variable
+from ._linear import ft, ift, norm2, sum, tensordot
+from ._minimize import Result, minimize
+from ._objective import evaluate
+from ._penalties import mass_conservation, smoothness
+from ._pointwise import conj, exp
+
+L2, MASS, SMOOTH, ITERATIONS = 0.01, 1.0, 0.1, 300
+# Radians for each venc of velocity. Both schemes alias at a speed of venc along an axis.
+ENCODINGS = {
+    "balanced": np.pi / 2 * np.array([[-1, -1, -1], [1, 1, -1], [1, -1, 1], [-1, 1, 1]]),
+    "referenced": np.pi * np.eye(4, 3, -1),
+}
+
+
+def sense(
+    kspace: ArrayLike,
+    maps: ArrayLike | None = None,
+    *,
+    l2: float = L2,
+    max_iterations: int = ITERATIONS,
+    progress: bool = True,
+) -> Result:
+    """Minimizes `|mask * ft(maps * image) - kspace|^2 + l2 * |image|^2`, for `result.x["image"]`.
+
+    `kspace` and `maps` have the shape (coils, *space). The maps default to `espirit(kspace)`.
+    """
+    weight = parameter("l2", _number(l2, "l2"))
+    data = check_kspace(kspace, ("coils",))
+    coils = espirit(data) if maps is None else _check_maps(maps, data.shape)
+    # Solving in the order of memory spares column-major data a transposed copy.
+    order = np.argsort([-abs(stride) for stride in data.strides[1:]], kind="stable")
+    data, coils = (array.transpose(0, *(order + 1)) for array in (data, coils))
+
+    image = variable("image", data.shape[1:], np.complex64)
+    predicted = ft(parameter("maps", coils) * image, range(1, data.ndim), centered=True)
+    f = norm2(data.any(axis=0) * (predicted - parameter("kspace", data))) + weight * norm2(image)
+    start = {"image": np.zeros(image.shape, np.complex64)}
+    result = minimize(f, start, max_iterations=max_iterations, progress=progress)
+    return dataclasses.replace(result, x={"image": result.x["image"].transpose(np.argsort(order))})
+
+
+def flow(
+    kspace: ArrayLike,
+    maps: ArrayLike | None = None,
+    *,
+    venc: float,
+    encoding: str,
+    voxel_size: Sequence[float] = (1.0, 1.0, 1.0),
+    mass: float = MASS,
+    smooth: float = SMOOTH,
+    l2: float = L2,
+    max_iterations: int = ITERATIONS,
+    progress: bool = True,
+) -> Result:
+    """Fits `result.x["image"]` and `result.x["velocity"]` to a four-point phase-contrast scan.
+
+    `kspace` has the shape (4, coils, *space), with three axes of space, and `encoding` is
+    "balanced" or "referenced". `velocity[k]` is along axis k of space, in the units of `venc`.
+    The weights apply to an image whose bright voxels are 1, and a velocity over `venc`.
+    """
+    if not (isinstance(encoding, str) and encoding in ENCODINGS):
+        raise error(f"the encoding is {' or '.join(map(repr, ENCODINGS))}, not {encoding!r}")
+    venc = _number(venc, "venc", positive=True)
+    spacing = np.array([_number(d, "a voxel size", positive=True) for d in np.ravel(voxel_size)])
+    if len(spacing) != 3:
+        raise error(f"voxel_size is three numbers, not {voxel_size!r}")
+    weights = {"mass": mass, "smooth": smooth, "l2": l2}
+    weight = {name: parameter(name, _number(value, name)) for name, value in weights.items()}
+    data = check_kspace(kspace, ("encodings", "coils"))
+    if data.ndim != 5 or len(data) != 4:
+        raise error(f"flow needs 4 encodings, coils and 3 axes of space, not shape {data.shape}")
+    if mass and 1 in data.shape[2:]:
+        raise error("mass is not conserved within one slice; set the weight mass to 0")
+    mask = np.asarray(data.any(axis=1, keepdims=True))
+    if not all(part.any() for part in mask):
+        raise error("an encoding holds only zeros")
+    coils = espirit(average(data)) if maps is None else _check_maps(maps, data.shape[1:])
+    gain = float(np.linalg.norm(coils, axis=0).max())
+    sensitivity = parameter("maps", (coils / gain).astype(np.complex64))
+
+    space = (-3, -2, -1)
+    measured = parameter("kspace", data.astype(np.complex64, copy=False))
+    zero_filled = evaluate(sum(conj(sensitivity) * ift(measured, space, centered=True), 1))
+    start = abs(zero_filled).mean(axis=0) * np.exp(1j * _phase(zero_filled, ENCODINGS[encoding]))
+    scale = float(np.percentile(abs(start[start != 0]), 99))
+
+    image = variable("image", start.shape, np.complex64)
+    velocity = variable("velocity", (3, *start.shape), np.float32)
+    images = image * exp(1j * tensordot(ENCODINGS[encoding], velocity, 1))
+    predicted = ft(sensitivity * images[:, None], space, centered=True)
+    flux = velocity * (spacing.min() / spacing).reshape(3, 1, 1, 1)
+    f = (
+        norm2(mask * (predicted - parameter("kspace", data / scale)))
+        + weight["mass"] * mass_conservation(flux)
+        + weight["smooth"] * smoothness(velocity, [a for a in space if data.shape[a] > 1])
+        + weight["l2"] * norm2(image)
+    )
+    x0 = {"image": start / scale, "velocity": np.zeros(velocity.shape, np.float32)}
+    result = minimize(f, x0, max_iterations=max_iterations, progress=progress)
+    result.x["image"] *= scale / gain
+    result.x["velocity"] *= venc
+    return result
+
+
+def average(frames: Array) -> Array:
+    """The mean of each sample of (frames, coils, *space) over the frames that measured it."""
+    counts = frames.any(axis=1).sum(axis=0, dtype=np.float32)
+    return np.asarray(frames.sum(axis=0) / np.maximum(counts, 1))
+
+
+def _phase(images: Array, encoding: Array) -> Array:
+    """The phase that the encoded images share, by the conventional voxelwise decoding."""
+    differences = np.angle(images[1:] * images[0].conj())
+    share = encoding[0] @ np.linalg.inv(encoding[1:] - encoding[0])
+    return np.asarray(np.angle(images[0]) - np.tensordot(share, differences, 1))
+
+
+def _check_maps(value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    maps = as_array(value, "the coil maps")
+    if maps.shape != shape:
+        raise error(f"coil maps of shape {maps.shape} do not fit k-space of shape {shape}")
+    if not np.isfinite(maps).all() or not maps.any():
+        raise error("the coil maps hold NaN or infinity, or only zeros")
+    return maps
+
+
+def _number(value: object, what: str, *, positive: bool = False) -> float:
+    number = float(value) if isinstance(value, numbers.Real) else math.nan
+    if not 0 <= number < math.inf or (positive and not number):
+        sign = "positive" if positive else "not negative"
+        raise error(f"{what} must be finite and {sign}, not {value}")
+    return number

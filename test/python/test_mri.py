@@ -1,0 +1,301 @@
+"""`cel.mri` and the commands on it, against NumPy, simulated truths and the field's programs."""
+
+import os
+import shutil
+import subprocess
+
+import nibabel
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+import cel
+import pca_problem
+import raw_data
+from cel._cli import main
+from cel.io import load, save
+from raw_data import centred, line
+from support import assert_close, data_folder, random
+
+SPACE = (-3, -2, -1)
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(command):
+    main(command.split())
+
+
+def failure(command):
+    with pytest.raises(SystemExit) as caught:
+        run(command)
+    assert "\n" not in caught.value.code
+    return caught.value.code
+
+
+def outside(*commands):
+    for command in map(str.split, commands):
+        if not shutil.which(command[0]):
+            pytest.skip(f"{command[0]} is not installed")
+        subprocess.run(command, check=True, capture_output=True)
+
+
+def error(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def phantom(shape, coils=4):
+    positions = pca_problem.positions(shape)
+    return pca_problem.phantom(positions, 1)[0], pca_problem.coil_maps(positions, coils)
+
+
+@pytest.fixture(scope="module")
+def small():
+    """K-space, maps, and the minimiser at weight 0.1 from the normal equations."""
+    maps, mask = random((3, 6, 9), complex), random((6, 1), seed=2) > -0.3
+    kspace = mask * random(maps.shape, complex, seed=1)
+    a = (mask * centred(maps * np.eye(54).reshape(54, 1, 6, 9))).reshape(54, -1).T
+    image = np.linalg.solve(a.conj().T @ a + 0.1 * np.eye(54), a.conj().T @ kspace.ravel())
+    return kspace, maps, image.reshape(6, 9)
+
+
+@pytest.mark.parametrize(("order", "scale"), [("C", 1), ("F", 1e-6), ("C", 1e6)])
+def test_sense_solves_the_normal_equations(small, order, scale):
+    kspace, maps, image = small
+    result = cel.mri.sense(np.asarray(scale * kspace, order=order), maps, l2=0.1)
+    assert_close(result.x["image"], scale * image, 1e-3)
+
+
+LAYOUTS = {
+    "npy": lambda a: a,
+    "h5": lambda a: a,
+    "mat": lambda a: np.moveaxis(a, 0, -1),
+    "cfl": lambda a: np.moveaxis(a, 0, -1)[:, :, None],
+}
+
+
+@pytest.mark.parametrize(
+    ("k", "m", "out"), [("npy", "cfl", "mat"), ("cfl", "h5", "npy"), ("mat", "mat", "cfl")]
+)
+def test_sense_command_mixes_formats(small, k, m, out):
+    kspace, maps, image = small
+    save(f"k.{k}", LAYOUTS[k](kspace))
+    save(f"m.{m}", LAYOUTS[m](maps))
+    run(f"sense k.{k} x.{out} --maps m.{m} --l2 0.1")
+    assert_close(load(f"x.{out}"), image, 1e-3)
+
+
+def test_sense_command_keeps_barts_frames(small):
+    kspace, maps, image = small
+    save("k", LAYOUTS["cfl"](kspace)[..., None, None] * [1, 0, 2j])
+    save("m", LAYOUTS["cfl"](maps))
+    run("sense k x --maps m --l2 0.1")
+    assert_close(load("x"), image.reshape(6, 9, 1, 1, 1, 1) * [1, 0, 2j], 1e-3)
+
+
+def test_sense_command_draws(small):
+    save("scan.npz", {"k": small[0], "m": small[1]})
+    run("sense scan.npz:k x.png --maps scan.npz:m --l2 0.1")
+    assert_close(imread("x.png")[..., 0], abs(small[2]) / abs(small[2]).max(), 0.01)
+
+
+def test_an_interrupted_command_writes_what_it_has(small, monkeypatch):
+    def interrupted(*arguments, **options):
+        result = cel.minimize(*arguments, **options)
+        return type(result)(**{**vars(result), "message": "interrupted"})
+
+    monkeypatch.setattr("cel._mri.minimize", interrupted)
+    save("scan.npz", {"k": small[0], "m": small[1]})
+    with pytest.raises(SystemExit, match="130"):
+        run("sense scan.npz:k x.npy --maps scan.npz:m --l2 0.1")
+    assert_close(load("x.npy"), small[2], 1e-3)
+
+
+@pytest.mark.parametrize("shape", [(39, 40, 1), (14, 15, 16)])
+def test_espirit_finds_the_true_maps(shape):
+    image, maps = phantom(shape)
+    found = cel.mri.espirit(centred(maps * image, SPACE))
+    assert abs((found.conj() * maps).sum(0))[image != 0].min() > 0.99
+
+
+def test_espirit_on_the_brain():
+    kspace = np.load(data_folder("brain16") / "brain_ksp.npy")
+    mask = (np.arange(128) % 2 == 0) | (abs(np.arange(128) - 64) < 12)
+    image = cel.mri.sense(mask[:, None] * kspace, l2=0.001).x["image"]
+    truth = np.linalg.norm(centred(kspace.conj()), axis=0)
+    head = truth > 0.1 * truth.max()
+    assert error(abs(image)[head], truth[head]) < 0.03
+
+
+def test_sense_command_on_interleaved_ismrmrd():
+    image, maps = (a[..., 0] for a in phantom((32, 36, 1)))
+    wide = raw_data.oversampled(maps * image)
+    lines = [line(wide[:, y], y, repetition=y % 2) for y in range(32)]
+    raw_data.write("scan.h5", image.shape, lines)
+    run("sense scan.h5 x.nii --l2 0")
+    volume = nibabel.load("x.nii")
+    assert (volume.shape, volume.header.get_zooms()[:3]) == ((36, 32, 1, 2), (2, 3, 5))
+    assert error(volume.get_fdata()[:, :, 0, 1], abs(image).T) < 0.05
+
+
+def test_each_slice_gets_maps_from_its_separate_calibration():
+    image, maps = (a[..., 0] for a in phantom((32, 32, 1)))
+    lines = []
+    for section, coils in enumerate((maps, maps[::-1])):
+        wide = raw_data.oversampled(coils * image)
+        lines += [line(5j * wide[:, y], y, 20, slice=section) for y in range(6, 26)]
+        lines += [line((1 + section) * wide[:, y], y, slice=section) for y in range(0, 32, 2)]
+    raw_data.write("scan.h5", image.shape, lines, mode="separate")
+    run("sense scan.h5 x.npy --l2 0")
+    assert error(abs(load("x.npy")), abs(np.array([image, 2 * image]))) < 0.05
+
+
+def test_flow_command_on_one_slice_of_ismrmrd():
+    image, maps = (a[..., 0] for a in phantom((32, 32, 1)))
+    velocity = np.multiply.outer([[10, 20, -30], [0, -15, 5]], abs(image) > 0.9)
+    lines = []
+    for phase, step in np.ndindex(2, 4):
+        shift = np.pi * velocity[phase, step - 1] / 100 if step else 0
+        wide = raw_data.oversampled(maps * image * np.exp(1j * shift))
+        lines += [line(wide[:, y], y, phase=phase, set=step) for y in range(32)]
+    raw_data.write("scan.h5", image.shape, lines)
+    run("flow scan.h5 v.npy --venc 100 --encoding referenced --mass 0 --smooth 0")
+    assert_close(load("v.npy")[..., image != 0], velocity[..., image != 0], 0.02)
+
+
+def test_sense_matches_bart():
+    outside(
+        "bart phantom -k -s 4 -x 32 full",
+        "bart upat -Y 32 -Z 1 -y 2 -c 8 pattern",
+        "bart fmac full pattern k",
+        "bart ecalib -m1 k m",
+        "bart pics -w 1 -l2 -r 0.01 -i 100 k m expected",
+    )
+    run("sense k x --maps m --l2 0.01")
+    assert error(load("x"), load("expected")) < 1e-4
+
+
+def test_sense_recovers_ismrmrds_phantom():
+    outside("ismrmrd_generate_cartesian_shepp_logan -m 32 -c 4 -a 2 -w 8 -C -n 0 -o scan.h5")
+    run("sense scan.h5 x.npy --maps scan.h5:dataset/csm --l2 0")
+    assert error(load("x.npy"), load("scan.h5", "dataset/phantom").repeat(2, 0)) < 1e-3
+
+
+def flow_scan(scheme):
+    """A simulated scan, and its k-space for the centred transform."""
+    scan = pca_problem.generate((20, 21, 22), 4, 0.4, 0.01, scheme=scheme)
+    images = np.fft.ifftn(scan.data, axes=SPACE, norm="ortho")
+    return scan, np.fft.fftshift(scan.mask, SPACE) * centred(images, SPACE)
+
+
+def test_flow_minimizes_the_reference_objective():
+    scan, kspace = flow_scan("referenced")
+    result = cel.mri.flow(1e-4 * kspace, 2 * scan.sens, venc=150, encoding="referenced")
+    rho, velocity = 2e4 * result.x["image"], result.x["velocity"] / 150
+    start, plain = pca_problem.zero_filled(scan)
+    assert pca_problem.velocity_nrmse(scan, velocity) < pca_problem.velocity_nrmse(scan, plain)
+
+    magnitude = abs(pca_problem._adjoint(scan, scan.data)).mean(0)
+    unit = np.percentile(magnitude, 99) ** 2
+    weights = pca_problem.Weights(unit, 0.1 * unit, 0.01)
+    value, *gradients = pca_problem.objective(scan, weights, rho, velocity)
+    assert result.fun * unit == pytest.approx(value, rel=1e-4)
+    before = pca_problem.objective(scan, weights, start, 0 * velocity)[1:]
+    for gradient, initial in zip(gradients, before, strict=True):
+        assert np.linalg.norm(gradient) < 0.01 * np.linalg.norm(initial)
+
+
+def test_flow_command():
+    scan, kspace = flow_scan("balanced")
+    save("k.npy", kspace)
+    save("k.cfl", kspace.transpose(2, 3, 4, 1, 0)[..., None, :])
+    save("m.npy", scan.sens)
+    options = "--maps m.npy --venc 80 --encoding balanced --iterations 60"
+    run(f"flow k.npy v.npy {options} --image x.npy")
+    run(f"flow k.cfl w.nii.gz {options} --voxel-size 2 2 2")
+    plain = pca_problem.velocity_nrmse(scan, pca_problem.zero_filled(scan)[1])
+    assert pca_problem.velocity_nrmse(scan, load("v.npy") / 80) < plain
+    assert error(load("x.npy"), scan.rho) < 0.15
+    assert_close(np.moveaxis(nibabel.load("w.nii.gz").dataobj, 3, 0), load("v.npy"), 0.01)
+    assert min(imread(name).std() for name in ("v.png", "w.png")) > 0.1
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("sense none.npy x.npy", "none.npy: cannot read it: No such file"),
+        ("sense k.npy x.txt", "x.txt: cannot write this kind"),
+        ("sense k.npy k.npy", "k.npy: would replace an input"),
+        ("sense k.npy x.npy", "k.npy: the fully sampled centre of k-space is 1 x 16, but"),
+        ("sense nan.npy x.npy", "nan.npy: holds NaN"),
+        ("sense zero.npy x.npy", "zero.npy: holds only zeros"),
+        ("sense last.npy x.npy", "last.npy: shape (40, 40, 2) has 40 coils; expected the axes"),
+        ("sense k.npy x.npy --maps two", "two: holds 2 sets of maps"),
+        (
+            "sense k.npy x.npy --maps last.npy",
+            "last.npy: coil maps of shape (40, 40, 2) do not fit the k-space of shape (2, 16, 16)",
+        ),
+        ("flow k.npy v.npy --venc 1 --encoding balanced", "k.npy: k-space must have the axes"),
+        ("flow k.npy v.png --venc 1 --encoding balanced", "v.png: a picture cannot hold"),
+    ],
+)
+def test_bad_inputs(command, message):
+    kspace = np.ones((2, 16, 16)) * (np.arange(16)[:, None] % 2 == 0)
+    for name, array in {"k": kspace, "nan": kspace * np.nan, "zero": 0 * kspace}.items():
+        save(f"{name}.npy", array)
+    save("last.npy", np.ones((40, 40, 2)))
+    save("two", np.ones((16, 16, 1, 2, 2)))
+    before = sorted(os.listdir())
+    assert failure(command).startswith(f"cel: error: {message}")
+    assert sorted(os.listdir()) == before
+
+
+def test_bad_arguments():
+    kspace = np.ones((4, 2, 4, 4, 1))
+    with pytest.raises(cel.Error, match=r"test_mri.py.*\(2, 4, 1\) do not fit.*\(2, 4, 4, 1\)"):
+        cel.mri.sense(kspace[0], kspace[0, :, 0])
+    with pytest.raises(cel.Error, match="l2 must be finite and not negative, not -1"):
+        cel.mri.sense(kspace[0], l2=-1)
+    with pytest.raises(cel.Error, match="mass is not conserved within one slice"):
+        cel.mri.flow(kspace, venc=1, encoding="balanced")
+
+
+MODEL = """import cel
+def model(y, weight=1):
+    x = cel.variable("x", y.shape)
+    return cel.norm2(x - y) + weight * cel.norm2(x)
+"""
+
+
+def write_model(text):
+    save("y.npy", [-4.0, 4, 40])
+    with open("fit.py", "w") as stream:
+        stream.write(text)
+
+
+def test_solve_command():
+    write_model(MODEL)
+    run("solve fit.py --bind y=y.npy weight=3 --start x=y.npy --lower x=0 --upper x=5 --out a/b")
+    assert_close(load("a/b/x.npy"), [0, 1, 5], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (MODEL, "", "missing a required argument: 'y'"),
+        (MODEL, "--bind y=y.npy y=1", "gives 'y' twice"),
+        (MODEL, "--bind y=y.npy --start z=1", "unknown variable 'z'"),
+        (MODEL, "--bind y=1", "fit.py:3: AttributeError"),
+        (MODEL.replace("x - y", "x - y[:2]"), "--bind y=y.npy", "fit.py:4:22: shapes (3,) and"),
+        (MODEL.replace("x - y", "cel.log(x)"), "--bind y=y.npy", "give another with --start"),
+        (MODEL.replace('"x"', '"../x"'), "--bind y=y.npy", "cannot name a file"),
+        ("def model(:", "", "SyntaxError"),
+        ("", "", "must define a function named model"),
+    ],
+)
+def test_bad_models(text, options, message):
+    write_model(text)
+    assert message in failure(f"solve fit.py --out out {options}")
