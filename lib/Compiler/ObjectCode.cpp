@@ -68,6 +68,9 @@ static void annotate(llvm::Module &module, const Target &target) {
       std::string bits = std::to_string(target.vectorBits);
       function.addFnAttr("prefer-vector-width", bits);
       function.addFnAttr("min-legal-vector-width", bits);
+      // Without one the stack is not realigned, and spills straddle cache
+      // lines.
+      function.addFnAttr("frame-pointer", "all");
     } else if (!function.getReturnType()->isVoidTy() &&
                llvm::all_of(function.args(), [](llvm::Argument &argument) {
                  return argument.getType()->isFPOrFPVectorTy();

@@ -5,6 +5,8 @@ import platform
 
 import numpy as np
 import pytest
+
+import cel
 from cel._objective import Objective
 from cel._testing import interpret, interpret_value_and_grad
 from random_models import Model
@@ -16,11 +18,13 @@ OTHER_CPUS = ("haswell", "x86-64") if platform.machine() == "x86_64" else ("",)
 
 def check(f, point, **options):
     tolerance = 2e-4 if any(np.finfo(x.dtype).bits == 32 for x in point.values()) else 1e-10
-    value, gradients = Objective(f, **options).value_and_grad(**point)
+    objective = Objective(f, **options)
+    value, gradients = objective.value_and_grad(**point)
     assert value == pytest.approx(float(interpret(f, **point)), rel=tolerance)
     for name, expected in interpret_value_and_grad(f, **point)[1].items():
         error = np.linalg.norm(gradients[name] - expected)
         assert error <= tolerance * (np.linalg.norm(expected) + 1), name
+    return objective
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -29,3 +33,73 @@ def test_random_objective(seed):
     check(model.objective, model.point, threads=1 + seed % 3)
     other = [{"plan": False}, *({"cpu": cpu} for cpu in OTHER_CPUS)]
     check(model.objective, model.point, **other[seed % len(other)])
+
+
+def noise(rng, shape, dtype=np.complex64):
+    a = rng.standard_normal(shape) + 1j * rng.standard_normal(shape)
+    return (a if np.dtype(dtype).kind == "c" else a.real).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "filter_shape", "axes"),
+    [
+        ((16, 12), (16, 12), (0, 1)),
+        ((9, 7, 5), (9, 7, 5), (0, 1, 2)),
+        ((3, 10, 37), (10, 37), (1, 2)),
+        ((12, 4, 6), (1, 4, 6), (0, 2)),
+    ],
+)
+def test_real_convolution_on_half_the_spectrum(shape, filter_shape, axes):
+    rng = np.random.default_rng(0)
+    x = cel.variable("x", shape, np.float64)
+    blurred = cel.real(cel.ift(noise(rng, filter_shape) * cel.ft(x, axes=axes), axes=axes))
+    f = cel.norm2(blurred - noise(rng, shape, np.float64))
+    assert " 0 pruned" not in check(f, {"x": noise(rng, shape, np.float64)}).explain()
+
+
+@pytest.mark.parametrize("sampled", [(0, 1), (1, 2), (0, 1, 2)])
+def test_separable_mask_prunes_lines(sampled):
+    rng = np.random.default_rng(1)
+    shape = (20, 24, 36)
+    mask = np.ones((), bool)
+    for axis, n in enumerate(shape):
+        mask = np.multiply.outer(mask, rng.permutation(n) < (n // 3 if axis in sampled else n))
+    x = cel.variable("x", shape, np.complex64)
+    f = cel.norm2(mask * cel.ft(noise(rng, (3, *shape)) * x, axes=(1, 2, 3)) - noise(rng, shape))
+    assert " 0 pruned" not in check(f, {"x": noise(rng, shape)}).explain()
+
+
+@pytest.mark.parametrize("centered", [False, True])
+def test_large_data_follows_its_rebound_mask(centered):
+    """Large enough for only the measured samples to be stored."""
+    rng = np.random.default_rng(2)
+    shape, plane = (24, 150, 162), (-2, -1)
+    x, data = noise(rng, shape), noise(rng, shape)
+    spectrum = cel.ft(cel.variable("x", shape, np.complex64), axes=plane, centered=centered)
+    mask = cel.parameter("mask", np.zeros(shape[1:], bool))
+    objective = cel.compile(cel.norm2(mask * (spectrum - data)))
+
+    def transform(a, fft):
+        shift = np.array(shape[1:]) // 2 * centered
+        return np.roll(fft(np.roll(a, -shift, plane), norm="ortho"), shift, plane)
+
+    for density in (0.1, 1, 0.5):
+        kept = rng.random(shape[1:]) < density
+        objective.bind(mask=kept)
+        value, gradient = objective.value_and_grad(x=x)
+        residual = kept * (transform(x.astype(complex), np.fft.fft2) - data)
+        assert value == pytest.approx(np.sum(np.abs(residual) ** 2), rel=1e-6)
+        np.testing.assert_allclose(gradient["x"], 2 * transform(residual, np.fft.ifft2), atol=1e-4)
+
+
+def test_a_plan_beyond_memory_is_refused_with_its_size():
+    x = cel.variable("x", (16384, 16384, 16384), np.complex64)
+    with pytest.raises(cel.Error, match=r"needs .* (TiB|GiB)"):
+        cel.compile(cel.sum(cel.abs(cel.ft(x))))
+
+
+def test_a_deep_shared_expression_compiles():
+    y = x = cel.variable("x", (50,), np.float64)
+    for _ in range(60):
+        y = cel.sin(y) + cel.cos(y) * y
+    check(cel.sum(y), {"x": np.linspace(0.5, 1.5, 50)})

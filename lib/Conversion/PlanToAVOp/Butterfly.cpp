@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numbers>
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -44,20 +45,26 @@ struct Point {
   Point timesI() const { return {im * -1, re}; }
 };
 using Points = SmallVector<Point>;
+using Get = function_ref<Point(int64_t)>;
+using Put = function_ref<void(int64_t, Point)>;
 
 class Butterfly {
 public:
   Butterfly(KernelBuilder &b, int sign) : b(b), math(b), sign(sign) {}
 
-  Points transform(const Points &x) {
-    int64_t n = std::ssize(x), prime = getLargestPrimeFactor(n), power = prime;
-    if (n == 2)
-      return {add(x[0], x[1]), add(x[0], x[1] * -1)};
+  void transform(int64_t n, Get get, Put put) {
+    int64_t prime = getLargestPrimeFactor(n), power = prime;
+    if (n == 2) {
+      Point x = get(0), y = get(1);
+      Point sum = add(x, y), difference = add(x, y * -1);
+      put(0, sum);
+      return put(1, difference);
+    }
     if (n == prime)
-      return transformPrime(x);
+      return transformPrime(n, get, put);
     while (n % (power * prime) == 0)
       power *= prime;
-    return transformComposite(x, power < n ? power : prime);
+    transformComposite(n, power < n ? power : prime, get, put);
   }
 
   Value apply(Scaled x) {
@@ -96,49 +103,51 @@ private:
   }
 
   /// Pairs `j` with `n - j`, whose roots are conjugate.
-  Points transformPrime(const Points &x) {
-    int64_t n = std::ssize(x);
-    Points sums(n), differences(n), y(n);
-    y[0] = x[0];
+  void transformPrime(int64_t n, Get get, Put put) {
+    Points sums(n), differences(n);
+    Point first = get(0), total = first;
     for (int64_t j = 1; 2 * j < n; ++j) {
-      sums[j] = add(x[j], x[n - j]);
-      differences[j] = add(x[j], x[n - j] * -1);
-      y[0] = add(y[0], sums[j]);
+      Point x = get(j), y = get(n - j);
+      sums[j] = add(x, y);
+      differences[j] = add(x, y * -1);
+      total = add(total, sums[j]);
     }
+    put(0, total);
     for (int64_t k = 1; 2 * k < n; ++k) {
-      Point even = x[0], odd;
+      Point even = first, odd;
       for (int64_t j = 1; 2 * j < n; ++j) {
         std::complex<double> root = getRootOfUnity(j * k, n, sign);
         even = add(even, sums[j] * root.real());
         odd = add(odd, differences[j].timesI() * root.imag());
       }
-      y[k] = add(even, odd);
-      y[n - k] = add(even, odd * -1);
+      put(k, add(even, odd));
+      put(n - k, add(even, odd * -1));
     }
-    return y;
   }
 
   /// `p` transforms of length `q`, then `q` of length `p`. Coprime lengths need
   /// no twiddles between them (Good and Thomas).
-  Points transformComposite(const Points &x, int64_t p) {
-    int64_t n = std::ssize(x), q = n / p;
-    bool coprime = q % p != 0 && p % getLargestPrimeFactor(q) != 0;
-    SmallVector<Points> inner;
+  void transformComposite(int64_t n, int64_t p, Get get, Put put) {
+    int64_t q = n / p;
+    bool coprime = std::gcd(p, q) == 1;
+    Points inner(n);
     for (int64_t i : llvm::seq(p))
-      inner.push_back(
-          transform(llvm::map_to_vector(llvm::seq(q), [&](int64_t j) {
-            return x[(p * j + (coprime ? q : 1) * i) % n];
-          })));
-    Points y(n);
-    for (int64_t k : llvm::seq(q)) {
-      Points outer =
-          transform(llvm::map_to_vector(llvm::seq(p), [&](int64_t i) {
-            return rotate(inner[i][k], coprime ? 0 : i * k, n);
-          }));
-      for (int64_t m : llvm::seq(p))
-        y[k + q * m] = outer[coprime ? (k + q * m) % p : m];
-    }
-    return y;
+      transform(
+          q,
+          [&](int64_t j) { return get((p * j + (coprime ? q : 1) * i) % n); },
+          [&](int64_t k, Point y) { inner[i * q + k] = y; });
+    for (int64_t k : llvm::seq(q))
+      transform(
+          p,
+          [&](int64_t i) {
+            return rotate(inner[i * q + k], coprime ? 0 : i * k, n);
+          },
+          [&](int64_t m, Point y) {
+            int64_t frequency = k + q * (coprime ? 0 : m);
+            while (coprime && frequency % p != m)
+              frequency += q;
+            put(frequency, y);
+          });
   }
 
   KernelBuilder &b;
@@ -147,13 +156,16 @@ private:
 };
 } // namespace
 
-void plan::emitButterfly(KernelBuilder &b, MutableArrayRef<Lanes> x, int sign,
-                         double scale) {
+void plan::emitButterfly(KernelBuilder &b, int64_t n, int sign, double scale,
+                         GetLeg get, PutLeg put) {
   Butterfly butterfly(b, sign);
-  Points points;
-  for (Lanes lanes : x)
-    points.push_back({{lanes.re}, {lanes.im}});
-  for (auto [lanes, point] : llvm::zip(x, butterfly.transform(points)))
-    lanes = {butterfly.apply(point.re * scale),
-             butterfly.apply(point.im * scale)};
+  butterfly.transform(
+      n,
+      [&](int64_t j) {
+        Lanes x = get(j);
+        return Point{{x.re}, {x.im}};
+      },
+      [&](int64_t k, Point y) {
+        put(k, {butterfly.apply(y.re * scale), butterfly.apply(y.im * scale)});
+      });
 }

@@ -25,6 +25,8 @@ struct KernelContext {
   DenseMap<Operation *, Storage> strips;
   /// The counter of each `plan.loop`, by its block argument.
   DenseMap<Value, Index> tiles;
+  /// The buffers that an earlier stage has brought into the cache.
+  DenseSet<Value> fetched;
 };
 
 /// Computes elements on demand, following views back to the loads that they

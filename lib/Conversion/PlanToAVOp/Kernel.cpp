@@ -59,8 +59,8 @@ static std::vector<Local> findLocals(Operation *root, int64_t vectorRegisters) {
 
 /// First fit, largest first; reuse keeps the same lines in the cache.
 static int64_t placeLocals(MutableArrayRef<Local> locals) {
-  llvm::stable_sort(locals, [](const Local &a, const Local &b) {
-    return a.layout.getBytes() > b.layout.getBytes();
+  std::ranges::sort(locals, {}, [](const Local &local) {
+    return std::tuple(-local.layout.getBytes(), local.first, local.last);
   });
   int64_t bytes = 0;
   for (auto [index, local] : llvm::enumerate(locals)) {

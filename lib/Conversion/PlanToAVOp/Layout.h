@@ -27,6 +27,8 @@ public:
   MemRefType getFlatType() const { return MemRefType::get(size, scalar); }
   /// How far along `axis` there is memory, counting padding to whole vectors.
   int64_t getPaddedExtent(size_t axis) const;
+  /// Whether steps along `axis` go to the next vector in memory.
+  bool isInnermost(size_t axis) const { return strides[axis] <= parts * width; }
   Index getAddress(IndexBuilder &indices, const Position &position) const;
   avop::BoxAttr getBox(avop::Mode mode, FlatSymbolRefAttr buffer,
                        ArrayRef<Span> spans) const;

@@ -45,25 +45,27 @@ Memory::Target Memory::locate(const Storage &storage, Position position) {
   return target;
 }
 
-void Memory::prefetch(const Storage &storage, const Index &address,
-                      bool write) {
-  if (!storage.far || lookahead.terms.size() != 1)
-    return;
-  if (int64_t step = address.getCoefficient(lookahead.terms.front().first))
-    memref::PrefetchOp::create(b, storage.memref,
-                               indices.toScalar(address + step), write,
-                               /*localityHint=*/2, /*isDataCache=*/true);
+void Memory::prefetch(const Storage &storage, const Access &access,
+                      const Position &position) {
+  // A shift is ignored, as a wrong guess does no harm.
+  Position guess;
+  for (AxisUse use : access.map)
+    guess.push_back(use.axis == noAxis ? 0 : position[use.axis].atFirstLane());
+  const Layout &layout = storage.layout;
+  Index address = layout.getAddress(indices, guess);
+  for (int64_t part : llvm::seq(layout.parts))
+    memref::PrefetchOp::create(
+        b, storage.memref,
+        indices.toScalar(address + part * std::max(layout.partStride, b.width)),
+        !access.isRead(), /*localityHint=*/2, /*isDataCache=*/true);
 }
 
 Value Memory::getVectorAddress(const Storage &storage, const Target &target,
-                               int64_t part, bool write) {
-  Index address = target.address.atFirstLane() +
-                  part * (target.pattern == Pattern::Interleaved
-                              ? b.width
-                              : storage.layout.partStride);
-  if (target.pattern != Pattern::Uniform)
-    prefetch(storage, address, write);
-  return indices.toScalar(address);
+                               int64_t part) {
+  int64_t step = target.pattern == Pattern::Interleaved
+                     ? b.width
+                     : storage.layout.partStride;
+  return indices.toScalar(target.address.atFirstLane() + part * step);
 }
 
 Lanes Memory::shuffle(Lanes pair, bool interleave) {
@@ -95,7 +97,7 @@ Lanes Memory::load(const Storage &storage, const Position &position) {
           mask ? mask : b.splat(-1, b.getI1Type()), b.splat(0, layout.scalar));
       continue;
     }
-    Value address = getVectorAddress(storage, target, part, false);
+    Value address = getVectorAddress(storage, target, part);
     if (target.pattern == Pattern::Uniform)
       value[part] =
           b.broadcast(memref::LoadOp::create(b, storage.memref, address));
@@ -128,7 +130,7 @@ void Memory::store(const Storage &storage, const Position &position,
           mask ? mask : b.splat(-1, b.getI1Type()), value[part]);
       continue;
     }
-    Value address = getVectorAddress(storage, target, part, true);
+    Value address = getVectorAddress(storage, target, part);
     if (target.pattern == Pattern::Uniform)
       memref::StoreOp::create(b, vector::ExtractOp::create(b, value[part], 0),
                               storage.memref, address);
@@ -160,7 +162,6 @@ Lanes Memory::advance(const Storage &storage, Position position, Value mask) {
   Lanes addresses;
   for (int64_t part : llvm::seq(layout.parts)) {
     Index address = strip + indices.wrap(used, 0, capacity);
-    prefetch(storage, address, false);
     addresses[part] = indices.toScalar(address);
     used = arith::AddIOp::create(b, used, count);
   }
@@ -185,5 +186,5 @@ void Memory::storePacked(const Storage &storage, Position position, Value mask,
   for (int64_t part : llvm::seq(storage.layout.parts))
     vector::CompressStoreOp::create(
         b, storage.memref, addresses[part], mask,
-        math.orZero(value[part], storage.layout.scalar));
+        math.orZero(value[part], storage.layout.scalar), IntegerAttr());
 }

@@ -12,6 +12,8 @@
 #include "Arithmetic.h"
 #include "Layout.h"
 
+#include "cel/Dialect/Plan/Analysis/Access.h"
+
 namespace mlir::plan {
 
 struct Storage {
@@ -40,8 +42,9 @@ public:
   void storePacked(const Storage &storage, Position position, Value mask,
                    Lanes value);
 
-  /// The counter of the loop whose next iteration far accesses prefetch.
-  Index lookahead;
+  /// Starts to fetch what `access` touches when its stage is at `position`.
+  void prefetch(const Storage &storage, const Access &access,
+                const Position &position);
 
 private:
   enum class Pattern : uint8_t { Uniform, Contiguous, Interleaved, Scattered };
@@ -53,8 +56,7 @@ private:
   };
   Target locate(const Storage &storage, Position position);
   Value getVectorAddress(const Storage &storage, const Target &target,
-                         int64_t part, bool write);
-  void prefetch(const Storage &storage, const Index &address, bool write);
+                         int64_t part);
   Lanes advance(const Storage &storage, Position position, Value mask);
   Lanes shuffle(Lanes pair, bool interleave);
 

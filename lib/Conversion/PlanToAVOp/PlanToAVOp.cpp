@@ -185,8 +185,12 @@ void ProgramEmitter::emitCalls(Operation *op) {
     return;
   int64_t trips = loop.getTrips();
   auto steps = static_cast<int64_t>(loop.getChunks().value_or(trips));
+  // The longer chunks come first, so that dealing them out in turn is fair.
+  auto getStart = [&](int64_t step) {
+    return step * (trips / steps) + std::min(step, trips % steps);
+  };
   for (int64_t step : llvm::seq(steps)) {
-    Span tiles{step * trips / steps, (step + 1) * trips / steps};
+    Span tiles{getStart(step), getStart(step + 1)};
     current.emplace_back(loop, tiles);
     if (loop.getChunks())
       emitCall(op, tiles);

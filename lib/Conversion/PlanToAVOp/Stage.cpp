@@ -9,6 +9,9 @@
 using namespace mlir;
 using namespace mlir::plan;
 
+/// Iterations of a pointwise loop that hide one trip to memory.
+static constexpr int64_t plainLookahead = 8;
+
 /// Transposes a square of vectors by shuffles that x86 has as one instruction
 /// each: first within 128-bit groups, then among whole groups.
 static void transpose(KernelBuilder &b, MutableArrayRef<Value> rows) {
@@ -90,48 +93,98 @@ public:
         position(stage.getShape().size()) {}
 
   void emit() {
-    Index innermost;
-    for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes())) {
-      innermost = context.tiles.at(tile);
-      position[axis] = innermost * getTile(axis);
-    }
-    auto free = llvm::filter_to_vector(*stage.getOrder(), [&](int64_t axis) {
+    for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes()))
+      enter(axis, context.tiles.at(tile));
+    emitLoops(llvm::filter_to_vector(*stage.getOrder(), [&](int64_t axis) {
       return axis != getWholeAxis(stage) &&
              !llvm::is_contained(stage.getAxes(), axis);
-    });
-    emitLoops(free, innermost);
+    }));
   }
 
 private:
-  int64_t getTile(int64_t axis) { return getTileSize(stage, axis); }
-
-  void emitLoops(ArrayRef<int64_t> axes, const Index &innermost) {
-    if (axes.empty())
-      return emitBody(innermost);
-    int64_t axis = axes.front();
-    context.indices.loop(
-        llvm::divideCeilSigned(stage.getShape()[axis], getTile(axis)),
-        [&](const Index &i) {
-          position[axis] = i * getTile(axis);
-          emitLoops(axes.drop_front(), i.terms.empty() ? innermost : i);
-        });
+  int64_t getTrips(int64_t axis) {
+    return llvm::divideCeilSigned(stage.getShape()[axis],
+                                  getTileSize(stage, axis));
   }
 
-  void emitBody(const Index &innermost) {
-    // The hardware follows a plain loop, but not the legs of a butterfly.
-    bool plain = getWholeAxis(stage) == noAxis && !stage.getAcross();
-    context.memory.lookahead = plain ? Index() : innermost;
-    if (stage.getAcross())
+  void enter(int64_t axis, const Index &counter) {
+    position[axis] = counter * getTileSize(stage, axis);
+    if (getTrips(axis) > 1)
+      counters.emplace_back(axis, counter);
+  }
+
+  void emitLoops(ArrayRef<int64_t> axes) {
+    if (axes.empty())
+      return emitBody();
+    context.indices.loop(getTrips(axes.front()), [&](const Index &counter) {
+      enter(axes.front(), counter);
+      emitLoops(axes.drop_front());
+    });
+  }
+
+  /// Where the stage will be after `steps` more iterations.
+  Position lookAhead(int64_t steps) {
+    Position ahead = position;
+    Index carry = steps;
+    auto inner = ArrayRef(counters).take_back(2);
+    for (const auto &[axis, counter] : llvm::reverse(inner)) {
+      Index sum = counter + carry;
+      if (axis != inner.front().first) {
+        carry = context.indices.floorDiv(sum, getTrips(axis));
+        sum = context.indices.mod(sum, getTrips(axis));
+      }
+      ahead[axis] = sum * getTileSize(stage, axis);
+    }
+    return ahead;
+  }
+
+  /// The accesses that bring a large buffer into the cache.
+  SmallVector<Access> findStreams() {
+    int64_t lanes = axisOrNone(stage.getLanes()), sweep = getSweepAxis(stage);
+    SmallVector<Access> streams;
+    for (const Access &a : getAccesses(stage))
+      if (!counters.empty() && context.storage.at(a.buffer).far &&
+          a.getAxisMovingWith(lanes) != noAxis &&
+          (sweep == noAxis || a.getAxisMovingWith(sweep) != noAxis) &&
+          context.fetched.insert(a.buffer).second)
+        streams.push_back(a);
+    return streams;
+  }
+
+  void prefetchTile(const Access &access) {
+    Position ahead = lookAhead(1);
+    Index &row =
+        ahead[access.isRead() ? *stage.getAcross() : *stage.getLanes()];
+    for (int64_t i = 0; i < context.b.width; ++i, row = row + 1)
+      context.memory.prefetch(context.storage.at(access.buffer), access, ahead);
+  }
+
+  /// The hardware follows a loop only while it goes through memory in order.
+  void prefetchIfStrided(const Access &access) {
+    const Storage &storage = context.storage.at(access.buffer);
+    int64_t axis = access.getAxisMovingWith(counters.back().first);
+    if (axis != noAxis && !storage.layout.isInnermost(axis))
+      context.memory.prefetch(storage, access, lookAhead(plainLookahead));
+  }
+
+  void emitBody() {
+    SmallVector<Access> streams = findStreams();
+    if (stage.getAcross()) {
+      for (const Access &access : streams)
+        prefetchTile(access);
       return emitTransposingCopy(context, stage, position);
+    }
     Position lanes = position;
     if (std::optional<uint64_t> axis = stage.getLanes();
         axis && context.b.width > 1)
       lanes[*axis] = lanes[*axis] + Index::lane();
     if (getSweepAxis(stage) != noAxis)
-      return emitSweep(context, evaluator, stage, lanes);
-    if (!plain)
+      return emitSweep(context, evaluator, stage, lanes, lookAhead(1), streams);
+    if (getWholeAxis(stage) != noAxis)
       return emitPacking(context, evaluator, *stage.getOps<WriteOp>().begin(),
                          lanes);
+    for (const Access &access : streams)
+      prefetchIfStrided(access);
     for (Operation &op : *stage.getBody())
       if (isa<WriteOp, AccumulateOp>(op))
         evaluator.runSink(&op, lanes);
@@ -142,6 +195,8 @@ private:
   StageOp stage;
   Evaluator evaluator;
   Position position;
+  /// The axis and counter of each loop around the body, outermost first.
+  SmallVector<std::pair<int64_t, Index>> counters;
 };
 } // namespace
 

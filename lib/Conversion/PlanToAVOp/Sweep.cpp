@@ -28,6 +28,8 @@ struct Legs {
   std::vector<Position> positions;
   /// The digits after the butterfly's own, which choose its twiddles.
   Index column;
+  /// Its place among the butterflies of its pass.
+  Index number;
 };
 
 /// The order in which a sweep visits one strip.
@@ -66,7 +68,8 @@ public:
                          mirrored + i * weight);
       });
     indices.loop(getStride(level), [&](const Index &column) {
-      Legs legs{{}, {}, column};
+      Legs legs{
+          {}, {}, column, indices.floorDiv(slot, radices[level]) + column};
       for (int64_t leg : llvm::seq(radices[level])) {
         legs.slots.push_back(slot + column + leg * getStride(level));
         if (level == 0 || level == getLastLevel())
@@ -87,11 +90,12 @@ public:
 class SweepEmitter {
 public:
   SweepEmitter(KernelContext &context, Evaluator &evaluator, StageOp stage,
-               const Position &strip)
+               const Position &strip, Position next, ArrayRef<Access> streams)
       : context(context), b(context.b), evaluator(evaluator), stage(stage),
         passes(context, stage, strip), transforms(getTransforms(stage)),
         sinks(getSinksBySegment(stage)),
-        real(getScalarType(transforms.front().getResult())) {}
+        real(getScalarType(transforms.front().getResult())),
+        next(std::move(next)), streams(streams) {}
 
   void emit() {
     size_t last = passes.getLastLevel();
@@ -106,29 +110,57 @@ public:
   }
 
 private:
+  /// The hardware cannot follow the legs of a butterfly. Each pass fetches its
+  /// share of the next strip, since a burst would stall on outstanding misses.
+  void prefetch(const Legs &legs) {
+    auto count =
+        static_cast<int64_t>(transforms.size() * passes.getLastLevel() + 1);
+    int64_t share = llvm::divideCeilSigned(std::ssize(legs.slots), count);
+    for (int64_t i : llvm::seq(share)) {
+      next[passes.axis] =
+          legs.number * share + (passes.length * passesDone / count + i);
+      for (const Access &access : streams) {
+        const Storage &storage = context.storage.at(access.buffer);
+        // Only the start of a packed strip is likely to be in use.
+        if (storage.layout.packedAxis == noAxis || passesDone == 0)
+          context.memory.prefetch(storage, access, next);
+      }
+    }
+  }
+
+  void emitButterflies(size_t level, function_ref<void(const Legs &)> body) {
+    passes.forEachButterfly(level, [&](const Legs &legs) {
+      prefetch(legs);
+      body(legs);
+    });
+    ++passesDone;
+  }
+
   std::pair<const Storage *, Position> findWork(const Index &slot) {
     if (Value work = stage.getWork())
       return {&context.storage.at(work), passes.locate(slot)};
     return {&context.strips.at(stage), {slot, b.width > 1 ? Index::lane() : 0}};
   }
 
-  SmallVector<Lanes> load(const Legs &legs) {
-    return llvm::map_to_vector(legs.slots, [&](const Index &slot) {
-      auto [storage, position] = findWork(slot);
-      return context.memory.load(*storage, position);
-    });
+  Lanes load(const Index &slot) {
+    auto [storage, position] = findWork(slot);
+    return context.memory.load(*storage, position);
   }
 
-  void store(const Legs &legs, ArrayRef<Lanes> x) {
-    for (auto [slot, value] : llvm::zip(legs.slots, x)) {
-      auto [storage, position] = findWork(slot);
-      context.memory.store(*storage, position, value);
-    }
+  void store(const Index &slot, Lanes value) {
+    auto [storage, position] = findWork(slot);
+    context.memory.store(*storage, position, value);
   }
 
-  void twiddle(MutableArrayRef<Lanes> x, size_t level, const Index &column,
-               int sign, double scale) {
-    int64_t radix = std::ssize(x), columns = passes.getStride(level);
+  /// One level of one transform. The unitary scale rides on level 0's twiddles.
+  void combine(size_t transform, size_t level, const Legs &legs, GetLeg get,
+               PutLeg put) {
+    int sign = transforms[transform].inverse ? 1 : -1;
+    double scale = level == 0 ? 1 / std::sqrt(passes.length) : 1;
+    int64_t radix = passes.radices[level], columns = passes.getStride(level);
+    if (level == passes.getLastLevel())
+      return emitButterfly(b, radix, sign, scale, get, put);
+
     SmallVector<double> roots;
     for (int64_t j : llvm::seq(columns))
       for (int64_t k : llvm::seq<int64_t>(1, radix)) {
@@ -136,68 +168,73 @@ private:
         roots.append({root.real(), root.imag()});
       }
     Value table = b.table(real, roots);
-    if (scale != 1)
-      x[0] = context.math.mul(x[0], Lanes{b.splat(scale, real)});
-    for (int64_t k : llvm::seq<int64_t>(1, radix)) {
+    auto twiddle = [&](int64_t k, Lanes x) {
+      if (k == 0)
+        return scale == 1 ? x
+                          : context.math.mul(x, Lanes{b.splat(scale, real)});
+      Index entry = (legs.column * (radix - 1) + (k - 1)) * 2;
       Lanes root;
       for (int64_t part : {0, 1})
         root[part] = b.broadcast(memref::LoadOp::create(
-            b, table,
-            context.indices.toScalar((column * (radix - 1) + (k - 1)) * 2 +
-                                     part)));
-      x[k] = context.math.mul(x[k], root);
-    }
-  }
-
-  /// One level of one transform. The unitary scale rides on level 0's twiddles.
-  void combine(MutableArrayRef<Lanes> x, size_t transform, size_t level,
-               const Index &column) {
-    int sign = transforms[transform].inverse ? 1 : -1;
-    double scale = level == 0 ? 1 / std::sqrt(passes.length) : 1;
-    if (level == passes.getLastLevel())
-      return emitButterfly(b, x, sign, scale);
+            b, table, context.indices.toScalar(entry + part)));
+      return context.math.mul(x, root);
+    };
     bool inFrequency = passes.getLevel(transform) == 0;
-    if (!inFrequency)
-      twiddle(x, level, column, sign, scale);
-    emitButterfly(b, x, sign, 1);
-    if (inFrequency)
-      twiddle(x, level, column, sign, scale);
+    emitButterfly(
+        b, radix, sign, 1,
+        [&](int64_t j) { return inFrequency ? get(j) : twiddle(j, get(j)); },
+        [&](int64_t k, Lanes y) { put(k, inFrequency ? twiddle(k, y) : y); });
   }
 
-  /// Ends one transform, runs the ops after it and starts the next.
+  /// Runs the ops between two transforms on one element of the first, and
+  /// returns that of the second one's input.
+  Lanes runSegment(size_t segment, const Position &position, Lanes value) {
+    if (segment > 0)
+      evaluator.define(transforms[segment - 1].getResult(), position, value);
+    if (segment < transforms.size())
+      value = evaluator.evaluate(transforms[segment].getInput(), position);
+    for (Operation *sink : sinks[segment])
+      evaluator.runSink(sink, position);
+    return value;
+  }
+
+  /// Runs segments `first` to `last`, and one level of the transforms around
+  /// each. Segments between two transforms go leg by leg, as packing expects.
   void emitPass(size_t level, size_t first, size_t last) {
-    passes.forEachButterfly(level, [&](const Legs &legs) {
+    size_t begin = std::max<size_t>(first, 1) - 1;
+    size_t end = std::min(last + 1, transforms.size());
+    emitButterflies(level, [&](const Legs &legs) {
       SmallVector<Lanes> x(legs.slots.size());
-      if (first > 0) {
-        x = load(legs);
-        combine(x, first - 1, level, legs.column);
+      for (size_t transform : llvm::seq(begin, end)) {
+        auto get = [&](int64_t j) {
+          if (transform > begin)
+            return x[j];
+          return first > 0 ? load(legs.slots[j])
+                           : runSegment(0, legs.positions[j], {});
+        };
+        auto put = [&](int64_t k, Lanes y) {
+          if (transform + 1 < end)
+            x[k] = y;
+          else if (last < transforms.size())
+            store(legs.slots[k], y);
+          else
+            runSegment(last, legs.positions[k], y);
+        };
+        combine(transform, level, legs, get, put);
+        if (transform + 1 < end)
+          for (auto [value, position] : llvm::zip(x, legs.positions))
+            value = runSegment(transform + 1, position, value);
       }
-      for (size_t segment : llvm::seq_inclusive(first, last)) {
-        bool continues = segment < transforms.size();
-        for (auto [value, position] : llvm::zip(x, legs.positions)) {
-          if (segment > 0)
-            evaluator.define(transforms[segment - 1].getResult(), position,
-                             value);
-          if (continues)
-            value =
-                evaluator.evaluate(transforms[segment].getInput(), position);
-          for (Operation *sink : sinks[segment])
-            evaluator.runSink(sink, position);
-        }
-        if (continues)
-          combine(x, segment, level, legs.column);
-      }
-      if (last < transforms.size())
-        store(legs, x);
       evaluator.flushSums();
     });
   }
 
   void emitInnerPass(size_t level, size_t transform) {
-    passes.forEachButterfly(level, [&](const Legs &legs) {
-      SmallVector<Lanes> x = load(legs);
-      combine(x, transform, level, legs.column);
-      store(legs, x);
+    emitButterflies(level, [&](const Legs &legs) {
+      combine(
+          transform, level, legs,
+          [&](int64_t j) { return load(legs.slots[j]); },
+          [&](int64_t k, Lanes y) { store(legs.slots[k], y); });
     });
   }
 
@@ -209,6 +246,9 @@ private:
   SmallVector<Transform> transforms;
   SmallVector<SmallVector<Operation *>> sinks;
   Type real;
+  Position next;
+  ArrayRef<Access> streams;
+  int64_t passesDone = 0;
 };
 } // namespace
 
@@ -219,11 +259,12 @@ bool plan::needsStrip(StageOp stage, int64_t vectorRegisters) {
 }
 
 void plan::emitSweep(KernelContext &context, Evaluator &evaluator,
-                     StageOp stage, const Position &position) {
+                     StageOp stage, const Position &position,
+                     const Position &next, ArrayRef<Access> streams) {
   for (ReadOp read : stage.getOps<ReadOp>())
     if (read.getMask())
       context.memory.rewind(context.storage.at(read.getBuffer()));
-  SweepEmitter(context, evaluator, stage, position).emit();
+  SweepEmitter(context, evaluator, stage, position, next, streams).emit();
 }
 
 void plan::emitPacking(KernelContext &context, Evaluator &evaluator,

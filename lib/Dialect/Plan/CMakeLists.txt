@@ -6,6 +6,7 @@ target_sources(CELCompiler PRIVATE
   Transforms/ChooseLanes.cpp
   Transforms/FormStages.cpp
   Transforms/FuseLoops.cpp
+  Transforms/HalveSpectra.cpp
   Transforms/HoistPrepare.cpp
   Transforms/PackSamples.cpp
   Transforms/PlanPipeline.cpp

@@ -11,7 +11,8 @@ func.func @data_under_the_mask_is_packed(
   %0 = cel.ft %x axes [0] : !c
   %1 = cel.sub %0, %d : !c
   %2 = cel.project %m, %1 : !c
-  return %2 : !c
+  %3 = cel.ift %2 axes [0] : !c
+  return %3 : !c
 }
 
 // CHECK-LABEL: func @data_outside_the_mask_is_not
@@ -21,5 +22,6 @@ func.func @data_outside_the_mask_is_not(
   %0 = cel.ft %x axes [0] : !c
   %1 = cel.project %m, %0 : !c
   %2 = cel.sub %1, %d : !c
-  return %2 : !c
+  %3 = cel.ift %2 axes [0] : !c
+  return %3 : !c
 }

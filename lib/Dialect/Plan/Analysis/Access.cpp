@@ -148,9 +148,11 @@ SmallVector<SmallVector<Operation *>> plan::getSinksBySegment(StageOp stage) {
 
 SmallVector<Access> plan::getAccesses(StageOp stage) {
   SmallVector<Access> accesses;
+  std::set<std::tuple<Operation *, unsigned, AxisMap>> seen;
   auto addReads = [&](Value root, unsigned segment) {
     walkUses(root, [&](Value value, const AxisMap &map) {
-      if (auto read = value.getDefiningOp<ReadOp>())
+      if (auto read = value.getDefiningOp<ReadOp>();
+          read && seen.emplace(read, segment, map).second)
         accesses.push_back({read.getBuffer(), read, map, segment});
       return !Transform::match(value.getDefiningOp());
     });

@@ -41,8 +41,9 @@ static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
     return found == visited.end() ? -1 : found - visited.begin();
   };
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(leader.map)));
-  llvm::stable_sort(order,
-                    [&](int64_t a, int64_t b) { return depth(a) < depth(b); });
+  llvm::sort(order, [&](int64_t a, int64_t b) {
+    return std::pair(depth(a), a) < std::pair(depth(b), b);
+  });
   alloc.setOrder(order);
   alloc.setRows(rows);
 }
@@ -62,7 +63,8 @@ static bool canOverwrite(const Access &read, const Access &write) {
   auto to = write.buffer.getDefiningOp<AllocOp>();
   if (!isa<WriteOp>(write.op) || !to || from == to ||
       from->getBlock() != to->getBlock() || from.getType() != to.getType() ||
-      from.getProperties() != to.getProperties() ||
+      from.getLanes() != to.getLanes() || from.getAxes() != to.getAxes() ||
+      from.getRows() != to.getRows() || from.getPacked() || to.getPacked() ||
       write.op->getParentOfType<PrepareOp>() !=
           read.op->getParentOfType<PrepareOp>())
     return false;
@@ -90,64 +92,76 @@ class InPlacePlanner {
 public:
   explicit InPlacePlanner(const AccessTable &table) : table(table) {}
 
-  /// Visits stages in program order.
-  void visit(StageOp stage) {
-    SmallVector<Access> accesses = getAccesses(stage);
-    // Plain reuse is left to the memory map, which sees whole lifetimes.
-    llvm::erase_if(dead, [&](const Access &read) {
-      return read.getStage()->getBlock() != stage->getBlock() ||
-             !isa<LoopOp>(stage->getParentOp());
-    });
-    if (getSweepAxis(stage) != noAxis)
-      return visitSweep(stage, accesses);
-    for (const Access &write : accesses)
-      for (const Access &read : dead)
-        if (canOverwrite(read, write)) {
-          merged.emplace_back(read.buffer, write.buffer);
-          dead.erase(&read);
-          break;
-        }
-    // Only later stages may overwrite it: this one's sinks run one by one.
-    for (const Access &read : accesses)
-      if (consumes(read, table))
-        dead.push_back(read);
-  }
-
-  void apply() {
-    for (auto [from, to] : llvm::reverse(merged)) {
-      to.replaceAllUsesWith(from);
-      to.getDefiningOp()->erase();
+  /// Lets each stage overwrite what an earlier one in its loop has used up.
+  /// Plain reuse is left to the memory map, which sees whole lifetimes.
+  void reuseWithin(LoopOp loop) {
+    SmallVector<Access> dead;
+    for (StageOp stage : loop.getOps<StageOp>()) {
+      SmallVector<Access> accesses = getAccesses(stage);
+      for (const Access &write : accesses)
+        for (const Access &read : dead)
+          if (tryToMerge(read, write, /*reorder=*/true))
+            break;
+      for (const Access &read : accesses)
+        if (consumes(read, table))
+          dead.push_back(read);
     }
   }
 
-private:
   /// Decimation in frequency starts in place and decimation in time ends in
   /// place, so it takes an even number of transforms to have both.
-  void visitSweep(StageOp stage, ArrayRef<Access> accesses) {
+  void chooseWork(StageOp stage) {
     size_t count = getTransforms(stage).size();
+    SmallVector<Access> accesses = getAccesses(stage);
     const Access *input = llvm::find_if(accesses, [&](const Access &access) {
-      return consumes(access, table) && holdsStrips(access);
+      return count > 0 && consumes(access, table) && holdsStrips(access);
     });
     const Access *output = llvm::find_if(accesses, [&](const Access &access) {
-      return isa<WriteOp>(access.op) && access.segment == count &&
+      return count > 0 && isa<WriteOp>(access.op) && access.segment == count &&
              holdsStrips(access);
     });
     if (output != accesses.end()) {
       stage.getWorkMutable().assign(output->buffer);
       stage.setReversed(count % 2 == 1);
-      if (count % 2 == 0 && input != accesses.end() &&
-          canOverwrite(*input, *output))
-        merged.emplace_back(input->buffer, output->buffer);
-    } else if (input != accesses.end() &&
-               input->buffer.getDefiningOp()->getBlock() == stage->getBlock() &&
-               !stage.getTiles().empty()) {
+      if (count % 2 == 0 && input != accesses.end())
+        tryToMerge(*input, *output, /*reorder=*/false);
+    } else if (input != accesses.end() && !stage.getTiles().empty() &&
+               input->buffer.getDefiningOp()->getBlock() == stage->getBlock()) {
       stage.getWorkMutable().assign(input->buffer);
     }
   }
 
+  void apply() {
+    for (auto [to, from] : sources) {
+      while (sources.contains(from))
+        from = sources.lookup(from);
+      to.replaceAllUsesWith(from);
+    }
+    for (Value to : sources.keys())
+      to.getDefiningOp()->erase();
+  }
+
+private:
+  bool tryToMerge(const Access &read, const Access &write, bool reorder) {
+    if (!canOverwrite(read, write) || overwritten.contains(read.buffer) ||
+        sources.contains(write.buffer))
+      return false;
+    auto from = read.buffer.getDefiningOp<AllocOp>();
+    auto order = write.buffer.getDefiningOp<AllocOp>().getOrder();
+    bool settled = !reorder || sources.contains(from);
+    if (from.getOrder() != order && settled)
+      return false;
+    // Then the loop strides through the buffer once, and its neighbours never.
+    from.setOrder(order);
+    overwritten.insert(from);
+    sources[write.buffer] = from;
+    return true;
+  }
+
   const AccessTable &table;
-  SmallVector<Access> dead;
-  SmallVector<std::pair<Value, Value>> merged;
+  /// For each buffer that goes, the one whose memory it takes over.
+  llvm::MapVector<Value, Value> sources;
+  DenseSet<Value> overwritten;
 };
 
 struct AssignLayouts : plan::impl::AssignLayoutsPassBase<AssignLayouts> {
@@ -158,7 +172,8 @@ struct AssignLayouts : plan::impl::AssignLayoutsPassBase<AssignLayouts> {
           alloc && alloc.getLanes())
         orderAxes(alloc, accesses);
     InPlacePlanner planner(table);
-    getOperation().walk([&](StageOp stage) { planner.visit(stage); });
+    getOperation().walk([&](LoopOp loop) { planner.reuseWithin(loop); });
+    getOperation().walk([&](StageOp stage) { planner.chooseWork(stage); });
     planner.apply();
   }
 };

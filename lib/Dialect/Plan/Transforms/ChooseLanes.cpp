@@ -12,9 +12,10 @@ namespace mlir::plan {
 using namespace mlir;
 using namespace mlir::plan;
 
-/// Costs for each real element, in the units of Cost.h.
-static constexpr double transposeCost = 8;
-static constexpr double gatherCost = 16;
+/// Costs for each real element, in the units of Cost.h. A transposition usually
+/// ends a shared loop, and so costs a trip through memory.
+static constexpr double transposeCost = 32;
+static constexpr double gatherCost = 24;
 
 /// Ascending, but for `inner`, which goes last in the order given.
 static SmallVector<int64_t> makeOrder(size_t rank, ArrayRef<int64_t> inner) {
@@ -49,7 +50,11 @@ class LaneChooser {
 public:
   explicit LaneChooser(func::FuncOp function)
       : function(function), width(getWidth(function)),
-        byBuffer(getAccessesByBuffer(function)) {}
+        byBuffer(getAccessesByBuffer(function)) {
+    for (const auto &[buffer, parameters] : findConstantBuffers(function))
+      if (buffer.getDefiningOp())
+        runOnce.insert(byBuffer[buffer].front().getStage());
+  }
 
   void chooseForStages();
   void reconcileBuffers();
@@ -67,6 +72,8 @@ private:
   func::FuncOp function;
   int64_t width;
   llvm::MapVector<Value, SmallVector<Access>> byBuffer;
+  /// The stages that will go to `prepare`.
+  DenseSet<StageOp> runOnce;
 };
 } // namespace
 
@@ -222,11 +229,15 @@ void LaneChooser::reconcile(Value buffer, ArrayRef<Access> accesses) {
       continue;
     int64_t wanted = getLaneAxis(access);
     // A sweep reads a parameter best in strips with split parts.
-    bool repack = wanted != noAxis && hasRole(buffer, cel::parameterAttrName) &&
+    bool once = runOnce.contains(access.getStage());
+    bool repack = wanted != noAxis && !once &&
+                  hasRole(buffer, cel::parameterAttrName) &&
                   getSweepAxis(access.getStage()) != noAxis;
     Value source = buffer;
     if (repack || isWorthTransposing(buffer, lanes, wanted)) {
-      Value &copy = copies[wanted];
+      // A copy with one reader fuses with it and is never whole.
+      Value own;
+      Value &copy = once ? own : copies[wanted];
       if (!copy) {
         copy = createBuffer(buffer, wanted);
         createCopy(buffer, lanes, copy, wanted,

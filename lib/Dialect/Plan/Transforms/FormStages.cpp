@@ -300,34 +300,13 @@ static void expandDot(cel::DotOp dot) {
   dot.erase();
 }
 
-static LogicalResult checkLowerable(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitError("a model needs a body of one block");
-  if (!llvm::all_of(function.getArgumentTypes(), [](Type type) {
-        return isa<RankedTensorType>(type) &&
-               cast<ShapedType>(type).hasStaticShape();
-      }))
-    return function.emitError("a model takes statically shaped tensors");
-  for (Operation &op : function.front().without_terminator()) {
-    auto transform = Transform::match(&op);
-    if (transform && transform->axes.size() != 1)
-      return op.emitOpError("needs --plan-split-transforms first");
-    if (!isa<TableOp, TakeOp>(op) &&
-        (!isa_and_present<cel::CelDialect>(op.getDialect()) ||
-         isa<cel::StencilZipOp, cel::ConcatOp, cel::ContractOp,
-             cel::DifferentialOp>(op)))
-      return op.emitOpError("needs --cel-gradient-pipeline first");
-  }
-  return success();
-}
-
 namespace {
 struct FormStages : plan::impl::FormStagesPassBase<FormStages> {
   using Base::Base;
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (failed(checkLowerable(function)))
+    if (failed(checkLowerable(function)) || failed(checkSplit(function)))
       return signalPassFailure();
     function.walk(expandDot);
     for (Operation &op : llvm::make_early_inc_range(

@@ -265,8 +265,9 @@ LoopOp Fuser::createLoop(const Candidate &candidate) {
 
 void Fuser::run() {
   auto seeds = llvm::to_vector(llvm::seq<unsigned>(stages.size()));
-  llvm::stable_sort(seeds,
-                    [&](unsigned a, unsigned b) { return work[a] > work[b]; });
+  llvm::sort(seeds, [&](unsigned a, unsigned b) {
+    return std::pair(-work[a], a) < std::pair(-work[b], b);
+  });
   SmallVector<LoopOp> loops;
   for (unsigned seed : seeds) {
     if (!fellows[seed].empty())

@@ -1,6 +1,7 @@
 //===- HoistPrepare.cpp - Work that depends on parameters alone -----------===//
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 #include <map>
@@ -21,13 +22,24 @@ struct HoistPrepare : plan::impl::HoistPreparePassBase<HoistPrepare> {
 
     // Ordered by size, so that each group follows those whose work it reads.
     std::map<std::pair<size_t, Parameters>, SmallVector<StageOp>> groups;
-    for (StageOp stage : function.getOps<StageOp>())
-      for (const Access &access : getAccesses(stage))
-        if (!access.isRead() && constants.contains(access.buffer)) {
-          const Parameters &parameters = constants.at(access.buffer);
-          groups[{parameters.size(), parameters}].push_back(stage);
-          break;
-        }
+    auto byBuffer = getAccessesByBuffer(function);
+    DenseMap<StageOp, Parameters> homes;
+    auto all = llvm::to_vector(function.getOps<StageOp>());
+    for (StageOp stage : llvm::reverse(all)) {
+      auto writes = llvm::filter_to_vector(
+          getAccesses(stage), [](const Access &a) { return !a.isRead(); });
+      if (writes.empty() || !constants.contains(writes[0].buffer))
+        continue;
+      Parameters parameters = constants.at(writes[0].buffer);
+      // A large step towards other prepared work is redone rather than kept.
+      ArrayRef<Access> uses = byBuffer[writes[0].buffer];
+      if (writes.size() == 1 && uses.size() == 2 &&
+          getBytes(uses[0].buffer) > cacheBytes &&
+          homes.contains(uses[1].getStage()))
+        parameters = homes.at(uses[1].getStage());
+      homes[stage] = parameters;
+      groups[{parameters.size(), parameters}].push_back(stage);
+    }
     if (groups.empty())
       return;
 
@@ -42,7 +54,7 @@ struct HoistPrepare : plan::impl::HoistPreparePassBase<HoistPrepare> {
     for (auto [prepare, group] : llvm::zip(prepares, groups)) {
       Block &body = prepare.getRegion().emplaceBlock();
       for (StageOp stage : group.second)
-        stage->moveBefore(&body, body.end());
+        stage->moveBefore(&body, body.begin());
     }
   }
 };

@@ -81,10 +81,11 @@ struct PackSamples : plan::impl::PackSamplesPassBase<PackSamples> {
       const Access &read = accesses.back();
       auto alloc = buffer.getDefiningOp<AllocOp>();
       StageOp sweep = read.getStage();
+      // Only between two transforms is a strip visited in a simple order.
       if (alloc && constants.contains(buffer) && accesses.size() == 2 &&
           getBytes(buffer) > 4 * cacheBytes && read.isIdentity() &&
-          getSweepAxis(sweep) != noAxis && alloc.getLanes() &&
-          alloc.getLanes() == sweep.getLanes() &&
+          read.segment > 0 && read.segment < getTransforms(sweep).size() &&
+          alloc.getLanes() && alloc.getLanes() == sweep.getLanes() &&
           !constants.contains(getAccesses(sweep).back().buffer))
         pack(cast<ReadOp>(read.op), constants);
     }

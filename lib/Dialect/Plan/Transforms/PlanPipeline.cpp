@@ -20,6 +20,8 @@ struct PlanPipeline : plan::impl::PlanPipelinePassBase<PlanPipeline> {
   OpPassManager build() const {
     OpPassManager pm(ModuleOp::getOperationName());
     OpPassManager &functions = pm.nest<func::FuncOp>();
+    if (optimize)
+      functions.addPass(createHalveSpectraPass());
     functions.addPass(createSplitTransformsPass({vectorBits}));
     if (optimize)
       functions.addPass(createPruneTransformsPass());

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Selection.h"
+#include "Storage.h"
 
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -48,7 +49,8 @@ namespace {
 class Pruner {
 public:
   explicit Pruner(func::FuncOp function)
-      : function(function), b(function.getLoc(), function.getContext()) {}
+      : function(function), b(function.getLoc(), function.getContext()),
+        fields(findDependences(function)) {}
 
   void run() {
     for (Operation *op : llvm::to_vector(
@@ -71,6 +73,9 @@ private:
     Operation *op = field.getDefiningOp();
     if (!op || !field.hasOneUse() || steps == 0)
       return false;
+    if (auto known = fields.find(field);
+        known != fields.end() && !known->second.variable)
+      return false; // It runs in `prepare`.
     if (auto transform = Transform::match(op))
       return hasOtherAxis(selection, transform->getAxis());
     return op->hasTrait<cel::Pointwise>() &&
@@ -199,6 +204,7 @@ private:
 
   func::FuncOp function;
   ImplicitLocOpBuilder b;
+  DenseMap<Value, FieldInfo> fields;
   SelectionMatcher matcher;
   llvm::SetVector<Operation *> dead;
   int64_t pruned = 0;
@@ -206,13 +212,10 @@ private:
 
 struct PruneTransforms : plan::impl::PruneTransformsPassBase<PruneTransforms> {
   void runOnOperation() override {
-    bool split = true;
-    getOperation().walk([&](Operation *op) {
-      auto transform = Transform::match(op);
-      split &= !transform || transform->axes.size() == 1;
-    });
-    if (split && !getOperation().isExternal())
-      Pruner(getOperation()).run();
+    if (failed(checkLowerable(getOperation())) ||
+        failed(checkSplit(getOperation())))
+      return signalPassFailure();
+    Pruner(getOperation()).run();
   }
 };
 } // namespace

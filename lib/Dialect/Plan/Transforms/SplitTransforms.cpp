@@ -130,7 +130,7 @@ struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
     function.walk([&](Operation *op) {
       for (Value operand : op->getOperands())
         if (isa<TensorType>(operand.getType()) && getSize(operand) > 1 &&
-            getScalarType(operand).isF64())
+            getScalarType(operand).isF64() && !operand.getDefiningOp<TableOp>())
           bits = 64;
       if (auto transform = Transform::match(op))
         transforms.push_back(*transform);

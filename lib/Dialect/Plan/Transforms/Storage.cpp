@@ -17,6 +17,32 @@ static constexpr double maxTransformInputCost = 32;
 /// Above this size, memory matters more than arithmetic.
 static constexpr int64_t hugeBytes = 256 * cacheBytes;
 
+LogicalResult plan::checkLowerable(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("a model needs a body of one block");
+  if (!llvm::all_of(function.getArgumentTypes(), [](Type type) {
+        return isa<RankedTensorType>(type) &&
+               cast<ShapedType>(type).hasStaticShape();
+      }))
+    return function.emitError("a model takes statically shaped tensors");
+  for (Operation &op : function.front().without_terminator()) {
+    if (!isa<TableOp, TakeOp>(op) &&
+        (!isa_and_present<cel::CelDialect>(op.getDialect()) ||
+         isa<cel::StencilZipOp, cel::ConcatOp, cel::ContractOp,
+             cel::DifferentialOp>(op)))
+      return op.emitOpError("needs --cel-gradient-pipeline first");
+  }
+  return success();
+}
+
+LogicalResult plan::checkSplit(func::FuncOp function) {
+  for (Operation &op : function.front())
+    if (auto transform = Transform::match(&op);
+        transform && transform->axes.size() != 1)
+      return op.emitOpError("needs --plan-split-transforms first");
+  return success();
+}
+
 static double getGrowth(Operation *op) {
   return static_cast<double>(getSize(op->getResult(0))) /
          static_cast<double>(getSize(op->getOperand(0)));
@@ -40,8 +66,8 @@ struct Demand {
 };
 } // namespace
 
-static void findDependences(func::FuncOp function,
-                            DenseMap<Value, FieldInfo> &fields) {
+DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
+  DenseMap<Value, FieldInfo> fields;
   // The extra bit keeps variables apart from a field that needs every argument.
   unsigned bits = function.getNumArguments() + 1;
   for (BlockArgument argument : function.getArguments()) {
@@ -63,6 +89,7 @@ static void findDependences(func::FuncOp function,
     }
     fields[op.getResult(0)] = std::move(info);
   }
+  return fields;
 }
 
 static DenseMap<Value, Demand> findDemands(func::FuncOp function,
@@ -108,8 +135,7 @@ static bool selectsLines(Operation *op, const FieldInfo &info) {
 }
 
 DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
-  DenseMap<Value, FieldInfo> fields;
-  findDependences(function, fields);
+  DenseMap<Value, FieldInfo> fields = findDependences(function);
   DenseMap<Value, Demand> demands = findDemands(function, fields);
   DenseMap<Value, unsigned> depths;
   for (Operation &op : function.front().without_terminator()) {

@@ -21,6 +21,15 @@ struct FieldInfo {
   bool isNearTransform() const { return afterTransform || beforeTransform; }
 };
 
+/// Reports what keeps `function` from being a graph of ops that stages can
+/// hold.
+LogicalResult checkLowerable(func::FuncOp function);
+
+/// Reports a transform over several axes.
+LogicalResult checkSplit(func::FuncOp function);
+
+/// Fills in what each field depends on, and nothing else.
+DenseMap<Value, FieldInfo> findDependences(func::FuncOp function);
 DenseMap<Value, FieldInfo> chooseStoredFields(func::FuncOp function);
 
 /// Whether `op` is a sum that runs as a loop into a buffer, rather than being

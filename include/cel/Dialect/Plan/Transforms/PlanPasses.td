@@ -10,6 +10,14 @@ class Plan_Pass<string name> : Pass<name, "::mlir::func::FuncOp"> {
                            "::mlir::plan::PlanDialect"];
 }
 
+def HalveSpectraPass : Plan_Pass<"plan-halve-spectra"> {
+  let summary = "Filters a real field on half of its spectrum";
+  let description = [{
+    Matches `real(ift(p * ft(x)))` over two or more axes, where `x` is real and
+    `p` depends on no variable.
+  }];
+}
+
 def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
   let summary = "Gives each transform one axis, and another for its lanes";
   let description = [{
