@@ -1,7 +1,7 @@
 // RUN: cel-opt %s --cel-pipeline | FileCheck %s --implicit-check-not="{{(cel|plan|avop|affine|vector)\.[a-z_]+ %}}"
 
 // A hand-written objective, |mask (ft(x) - data)|^2, reaches the LLVM dialect.
-// CHECK: llvm.func @transform
+// CHECK: llvm.func internal @transform
 // CHECK: llvm.intr.fmuladd
 !image = tensor<24x40xcomplex<f32>>
 func.func @undersampled(%x: !image {cel.variable = "x"},

@@ -99,7 +99,28 @@ def test_a_plan_beyond_memory_is_refused_with_its_size():
 
 
 def test_a_deep_shared_expression_compiles():
-    y = x = cel.variable("x", (50,), np.float64)
+    y = cel.variable("x", (50,), np.float64)
     for _ in range(60):
         y = cel.sin(y) + cel.cos(y) * y
     check(cel.sum(y), {"x": np.linspace(0.5, 1.5, 50)})
+
+
+@pytest.mark.parametrize("centered", [False, True])
+def test_long_lone_transforms(centered):
+    rng = np.random.default_rng(3)
+    arrays = {f"x{n}": noise(rng, shape) for n, shape in enumerate([4096, (2, 1125), 1009])}
+    fields = [
+        cel.ift(cel.variable(name, a.shape, a.dtype), axes=-1, centered=centered)
+        for name, a in arrays.items()
+    ]
+    for found, a in zip(cel.evaluate(fields, **arrays), arrays.values(), strict=True):
+        shift = a.shape[-1] // 2 * centered
+        expected = np.roll(np.fft.ifft(np.roll(a, -shift, -1), norm="ortho"), shift, -1)
+        np.testing.assert_allclose(found, expected, atol=5e-6)
+
+
+@pytest.mark.parametrize("axes", [(1, 2), (0, 2), (0, 1)])
+def test_large_sum_to_a_few_elements(axes):
+    x = np.random.default_rng(4).random((30, 50, 70), np.float32)
+    found = cel.evaluate(cel.sum(cel.variable("x", x.shape, x.dtype), axis=axes), x=x)
+    np.testing.assert_allclose(found, x.sum(axes, np.float64), rtol=1e-6)

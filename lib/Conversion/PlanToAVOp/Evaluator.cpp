@@ -223,15 +223,22 @@ Lanes Evaluator::take(TakeOp op, Position position) {
 
 void Evaluator::accumulate(AccumulateOp op, const Position &position) {
   Lanes term = evaluate(op.getValue(), position);
-  bool acrossLanes =
-      llvm::is_contained(op.getAxes(), axisOrNone(stage.getLanes()));
-  if (acrossLanes)
+  if (llvm::is_contained(op.getAxes(), axisOrNone(stage.getLanes())))
     term = math.select(testLanes(position), term, {});
   if (getSize(op.getBuffer()) == 1) {
     Lanes &pending = terms[op.getBuffer()];
     pending = math.add(pending, term);
-    return;
+  } else if (held.contains(op)) {
+    context.memory.addToTotal(held[op], term);
+  } else {
+    addToBuffer(op, position, term);
   }
+}
+
+void Evaluator::addToBuffer(AccumulateOp op, const Position &position,
+                            Lanes term) {
+  bool acrossLanes =
+      llvm::is_contained(op.getAxes(), axisOrNone(stage.getLanes()));
 
   const Storage &storage = context.storage.at(op.getBuffer());
   term = math.convert(term, storage.layout.scalar);
@@ -265,11 +272,17 @@ void Evaluator::runSink(Operation *sink, const Position &position) {
 }
 
 void Evaluator::flushSums() {
-  Position lanes{0, b.width > 1 ? Index::lane() : 0};
-  for (auto [buffer, term] : terms.takeVector()) {
-    const Storage &total = context.storage.at(buffer);
-    Lanes before = context.memory.load(total, lanes);
-    context.memory.store(total, lanes,
-                         math.add(before, math.convert(term, b.getF64Type())));
-  }
+  for (auto [buffer, term] : terms.takeVector())
+    context.memory.addToTotal(context.storage.at(buffer), term);
+}
+
+void Evaluator::holdSums(const Position &position, function_ref<void()> loops) {
+  for (AccumulateOp sum : stage.getOps<AccumulateOp>())
+    if (Value buffer = sum.getBuffer(); getSize(buffer) > 1)
+      held[sum] =
+          context.memory.createTotal(getScalarType(buffer), getParts(buffer));
+  loops();
+  for (const auto &[sum, total] : held.takeVector())
+    addToBuffer(cast<AccumulateOp>(sum), position,
+                context.memory.loadTotal(total));
 }

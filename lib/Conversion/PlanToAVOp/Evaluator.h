@@ -44,6 +44,9 @@ public:
   void runSink(Operation *sink, const Position &position);
   /// Adds the terms of scalar sums since the last call to their f64 totals.
   void flushSums();
+  /// Keeps sums to arrays in registers while `loops` emits loops that they all
+  /// sum over. `position` is that of the first term.
+  void holdSums(const Position &position, function_ref<void()> loops);
 
 private:
   Type getPrecision(Value field);
@@ -58,6 +61,7 @@ private:
   Value testLanes(const Position &position);
   Value evaluateMask(Value mask, const Position &position);
   void accumulate(AccumulateOp op, const Position &position);
+  void addToBuffer(AccumulateOp op, const Position &position, Lanes term);
 
   KernelContext &context;
   KernelBuilder &b;
@@ -67,6 +71,7 @@ private:
   /// Scalar stages run in f64, so that a sum of sums keeps its digits.
   bool wide;
   llvm::MapVector<Value, Lanes> terms;
+  llvm::MapVector<Operation *, Storage> held;
 };
 
 } // namespace mlir::plan

@@ -198,19 +198,14 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
       context.strips[local.owner] = storage;
   }
 
-  Position lanes{0, width > 1 ? Index::lane() : 0};
   b.width = width;
-  for (Value sum : kernel.sums) {
-    Layout layout = Layout::ofStrip(1, width, b.getF64Type());
-    layout.parts = getParts(sum);
-    context.storage[sum] = {memref::AllocaOp::create(b, layout.getFlatType()),
-                            layout};
-    context.memory.store(context.storage[sum], lanes, {});
-  }
+  for (Value sum : kernel.sums)
+    context.storage[sum] =
+        context.memory.createTotal(b.getF64Type(), getParts(sum));
   emitChunk(context, root, begin, end);
   b.width = width;
   for (Value sum : kernel.sums) {
-    Lanes total = context.memory.load(context.storage[sum], lanes);
+    Lanes total = context.memory.loadTotal(context.storage[sum]);
     Value partials = next();
     for (int64_t part : llvm::seq(getParts(sum)))
       memref::StoreOp::create(

@@ -142,6 +142,29 @@ void Memory::store(const Storage &storage, const Position &position,
   }
 }
 
+static Position getLanesOf(KernelBuilder &b) {
+  return {0, b.width > 1 ? Index::lane() : 0};
+}
+
+Storage Memory::createTotal(Type scalar, int64_t parts) {
+  Layout layout = Layout::ofStrip(1, b.width, scalar);
+  layout.parts = parts;
+  ImplicitLocOpBuilder entry = b.atEntry();
+  Storage total{memref::AllocaOp::create(entry, layout.getFlatType()), layout};
+  store(total, getLanesOf(b), {});
+  return total;
+}
+
+void Memory::addToTotal(const Storage &total, Lanes term) {
+  Lanes before = loadTotal(total);
+  store(total, getLanesOf(b),
+        math.add(before, math.convert(term, total.layout.scalar)));
+}
+
+Lanes Memory::loadTotal(const Storage &total) {
+  return load(total, getLanesOf(b));
+}
+
 void Memory::rewind(const Storage &storage) {
   memref::StoreOp::create(b, b.index(0), storage.cursor);
 }

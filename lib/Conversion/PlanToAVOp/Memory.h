@@ -36,6 +36,11 @@ public:
   void store(const Storage &storage, const Position &position, Lanes value,
              std::optional<int64_t> onlyPart = std::nullopt);
 
+  /// One vector of running sums, which starts at zero and lives in registers.
+  Storage createTotal(Type scalar, int64_t parts);
+  void addToTotal(const Storage &total, Lanes term);
+  Lanes loadTotal(const Storage &total);
+
   /// A strip of a packed buffer is read in the order in which it was written.
   void rewind(const Storage &storage);
   Lanes loadPacked(const Storage &storage, Position position, Value mask);

@@ -113,12 +113,32 @@ private:
       counters.emplace_back(axis, counter);
   }
 
-  void emitLoops(ArrayRef<int64_t> axes) {
+  Position withLanes() {
+    Position lanes = position;
+    if (std::optional<uint64_t> axis = stage.getLanes();
+        axis && context.b.width > 1)
+      lanes[*axis] = lanes[*axis] + Index::lane();
+    return lanes;
+  }
+
+  bool allSumOver(ArrayRef<int64_t> axes) {
+    return getWholeAxis(stage) == noAxis &&
+           llvm::all_of(stage.getOps<AccumulateOp>(), [&](AccumulateOp sum) {
+             return llvm::all_of(axes, [&](int64_t axis) {
+               return getTrips(axis) == 1 ||
+                      llvm::is_contained(sum.getAxes(), axis);
+             });
+           });
+  }
+
+  void emitLoops(ArrayRef<int64_t> axes, bool holding = false) {
     if (axes.empty())
       return emitBody();
+    if (!holding && allSumOver(axes))
+      return evaluator.holdSums(withLanes(), [&] { emitLoops(axes, true); });
     context.indices.loop(getTrips(axes.front()), [&](const Index &counter) {
       enter(axes.front(), counter);
-      emitLoops(axes.drop_front());
+      emitLoops(axes.drop_front(), holding);
     });
   }
 
@@ -174,10 +194,7 @@ private:
         prefetchTile(access);
       return emitTransposingCopy(context, stage, position);
     }
-    Position lanes = position;
-    if (std::optional<uint64_t> axis = stage.getLanes();
-        axis && context.b.width > 1)
-      lanes[*axis] = lanes[*axis] + Index::lane();
+    Position lanes = withLanes();
     if (getSweepAxis(stage) != noAxis)
       return emitSweep(context, evaluator, stage, lanes, lookAhead(1), streams);
     if (getWholeAxis(stage) != noAxis)

@@ -4,6 +4,8 @@ target_sources(CELCompiler PRIVATE
   IR/PlanDialect.cpp
   Transforms/AssignLayouts.cpp
   Transforms/ChooseLanes.cpp
+  Transforms/ExpandPrimes.cpp
+  Transforms/FoldLines.cpp
   Transforms/FormStages.cpp
   Transforms/FuseLoops.cpp
   Transforms/HalveSpectra.cpp

@@ -61,6 +61,26 @@ std::optional<Transform> Transform::match(Operation *op) {
   return std::nullopt;
 }
 
+int64_t Transform::getLanes() const {
+  auto lanes = op->getAttrOfType<IntegerAttr>(lanesAttrName);
+  return lanes && lanes.getValue().ult(getShape(getResult()).size())
+             ? lanes.getInt()
+             : noAxis;
+}
+
+Value plan::createTransform(OpBuilder &builder, Location loc, Value input,
+                            int64_t axis, bool inverse, bool centered,
+                            int64_t lanes) {
+  Operation *op =
+      inverse
+          ? cel::IftOp::create(builder, loc, input, ArrayRef(axis), centered)
+                .getOperation()
+          : cel::FtOp::create(builder, loc, input, ArrayRef(axis), centered);
+  if (lanes != noAxis)
+    op->setAttr(lanesAttrName, builder.getI64IntegerAttr(lanes));
+  return op->getResult(0);
+}
+
 StageOp plan::createStage(OpBuilder &builder, Location loc,
                           ArrayRef<int64_t> shape) {
   auto stage = StageOp::create(builder, loc, shape, ValueRange(), {}, nullptr,

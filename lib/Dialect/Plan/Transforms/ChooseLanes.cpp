@@ -150,9 +150,7 @@ void LaneChooser::chooseForStages() {
   llvm::SetVector<StageOp> queue;
   for (StageOp stage : function.getOps<StageOp>())
     if (SmallVector<Transform> all = getTransforms(stage); !all.empty()) {
-      auto lanes = all.front().op->getAttrOfType<IntegerAttr>(lanesAttrName);
-      bool usable = lanes && lanes.getValue().ult(stage.getShape().size());
-      setLanes(stage, usable ? lanes.getInt() : noAxis, getSweepAxis(stage));
+      setLanes(stage, all.front().getLanes(), getSweepAxis(stage));
       queue.insert(stage);
     }
   size_t sweeps = queue.size();

@@ -300,15 +300,31 @@ static void expandDot(cel::DotOp dot) {
   dot.erase();
 }
 
+/// A large sum to a few elements keeps its first axis for a second step, so
+/// that there is something to share among cores.
+static void splitSum(cel::ReduceOp sum) {
+  ArrayRef<int64_t> axes = sum.getAxes();
+  if (axes.size() < 2 || getSize(sum) == 1 || getSize(sum) >= maxNarrowTerms ||
+      getSize(sum.getInput()) < maxNarrowTerms * maxNarrowTerms)
+    return;
+  SmallVector<int64_t> shape(getShape(sum));
+  shape.insert(shape.begin() + axes[0], getShape(sum.getInput())[axes[0]]);
+  ImplicitLocOpBuilder b(sum.getLoc(), sum);
+  sum.getInputMutable().assign(cel::ReduceOp::create(
+      b, sum.getType().clone(shape), sum.getInput(), axes.drop_front()));
+  sum.setAxes(axes.take_front());
+}
+
 namespace {
 struct FormStages : plan::impl::FormStagesPassBase<FormStages> {
   using Base::Base;
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (failed(checkLowerable(function)) || failed(checkSplit(function)))
+    if (failed(checkSplit(function)))
       return signalPassFailure();
     function.walk(expandDot);
+    function.walk(splitSum);
     for (Operation &op : llvm::make_early_inc_range(
              llvm::reverse(function.front().without_terminator())))
       if (op.use_empty())

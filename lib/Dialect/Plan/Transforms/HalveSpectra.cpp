@@ -58,11 +58,10 @@ static Value foldFilter(ImplicitLocOpBuilder &b, Value filter,
   SmallVector<double> weights(pick.kept, 1);
   weights.front() = 0.5;
   weights.back() = pick.extent % 2 == 0 ? 0.5 : 1;
-  auto line = RankedTensorType::get(pick.kept, b.getF64Type());
+
   Value weight = cel::ConvertOp::create(
-      b, line.clone(getElementType(filter)),
-      TableOp::create(b, line,
-                      DenseElementsAttr::get(line, ArrayRef(weights))));
+      b, RankedTensorType::get(pick.kept, getElementType(filter)),
+      createTable<double>(b, b.getF64Type(), weights));
   folded = cel::MulOp::create(
       b, folded,
       cel::BroadcastOp::create(b, folded.getType(), weight, ArrayRef(axis)));

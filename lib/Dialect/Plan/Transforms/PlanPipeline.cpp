@@ -25,6 +25,9 @@ struct PlanPipeline : plan::impl::PlanPipelinePassBase<PlanPipeline> {
     functions.addPass(createSplitTransformsPass({vectorBits}));
     if (optimize)
       functions.addPass(createPruneTransformsPass());
+    functions.addPass(createExpandPrimesPass());
+    if (optimize)
+      functions.addPass(createFoldLinesPass());
     functions.addPass(createCSEPass());
     functions.addPass(createFormStagesPass({optimize}));
     functions.addPass(createChooseLanesPass());

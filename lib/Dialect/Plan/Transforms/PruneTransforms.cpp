@@ -212,8 +212,7 @@ private:
 
 struct PruneTransforms : plan::impl::PruneTransformsPassBase<PruneTransforms> {
   void runOnOperation() override {
-    if (failed(checkLowerable(getOperation())) ||
-        failed(checkSplit(getOperation())))
+    if (failed(checkSplit(getOperation())))
       return signalPassFailure();
     Pruner(getOperation()).run();
   }

@@ -1,6 +1,7 @@
 //===- Selection.cpp - Keeping some positions of some axes ----------------===//
 
 #include "Selection.h"
+#include "Storage.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 
@@ -125,9 +126,8 @@ static Pick buildTables(Value mask) {
     return RankedTensorType::get(shape, b.getF32Type());
   };
   auto iota = [&](int64_t n) -> Value {
-    auto values = llvm::to_vector_of<float>(llvm::seq(n));
-    return TableOp::create(
-        b, numbers(n), DenseElementsAttr::get(numbers(n), ArrayRef(values)));
+    return createTable<float>(b, b.getF32Type(),
+                              llvm::to_vector_of<float>(llvm::seq(n)));
   };
   // For each i, the sum of `terms[j]` over all j with `keys[j] predicate i`.
   auto sumWhere = [&](Value terms, Value keys, cel::Predicate predicate,

@@ -3,8 +3,6 @@
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
-#include <numbers>
-
 namespace mlir::plan {
 #define GEN_PASS_DEF_SPLITTRANSFORMSPASS
 #include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
@@ -31,95 +29,23 @@ static int64_t chooseLanes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes,
   return best;
 }
 
+static void split(const Transform &whole, int64_t width) {
+  OpBuilder builder(whole.op);
+  Value value = whole.getInput();
+  ArrayRef<int64_t> shape = getShape(value);
+  SmallVector<int64_t> axes(whole.axes);
+  if (whole.inverse)
+    std::reverse(axes.begin(), axes.end());
+  for (int64_t axis : axes)
+    if (shape[axis] > 1)
+      value = createTransform(builder, whole.op->getLoc(), value, axis,
+                              whole.inverse, whole.centered,
+                              chooseLanes(shape, axes, axis, width));
+  whole.getResult().replaceAllUsesWith(value);
+  whole.op->erase();
+}
+
 namespace {
-struct Splitter {
-  Value transform(Value input, int64_t axis, bool inverse, bool centered,
-                  int64_t lanes) {
-    Operation *op = inverse
-                        ? cel::IftOp::create(b, input, ArrayRef(axis), centered)
-                              .getOperation()
-                        : cel::FtOp::create(b, input, ArrayRef(axis), centered);
-    if (lanes != noAxis)
-      op->setAttr(lanesAttrName, b.getI64IntegerAttr(lanes));
-    return op->getResult(0);
-  }
-
-  /// `scale * exp(sign * i pi (k - center)^2 / period)` for `k < length`.
-  Value chirp(Type element, int64_t length, int64_t center, int64_t period,
-              double sign, double scale) {
-    SmallVector<std::complex<double>> values;
-    for (int64_t k = -center; k < length - center; ++k) {
-      auto turn = static_cast<double>(__int128{k} * k % (__int128{2} * period));
-      values.push_back(std::polar(scale, sign * std::numbers::pi * turn /
-                                             static_cast<double>(period)));
-    }
-    auto type = RankedTensorType::get(length, ComplexType::get(b.getF64Type()));
-    Value table = TableOp::create(
-        b, type, DenseElementsAttr::get(type, ArrayRef(values)));
-    return element == type.getElementType()
-               ? table
-               : cel::ConvertOp::create(b, type.clone(element), table);
-  }
-
-  Value multiplyAlong(Value field, Value line, int64_t axis) {
-    return cel::MulOp::create(
-        b, field,
-        cel::BroadcastOp::create(b, field.getType(), line, ArrayRef(axis)));
-  }
-
-  Value padAlong(Value field, int64_t axis, int64_t extent) {
-    SmallVector<int64_t> shape(getShape(field));
-    shape[axis] = extent;
-    return cel::PadOp::create(b, cel::getFieldType(field).clone(shape), field,
-                              SmallVector<int64_t>(shape.size(), 0),
-                              SmallVector<int64_t>(shape.size(), 1));
-  }
-
-  /// Bluestein: `2jk = j^2 + k^2 - (k - j)^2` makes the transform a
-  /// convolution, which may be padded to any convenient length.
-  Value convolveWithChirp(Value input, int64_t axis, bool inverse,
-                          bool centered, int64_t lanes) {
-    int64_t n = getShape(input)[axis], m = 2 * n - 1;
-    while (getLargestPrimeFactor(m) > 5)
-      ++m;
-    double sign = inverse ? 1 : -1;
-    double scale = std::sqrt(static_cast<double>(m) / static_cast<double>(n));
-    Type element = getElementType(input);
-    Value twist = chirp(element, n, centered ? n / 2 : 0, n, sign, 1);
-    Value kernel = chirp(element, 2 * n - 1, n - 1, n, -sign, scale);
-    kernel = transform(padAlong(kernel, 0, m), 0, false, false, noAxis);
-
-    Value y = padAlong(multiplyAlong(input, twist, axis), axis, m);
-    y = multiplyAlong(transform(y, axis, false, false, lanes), kernel, axis);
-    y = transform(y, axis, true, false, lanes);
-    SmallVector<int64_t> starts(getShape(y).size(), 0);
-    starts[axis] = n - 1;
-    y = cel::SliceOp::create(b, input.getType(), y, starts,
-                             SmallVector<int64_t>(starts.size(), 1));
-    return multiplyAlong(y, twist, axis);
-  }
-
-  Value split(const Transform &whole) {
-    Value value = whole.getInput();
-    ArrayRef<int64_t> shape = getShape(value);
-    SmallVector<int64_t> axes(whole.axes);
-    if (whole.inverse)
-      std::reverse(axes.begin(), axes.end());
-    for (int64_t axis : axes) {
-      int64_t lanes = chooseLanes(shape, axes, axis, width);
-      if (getLargestPrimeFactor(shape[axis]) > largestPrimeRadix)
-        value = convolveWithChirp(value, axis, whole.inverse, whole.centered,
-                                  lanes);
-      else if (shape[axis] > 1)
-        value = transform(value, axis, whole.inverse, whole.centered, lanes);
-    }
-    return value;
-  }
-
-  ImplicitLocOpBuilder b;
-  int64_t width;
-};
-
 struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
   using Base::Base;
 
@@ -138,12 +64,8 @@ struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
     function->setAttr(widthAttrName,
                       Builder(function).getI64IntegerAttr(vectorBits / bits));
 
-    for (const Transform &transform : transforms) {
-      Splitter splitter{{transform.op->getLoc(), transform.op},
-                        getWidth(function)};
-      transform.getResult().replaceAllUsesWith(splitter.split(transform));
-      transform.op->erase();
-    }
+    for (const Transform &transform : transforms)
+      split(transform, getWidth(function));
   }
 };
 } // namespace

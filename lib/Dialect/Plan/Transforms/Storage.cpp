@@ -36,6 +36,8 @@ LogicalResult plan::checkLowerable(func::FuncOp function) {
 }
 
 LogicalResult plan::checkSplit(func::FuncOp function) {
+  if (failed(checkLowerable(function)))
+    return failure();
   for (Operation &op : function.front())
     if (auto transform = Transform::match(&op);
         transform && transform->axes.size() != 1)

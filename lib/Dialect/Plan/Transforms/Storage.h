@@ -25,8 +25,14 @@ struct FieldInfo {
 /// hold.
 LogicalResult checkLowerable(func::FuncOp function);
 
-/// Reports a transform over several axes.
+/// The same, and reports a transform over several axes.
 LogicalResult checkSplit(func::FuncOp function);
+
+template <typename T>
+Value createTable(ImplicitLocOpBuilder &b, Type element, ArrayRef<T> values) {
+  auto type = RankedTensorType::get(std::ssize(values), element);
+  return TableOp::create(b, type, DenseElementsAttr::get(type, values));
+}
 
 /// Fills in what each field depends on, and nothing else.
 DenseMap<Value, FieldInfo> findDependences(func::FuncOp function);

@@ -52,6 +52,8 @@ bool hasRole(Value buffer, StringRef attrName);
 struct Transform {
   static std::optional<Transform> match(Operation *op);
   int64_t getAxis() const { return axes.front(); }
+  /// The axis that its lanes should run along, or `noAxis`.
+  int64_t getLanes() const;
   Value getInput() const { return op->getOperand(0); }
   Value getResult() const { return op->getResult(0); }
 
@@ -60,6 +62,9 @@ struct Transform {
   bool inverse;
   bool centered;
 };
+
+Value createTransform(OpBuilder &builder, Location loc, Value input,
+                      int64_t axis, bool inverse, bool centered, int64_t lanes);
 
 /// Creates a stage with an empty body.
 StageOp createStage(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape);

@@ -22,8 +22,7 @@ def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
   let summary = "Gives each transform one axis, and another for its lanes";
   let description = [{
     `ft` takes its axes in increasing order and `ift` in decreasing order, so
-    that a round trip meets on one axis. A length with a large prime factor
-    becomes a convolution with a chirp. Also sets `plan.width`.
+    that a round trip meets on one axis. Also sets `plan.width`.
   }];
   let options = [
     Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">
@@ -36,6 +35,14 @@ def PruneTransformsPass : Plan_Pass<"plan-prune-transforms"> {
     A slice, or a projection by a one-dimensional mask with a known count, moves
     up past transforms along other axes. Zero padding moves down past them.
   }];
+}
+
+def ExpandPrimesPass : Plan_Pass<"plan-expand-primes"> {
+  let summary = "Turns a length with a large prime factor into a convolution";
+}
+
+def FoldLinesPass : Plan_Pass<"plan-fold-lines"> {
+  let summary = "Splits a long transform with nothing to fill its lanes in two";
 }
 
 def FormStagesPass : Plan_Pass<"plan-form-stages"> {
