@@ -69,15 +69,16 @@ def test_separable_mask_prunes_lines(sampled):
     assert " 0 pruned" not in check(f, {"x": noise(rng, shape)}).explain()
 
 
-@pytest.mark.parametrize("centered", [False, True])
-def test_large_data_follows_its_rebound_mask(centered):
+@pytest.mark.parametrize(("shape", "centered"), [((24, 150, 162), True), ((1, 750, 810), False)])
+def test_large_data_follows_its_rebound_mask(shape, centered):
     """Large enough for only the measured samples to be stored."""
     rng = np.random.default_rng(2)
-    shape, plane = (24, 150, 162), (-2, -1)
+    plane = (-2, -1)
     x, data = noise(rng, shape), noise(rng, shape)
     spectrum = cel.ft(cel.variable("x", shape, np.complex64), axes=plane, centered=centered)
     mask = cel.parameter("mask", np.zeros(shape[1:], bool))
     objective = cel.compile(cel.norm2(mask * (spectrum - data)))
+    assert "pack" in objective.explain()
 
     def transform(a, fft):
         shift = np.array(shape[1:]) // 2 * centered

@@ -8,6 +8,23 @@ using namespace mlir::plan;
 /// Addresses this far apart compete for one set of the first-level cache.
 static constexpr int64_t aliasingBytes = 4096;
 
+/// Whether one call of a kernel reads all strips along the lanes in a row.
+static bool isReadInOrder(AllocOp packed) {
+  return llvm::all_of(packed->getUsers(), [&](Operation *user) {
+    auto stage = cast<StageOp>(user->getParentOp());
+    const int64_t *bound =
+        llvm::find(stage.getAxes(), axisOrNone(stage.getLanes()));
+    if (bound == stage.getAxes().end())
+      return true;
+    auto loop = cast<LoopOp>(stage->getParentOp());
+    bool inKernel = false;
+    while ((loop = loop->getParentOfType<LoopOp>()))
+      inKernel |= loop.getChunks().has_value();
+    // With another loop inside, the lanes would not be next to last in order.
+    return inKernel;
+  });
+}
+
 Layout Layout::of(Value buffer) {
   Layout layout;
   layout.scalar = getScalarType(buffer);
@@ -22,8 +39,11 @@ Layout Layout::of(Value buffer) {
     layout.rows = alloc.getRows();
     if (alloc.getOrder())
       order = llvm::to_vector(*alloc.getOrder());
-    if (alloc.getPacked())
+    if (alloc.getPacked()) {
       layout.packedAxis = order.back();
+      if (order.end()[-2] == layout.lanes && isReadInOrder(alloc))
+        layout.chainedAxis = layout.lanes;
+    }
   }
   layout.computeStrides(order);
   return layout;

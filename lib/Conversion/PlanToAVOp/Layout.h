@@ -38,6 +38,8 @@ public:
   SmallVector<int64_t> shape;
   /// The innermost axis of a packed buffer, else `noAxis`.
   int64_t packedAxis = noAxis;
+  /// The lane axis, if the strips along it are packed end to end.
+  int64_t chainedAxis = noAxis;
 
 private:
   void computeStrides(ArrayRef<int64_t> order);

@@ -10,6 +10,9 @@
 using namespace mlir;
 using namespace mlir::plan;
 
+/// About one strip of a sparsely sampled buffer, in scalars.
+static constexpr int64_t packedLookahead = 1024;
+
 Memory::Target Memory::locate(const Storage &storage, Position position) {
   const Layout &layout = storage.layout;
   SmallVector<size_t> varying;
@@ -165,16 +168,25 @@ Lanes Memory::loadTotal(const Storage &total) {
   return load(total, getLanesOf(b));
 }
 
-void Memory::rewind(const Storage &storage) {
-  memref::StoreOp::create(b, b.index(0), storage.cursor);
+void Memory::startStrip(const Storage &storage, const Position &position) {
+  Value start = b.index(0);
+  if (int64_t axis = storage.layout.chainedAxis; axis != noAxis) {
+    Value first = arith::CmpIOp::create(
+        b, arith::CmpIPredicate::eq,
+        indices.toScalar(position[axis].atFirstLane()), start);
+    start = arith::SelectOp::create(b, first, start,
+                                    memref::LoadOp::create(b, storage.cursor));
+  }
+  memref::StoreOp::create(b, start, storage.cursor);
 }
 
 /// Claims room for the lanes in `mask`, and returns the address of each part.
 Lanes Memory::advance(const Storage &storage, Position position, Value mask) {
   const Layout &layout = storage.layout;
   position[layout.packedAxis] = 0;
+  if (layout.chainedAxis != noAxis)
+    position[layout.chainedAxis] = 0;
   Index strip = layout.getAddress(indices, position).atFirstLane();
-  int64_t capacity = layout.shape[layout.packedAxis] * layout.parts * b.width;
 
   Value bits = vector::BitCastOp::create(
       b, VectorType::get(1, b.getIntegerType(b.width)), mask);
@@ -184,7 +196,11 @@ Lanes Memory::advance(const Storage &storage, Position position, Value mask) {
   Value used = memref::LoadOp::create(b, storage.cursor);
   Lanes addresses;
   for (int64_t part : llvm::seq(layout.parts)) {
-    Index address = strip + indices.wrap(used, 0, capacity);
+    Index address = strip + indices.wrap(used, 0, layout.getBytes());
+    if (part == 0 && layout.chainedAxis != noAxis)
+      memref::PrefetchOp::create(
+          b, storage.memref, indices.toScalar(address + packedLookahead),
+          /*isWrite=*/false, /*localityHint=*/2, /*isDataCache=*/true);
     addresses[part] = indices.toScalar(address);
     used = arith::AddIOp::create(b, used, count);
   }

@@ -42,7 +42,7 @@ public:
   Lanes loadTotal(const Storage &total);
 
   /// A strip of a packed buffer is read in the order in which it was written.
-  void rewind(const Storage &storage);
+  void startStrip(const Storage &storage, const Position &position);
   Lanes loadPacked(const Storage &storage, Position position, Value mask);
   void storePacked(const Storage &storage, Position position, Value mask,
                    Lanes value);

@@ -20,9 +20,6 @@ using namespace mlir::plan;
 using avop::Mode;
 using avop::Role;
 
-/// Unrolling more than this into the streams would take minutes.
-static constexpr int64_t maxOperations = int64_t{1} << 22;
-
 static bool isKernelRoot(Operation *op) {
   auto loop = dyn_cast<LoopOp>(op);
   return isa<StageOp>(op) || (loop && loop.getChunks());
@@ -36,7 +33,7 @@ public:
         globals(module), builder(function.getContext()),
         vectorRegisters(vectorRegisters) {}
 
-  LogicalResult run();
+  void run();
 
 private:
   /// What a kernel's calls need besides the kernel.
@@ -234,7 +231,7 @@ void ProgramEmitter::emitStream(Block &block, StringRef name,
     }
 }
 
-LogicalResult ProgramEmitter::run() {
+void ProgramEmitter::run() {
   declareArguments();
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto alloc = dyn_cast<AllocOp>(op))
@@ -244,13 +241,6 @@ LogicalResult ProgramEmitter::run() {
     declareKernel(op);
     return WalkResult::skip();
   });
-  int64_t calls = 0;
-  for (const Kernel &kernel : kernels)
-    calls += kernel.calls;
-  if (calls > maxOperations)
-    return function.emitError()
-           << "the plan needs " << calls << " operations; the limit is "
-           << maxOperations;
 
   for (PrepareOp prepare : function.getOps<PrepareOp>())
     emitStream(*prepare.getBody(), "prepare",
@@ -262,7 +252,6 @@ LogicalResult ProgramEmitter::run() {
   module->setAttr(avop::explanationAttrName,
                   builder.getStringAttr(explain(function, kernels)));
   function.erase();
-  return success();
 }
 
 static LogicalResult checkPlanned(func::FuncOp function) {
@@ -296,9 +285,9 @@ struct ConvertPlanToAVOp
     // The user's name must not take the place of a library function's.
     func::FuncOp function = *functions.begin();
     function.setSymName("plan");
-    if (failed(checkPlanned(function)) ||
-        failed(ProgramEmitter(function, vectorRegisters).run()))
-      signalPassFailure();
+    if (failed(checkPlanned(function)))
+      return signalPassFailure();
+    ProgramEmitter(function, vectorRegisters).run();
   }
 };
 } // namespace

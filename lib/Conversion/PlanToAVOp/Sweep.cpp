@@ -121,8 +121,10 @@ private:
           legs.number * share + (passes.length * passesDone / count + i);
       for (const Access &access : streams) {
         const Storage &storage = context.storage.at(access.buffer);
-        // Only the start of a packed strip is likely to be in use.
-        if (storage.layout.packedAxis == noAxis || passesDone == 0)
+        // Only the start of a packed strip is likely to be in use, and chained
+        // strips are fetched as they are read.
+        if (storage.layout.packedAxis == noAxis ||
+            (passesDone == 0 && storage.layout.chainedAxis == noAxis))
           context.memory.prefetch(storage, access, next);
       }
     }
@@ -263,13 +265,13 @@ void plan::emitSweep(KernelContext &context, Evaluator &evaluator,
                      const Position &next, ArrayRef<Access> streams) {
   for (ReadOp read : stage.getOps<ReadOp>())
     if (read.getMask())
-      context.memory.rewind(context.storage.at(read.getBuffer()));
+      context.memory.startStrip(context.storage.at(read.getBuffer()), position);
   SweepEmitter(context, evaluator, stage, position, next, streams).emit();
 }
 
 void plan::emitPacking(KernelContext &context, Evaluator &evaluator,
                        WriteOp write, const Position &position) {
-  context.memory.rewind(context.storage.at(write.getBuffer()));
+  context.memory.startStrip(context.storage.at(write.getBuffer()), position);
   Operation *read =
       *llvm::find_if(write.getBuffer().getUsers(), llvm::IsaPred<ReadOp>);
   auto sweep = cast<StageOp>(read->getParentOp());

@@ -17,6 +17,9 @@ static constexpr double minChunkWork = 16e3;
 /// Chunks never depend on the thread count, so that sums do not either.
 static constexpr int64_t maxChunks = 64;
 static constexpr int64_t enoughChunks = 8;
+/// How often a loop's body may be unrolled into the stream. One that cannot run
+/// in parallel has no better choice, and gets more.
+static constexpr int64_t maxUnrolled = 512, maxUnrolledSerial = 8192;
 static constexpr size_t maxMembers = 48;
 /// An iteration that all cores must finish costs like this much traffic.
 static constexpr double barrierBytes = cacheBytes;
@@ -104,9 +107,12 @@ int64_t Fuser::getTrips(unsigned stage, int64_t axis) const {
 
 SmallVector<int64_t> Fuser::getFreeAxes(unsigned index) const {
   StageOp stage = stages[index];
+  // Packed strips may follow each other, so one core writes them all.
+  bool packs = getWholeAxis(stage) != getSweepAxis(stage);
   return llvm::filter_to_vector(
       stage.getOrder().value_or(ArrayRef<int64_t>()), [&](int64_t axis) {
         return getTrips(index, axis) > 1 && axis != getWholeAxis(stage) &&
+               !(packs && axis == axisOrNone(stage.getLanes())) &&
                !llvm::is_contained(stage.getAxes(), axis);
       });
 }
@@ -231,7 +237,12 @@ std::optional<int64_t> Fuser::chooseChunks(const Candidate &candidate) const {
         innerTrips = std::max(innerTrips, getTrips(stage, axis));
   }
   auto perTrip = [&](double all) { return all / static_cast<double>(trips); };
-  bool canShare = innerTrips > 1 && perTrip(total) >= 4 * minChunkWork;
+  int64_t copies = trips;
+  for (Value tile : stages[candidate.axes.front().first].getTiles())
+    copies *= getLoop(tile).getTrips();
+  bool canShare =
+      innerTrips > 1 && perTrip(total) >= 4 * minChunkWork &&
+      copies <= (candidate.independent ? maxUnrolled : maxUnrolledSerial);
   if (!candidate.independent)
     return canShare ? std::optional<int64_t>() : 1;
   bool tooFew = trips < enoughChunks && innerTrips > trips;

@@ -52,7 +52,8 @@ def Plan_AllocOp : Plan_Op<"alloc"> {
     instead, so that vectors can be read at any offset.
 
     A buffer that is `packed` is written and read by the `plan.write` and
-    `plan.read` ops with a mask; each strip holds its kept elements first.
+    `plan.read` ops with a mask; it holds just the kept elements of each strip,
+    in the order in which its one sweep reads them.
   }];
   let arguments = (ins Variadic<Index>:$tiles,
       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$axes,
