@@ -78,8 +78,9 @@ def test_sense_on_noise(tmp_path, capsys):
 MANUAL = (ROOT / "docs/language.md").read_text()
 
 
-def test_the_manual_runs():
-    blocks = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+@pytest.mark.parametrize("page", ["README.md", "docs/language.md"])
+def test_the_manual_runs(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})
 
