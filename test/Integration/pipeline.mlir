@@ -1,4 +1,5 @@
 // RUN: cel-opt %s --cel-pipeline | FileCheck %s --implicit-check-not="{{(cel|plan|avop|affine|vector)\.[a-z_]+ %}}"
+// RUN: cel-opt %s --cel-gradient-pipeline | cel-opt --plan-pipeline | cel-opt --cel-pipeline | FileCheck %s
 
 // A hand-written objective, |mask (ft(x) - data)|^2, reaches the LLVM dialect.
 // CHECK: llvm.func internal @transform

@@ -2,6 +2,7 @@ target_sources(CELCompiler PRIVATE
   Arithmetic.cpp
   Builder.cpp
   Butterfly.cpp
+  Check.cpp
   Evaluator.cpp
   Explain.cpp
   Index.cpp

@@ -1,8 +1,9 @@
 //===- PlanToAVOp.cpp - Buffers, and streams of kernel calls --------------===//
 
-#include "Evaluator.h"
+#include "Check.h"
 #include "Explain.h"
 #include "Kernel.h"
+#include "Layout.h"
 
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -252,23 +253,6 @@ void ProgramEmitter::run() {
   module->setAttr(avop::explanationAttrName,
                   builder.getStringAttr(explain(function, kernels)));
   function.erase();
-}
-
-static LogicalResult checkPlanned(func::FuncOp function) {
-  if (function.isExternal() || function.getNumResults() > 0 ||
-      !llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>))
-    return function.emitOpError("needs --plan-form-stages first");
-  return failure(
-      function
-          .walk([](StageOp stage) -> WalkResult {
-            if (!stage.getOrder())
-              return stage.emitOpError("needs --plan-choose-lanes first");
-            for (Operation &op : *stage.getBody())
-              if (!Evaluator::canEvaluate(&op))
-                return op.emitOpError("needs --cel-gradient-pipeline first");
-            return WalkResult::advance();
-          })
-          .wasInterrupted());
 }
 
 namespace {
