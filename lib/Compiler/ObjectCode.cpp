@@ -86,7 +86,9 @@ static void annotate(llvm::Module &module, const Target &target) {
       continue;
     global.setName("cel." + global.getName().str());
     global.setLinkage(llvm::GlobalValue::ExternalLinkage);
-    global.setVisibility(llvm::GlobalValue::HiddenVisibility);
+    // Parts may be loaded more than 2 GiB apart, so references go by the GOT.
+    global.setVisibility(llvm::GlobalValue::DefaultVisibility);
+    global.setDSOLocal(false);
   }
 }
 
