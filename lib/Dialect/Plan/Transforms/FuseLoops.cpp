@@ -55,6 +55,7 @@ private:
   int64_t getTrips(unsigned stage, int64_t axis) const;
   SmallVector<int64_t> getFreeAxes(unsigned stage) const;
   bool sumsOver(unsigned stage, int64_t axis) const;
+  double getInnerSlices(const Edge &edge, int64_t taken) const;
   bool staysAcyclic(const Candidate &candidate, unsigned stage) const;
   bool tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
                 bool keepIndependent) const;
@@ -126,6 +127,21 @@ bool Fuser::sumsOver(unsigned stage, int64_t axis) const {
                       });
 }
 
+/// Into how many slices loops further in could cut a buffer.
+double Fuser::getInnerSlices(const Edge &edge, int64_t taken) const {
+  double slices = 1;
+  for (int64_t axis : getFreeAxes(edge.producer)) {
+    int64_t shared = edge.write.getAxisSameAs(axis);
+    if (axis != taken && shared != noAxis &&
+        getTileSize(stages[edge.producer], axis) == 1 &&
+        edge.read.map[shared].kind == AxisUse::Same &&
+        llvm::is_contained(getFreeAxes(edge.consumer),
+                           edge.read.map[shared].axis))
+      slices *= static_cast<double>(getTrips(edge.producer, axis));
+  }
+  return slices;
+}
+
 /// Whether no path would leave the group and come back to it.
 bool Fuser::staysAcyclic(const Candidate &candidate, unsigned stage) const {
   auto isMember = [&](unsigned other) {
@@ -158,7 +174,7 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
   auto axisOf = [&](unsigned other) {
     return other == stage ? axis : candidate.axes.lookup(other);
   };
-  llvm::SetVector<Value> kept;
+  llvm::MapVector<Value, const Edge *> kept;
   for (unsigned index : edgesOf[stage]) {
     const Edge &edge = edges[index];
     if (!candidate.axes.contains(edge.producer) &&
@@ -168,19 +184,21 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
     if (written == noAxis ||
         written != edge.read.getAxisSameAs(axisOf(edge.consumer)))
       return false;
-    kept.insert(edge.read.buffer);
+    kept[edge.read.buffer] = &edge;
   }
   if (!staysAcyclic(candidate, stage))
     return false;
 
   candidate.axes[stage] = axis;
   candidate.independent &= !sumsOver(stage, axis);
-  for (Value buffer : kept) {
+  for (auto [buffer, edge] : kept) {
     auto bytes = static_cast<double>(getBytes(buffer));
     for (Value tile : stages[stage].getTiles())
       bytes /= static_cast<double>(getLoop(tile).getTrips());
     candidate.keptBytes += bytes;
-    candidate.largestBytes = std::max(candidate.largestBytes, bytes);
+    candidate.largestBytes =
+        std::max(candidate.largestBytes,
+                 bytes / getInnerSlices(*edge, axisOf(edge->producer)));
   }
   return true;
 }
