@@ -1,5 +1,6 @@
 //===- ExpandPrimes.cpp - Awkward lengths as convolutions -----------------===//
 
+#include "Selection.h"
 #include "Storage.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
@@ -44,11 +45,7 @@ struct Bluestein {
   }
 
   Value padAlong(Value field, int64_t axis, int64_t extent) {
-    SmallVector<int64_t> shape(getShape(field));
-    shape[axis] = extent;
-    return cel::PadOp::create(b, cel::getFieldType(field).clone(shape), field,
-                              SmallVector<int64_t>(shape.size(), 0),
-                              SmallVector<int64_t>(shape.size(), 1));
+    return widen(b, field, {{axis, Pick{getShape(field)[axis], extent}}});
   }
 
   /// Bluestein: `2jk = j^2 + k^2 - (k - j)^2` makes the transform a
@@ -70,10 +67,7 @@ struct Bluestein {
     y = multiplyAlong(transform(y, axis, false, prime.getLanes()), kernel,
                       axis);
     y = transform(y, axis, true, prime.getLanes());
-    SmallVector<int64_t> starts(getShape(y).size(), 0);
-    starts[axis] = n - 1;
-    y = cel::SliceOp::create(b, input.getType(), y, starts,
-                             SmallVector<int64_t>(starts.size(), 1));
+    y = narrow(b, y, {{axis, Pick{n, m, /*start=*/n - 1}}});
     return multiplyAlong(y, twist, axis);
   }
 
