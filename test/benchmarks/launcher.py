@@ -15,7 +15,8 @@ import problems
 from rows import Run
 
 HERE = Path(__file__).resolve().parent
-STORE = HERE.parents[1] / "build/bench"
+ROOT = HERE.parents[1]
+STORE = ROOT / "build/bench"
 PEERS = ("Jax", "Torch")
 # Without these, JAX and PyTorch spend most of their time in page faults.
 ALLOCATOR = {
@@ -30,9 +31,15 @@ class RunFailed(Exception):
 
 
 @functools.cache
-def peer_python() -> str:
-    if python := os.environ.get("CEL_BENCH_PYTHON"):
-        return python
+def peer_python(needs: tuple[str, ...]) -> str:
+    python = os.environ.get("CEL_BENCH_PYTHON") or peer_environment()
+    if needs:
+        pip = [python, "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
+        subprocess.run([*pip, "--disable-pip-version-check", *needs], stdout=sys.stderr)
+    return python
+
+
+def peer_environment() -> str:
     prefix = STORE / "peers"
     python, done = prefix / "bin/python", prefix / "installed"
     if not done.exists():
@@ -72,18 +79,21 @@ def inputs(problem: tuple) -> Path:
 
 def launch(run: Run, cache: Path, profile: bool) -> dict[str, float]:
     """`cache` is the folder for compiled code."""
-    request = {"threads": run.threads, "profile": profile}
-    if run.problem[0] == "denoising":
-        request["side"] = run.problem[1]
+    request = {"threads": run.threads}
+    if ":" in run.contender:
+        request |= {"function": run.contender, "arguments": run.problem}
     else:
-        request |= {"contender": run.contender, "folder": str(inputs(run.problem))}
+        folder = str(inputs(run.problem))
+        request |= {"contender": run.contender, "folder": folder, "profile": profile}
+    if run.packages:
+        subprocess.run([ROOT / "tools/dev", "install", *run.packages], stdout=sys.stderr)
     python = sys.executable
     environment = {**os.environ, "CEL_CACHE_DIR": str(cache), "OMP_NUM_THREADS": str(run.threads)}
-    if run.contender in PEERS:
-        python = peer_python()
+    if run.contender in PEERS or run.needs:
+        python = peer_python(run.needs)
         environment |= {"JAX_PLATFORMS": "cpu", **(ALLOCATOR if run.tuned else {})}
     command = [python, HERE / "worker.py", json.dumps(request)]
     process = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
     if process.returncode:
-        raise RunFailed(f"{run.contender} exited with status {process.returncode}")
+        raise RunFailed(f"{run.name} exited with status {process.returncode}")
     return json.loads(process.stdout.splitlines()[-1])

@@ -1,20 +1,27 @@
 """The benchmark's table: each row is a ratio of two measurements, with its target."""
 
-import math
+import importlib
+import pkgutil
 from dataclasses import dataclass
 
-import sense_problem
+import suites
 
 
 @dataclass(frozen=True)
 class Run:
     """One process."""
 
-    contender: str  # a key of worker.CONTENDERS
-    problem: tuple  # a function in problems.py and its arguments, or ("denoising", side)
+    contender: str  # a key of worker.CONTENDERS, or "module:function"
+    problem: tuple  # a function in problems.py and its arguments, or that function's arguments
     threads: int = 2
     tuned: bool = True  # whether a peer gets the allocator settings
     cached: bool = False  # whether the code cache is warm
+    needs: tuple[str, ...] = ()  # PyPI's packages; with any, it runs in the peers' environment
+    packages: tuple[str, ...] = ()  # Debian's
+
+    @property
+    def name(self) -> str:
+        return self.contender.rpartition(":")[2]
 
 
 @dataclass(frozen=True)
@@ -36,61 +43,7 @@ class Row:
     target: float
 
 
-def _of(contender: str, problem: tuple, key: str = "seconds", scale: float = 1, **options):
-    return Quantity((Run(contender, problem, **options),), key, scale)
-
-
-def _speedup(name: str, problem: tuple, target: float) -> Row:
-    peers = Quantity((Run("Torch", problem), Run("Jax", problem)))
-    return Row(name, "peer / CEL", peers, _of("Cel", problem), True, target)
-
-
-def _per_n_log_n(problem: tuple) -> Quantity:
-    n = math.prod(problem[1])
-    return _of("Cel", problem, scale=1 / (n * math.log(n)))
-
-
 def table(quick: bool) -> list[Row]:
-    def size(*shape: int) -> tuple[int, ...]:
-        return tuple(n // 4 for n in shape) if quick else shape
-
-    def pca(shape, coils=8, sampling="last", penalised=False) -> tuple:
-        return "phase_contrast", shape, coils, sampling, penalised
-
-    # The hand-tuned kernel needs slices of 128 x 128.
-    main = pca((128, 128, *size(128)), 2 if quick else 8)
-    cel, brick = _of("Cel", main), size(96, 120, 80)
-    cold, cached = (_of("Cel", main, "compile_seconds", cached=c) for c in (False, True))
-    # The allocator settings never give memory back, which would overstate JAX's needs.
-    memory = _of("Cel", main, "bytes"), _of("Jax", main, "bytes", tuned=False)
-    separable = pca(size(128, 128, 128), sampling="separable")
-    pruning = _of("CelUnpruned", separable), _of("Cel", separable)
-    scaling = (_per_n_log_n(pca(size(n, n, n), coils=4)) for n in (256, 128))
-    (side,) = size(1024)
-    peak = _of("Cel", ("denoising", side), "bytes")
-
-    rows = [
-        _speedup("pca/peer", main, 8),
-        Row("pca/handtuned", "CEL / hand-tuned", cel, _of("HandTuned", main), False, 1.5),
-        Row("pca/threads", "one thread / two", _of("Cel", main, threads=1), cel, True, 1.7),
-        Row("pca/compile-cold", "seconds", cold, 1, False, 5),
-        Row("pca/compile-cached", "seconds", cached, 1, False, 0.3),
-        Row("pca/memory", "CEL / JAX", *memory, False, 0.25),
-        *(
-            _speedup(f"penalties/readout-{place}", pca(brick, 8, place, True), 5)
-            for place in ("first", "middle", "last")
-        ),
-        _speedup("mask3d", pca(brick, 8, "3d", True), 4),
-        _speedup("sense", ("sense", size(230, 180), sense_problem.available() and not quick), 4),
-        _speedup("deconvolution", ("deconvolution", size(128, 128, 128)), 3),
-        _speedup("retrieval", ("phase_retrieval", size(512, 512)), 3),
-        Row("separable", "unpruned / pruned", *pruning, True, 1.5),
-    ]
-    for shape in ((128,) * 3, (96,) * 3, (64, 230, 180), (256, 256, 64), (1024, 1024)):
-        times = (_of(contender, ("transform", size(*shape))) for contender in ("CelField", "Fftw"))
-        rows.append(Row("ft/" + "x".join(map(str, shape)), "CEL / FFTW", *times, False, 1))
-    return [
-        *rows,
-        Row("scaling", "256 / 128, per N log N", *scaling, False, 1.5),
-        Row("denoising", "peak / arrays", peak, 3 * 4 * side**3, False, 1.1),
-    ]
+    names = (module.name for module in pkgutil.iter_modules(suites.__path__))
+    modules = (importlib.import_module(f"suites.{name}") for name in names)
+    return [row for module in modules if hasattr(module, "rows") for row in module.rows(quick)]

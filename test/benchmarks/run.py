@@ -11,7 +11,6 @@ from pathlib import Path
 from launcher import RunFailed, launch
 from rows import Quantity, Row, Run, table
 
-FAMILIES = ("cel", "jax", "torch", "handtuned", "fftw")
 UNITS = {"seconds": (1e3, "ms"), "compile_seconds": (1e3, "ms"), "bytes": (1e-6, "MB")}
 LINE = "{:25} {:23} {:>6} {:>7}  {:8} {}"
 
@@ -26,7 +25,7 @@ class Session:
     def wants(self, run: Run) -> bool:
         if run.contender == "HandTuned" and "avx512f" not in Path("/proc/cpuinfo").read_text():
             return False
-        return run.contender.lower().startswith(self.options.only)
+        return run.name.lower().startswith(self.options.only)
 
     def measure(self, run: Run) -> dict[str, float]:
         cold = dataclasses.replace(run, cached=False)
@@ -49,7 +48,8 @@ class Session:
         values = []
         for run in filter(self.wants, quantity.runs):
             values.append(self.measure(run)[quantity.key])
-            measurements.append({**dataclasses.asdict(run), quantity.key: values[-1]})
+            found = {"name": run.name, "key": quantity.key, "amount": values[-1]}
+            measurements.append(dataclasses.asdict(run) | found)
         return quantity.scale * min(values) if len(values) == len(quantity.runs) else None
 
     def evaluate(self, row: Row) -> dict:
@@ -70,18 +70,16 @@ class Session:
 
 def format_row(row: Row, record: dict) -> str:
     key = row.numerator.key
-    factor, unit = UNITS[key]
-    details = [f"{m['contender']} {factor * m[key]:.2f} {unit}" for m in record["measurements"]]
+    factor, unit = UNITS.get(key, (1, key))
+    details = [f"{m['name']} {factor * m['amount']:.4g} {unit}" for m in record["measurements"]]
     ratio = "-" if record["ratio"] is None else f"{record['ratio']:.2f}"
     target = f"{'>=' if row.at_least else '<='} {row.target:g}"
     note = record.get("error", ", ".join(details))
     return LINE.format(row.name, row.label, ratio, target, record["status"], note)
 
 
-def families(text: str) -> tuple[str, ...]:
-    if not set(names := text.split(",")) <= set(FAMILIES):
-        raise argparse.ArgumentTypeError(f"expected some of {','.join(FAMILIES)}, not {text!r}")
-    return tuple(names)
+def prefixes(text: str) -> tuple[str, ...]:
+    return tuple(text.lower().split(","))
 
 
 def main() -> int:
@@ -89,14 +87,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"rows: {', '.join(names)}")
     add = parser.add_argument
     add("names", nargs="*", help="rows, or groups such as pca and ft (default: all)")
-    add("--only", type=families, default=FAMILIES, metavar=",".join(FAMILIES), help="contenders")
+    add("--only", type=prefixes, default="", metavar="cel,jax,...", help="contenders, by prefix")
     add("--profile", action="store_true", help="print CEL's plans and its time by kernel")
     add("--quick", action="store_true", help="use small sizes, where the targets do not apply")
     add("--json", type=Path, metavar="FILE", help="also write the results to FILE")
     options = parser.parse_args()
 
     def selects(name: str, row: Row) -> bool:
-        return name in (row.name, row.name.partition("/")[0])
+        return f"{row.name}/".startswith(f"{name}/")
 
     rows = table(options.quick)
     for name in options.names:
