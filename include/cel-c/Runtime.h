@@ -68,7 +68,8 @@ const char *celProgramExplain(const CelProgram *program);
 /** A program's working memory and bindings. */
 typedef struct CelInstance CelInstance;
 
-/** `program` must outlive the instance. */
+/** `program` must outlive the instance. Fails if it was compiled for another
+ *  version of the runtime, or for instructions that this CPU lacks. */
 CelStatus celInstanceCreate(const CelProgram *program, CelInstance **instance);
 
 /** No call on `instance` may be in progress. Null is allowed. */
@@ -77,6 +78,10 @@ void celInstanceDestroy(CelInstance *instance);
 /** `data` is not copied: keep it alive, and bind it again after changing it. */
 CelStatus celInstanceBind(CelInstance *instance, const char *name,
                           const void *data, int64_t bytes);
+
+/** Binds the parameters in an exported .data file, or on failure none of them.
+ *  The instance owns these arrays. */
+CelStatus celInstanceLoad(CelInstance *instance, const char *path);
 
 /** During a long call, `poll` is called on the caller's thread every 50 ms or
  *  so. If it returns nonzero the call stops early, and the instance stays

@@ -3,6 +3,7 @@
 #include "Instance.h"
 
 #include "Host.h"
+#include "cel/Runtime/CpuFeatures.h"
 #include "cel/Runtime/Status.h"
 
 #include <algorithm>
@@ -33,12 +34,20 @@ static std::span<const Stream> getStreams(const CelProgram &program) {
   return {program.streams, static_cast<size_t>(program.numStreams)};
 }
 
-CelStatus cel::runtime::checkProgram(const CelProgram &program) {
+CelStatus cel::runtime::checkVersion(const CelProgram &program) {
   if (program.version != programVersion)
     return fail(CEL_INVALID_ARGUMENT,
                 "the program has format " + std::to_string(program.version) +
                     ", but this runtime reads format " +
                     std::to_string(programVersion) + "; compile it again");
+  return CEL_OK;
+}
+
+CelStatus cel::runtime::checkProgram(const CelProgram &program) {
+  if (CelStatus status = checkVersion(program))
+    return status;
+  if (CelStatus status = checkCpuFeatures(program.cpuFeatures))
+    return status;
   int evaluations = 0;
   for (const Stream &stream : getStreams(program)) {
     evaluations += stream.isEvaluation != 0;

@@ -15,6 +15,9 @@ namespace cel::runtime {
 /// Bytes in one real number of this type; a complex element has two.
 int64_t getScalarBytes(ElementType type);
 
+/// Nothing else in a descriptor may be read unless this passes.
+CelStatus checkVersion(const CelProgram &program);
+
 /// Refuses a descriptor that this runtime cannot run.
 CelStatus checkProgram(const CelProgram &program);
 

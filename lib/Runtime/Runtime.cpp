@@ -2,6 +2,7 @@
 
 #include "cel-c/Runtime.h"
 
+#include "DataFile.h"
 #include "Instance.h"
 #include "Solver.h"
 #include "Turn.h"
@@ -19,6 +20,7 @@ struct CelInstance : Instance {
   Turn::Lock lock = 0;
   /// Whether the holder of the lock is in a solver's callback.
   bool betweenIterations = false;
+  LoadedData loaded;
 };
 
 static CelStatus refuseNull(const char *name) {
@@ -60,8 +62,12 @@ static CelStatus takeTurn(CelInstance *instance, Access access,
 // Programs
 //===----------------------------------------------------------------------===//
 
+static bool isReadable(const CelProgram *program) {
+  return program && program->version == programVersion;
+}
+
 static std::span<const Buffer> getBuffers(const CelProgram *program) {
-  if (!program || program->version != programVersion)
+  if (!isReadable(program))
     return {};
   return {program->buffers, static_cast<size_t>(program->numBuffers)};
 }
@@ -75,6 +81,8 @@ CelStatus celProgramGetField(const CelProgram *program, CelRole role,
                              int64_t index, CelField *field) {
   if (!field)
     return refuseNull("the field");
+  if (!isReadable(program))
+    return program ? checkVersion(*program) : refuseNull("the program");
   for (int64_t i = 0; const Buffer &buffer : getBuffers(program))
     if (buffer.role == static_cast<Role>(role) && i++ == index) {
       *field = {program->strings + buffer.label,
@@ -86,11 +94,11 @@ CelStatus celProgramGetField(const CelProgram *program, CelRole role,
 }
 
 int64_t celProgramNumKernels(const CelProgram *program) {
-  return program ? program->numKernels : 0;
+  return isReadable(program) ? program->numKernels : 0;
 }
 
 const char *celProgramExplain(const CelProgram *program) {
-  return program ? program->strings + program->explanation : "";
+  return isReadable(program) ? program->strings + program->explanation : "";
 }
 
 //===----------------------------------------------------------------------===//
@@ -120,6 +128,13 @@ CelStatus celInstanceBind(CelInstance *instance, const char *name,
                           const void *data, int64_t bytes) {
   return takeTurn(instance, Access::Change, [&] {
     return name ? instance->bind(name, data, bytes) : refuseNull("the name");
+  });
+}
+
+CelStatus celInstanceLoad(CelInstance *instance, const char *path) {
+  return takeTurn(instance, Access::Change, [&] {
+    return path ? loadData(path, *instance, instance->loaded)
+                : refuseNull("the path");
   });
 }
 

@@ -14,6 +14,12 @@
 #define CEL_ANNOTATE(order, address) static_cast<void>(address)
 #endif
 
+#ifdef CEL_LIBGOMP
+// Cross toolchains have GCC's OpenMP, for which Clang compiles no pragma.
+// NOLINTNEXTLINE(custom-value-naming)
+extern "C" void GOMP_parallel(void (*)(void *), void *, unsigned, unsigned);
+#endif
+
 namespace cel::runtime {
 
 /// Calls `work(thread, team)` on each thread of a team of at most `threads`.
@@ -21,6 +27,12 @@ namespace cel::runtime {
 template <typename Work> void runOnTeam(int threads, const Work &work) {
   if (threads <= 1)
     return work(0, 1);
+#ifdef CEL_LIBGOMP
+  auto run = [](void *work) {
+    (*static_cast<Work *>(work))(omp_get_thread_num(), omp_get_num_threads());
+  };
+  GOMP_parallel(run, const_cast<Work *>(&work), threads, 0);
+#else
   static const bool userChoseWait =
       std::getenv("OMP_WAIT_POLICY") || std::getenv("KMP_BLOCKTIME");
   char fork, join;
@@ -36,6 +48,7 @@ template <typename Work> void runOnTeam(int threads, const Work &work) {
     CEL_ANNOTATE(release, &join);
   }
   CEL_ANNOTATE(acquire, &join);
+#endif
 }
 
 } // namespace cel::runtime

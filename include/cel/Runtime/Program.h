@@ -14,7 +14,7 @@
 namespace cel::runtime {
 
 /// Changes whenever a record below does.
-inline constexpr int64_t programVersion = 1;
+inline constexpr int64_t programVersion = 2;
 
 /// Numbered as `avop::Role` and `CelRole`.
 enum class Role : int64_t {
@@ -70,7 +70,7 @@ using Kernel = void (*)(void *const *buffers, const int64_t *indices);
 
 } // namespace cel::runtime
 
-/// Five int64_t, then seven pointers. Opaque to users of the C interface.
+/// Five int64_t, then eight pointers. Opaque to users of the C interface.
 struct CelProgram {
   int64_t version;
   int64_t numBuffers;
@@ -84,6 +84,8 @@ struct CelProgram {
   const int64_t *kernelNames; ///< Text, one for each kernel.
   const int64_t *integers;
   const char *strings; ///< Each ends in a NUL.
+  /// What the kernels need, as "avx2,fma". Null or empty asks for no check.
+  const char *cpuFeatures;
 };
 
 #endif // CEL_RUNTIME_PROGRAM_H

@@ -149,15 +149,16 @@ void Descriptor::emit(SymbolTable &symbols,
                                  numStreams, int64_t(entries.size()),
                                  explanation};
   std::array tables{
-      addTable("cel.buffers", buffers),
-      addTable("cel.streams", streams),
-      addTable("cel.ops", ops),
-      kernels,
+      addTable("cel.buffers", buffers), addTable("cel.streams", streams),
+      addTable("cel.ops", ops), kernels,
       addTable("cel.kernel_names", kernelNames),
       addTable("cel.integers", integers),
       addGlobal("cel.strings",
                 LLVM::LLVMArrayType::get(b.getI8Type(), strings.size()),
-                b.getStringAttr(strings))};
+                b.getStringAttr(strings)),
+      // Filled in when an object's target is chosen.
+      addGlobal("cel.cpu_features", LLVM::LLVMArrayType::get(b.getI8Type(), 1),
+                b.getStringAttr(StringRef("", 1)))};
   static_assert(sizeof(CelProgram) == sizeof(numbers) + 8 * tables.size());
 
   SmallVector<Type> members(numbers.size(), i64);
