@@ -4,6 +4,7 @@ from . import _formula as _formula
 from . import io, mri, penalties
 from ._check import check_gradient
 from ._convolve import convolve
+from ._derivatives import adjoint, gauss_newton, grad, hvp, jvp, vjp
 from ._errors import Error
 from ._expression import Expression
 from ._leaves import parameter, variable
@@ -64,6 +65,7 @@ __all__ = [
     "Error",
     "Expression",
     "abs",
+    "adjoint",
     "angle",
     "arccos",
     "arccosh",
@@ -89,11 +91,15 @@ __all__ = [
     "expm1",
     "flip",
     "ft",
+    "gauss_newton",
+    "grad",
+    "hvp",
     "hypot",
     "idwt",
     "ift",
     "imag",
     "io",
+    "jvp",
     "log",
     "log1p",
     "log2",
@@ -127,5 +133,6 @@ __all__ = [
     "tensordot",
     "transpose",
     "variable",
+    "vjp",
     "where",
 ]

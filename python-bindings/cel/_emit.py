@@ -1,9 +1,11 @@
 """Prints expressions as one function of the `cel` dialect."""
 
+import functools
 import itertools
 import math
+import operator
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +22,9 @@ _LEAVES = ("variable", "parameter", "data")
 _DEFAULT = "{operands} : {last}"
 _MAPS = " : {types} -> {result}"
 _SYNTAX = {
-    **dict.fromkeys(("broadcast", "reduce", "transpose"), "{operands} axes {axes}" + _MAPS),
+    **dict.fromkeys(
+        ("broadcast", "reduce", "reduce_max", "transpose"), "{operands} axes {axes}" + _MAPS
+    ),
     **dict.fromkeys(("slice", "pad"), "{operands} starts {starts} strides {strides}" + _MAPS),
     **dict.fromkeys(("convert", "reshape"), "{operands}" + _MAPS),
     **dict.fromkeys(("ft", "ift"), "{operands} axes {axes}{centering} : {result}"),
@@ -52,9 +56,12 @@ class Module:
     parameters: dict[str, Slot]
     named: tuple[str, ...]  # The parameters that the user named, and so may bind.
     results: list[Slot]
+    formal: frozenset[str] = frozenset()  # Variables that only stand for an adjoint's input.
 
     def arguments(self, values: dict[str, Any]) -> list[Array]:
         """The user's value for each variable, checked and in argument order."""
+        if self.formal:
+            values = {name: value for name, value in values.items() if name not in self.formal}
         if values.keys() != self.variables.keys():
             known = ", ".join(map(repr, self.variables)) or "none"
             for name in values:
@@ -82,6 +89,8 @@ def emit(
     leaves = [node for node in nodes if node._op in _LEAVES]
     printer = _Printer(_is_single(leaves) and not double)
     owners = _owners(leaves)
+    printer.watched = {id(x) for node in nodes for x in node._attrs.get("wrt", ())}
+    formal = _formal(nodes, roots)
 
     variables: dict[str, Slot] = {}
     parameters: dict[str, Slot] = {}
@@ -91,6 +100,9 @@ def emit(
     unused = (name for i in itertools.count() if (name := f"data{i}") not in owners)
     for leaf in sorted(leaves, key=lambda leaf: leaf._op != "variable"):
         array = leaf._attrs.get("array")
+        if array is None and leaf._attrs["name"] in formal:
+            printer.zeros(leaf)
+            continue
         if leaf._op == "data" and id(array) in data:
             printer.names[id(leaf)] = data[id(array)]
             continue
@@ -117,6 +129,7 @@ def emit(
     for node in nodes:
         if node._op not in _LEAVES:
             printer.operation(node)
+        printer.watch(node)
     types = ", ".join(printer.type(root) for root in roots)
     lines = [
         f"func.func @model({', '.join(arguments)}) -> ({types})"
@@ -130,7 +143,7 @@ def emit(
     else:
         results = [Slot(root.shape, printer.dtypes[root._kind]) for root in roots]
     named = tuple(name for name in parameters if name in owners)
-    module = Module("\n".join(lines), variables, parameters, named, results)
+    module = Module("\n".join(lines), variables, parameters, named, results, formal)
     return module, {name: parameters[name].fit(array) for name, array in values.items()}
 
 
@@ -139,6 +152,29 @@ def _is_single(leaves: list[Expression]) -> bool:
     dtypes = [leaf._attrs["dtype"] for leaf in leaves if leaf._op == "variable"]
     dtypes = dtypes or [leaf._attrs["array"].dtype for leaf in leaves if leaf._kind > Kind.BOOL]
     return bool(dtypes) and all(dtype.char in "efF" for dtype in dtypes)
+
+
+def _formal(nodes: list[Expression], roots: Sequence[Expression]) -> frozenset[str]:
+    """The variables that occur only as the input of an adjoint, and so need no value."""
+    if not any(node._attrs.get("linear") for node in nodes):
+        return frozenset()
+    variables = [node for node in nodes if node._op == "variable"]
+    bits = {id(x): 1 << i for i, x in enumerate(variables)}
+    needs = dict(bits)
+
+    def union(fields: Iterable[Expression], sets: dict[int, int] = needs) -> int:
+        return functools.reduce(operator.or_, (sets.get(id(x), 0) for x in fields), 0)
+
+    for node in nodes:
+        attrs = node._attrs
+        if attrs.get("linear"):
+            needs[id(node)] = union(attrs["of"]) & ~union(attrs["wrt"], bits) | union(
+                attrs["along"]
+            )
+        elif node._operands:
+            needs[id(node)] = union(node._operands)
+    needed = union(roots)
+    return frozenset(x._attrs["name"] for x in variables if not needed & bits[id(x)])
 
 
 def _owners(leaves: list[Expression]) -> dict[str, Expression]:
@@ -161,6 +197,7 @@ class _Printer:
         self.lines: list[str] = []
         self._fresh: Iterator[str] = (f"%{i}" for i in itertools.count())
         self._in_stencil = False
+        self.watched: set[int] = set()
 
     def type(self, node: Expression) -> str:
         return _tensor(() if self._in_stencil else node.shape, self.dtypes[node._kind])
@@ -173,6 +210,27 @@ class _Printer:
         argument = self.names[id(variable)]
         self._define(variable, f"convert {argument} : {narrow} -> {self.type(variable)}")
 
+    def zeros(self, node: Expression) -> None:
+        self._define(node, f"constant 0.0 : {self.type(node)}")
+
+    def watch(self, node: Expression) -> None:
+        """Keeps a computed field that a derivative is taken in from being simplified away."""
+        if id(node) in self.watched and node._op != "watch":
+            name = self.names[id(node)]
+            if not name.startswith("%arg"):
+                self._define(node, f"watch {name} : {self.type(node)}")
+
+    def _derivative(self, node: Expression) -> None:
+        groups = [node._attrs[key] for key in ("of", "wrt", "along")]
+        of, wrt, along = (", ".join(self.names[id(x)] for x in group) for group in groups)
+        types = " wrt ".join(", ".join(map(self.type, group)) for group in groups[:2])
+        op = node._op + " linear" * node._attrs.get("linear", False)
+        name = self.names[id(node)] = next(self._fresh)
+        self.lines.append(
+            f"  {name}:{len(node._attrs['outputs'])} = cel.{op} {of} wrt {wrt} along {along}"
+            f" : {types} {_loc(node)}"
+        )
+
     def operation(self, node: Expression) -> None:
         names = [self.names[id(operand)] for operand in node._operands]
         types = [self.type(operand) for operand in node._operands]
@@ -182,6 +240,8 @@ class _Printer:
             self._define(node, f"constant {_float(value.real)}{imag} : {self.type(node)}")
         elif node._op == "result":
             self.names[id(node)] = f"{names[0]}#{node._attrs['index']}"
+        elif node._op in ("jvp", "vjp"):
+            self._derivative(node)
         elif node._op == "stencil_zip":
             self._stencil(node, ", ".join(names), ", ".join(types))
         else:

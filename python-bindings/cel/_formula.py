@@ -28,7 +28,7 @@ def formula(root: Expression) -> str:
 
     def show(node: Expression, context: int = 0) -> str:
         nonlocal budget
-        while node._op == "convert" or (node._op == "broadcast" and _is_implicit(node)):
+        while node._op in ("convert", "watch") or (node._op == "broadcast" and _is_implicit(node)):
             node = node._operands[0]
         budget -= 1
         text, precedence = describe(node) if budget > 0 or not node._operands else ("...", _ATOM)
@@ -64,6 +64,16 @@ def formula(root: Expression) -> str:
             return _subscript(show(operands[0]._operands[0], _ATOM), operands[0], squeezed), _ATOM
         if op == "dot" and operands[0] is operands[1]:
             return f"norm2({show(operands[0])})", _ATOM
+        if op in ("jvp", "vjp"):
+            groups = [attrs[key] for key in ("of", "wrt", "along")]
+            name = "adjoint" if attrs.get("linear") else op
+            if name == "vjp" and [x._attrs.get("value") for x in groups[2] if not x.shape] == [1]:
+                name, groups = ("grad", groups[:2]) if len(groups[0]) == 1 else (name, groups)
+            texts = [
+                ", ".join(map(show, group[:8])) + ", ..." * (len(group) > 8) for group in groups
+            ]
+            parts = [f"({t})" if g[1:] else t for t, g in zip(texts, groups, strict=True)]
+            return f"{name}({', '.join(parts)})", _ATOM
         if op == "stencil_zip":
             inputs = {id(operand): operand for operand in operands}.values()
             return f"stencil({', '.join([attrs['name'], *map(show, inputs)])})", _ATOM

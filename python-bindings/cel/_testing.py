@@ -1,5 +1,6 @@
 """Hooks for tests and benchmarks: the MLIR text, the interpreter, and compiler options."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import Array
+from ._derivatives import EXPAND
 from ._emit import Module
 from ._expression import Expression
 from ._objective import emit_fields, emit_objective, load, native, run
@@ -34,7 +36,9 @@ def _interpret(
 
 def interpret(f: Fields, /, **variables: ArrayLike) -> Array | tuple[Array, ...]:
     """`cel.evaluate` on the interpreter. It rounds inputs to the model's type, and no more."""
-    results = _interpret(*emit_fields(f), variables, "")
+    module, parameters = emit_fields(f)
+    derived = re.search(r" = cel\.(jvp|vjp|watch) ", module.text)
+    results = _interpret(module, parameters, variables, EXPAND if derived else "")
     return tuple(results) if isinstance(f, tuple | list) else results[0]
 
 

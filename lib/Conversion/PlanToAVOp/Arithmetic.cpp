@@ -166,6 +166,7 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
         return select(isZero(y), {}, product);
       })
       .Case([&](SqrtOp) { return Lanes{math::SqrtOp::create(b, number(x))}; })
+      .Case([&](FloorOp) { return Lanes{math::FloorOp::create(b, number(x))}; })
       .Case([&](AbsOp) {
         return Lanes{x.im ? call("hypot", {x.re, x.im}, real)
                           : math::AbsFOp::create(b, number(x))};

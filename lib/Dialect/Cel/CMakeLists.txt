@@ -12,6 +12,8 @@ target_sources(CELCompiler PRIVATE
   Transforms/Differentiate.cpp
   Transforms/Expand.cpp
   Transforms/ExpandComplex.cpp
+  Transforms/ExpandDerivatives.cpp
+  Transforms/ExpandMaxima.cpp
   Transforms/ExtractGradient.cpp
   Transforms/GradientPipeline.cpp
   Transforms/Residuals.cpp

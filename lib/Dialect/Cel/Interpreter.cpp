@@ -212,6 +212,14 @@ LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
   } else if (auto reduce = dyn_cast<ReduceOp>(op)) {
     Indices kept = getOtherAxes(reduce.getAxes(), x.shape.size());
     forEachIndex(x.shape, [&](Index i) { at(y, gather(i, kept)) += at(x, i); });
+  } else if (auto largest = dyn_cast<ReduceMaxOp>(op)) {
+    Indices kept = getOtherAxes(largest.getAxes(), x.shape.size());
+    llvm::fill(y.values, -HUGE_VAL);
+    forEachIndex(x.shape, [&](Index i) {
+      Scalar &best = at(y, gather(i, kept)), value = at(x, i);
+      if (value.real() > best.real() || std::isnan(value.real()))
+        best = value;
+    });
   } else if (auto transpose = dyn_cast<TransposeOp>(op)) {
     forEachIndex(x.shape, [&](Index i) {
       at(y, gather(i, transpose.getAxes())) = at(x, i);

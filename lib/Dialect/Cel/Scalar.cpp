@@ -74,6 +74,7 @@ static ScalarFunction getReal(StringRef name) {
       .Case("atanh", FORMULA(std::atanh(a)))
       .Case("log1p", FORMULA(std::log1p(a)))
       .Case("expm1", FORMULA(std::expm1(a)))
+      .Case("floor", FORMULA(std::floor(a)))
       .Case("atan2", FORMULA(std::atan2(a, b)))
       .Case("maximum", FORMULA(a > b || std::isnan(a) ? a : b))
       .Case("minimum", FORMULA(a < b || std::isnan(a) ? a : b))

@@ -125,6 +125,16 @@ static Term share(Predicate beats, Term a, Term b, Term da) {
   return da.strongMul(a.compare(beats, b).apply<WhereOp>(a.constant(1), tie));
 }
 
+/// The mean of `dx` over the elements that tie for the largest.
+static Term differentiateLargest(Term x, Term y, Term dx,
+                                 ArrayRef<int64_t> axes) {
+  ArrayRef<int64_t> shape = getShape(x);
+  Term wins = x.compare(Predicate::eq,
+                        y.broadcast(shape, getOtherAxes(axes, shape.size())));
+  Term sum = dx.project(wins).reduce(axes);
+  return sum * x.constant(1).project(wins).reduce(axes).reciprocal();
+}
+
 static Term differentiatePower(Term a, Term b, Term y, Term da, Term db) {
   if (da)
     da = da.strongMul(b.strongMul(a.apply<PowOp>(b + -1.0)));
@@ -160,6 +170,9 @@ UNARY(AtanOp, dx *(x *x + 1.0).reciprocal())
 UNARY(AsinhOp, dx *(x *x + 1.0).apply<SqrtOp>().reciprocal())
 UNARY(AcoshOp, overSingular(dx, (-oneMinusSquare(x)).apply<SqrtOp>()))
 UNARY(AtanhOp, overSingular(dx, oneMinusSquare(x)))
+
+UNARY(FloorOp, x.with({}))
+UNARY(ReduceMaxOp, differentiateLargest(x, y, dx, getAxes()))
 
 UNARY(AbsOp, differentiateMagnitude(x, y, dx))
 UNARY(AngleOp, differentiateAngle(x, dx))

@@ -108,6 +108,29 @@ LogicalResult DifferentialOp::verify() {
   return success();
 }
 
+static LogicalResult verifyDerivative(Operation *op, ValueRange outputs,
+                                      ValueRange inputs) {
+  if (outputs.empty() || inputs.empty()) // C1
+    return op->emitOpError("needs at least one output and one input");
+  DenseSet<Value> named;
+  for (Value input : inputs) {
+    if (!isa<BlockArgument>(input) && !input.getDefiningOp<WatchOp>()) // C2
+      return op->emitOpError(
+          "is taken in a computed field; expected an argument or a cel.watch");
+    if (!named.insert(input).second) // C2
+      return op->emitOpError("names an input twice; expected distinct inputs");
+  }
+  return success();
+}
+
+LogicalResult JvpOp::verify() {
+  return verifyDerivative(*this, getOutputs(), getInputs());
+}
+
+LogicalResult VjpOp::verify() {
+  return verifyDerivative(*this, getOutputs(), getInputs());
+}
+
 LogicalResult ConvertOp::verify() {
   if (isComplex(getInput()) && !isComplex(getResult())) // C1
     return emitOpError() << "would drop the imaginary part of "
@@ -134,10 +157,16 @@ static Indices getOtherExtents(Value field, ArrayRef<int64_t> axes) {
   return gather(shape, getOtherAxes(axes, shape.size()));
 }
 
-LogicalResult ReduceOp::verify() {
-  if (failed(verifyIncreasingAxes(*this, getAxes(), getInput()))) // C1
+static LogicalResult verifyReduction(Operation *op, ArrayRef<int64_t> axes) {
+  if (failed(verifyIncreasingAxes(op, axes, op->getOperand(0)))) // C1
     return failure();
-  return verifyResultShape(*this, getOtherExtents(getInput(), getAxes())); // C2
+  return verifyResultShape(op, getOtherExtents(op->getOperand(0), axes)); // C2
+}
+
+LogicalResult ReduceOp::verify() { return verifyReduction(*this, getAxes()); }
+
+LogicalResult ReduceMaxOp::verify() {
+  return verifyReduction(*this, getAxes());
 }
 
 LogicalResult TransposeOp::verify() {

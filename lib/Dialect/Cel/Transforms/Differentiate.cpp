@@ -1,6 +1,7 @@
 //===- Differentiate.cpp - The exterior derivative ------------------------===//
 
 #include "../Term.h"
+#include "Derivatives.h"
 #include "Objective.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
@@ -63,15 +64,8 @@ static Value applyLinear(OpBuilder &builder, Operation &op,
   return clone->getResult(0);
 }
 
-static FailureOr<SmallVector<Value>>
-differentiate(OpBuilder &builder, func::FuncOp function, ValueRange results) {
-  SmallVector<Operation *> ops(
-      llvm::make_pointer_range(function.front().without_terminator()));
-  // What has no entry has the differential 0.
-  DenseMap<Value, Value> d;
-  for (Value variable : getVariables(function))
-    d[variable] = DifferentialOp::create(builder, variable.getLoc(), variable);
-
+LogicalResult cel::pushForward(OpBuilder &builder, ArrayRef<Operation *> ops,
+                               DenseMap<Value, Value> &d) {
   for (Operation *op : ops) {
     SmallVector<Value> differentials;
     for (Value operand : op->getOperands())
@@ -79,7 +73,10 @@ differentiate(OpBuilder &builder, func::FuncOp function, ValueRange results) {
     if (isa<CompareOp>(op) ||
         llvm::count(differentials, Value()) == std::ssize(differentials))
       continue;
-    if (auto differentiable = dyn_cast<DifferentiableOpInterface>(op))
+    if (auto watch = dyn_cast<WatchOp>(op))
+      // It may be an input itself, and then has a differential already.
+      d[watch] = Term(builder, op->getLoc(), differentials[0]) + d[watch];
+    else if (auto differentiable = dyn_cast<DifferentiableOpInterface>(op))
       d[op->getResult(0)] =
           differentiable.buildDifferential(builder, differentials);
     else if (isa<LinearOpInterface>(op))
@@ -87,6 +84,18 @@ differentiate(OpBuilder &builder, func::FuncOp function, ValueRange results) {
     else
       return op->emitOpError("has no derivative rule; run --cel-expand first");
   }
+  return success();
+}
+
+static FailureOr<SmallVector<Value>>
+differentiate(OpBuilder &builder, func::FuncOp function, ValueRange results) {
+  SmallVector<Operation *> ops(
+      llvm::make_pointer_range(function.front().without_terminator()));
+  DenseMap<Value, Value> d;
+  for (Value variable : getVariables(function))
+    d[variable] = DifferentialOp::create(builder, variable.getLoc(), variable);
+  if (failed(pushForward(builder, ops, d)))
+    return failure();
   Value f = results[0], df = d.lookup(f);
   return SmallVector<Value>{
       f, df ? df : createConstant(builder, f.getLoc(), f.getType(), 0)};

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Term.h"
+#include "Derivatives.h"
 #include "Objective.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/IR/Iterators.h"
@@ -40,7 +41,7 @@ public:
 
   void addDot(Value left, Cotangent right);
   LogicalResult pop(Operation *op);
-  Value buildGradient(Value variable);
+  Value buildGradient(Value differential);
 
 private:
   Term term(Value field) { return {builder, field.getLoc(), field}; }
@@ -146,14 +147,37 @@ LogicalResult Extractor::pop(Operation *op) {
   return success();
 }
 
-Value Extractor::buildGradient(Value variable) {
-  Term gradient = term(variable).with({});
-  for (Operation *user : variable.getUsers())
-    if (isa<DifferentialOp>(user) && dots.contains(user->getResult(0))) {
-      Cotangent right = dots.at(user->getResult(0));
-      gradient = gradient + term(right.field) * right.scale;
+Value Extractor::buildGradient(Value differential) {
+  auto right = dots.find(differential);
+  if (right == dots.end())
+    return term(differential).constant(0);
+  return term(right->second.field) * right->second.scale;
+}
+
+FailureOr<SmallVector<Value>> cel::pullBack(OpBuilder &builder,
+                                            ArrayRef<Operation *> ops,
+                                            ArrayRef<Value> differentials,
+                                            ArrayRef<Value> lefts,
+                                            ArrayRef<Value> rights) {
+  DenseSet<Value> tangents(differentials.begin(), differentials.end());
+  SmallVector<Operation *> linear;
+  for (Operation *op : ops)
+    if (llvm::any_of(op->getOperands(),
+                     [&](Value x) { return tangents.contains(x); })) {
+      tangents.insert_range(op->getResults());
+      linear.push_back(op);
     }
-  return gradient ? gradient : term(variable).constant(0);
+  Extractor extractor(builder, std::move(tangents));
+  for (auto [left, right] : llvm::zip_equal(lefts, rights))
+    if (left && right)
+      extractor.addDot(left, {right});
+  for (Operation *op : llvm::reverse(linear))
+    if (failed(extractor.pop(op)))
+      return failure();
+  SmallVector<Value> gradients;
+  for (Value differential : differentials)
+    gradients.push_back(extractor.buildGradient(differential));
+  return gradients;
 }
 
 static FailureOr<SmallVector<Value>>
@@ -162,25 +186,29 @@ extractGradient(OpBuilder &builder, func::FuncOp function, ValueRange results) {
   SmallVector<Value> differentials;
   for (auto differential : body.getOps<DifferentialOp>())
     differentials.push_back(differential);
-  DenseSet<Value> tangents = findDependents(body, differentials);
   Term f(builder, results[0].getLoc(), results[0]), df = f.with(results[1]);
-  if (tangents.contains(f))
+  if (findDependents(body, differentials).contains(f))
     return function.emitError(
         "f depends on a differential; expected only df to");
-  SmallVector<Operation *> ops;
-  for (Operation &op : llvm::reverse(body.without_terminator()))
-    if (op.getNumResults() > 0 && tangents.contains(op.getResult(0)))
-      ops.push_back(&op);
+  SmallVector<Operation *> ops(
+      llvm::make_pointer_range(body.without_terminator()));
+  auto parts = pullBack(builder, ops, differentials, {Value(df)},
+                        {Value(df.constant(1))});
+  if (failed(parts))
+    return failure();
 
-  Extractor extractor(builder, std::move(tangents));
-  extractor.addDot(df, {df.constant(1)});
-  for (Operation *op : ops)
-    if (failed(extractor.pop(op)))
-      return failure();
-
+  // A variable may have several differentials, or none.
+  DenseMap<Value, Value> gradients;
+  for (auto [differential, part] : llvm::zip_equal(differentials, *parts)) {
+    Value &sum = gradients[differential.getDefiningOp()->getOperand(0)];
+    sum = f.with(sum) + part;
+  }
   SmallVector<Value> outputs{f.convert(builder.getF64Type())};
-  for (Value variable : getVariables(function))
-    outputs.push_back(extractor.buildGradient(variable));
+  for (Value variable : getVariables(function)) {
+    Value gradient = gradients.lookup(variable);
+    outputs.push_back(gradient ? gradient
+                               : Value(f.with(variable).constant(0)));
+  }
   function->removeAttr(objectiveAttrName);
   return outputs;
 }

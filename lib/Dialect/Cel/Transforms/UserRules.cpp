@@ -23,7 +23,8 @@ using namespace mlir::cel;
 static constexpr int maxRounds = 32;
 static constexpr int64_t rewritesPerOp = 64;
 
-static OwningOpRef<ModuleOp> compileRules(StringRef file, Location loc) {
+/// The PDL, as text, of the PDLL in `file`.
+static StringAttr compileRules(StringRef file, Location loc) {
   SmallString<128> output;
   if (std::error_code error =
           llvm::sys::fs::createTemporaryFile("cel-rules", "mlir", output)) {
@@ -42,8 +43,7 @@ static OwningOpRef<ModuleOp> compileRules(StringRef file, Location loc) {
         << file << "': " << problem << (text ? (*text)->getBuffer() : "");
     return {};
   }
-  return parseSourceString<ModuleOp>((*text)->getBuffer(), loc.getContext(),
-                                     file);
+  return StringAttr::get(loc.getContext(), (*text)->getBuffer());
 }
 
 /// Refuses what PDL's interpreter would take on trust.
@@ -112,18 +112,42 @@ struct Rules : cel::impl::RulesPassBase<Rules> {
   }
 
   void runOnOperation() override {
-    OwningOpRef<ModuleOp> source =
-        compileRules(file, UnknownLoc::get(&getContext()));
-    if (!source ||
-        source
-            ->walk([](Operation *step) { return WalkResult(checkStep(step)); })
-            .wasInterrupted())
-      return signalPassFailure();
     SmallVector<Rule> rules;
-    for (auto pattern : source->getOps<pdl::PatternOp>())
-      rules.emplace_back(pattern);
-    if (failed(apply(rules)))
+    if (failed(attachFile()) || failed(loadAttached(rules)) ||
+        failed(apply(rules)))
       signalPassFailure();
+  }
+
+  /// In the gradient pipeline there is no file, only what is attached.
+  LogicalResult attachFile() {
+    ModuleOp module = getOperation();
+    SmallVector<Attribute> texts;
+    if (Attribute attached = module->getAttr(rulesAttrName)) {
+      auto list = dyn_cast<ArrayAttr>(attached);
+      if (!list || !llvm::all_of(list, llvm::IsaPred<StringAttr>))
+        return module.emitError("cel.rules must be a list of strings of PDL");
+      llvm::append_range(texts, list);
+    }
+    if (!file.empty() &&
+        !texts.emplace_back(compileRules(file, UnknownLoc::get(&getContext()))))
+      return failure();
+    module->setAttr(rulesAttrName, ArrayAttr::get(&getContext(), texts));
+    return success();
+  }
+
+  LogicalResult loadAttached(SmallVector<Rule> &rules) {
+    for (StringRef text : getOperation()
+                              ->getAttrOfType<ArrayAttr>(rulesAttrName)
+                              .getAsValueRange<StringAttr>()) {
+      OwningOpRef<ModuleOp> source =
+          parseSourceString<ModuleOp>(text, &getContext(), rulesAttrName);
+      auto check = [](Operation *step) { return WalkResult(checkStep(step)); };
+      if (!source || source->walk(check).wasInterrupted())
+        return failure();
+      for (auto pattern : source->getOps<pdl::PatternOp>())
+        rules.emplace_back(pattern);
+    }
+    return success();
   }
 
   /// Takes turns, so that each rule only ever sees verified IR.

@@ -38,6 +38,8 @@ constexpr StringLiteral variableAttrName = "cel.variable";
 constexpr StringLiteral parameterAttrName = "cel.parameter";
 constexpr StringLiteral countAttrName = "cel.count";
 constexpr StringLiteral objectiveAttrName = "cel.objective";
+/// On a module: the text of PDL modules that join its canonicalization.
+constexpr StringLiteral rulesAttrName = "cel.rules";
 
 template <typename ConcreteType>
 class Pointwise : public OpTrait::TraitBase<ConcreteType, Pointwise> {};

@@ -3,6 +3,7 @@
 #ifndef CEL_DIALECT_CEL_IR_CELOPS_TD
 #define CEL_DIALECT_CEL_IR_CELOPS_TD
 
+include "cel/Dialect/Cel/IR/CelDerivativeOps.td"
 include "cel/Dialect/Cel/IR/CelPointwiseOps.td"
 include "cel/Dialect/Cel/IR/CelShapeOps.td"
 

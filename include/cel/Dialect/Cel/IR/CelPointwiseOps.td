@@ -64,6 +64,7 @@ def Cel_AcoshOp : Cel_UnaryOp<"acosh", "Inverse of `cosh`", Cel_RealField>;
 def Cel_AtanhOp : Cel_UnaryOp<"atanh", "Inverse of `tanh`", Cel_RealField>;
 def Cel_Log1pOp : Cel_UnaryOp<"log1p", "`log(1 + x)`", Cel_RealField>;
 def Cel_Expm1Op : Cel_UnaryOp<"expm1", "`exp(x) - 1`", Cel_RealField>;
+def Cel_FloorOp : Cel_UnaryOp<"floor", "Rounds down", Cel_RealField>;
 def Cel_NotOp : Cel_UnaryOp<"not", "Logical negation", Cel_Mask, []>;
 
 def Cel_AddOp : Cel_BinaryOp<"add", "`a + b`", Cel_NumericField,

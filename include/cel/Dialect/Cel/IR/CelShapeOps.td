@@ -34,6 +34,20 @@ def Cel_ReduceOp : Cel_ShapeOp<"reduce", "Sums over axes, and drops them",
   }];
 }
 
+def Cel_ReduceMaxOp : Cel_Op<"reduce_max",
+    [SameOperandsAndResultElementType, Cel_Differentiable]> {
+  let summary = "The largest element along axes, which it drops";
+  let description = [{
+    NaN propagates, and a tie splits the derivative evenly. It has the
+    constraints of `cel.reduce`.
+  }];
+  let hasVerifier = 1;
+  let arguments = (ins Cel_RealField:$input, DenseI64ArrayAttr:$axes);
+  let results = (outs Cel_RealField:$result);
+  let assemblyFormat =
+      "$input `axes` $axes attr-dict `:` type($input) `->` type($result)";
+}
+
 def Cel_TransposeOp : Cel_ShapeOp<"transpose",
     "Result axis `i` is input axis `axes[i]`",
     (ins DenseI64ArrayAttr:$axes), "`axes` $axes"> {

@@ -28,7 +28,8 @@ def RulesPass : Pass<"cel-rules", "::mlir::ModuleOp"> {
   let description = [{
     `--cel-rules=mine.pdll` applies the file's rules and the built-in ones in
     turn until none matches. It fails if the file does not parse, or a rule
-    builds invalid IR or never settles.
+    builds invalid IR or never settles. The rules stay in the module's
+    `cel.rules`, so that `--cel-gradient-pipeline` applies them as well.
   }];
 }
 
@@ -47,6 +48,16 @@ def HoistTransformsPass : Pass<"cel-hoist-transforms", "::mlir::ModuleOp"> {
     By Parseval's theorem, `norm2(w * ft(x) - d)` is `norm2(w * x - ift(d))`
     along the axes where every mask and weight `w` is constant. A transform
     that has other users stays.
+  }];
+}
+
+def ExpandDerivativesPass : Pass<"cel-expand-derivatives", "::mlir::ModuleOp"> {
+  let summary = "Rewrites `cel.jvp` and `cel.vjp` as plain ops";
+  let description = [{
+    Takes the exterior derivative of the ops between inputs and outputs and, for
+    `cel.vjp`, pops it as `--cel-extract-gradient` does. Inner derivatives go
+    first, so they nest. Then it drops each `cel.watch`. Run `--cel-expand`
+    first.
   }];
 }
 
@@ -72,6 +83,13 @@ def ExpandComplexPass : Pass<"cel-expand-complex", "::mlir::ModuleOp"> {
   let summary = "Rewrites complex functions in terms of real ones";
   let description = [{
     Covers `log`, `sqrt`, `sin`, `cos`, `sinh`, `cosh`, `pow` and `sign`.
+  }];
+}
+
+def ExpandMaximaPass : Pass<"cel-expand-maxima", "::mlir::ModuleOp"> {
+  let summary = "Rewrites `cel.reduce_max` as maxima of halves";
+  let description = [{
+    Run it after differentiating, as the halves would split a tie unevenly.
   }];
 }
 

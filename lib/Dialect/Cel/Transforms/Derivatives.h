@@ -1,0 +1,34 @@
+//===- Derivatives.h - Forward and reverse derivatives of ops ---*- C++ -*-===//
+
+#ifndef CEL_LIB_DIALECT_CEL_TRANSFORMS_DERIVATIVES_H
+#define CEL_LIB_DIALECT_CEL_TRANSFORMS_DERIVATIVES_H
+
+#include "cel/Dialect/Cel/IR/Cel.h"
+
+namespace mlir::cel {
+
+/// Builds the differentials of the results of `ops`, in which each follows its
+/// operands, and adds them to `d`. What has no entry has the differential 0.
+LogicalResult pushForward(OpBuilder &builder, ArrayRef<Operation *> ops,
+                          DenseMap<Value, Value> &d);
+
+/// Builds the gradient, in each of `differentials`, of the sum of
+/// `dot(lefts[i], rights[i])`. `ops` compute the lefts, in order and linearly,
+/// from the differentials. A null left or right stands for 0.
+FailureOr<SmallVector<Value>> pullBack(OpBuilder &builder,
+                                       ArrayRef<Operation *> ops,
+                                       ArrayRef<Value> differentials,
+                                       ArrayRef<Value> lefts,
+                                       ArrayRef<Value> rights);
+
+/// These build the results of `cel.jvp` and `cel.vjp` out of plain ops. They
+/// follow the outputs back through the block that the builder is in.
+FailureOr<SmallVector<Value>> buildJvp(OpBuilder &builder, ValueRange outputs,
+                                       ValueRange inputs, ValueRange tangents);
+FailureOr<SmallVector<Value>> buildVjp(OpBuilder &builder, ValueRange outputs,
+                                       ValueRange inputs,
+                                       ValueRange cotangents);
+
+} // namespace mlir::cel
+
+#endif // CEL_LIB_DIALECT_CEL_TRANSFORMS_DERIVATIVES_H
