@@ -14,7 +14,7 @@
 namespace cel::runtime {
 
 /// Changes whenever a record below does.
-inline constexpr int64_t programVersion = 2;
+inline constexpr int64_t programVersion = 3;
 
 /// Numbered as `avop::Role` and `CelRole`.
 enum class Role : int64_t {
@@ -68,9 +68,11 @@ struct Stream {
 /// `buffers[b]` is the start of row `b`; a local buffer is the running core's.
 using Kernel = void (*)(void *const *buffers, const int64_t *indices);
 
+struct Schedule;
+
 } // namespace cel::runtime
 
-/// Five int64_t, then eight pointers. Opaque to users of the C interface.
+/// Five int64_t, then nine pointers. Opaque to users of the C interface.
 struct CelProgram {
   int64_t version;
   int64_t numBuffers;
@@ -86,6 +88,8 @@ struct CelProgram {
   const char *strings; ///< Each ends in a NUL.
   /// What the kernels need, as "avx2,fma". Null or empty asks for no check.
   const char *cpuFeatures;
+  /// Null, or what runs in place of the evaluation stream, which is then empty.
+  const cel::runtime::Schedule *schedule;
 };
 
 #endif // CEL_RUNTIME_PROGRAM_H

@@ -67,7 +67,7 @@ int64_t Descriptor::addEntry(RunOp run) {
   if (added) {
     entries.push_back(
         {run.getKernelAttr().getAttr(), run.getIndices().size(), rows});
-    kernelNames.push_back(addText(run.getKernel()));
+    addKernelName(run.getKernel());
   }
   return it->second;
 }
@@ -80,14 +80,14 @@ void Descriptor::addStream(StreamOp stream) {
 
   runtime::Stream row{};
   row.isEvaluation = !stream.getPrepares();
-  row.cores = *stream.getCores();
-  row.depth = *stream.getDepth();
+  row.cores = stream.getCores().value_or(1);
+  row.depth = stream.getDepth().value_or(1);
   row.parameters = addList(parameters);
   row.numParameters = parameters.size();
   row.firstOp = numOps;
   for (Operation &op : stream.getOps()) {
     if (auto run = dyn_cast<RunOp>(op))
-      append(ops, runtime::Op{int64_t(*run.getCore()), addEntry(run),
+      append(ops, runtime::Op{int64_t(run.getCore().value_or(0)), addEntry(run),
                               addList(run.getIndices())});
     else
       append(ops, runtime::Op{int64_t(cast<NopOp>(op).getCore()),
@@ -109,7 +109,8 @@ Descriptor::Descriptor(ModuleOp module) {
 }
 
 void Descriptor::emit(SymbolTable &symbols,
-                      ArrayRef<LLVM::LLVMFuncOp> functions) const {
+                      ArrayRef<LLVM::LLVMFuncOp> functions,
+                      LLVM::GlobalOp schedule) const {
   ImplicitLocOpBuilder b(symbols.getOp()->getLoc(),
                          symbols.getOp()->getContext());
   Type i64 = b.getI64Type();
@@ -146,7 +147,7 @@ void Descriptor::emit(SymbolTable &symbols,
   });
 
   std::array<int64_t, 5> numbers{runtime::programVersion, bufferRows.size(),
-                                 numStreams, int64_t(entries.size()),
+                                 numStreams, std::ssize(kernelNames),
                                  explanation};
   std::array tables{
       addTable("cel.buffers", buffers), addTable("cel.streams", streams),
@@ -158,7 +159,8 @@ void Descriptor::emit(SymbolTable &symbols,
                 b.getStringAttr(strings)),
       // Filled in when an object's target is chosen.
       addGlobal("cel.cpu_features", LLVM::LLVMArrayType::get(b.getI8Type(), 1),
-                b.getStringAttr(StringRef("", 1)))};
+                b.getStringAttr(StringRef("", 1))),
+      schedule};
   static_assert(sizeof(CelProgram) == sizeof(numbers) + 8 * tables.size());
 
   SmallVector<Type> members(numbers.size(), i64);

@@ -20,13 +20,17 @@ public:
     SmallVector<int64_t> buffers;
   };
 
-  /// Reads a verified module, and keeps no reference to its operations.
+  /// Keeps no reference to the operations of `module`.
   explicit Descriptor(ModuleOp module);
 
   ArrayRef<Entry> getEntries() const { return entries; }
 
+  /// Names a kernel that a segment of this program's schedule holds.
+  void addKernelName(StringRef name) { kernelNames.push_back(addText(name)); }
+
   /// Adds the tables and `cel_program`, given a function for each entry.
-  void emit(SymbolTable &symbols, ArrayRef<LLVM::LLVMFuncOp> functions) const;
+  void emit(SymbolTable &symbols, ArrayRef<LLVM::LLVMFuncOp> functions,
+            LLVM::GlobalOp schedule = {}) const;
 
 private:
   int64_t addText(StringRef text);

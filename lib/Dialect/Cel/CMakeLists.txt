@@ -5,6 +5,7 @@ target_sources(CELCompiler PRIVATE
   IR/Adjoints.cpp
   IR/CelDialect.cpp
   IR/Derivatives.cpp
+  IR/LoopOps.cpp
   IR/Rules.cpp
   IR/Simplify.cpp
   IR/Verifiers.cpp

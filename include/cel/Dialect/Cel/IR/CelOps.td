@@ -4,6 +4,7 @@
 #define CEL_DIALECT_CEL_IR_CELOPS_TD
 
 include "cel/Dialect/Cel/IR/CelDerivativeOps.td"
+include "cel/Dialect/Cel/IR/CelLoopOps.td"
 include "cel/Dialect/Cel/IR/CelPointwiseOps.td"
 include "cel/Dialect/Cel/IR/CelShapeOps.td"
 
@@ -107,8 +108,9 @@ def Cel_StencilZipOp : Cel_Op<"stencil_zip", [IsolatedFromAbove,
   let hasRegionVerifier = 1;
 }
 
-def Cel_YieldOp : Cel_Op<"yield", [Terminator, HasParent<"StencilZipOp">]> {
-  let summary = "The results of a stencil at one position";
+def Cel_YieldOp : Cel_Op<"yield", [Terminator,
+    ParentOneOf<["StencilZipOp", "IterateOp"]>]> {
+  let summary = "The results of a stencil at one position, or of a step";
   let arguments = (ins Variadic<Cel_Field>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
