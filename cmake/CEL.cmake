@@ -9,6 +9,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
 endif()
 
+# With the settings of tools/dev, a wheel reuses that build's objects.
+find_program(CCACHE ccache)
+if(SKBUILD AND CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_PCH_EXTSUM=1
+    CCACHE_IGNOREOPTIONS=-Xclang
+    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()
+
 add_custom_target(cel-headers)
 
 # cel_tablegen(FILE.td OUTPUT "FLAGS" [OUTPUT "FLAGS"]...)
@@ -24,20 +32,22 @@ function(cel_tablegen source)
   add_dependencies(cel-headers ${target})
 endfunction()
 
-if(SKBUILD)
-  # A wheel carries the parts of MLIR that it uses, as libMLIR is not on the loader's path.
-  # These are files, not targets, because some of the targets depend on libMLIR.
-  file(GLOB CEL_MLIR_LIBRARIES ${LLVM_LIBRARY_DIR}/libMLIR*.a)
-  add_link_options(LINKER:--exclude-libs,ALL)
-else()
-  # Programs find libMLIR through a folder that holds nothing else.
-  set(CEL_MLIR_LIBRARIES MLIR)
-  get_target_property(CEL_MLIR_LIBRARY MLIR LOCATION)
-  cmake_path(GET CEL_MLIR_LIBRARY FILENAME CEL_MLIR_SONAME)
-  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/deps)
-  file(CREATE_LINK ${CEL_MLIR_LIBRARY} ${PROJECT_BINARY_DIR}/deps/${CEL_MLIR_SONAME} SYMBOLIC)
-  add_link_options(LINKER:-rpath,${PROJECT_BINARY_DIR}/deps)
-endif()
+# Programs find libMLIR through a folder that holds nothing else.
+get_target_property(CEL_MLIR_LIBRARY MLIR LOCATION)
+cmake_path(GET CEL_MLIR_LIBRARY FILENAME CEL_MLIR_SONAME)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cel)
+file(CREATE_LINK ${CEL_MLIR_LIBRARY} ${PROJECT_BINARY_DIR}/lib/cel/${CEL_MLIR_SONAME} SYMBOLIC)
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib/cel)
+add_library(CELSharedMLIR INTERFACE)
+target_link_libraries(CELSharedMLIR INTERFACE MLIR LLVM)
+
+# A target with the property CEL_STATIC carries the parts of MLIR and LLVM that it uses. These are
+# files, because some of the targets depend on the shared libraries, or on Z3 and Polly.
+file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+add_library(CELStaticMLIR INTERFACE)
+target_link_libraries(CELStaticMLIR INTERFACE ${archives} ZLIB::ZLIB zstd::libzstd_static)
+target_link_options(CELStaticMLIR INTERFACE LINKER:--gc-sections,--exclude-libs,ALL)
+set(CEL_MLIR_LIBRARIES $<IF:$<BOOL:$<TARGET_PROPERTY:CEL_STATIC>>,CELStaticMLIR,CELSharedMLIR>)
 
 # The precompiled header holds absolute paths. With CCACHE_PCH_EXTSUM, ccache hashes this file in
 # its place; the headers themselves are hashed with each source file.

@@ -4,7 +4,7 @@ add_dependencies(CELCompiler cel-headers)
 target_precompile_headers(CELCompiler PRIVATE Precompiled.h)
 target_compile_options(CELCompiler PRIVATE -fno-exceptions
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-target_link_libraries(CELCompiler PUBLIC ${CEL_MLIR_LIBRARIES} LLVM)
+target_link_libraries(CELCompiler INTERFACE ${CEL_MLIR_LIBRARIES})
 
 add_subdirectory(Dialect/AVOp)
 add_subdirectory(Conversion/AVOpToLLVM)
@@ -12,6 +12,7 @@ add_subdirectory(Conversion/AVOpToLLVM)
 add_subdirectory(Dialect/Cel)
 
 add_subdirectory(Compiler)
+add_subdirectory(Export)
 
 add_subdirectory(Runtime)
 

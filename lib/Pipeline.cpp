@@ -2,13 +2,14 @@
 
 #include "cel/Pipeline.h"
 
-#include "cel/Compiler/Target.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
+#include "cel/Export/ObjectTarget.h"
+#include "cel/Export/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -26,12 +27,16 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<int> cores{*this, "cores", llvm::cl::desc("Cores to schedule for"),
                     llvm::cl::init(1)};
   Option<int> vectorBits{*this, "vector-bits",
-                         llvm::cl::desc("Vector width (default: the host's)"),
-                         llvm::cl::init(cel::Target::getHost().vectorBits)};
+                         llvm::cl::desc("Vector width (default: the CPU's)")};
   Option<int> vectorRegisters{
       *this, "vector-registers",
-      llvm::cl::desc("Vector registers (default: the host's)"),
-      llvm::cl::init(cel::Target::getHost().vectorRegisters)};
+      llvm::cl::desc("Vector registers (default: the CPU's)")};
+  Option<std::string> triple{*this, "triple",
+                             llvm::cl::desc("See --cel-select-target")};
+  Option<std::string> cpu{*this, "cpu",
+                          llvm::cl::desc("See --cel-select-target")};
+  Option<std::string> name{*this, "name",
+                           llvm::cl::desc("See --cel-select-target")};
   Option<bool> plan{*this, "plan", llvm::cl::desc("Fuse and tile operations"),
                     llvm::cl::init(true)};
 };
@@ -55,12 +60,24 @@ void cel::registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
   registerCelPasses();
+  registerExportPasses();
   avop::registerAVOpPasses();
   plan::registerPlanPasses();
   PassPipelineRegistration<PipelineFlags>(
       "cel-pipeline", "Compile a model to the LLVM dialect",
       [](OpPassManager &pm, const PipelineFlags &flags) {
-        buildPipeline(pm, {flags.cores, flags.vectorBits, flags.vectorRegisters,
-                           flags.plan});
+        // A builder cannot fail; the last pass reports a bad target.
+        ObjectTarget target =
+            expectedToOptional(ObjectTarget::get(flags.triple, flags.cpu))
+                .value_or(ObjectTarget());
+        auto orElse = [](const auto &flag, int otherwise) -> int {
+          return flag.hasValue() ? flag : otherwise;
+        };
+        buildPipeline(pm,
+                      {flags.cores, orElse(flags.vectorBits, target.vectorBits),
+                       orElse(flags.vectorRegisters, target.vectorRegisters),
+                       flags.plan});
+        pm.addPass(
+            createSelectTargetPass({flags.triple, flags.cpu, flags.name}));
       });
 }

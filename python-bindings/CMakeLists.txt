@@ -16,14 +16,28 @@ set(package ${PROJECT_BINARY_DIR}/python/cel)
 nanobind_add_module(_native NOMINSIZE
   native/Arrays.cpp native/Empty.cpp native/Interpret.cpp native/Module.cpp
   native/Program.cpp)
-target_link_libraries(_native PRIVATE CELCompiler CELRuntime)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-install(TARGETS _native LIBRARY DESTINATION cel)
+target_sources(_native PRIVATE native/Export.cpp)
+target_link_libraries(_native PRIVATE CELOpenMP CELCompiler CELRuntime)
+target_link_options(_native PRIVATE LINKER:--as-needed)
+add_dependencies(_native CELRuntimeShared)
+set_target_properties(_native PROPERTIES
+  CEL_STATIC ON INSTALL_RPATH $ORIGIN/.runtime/lib LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS _native LIBRARY DESTINATION cel)
+  # Debian's mlir-pdll names two large libraries, of which it uses nothing.
+  find_program(PATCHELF patchelf REQUIRED NO_CACHE)
+  add_custom_command(TARGET _native POST_BUILD
+    COMMAND ${PATCHELF} --remove-needed libLLVM.so.22.1 --remove-needed libz3.so.4
+      --output mlir-pdll ${LLVM_TOOLS_BINARY_DIR}/mlir-pdll)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/mlir-pdll DESTINATION cel)
+endif()
 
 # Links, so that an edit to the Python source needs no build.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cel cel/*)
 list(REMOVE_ITEM sources __pycache__)
 file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${CEL_RUNTIME_PREFIX} ${package}/.runtime SYMBOLIC)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/cel/${source} ${package}/${source} SYMBOLIC)
 endforeach()

@@ -45,7 +45,7 @@ def main(names: list[str]) -> int:
     database = json.loads((BUILD / "compile_commands.json").read_text())
     commands = {Path(entry["file"]): entry["command"] for entry in database}
     version = subprocess.check_output([TIDY[0], "--version"], text=True)
-    sources = [Path(name).resolve() for name in names if not name.endswith(".h")]
+    sources = [Path(name).resolve() for name in names if name.endswith(".cpp")]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda file: check(file, commands.get(file, ""), version), sources))

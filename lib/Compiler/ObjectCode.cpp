@@ -3,6 +3,7 @@
 #include "ObjectCode.h"
 
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
+#include "cel/Export/Export.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -129,20 +130,35 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.run(module, modules);
 }
 
-/// A context cannot be shared between threads, so each reads its own copy.
-static void compilePart(StringRef bitcode, const Target &target, Part &part,
-                        raw_ostream *listing) {
-  llvm::LLVMContext context;
+/// Returns LLVM's errors, if there are any.
+static std::string generateCode(llvm::Module &module,
+                                llvm::TargetMachine &machine,
+                                SmallString<0> &object, raw_ostream *listing) {
+  std::string error;
   // The default handler ends the process.
-  context.setDiagnosticHandlerCallBack(
+  module.getContext().setDiagnosticHandlerCallBack(
       [](const llvm::DiagnosticInfo *diagnostic, void *error) {
         llvm::raw_string_ostream os(*static_cast<std::string *>(error));
         llvm::DiagnosticPrinterRawOStream printer(os);
         if (diagnostic->getSeverity() == llvm::DS_Error)
           diagnostic->print(printer);
       },
-      &part.error);
+      &error);
+  optimize(module, machine);
+  if (listing)
+    *listing << module;
+  llvm::raw_svector_ostream os(object);
+  llvm::legacy::PassManager passes;
+  machine.addPassesToEmitFile(passes, os, nullptr,
+                              llvm::CodeGenFileType::ObjectFile);
+  passes.run(module);
+  return error;
+}
 
+/// A context cannot be shared between threads, so each reads its own copy.
+static void compilePart(StringRef bitcode, const Target &target, Part &part,
+                        raw_ostream *listing) {
+  llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       llvm::cantFail(llvm::getLazyBitcodeModule({bitcode, "cel"}, context));
   for (llvm::Function &function : *module)
@@ -154,37 +170,71 @@ static void compilePart(StringRef bitcode, const Target &target, Part &part,
     if (!global.isDeclaration() && !part.definitions.contains(global.getName()))
       global.setLinkage(llvm::GlobalValue::AvailableExternallyLinkage);
   llvm::cantFail(module->materializeAll());
+  part.error =
+      generateCode(*module, *createMachine(target), part.object, listing);
+}
 
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
-  optimize(*module, *machine);
-  if (listing)
-    *listing << *module;
-  llvm::raw_svector_ostream os(part.object);
-  llvm::legacy::PassManager passes;
-  machine->addPassesToEmitFile(passes, os, nullptr,
-                               llvm::CodeGenFileType::ObjectFile);
-  passes.run(*module);
+static std::unique_ptr<llvm::Module>
+translate(ModuleOp source, llvm::LLVMContext &context,
+          const llvm::TargetMachine &machine) {
+  registerBuiltinDialectTranslation(*source.getContext());
+  registerLLVMDialectTranslation(*source.getContext());
+  std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(
+      source, context, "cel", /*disableVerification=*/true);
+  if (!module)
+    return nullptr;
+  module->setTargetTriple(machine.getTargetTriple());
+  module->setDataLayout(machine.createDataLayout());
+  std::string problem;
+  llvm::raw_string_ostream os(problem);
+  if (!llvm::verifyModule(*module, &os))
+    return module;
+  emitError(source.getLoc()) << "invalid LLVM IR: " << problem;
+  return nullptr;
+}
+
+LogicalResult cel::translateToObject(ModuleOp source, raw_ostream &os) {
+  initializeNativeTarget();
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+  auto name = source->getAttrOfType<StringAttr>(
+      LLVM::LLVMDialect::getTargetTripleAttrName());
+  llvm::Triple triple(name ? name.getValue() : "");
+  std::string error;
+  const llvm::Target *backend =
+      llvm::TargetRegistry::lookupTarget(triple, error);
+  if (!backend)
+    return emitError(source.getLoc(), error);
+  // Each function names its own CPU.
+  std::unique_ptr<llvm::TargetMachine> machine(
+      backend->createTargetMachine(triple, "", "", {}, llvm::Reloc::PIC_));
+
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module = translate(source, context, *machine);
+  if (!module)
+    return failure();
+  SmallString<0> object;
+  error = generateCode(*module, *machine, object, nullptr);
+  if (!error.empty())
+    return emitError(source.getLoc(), error);
+  os << object;
+  return success();
 }
 
 FailureOr<Objects> cel::emitObjects(ModuleOp source, const Target &target,
                                     int threads, raw_ostream *listing) {
   initializeNativeTarget();
-  registerBuiltinDialectTranslation(*source.getContext());
-  registerLLVMDialectTranslation(*source.getContext());
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(
-      source, context, "cel", /*disableVerification=*/true);
+  std::unique_ptr<llvm::Module> module =
+      translate(source, context, *createMachine(target));
   if (!module)
     return failure();
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
-  module->setTargetTriple(machine->getTargetTriple());
-  module->setDataLayout(machine->createDataLayout());
   annotate(*module, target);
-
-  std::string problem;
-  llvm::raw_string_ostream problemStream(problem);
-  if (llvm::verifyModule(*module, &problemStream))
-    return emitError(source.getLoc()) << "invalid LLVM IR: " << problem;
   std::string bitcode;
   llvm::raw_string_ostream bitcodeStream(bitcode);
   llvm::WriteBitcodeToFile(*module, bitcodeStream);

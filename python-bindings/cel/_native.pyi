@@ -14,6 +14,9 @@ class Outcome(TypedDict):
     nit: int
     nfev: int
 
+def compile_object(text: str, threads: int, triple: str, cpu: str, name: str) -> tuple[bytes, str]:
+    """The object file and its C header."""
+
 def default_threads() -> int: ...
 def empty(nbytes: int) -> NDArray[np.uint8]:
     """Uninitialised and 64-byte aligned. Freed blocks are reused, to spare page faults."""

@@ -13,6 +13,8 @@ from ._expression import Expression, Kind, Operand, P, R
 from ._leaves import field
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from ._native import Program
 
 MAX_THREADS = 1024
@@ -44,6 +46,15 @@ def emit_objective(f: Expression, *, double: bool = False) -> tuple[Module, dict
     return module, parameters
 
 
+def thread_count(threads: int | None) -> int:
+    from . import _native
+
+    count = _native.default_threads() if threads is None else integer(threads, "threads", 1)
+    if threads is not None and count > MAX_THREADS:
+        raise error(f"threads must be at most {MAX_THREADS}, not {count}")
+    return count
+
+
 def load(
     module: Module,
     parameters: dict[str, Array],
@@ -53,10 +64,7 @@ def load(
 ) -> "Program":
     from . import _native
 
-    count = _native.default_threads() if threads is None else integer(threads, "threads", 1)
-    if threads is not None and count > MAX_THREADS:
-        raise error(f"threads must be at most {MAX_THREADS}, not {count}")
-    program = native(_native.Program, module.text, count, cpu, plan)
+    program = native(_native.Program, module.text, thread_count(threads), cpu, plan)
     for name, array in parameters.items():
         native(program.bind, name, array)
     return program
@@ -82,6 +90,7 @@ class Objective:
     ) -> None:
         self._module, parameters = emit_objective(f)
         self._program = load(self._module, parameters, threads, cpu, plan)
+        self._parameters, self._threads = parameters, threads
 
     def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
         """The value, and the gradient in each variable: df/dRe + i df/dIm if it is complex."""
@@ -97,6 +106,26 @@ class Objective:
         arrays = {name: self._module.parameters[name].fit(v) for name, v in parameters.items()}
         for name, array in arrays.items():
             native(self._program.bind, name, array)
+            self._parameters[name] = array
+
+    def export(
+        self,
+        directory: "str | PathLike[str]",
+        *,
+        name: str | None = None,
+        triple: str | None = None,
+        cpu: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        """Writes NAME.mlir, .o, .h, .cmake and .data, and the runtime, for a C program.
+
+        `name` defaults to the directory's, `triple` and `cpu` to this machine's, and `threads`
+        to the objective's. NAME.data holds the parameters as they are bound now.
+        """
+        from ._export import export
+
+        threads = self._threads if threads is None else threads
+        export(self._module.text, self._parameters, directory, name, threads, triple, cpu)
 
     def explain(self) -> str:
         """The plan that the compiler chose, in a few lines."""

@@ -31,6 +31,7 @@ template <typename Call> auto withoutGil(const Call &call) {
 }
 
 void defineEmpty(nb::module_ &module);
+void defineExport(nb::module_ &module);
 void defineInterpret(nb::module_ &module);
 void defineProgram(nb::module_ &module);
 

@@ -1,13 +1,11 @@
-//===- cel-translate.cpp - From the LLVM dialect to LLVM IR ---------------===//
+//===- cel-translate.cpp - mlir-translate, with objects and C headers -----===//
 
+#include "cel/Export/Export.h"
+#include "mlir/InitAllTranslations.h"
 #include "mlir/Tools/mlir-translate/MlirTranslateMain.h"
 
-namespace mlir {
-// Its header would pull in every other translation.
-void registerToLLVMIRTranslation();
-} // namespace mlir
-
 int main(int argc, char **argv) {
-  mlir::registerToLLVMIRTranslation();
+  mlir::registerAllTranslations();
+  mlir::cel::registerTranslations();
   return failed(mlir::mlirTranslateMain(argc, argv, "CEL translation driver"));
 }

@@ -1,0 +1,25 @@
+# The compiler as a shared library and as a plugin, and what `cmake --install` adds to the runtime.
+
+# The shared runtime comes first, so that the static one stays out.
+add_library(CELShared SHARED $<TARGET_OBJECTS:CELCompiler>)
+target_link_libraries(CELShared PRIVATE CELRuntimeShared CELCompiler)
+target_link_options(CELShared PRIVATE LINKER:--as-needed,--no-undefined)
+
+add_library(CELPlugin MODULE tools/cel-plugin/Plugin.cpp)
+target_link_libraries(CELPlugin PRIVATE CELShared CELSharedMLIR)
+
+set_target_properties(CELShared PROPERTIES OUTPUT_NAME CEL)
+set_target_properties(CELPlugin PROPERTIES PREFIX "")
+set_target_properties(CELShared CELPlugin PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/cel;$ORIGIN/../runtime/lib")
+
+if(NOT SKBUILD)
+  get_target_property(CEL_LLVM_LIBRARY LLVM LOCATION)
+  configure_file(cmake/CELCompiler.cmake.in CELCompiler.cmake @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/CELCompiler.cmake DESTINATION lib/cmake/CEL)
+  install(TARGETS CELShared CELPlugin cel-opt cel-run cel-translate LIBRARY DESTINATION lib)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/cel DESTINATION lib)
+  install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ DESTINATION include
+    FILES_MATCHING REGEX "[.](h|td|h[.]inc)$" PATTERN CMakeFiles EXCLUDE)
+endif()

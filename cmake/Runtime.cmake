@@ -1,0 +1,41 @@
+# Lays out build/runtime as a relocatable prefix with all that a C program needs. The Python
+# package carries it, and `export` copies it.
+
+set(CEL_RUNTIME_PREFIX ${PROJECT_BINARY_DIR}/runtime)
+set(config ${CEL_RUNTIME_PREFIX}/lib/cmake/CEL)
+
+include(CMakePackageConfigHelpers)
+configure_file(include/cel-c/Runtime.h ${CEL_RUNTIME_PREFIX}/include/cel-c/Runtime.h COPYONLY)
+configure_file(cmake/CELConfig.cmake ${config}/CELConfig.cmake COPYONLY)
+write_basic_package_version_file(${config}/CELConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+
+# Two copies of libomp that meet in one process abort it, and MKL and PyTorch may bring their own
+# at any time. They find each other by a key, so ours gets another key and another file name, of
+# the same lengths. A libomp that the process has already made global is still the one used.
+if(CEL_RUNTIME_ONLY)
+  add_library(CELOpenMP INTERFACE)
+else()
+  set(copy ${CEL_RUNTIME_PREFIX}/lib/celomp.so.5)
+  find_file(CEL_LIBOMP libomp.so.5 HINTS ${LLVM_LIBRARY_DIR} PATH_SUFFIXES lib REQUIRED)
+  add_custom_command(OUTPUT ${copy} DEPENDS ${CEL_LIBOMP} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C
+      sed "s/libomp[.]so[.]5/celomp.so.5/g; s/__KMP_REGISTERED_LIB/__CEL_REGISTERED_LIB/g"
+      ${CEL_LIBOMP} > ${copy})
+  add_custom_target(cel-openmp DEPENDS ${copy})
+  add_library(CELOpenMP SHARED IMPORTED)
+  set_target_properties(CELOpenMP PROPERTIES IMPORTED_LOCATION ${copy} IMPORTED_SONAME celomp.so.5)
+  add_dependencies(CELOpenMP cel-openmp)
+endif()
+
+add_library(CELRuntimeShared SHARED $<TARGET_OBJECTS:CELRuntime>)
+set_target_properties(CELRuntimeShared PROPERTIES
+  OUTPUT_NAME CELRuntime INSTALL_RPATH $ORIGIN LIBRARY_OUTPUT_DIRECTORY ${CEL_RUNTIME_PREFIX}/lib)
+target_link_libraries(CELRuntimeShared PRIVATE CELOpenMP CELRuntime)
+target_link_options(CELRuntimeShared PRIVATE LINKER:--as-needed,--no-undefined
+  LINKER:--version-script,${PROJECT_SOURCE_DIR}/cmake/Runtime.map)
+
+if(SKBUILD)
+  install(DIRECTORY ${CEL_RUNTIME_PREFIX}/ DESTINATION cel/.runtime)
+else()
+  install(DIRECTORY ${CEL_RUNTIME_PREFIX}/ DESTINATION .)
+endif()

@@ -1,0 +1,5 @@
+target_sources(CELCompiler PRIVATE
+  Export.cpp
+  Header.cpp
+  ObjectTarget.cpp
+  SelectTarget.cpp)

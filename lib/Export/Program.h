@@ -1,0 +1,21 @@
+//===- Program.h - Finds the program in the LLVM dialect --------*- C++ -*-===//
+
+#ifndef CEL_LIB_EXPORT_PROGRAM_H
+#define CEL_LIB_EXPORT_PROGRAM_H
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::cel {
+
+constexpr StringLiteral programSuffix = "_program";
+
+/// The `CelProgram` that --convert-avop-to-llvm made, or null.
+LLVM::GlobalOp findProgram(ModuleOp module);
+
+/// Whether `text` is an ASCII identifier in C.
+bool isIdentifier(StringRef text);
+
+} // namespace mlir::cel
+
+#endif // CEL_LIB_EXPORT_PROGRAM_H

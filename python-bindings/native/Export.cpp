@@ -1,0 +1,34 @@
+//===- Export.cpp - An object file and its header -------------------------===//
+
+#include "cel/Export/Export.h"
+#include "Native.h"
+#include "cel/Compiler/Session.h"
+
+#include <nanobind/stl/string.h>
+
+using namespace cel::python;
+using namespace nb::literals;
+
+static nb::tuple compileObject(const std::string &text, int threads,
+                               const std::string &triple,
+                               const std::string &cpu,
+                               const std::string &name) {
+  using namespace mlir::cel;
+  std::string object, header;
+  withoutGil([&] {
+    Session session;
+    llvm::raw_string_ostream objectStream(object), headerStream(header);
+    mlir::OwningOpRef<mlir::ModuleOp> module = session.parse(text);
+    if (!module ||
+        failed(lowerForExport(*module, {triple, cpu, name, threads})) ||
+        failed(translateToCHeader(*module, headerStream)) ||
+        failed(translateToObject(*module, objectStream)))
+      throw Error(session.getError());
+  });
+  return nb::make_tuple(nb::bytes(object.data(), object.size()), header);
+}
+
+void cel::python::defineExport(nb::module_ &module) {
+  module.def("compile_object", compileObject, "text"_a, "threads"_a, "triple"_a,
+             "cpu"_a, "name"_a);
+}

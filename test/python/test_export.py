@@ -1,0 +1,175 @@
+"""`objective.export`, and C programs built from what it writes."""
+
+import ctypes
+import re
+import runpy
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+import cel
+import sense_problem
+from support import ROOT, assert_close, data_folder, random
+
+EXAMPLE = ROOT / "docs/examples/deploy"
+
+
+def run(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+class Exported:
+    """An exported program in a shared library of its own, called as C would call it."""
+
+    def __init__(self, folder, name):
+        lib = folder / "runtime/lib"
+        flags = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-Wl,--no-undefined", "-lCELRuntime", "-lm"]
+        run("clang-22", "-shared", folder / f"{name}.o", *flags, "-o", folder / f"{name}.so")
+        self.c = ctypes.CDLL(folder / f"{name}.so")
+        self.c.celLastError.restype = ctypes.c_char_p
+        self.instance = ctypes.c_void_p()
+        program = ctypes.c_char.in_dll(self.c, f"{name}_program")
+        self.check(self.c.celInstanceCreate(ctypes.byref(program), ctypes.byref(self.instance)))
+
+    def check(self, status):
+        if status:
+            raise RuntimeError(self.c.celLastError().decode(errors="replace"))
+
+    def load(self, path):
+        self.check(self.c.celInstanceLoad(self.instance, bytes(path)))
+
+    def run(self, *variables):
+        results = [np.empty(()), *map(np.empty_like, variables)]
+        pointers = (np.array([a.ctypes.data for a in arrays]) for arrays in (variables, results))
+        self.check(self.c.celInstanceRun(self.instance, *(p.ctypes for p in pointers)))
+        return results
+
+
+def fit(shape=(6, 10), name="weight"):
+    x = cel.variable("x", shape)
+    residual = (random(shape, seed=1) > 0) * (cel.sin(x) - random(shape, seed=2))
+    return cel.compile(cel.parameter(name, 2.0) * cel.norm2(residual))
+
+
+@pytest.mark.parametrize("options", [{}, {"cpu": "x86-64", "threads": 3}])
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_the_object_computes_what_the_objective_does(tmp_path, real, options):
+    shape, name = (12, 17), '*/ "λ" ??/'
+    z0, v0 = random(shape, np.result_type(real, 1j)), random(shape, real, seed=1)
+    z, v = cel.variable("z", shape, z0.dtype), cel.variable(name, shape, real)
+    mask = (np.arange(12) % 3 == 0)[:, None]
+    misfit = mask * (cel.ft(z * cel.exp(1j * v)) - random(shape, complex, seed=2))
+    scale = cel.parameter("a scale", np.ones(shape))
+    objective = cel.compile(cel.norm2(misfit) + cel.parameter("w", 1.0) * cel.norm2(scale * v))
+    objective.bind(w=0.25, **{"a scale": random(shape[::-1], seed=3).T})
+    objective.export(tmp_path / "new/2 scans", **options)
+
+    exported = Exported(tmp_path / "new/2 scans", "model_2_scans")
+    exported.load(tmp_path / "new/2 scans/model_2_scans.data")
+    value, gradients = objective.value_and_grad(z=z0, **{name: v0})
+    actual = exported.run(*({"z": z0, name: v0}[key] for key in gradients))
+    for got, expected in zip(actual, [value, *gradients.values()], strict=True):
+        assert_close(got, expected, 20 * np.finfo(real).eps)
+
+
+def test_the_mlir_file_gives_the_same_object(tmp_path):
+    fit().export(tmp_path, name="fit", threads=2)
+    translate = [ROOT / "build/bin/cel-translate", "--name=fit", "--cores=2", tmp_path / "fit.mlir"]
+    assert run(*translate, "--mlir-to-c-header") == (tmp_path / "fit.h").read_text()
+    run(*translate, "--mlir-to-object", "-o", tmp_path / "again.o")
+    assert (tmp_path / "again.o").read_bytes() == (tmp_path / "fit.o").read_bytes()
+
+
+def test_another_architecture_gets_no_runtime(tmp_path):
+    fit().export(tmp_path, name="fit", triple="aarch64-linux-gnu", cpu="neoverse-n1")
+    suffixes = sorted(file.suffix for file in tmp_path.iterdir())
+    assert suffixes == [".cmake", ".data", ".h", ".mlir", ".o"]
+    assert re.search(r"fmul\s+v\d+\.2d", run("llvm-objdump-22", "-d", tmp_path / "fit.o"))
+
+
+def test_a_bad_data_file_binds_nothing(tmp_path):
+    fit().export(tmp_path, name="fit")
+    fit(shape=(10, 6)).export(tmp_path, name="shaped")
+    fit(name="gain").export(tmp_path, name="named")
+    exported, x = Exported(tmp_path, "fit"), random((6, 10))
+    with pytest.raises(RuntimeError, match="is not bound"):
+        exported.run(x)
+    exported.load(tmp_path / "fit.data")
+    before = exported.run(x)[0]
+
+    other = fit()
+    other.bind(weight=5)
+    other.export(tmp_path, name="other")
+    whole = (tmp_path / "other.data").read_bytes()
+    (tmp_path / "long.data").write_bytes(whole + b"\n")
+    for file, message in {
+        "missing.data": "No such file",
+        "fit.h": "expected a .data file",
+        "runtime": "expected a .data file",
+        "shaped.data": r"parameter 'data\d' has another type or shape",
+        "named.data": "the program has no parameter 'gain'",
+        "long.data": "the file goes on after its last parameter",
+    }.items():
+        with pytest.raises(RuntimeError, match=f"{file}: {message}"):
+            exported.load(tmp_path / file)
+    for length in range(8, len(whole)):
+        (tmp_path / "short.data").write_bytes(whole[:length])
+        with pytest.raises(RuntimeError, match="the file is truncated"):
+            exported.load(tmp_path / "short.data")
+    assert exported.run(x)[0] == before
+    exported.load(tmp_path / "other.data")
+    assert exported.run(x)[0] == pytest.approx(2.5 * before)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "../x"}, "invalid name '../x'; expected a C identifier"),
+        ({"name": "x" * 300}, "at most 128 characters"),
+        ({"name": ""}, "name must be a non-empty line of text"),
+        ({"cpu": 3}, "cpu must be a non-empty line of text, not 3"),
+        ({"cpu": "znver4", "triple": "aarch64"}, "unknown CPU 'znver4' for aarch64"),
+        ({"triple": "riscv64-linux-gnu"}, "unsupported triple 'riscv64-linux-gnu'"),
+        ({"threads": 0}, "threads must be at least 1"),
+    ],
+)
+def test_bad_options_write_nothing(tmp_path, options, message):
+    with pytest.raises(cel.Error, match=f"{re.escape(__file__)}:.*{message}"):
+        fit().export(tmp_path / "out", **options)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_file_in_the_way(tmp_path):
+    (tmp_path / "out").write_text("mine")
+    with pytest.raises(cel.Error, match="out: cannot create it: File exists"):
+        fit().export(tmp_path / "out")
+    assert (tmp_path / "out").read_text() == "mine"
+
+
+def reconstruct(kspace, folder):
+    """Builds the manual's C program from a folder that has been moved, and returns its minimum."""
+    runpy.run_path(str(EXAMPLE / "export.py"))["main"](kspace, folder / "first")
+    exported, build = shutil.move(folder / "first", folder / "a vendor's"), folder / "build"
+    strict = "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror -pedantic-errors"
+    options = ["-GNinja", "-DCMAKE_C_COMPILER=clang-22", strict, f"-DEXPORTED={exported}"]
+    run("cmake", "-S", EXAMPLE, "-B", build, *options)
+    run("cmake", "--build", build)
+    assert not re.search("libLLVM|libMLIR|libpython|libomp", run("ldd", build / "reconstruct"))
+    report = run(build / "reconstruct", exported / "brain.data", folder / "brain.pgm")
+    assert imread(folder / "brain.pgm").shape == np.load(kspace).shape[1:]
+    return float(re.match(r"f = (\S+)", report)[1])
+
+
+def test_the_c_example_on_the_brain(tmp_path):
+    minimum = reconstruct(data_folder("brain8") / "cartesian_ksp.npy", tmp_path)
+    assert minimum == pytest.approx(64.6800441, rel=1e-5)
+
+
+def test_the_c_example_on_noise(tmp_path):
+    kspace = random((3, 22, 28), complex) * (random((22, 1), seed=1) > -0.5)
+    np.save(tmp_path / "kspace.npy", kspace)
+    _, expected = sense_problem.minimiser(*sense_problem.calibrate(kspace))
+    assert reconstruct(tmp_path / "kspace.npy", tmp_path) == pytest.approx(expected, rel=1e-5)
