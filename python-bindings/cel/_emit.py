@@ -147,6 +147,11 @@ def emit(
     return module, {name: parameters[name].fit(array) for name, array in values.items()}
 
 
+def result_type(x: Expression) -> np.dtype[Any]:
+    leaves = [node for node in topological([x]) if node._op in _LEAVES]
+    return _Printer(_is_single(leaves)).dtypes[x._kind]
+
+
 def _is_single(leaves: list[Expression]) -> bool:
     """Whether the widest variable, or without variables the widest array, is 32-bit."""
     dtypes = [leaf._attrs["dtype"] for leaf in leaves if leaf._op == "variable"]

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, ParamSpec, TypeAlias, TypeVar, Union
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._errors import error, user_location
@@ -42,6 +43,27 @@ def implements(*names: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         return function
 
     return register
+
+
+def _dispatch(name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Calls by NumPy's name, with arguments that were written for NumPy."""
+    import inspect
+
+    if name not in FUNCTIONS:
+        raise error(f"NumPy's {name} does not take an expression")
+    kwargs = {k: v for k, v in kwargs.items() if v is not None or k not in ("dtype", "out")}
+    try:
+        return FUNCTIONS[name](*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(FUNCTIONS[name]).bind(*args, **kwargs)
+        except TypeError as cause:
+            raise error(f"this form of {name} does not take an expression: {cause}") from None
+        raise
+
+
+def _method(name: str) -> Callable[..., Expression]:
+    return lambda *args, **kwargs: _dispatch(name, args, kwargs)
 
 
 def _unary(name: str) -> Callable[[Expression], Expression]:
@@ -102,6 +124,12 @@ class Expression:
         return math.prod(self._shape)
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        """What `cel.evaluate` gives. In a larger expression, its widest variable decides."""
+        dtype: np.dtype[Any] = FUNCTIONS["dtype"](self)
+        return dtype
+
+    @property
     def real(self) -> Expression:
         return _unary("real")(self)
 
@@ -113,19 +141,28 @@ class Expression:
     def T(self) -> Expression:
         return _unary("transpose")(self)
 
+    @property
+    def mT(self) -> Expression:
+        return self.swapaxes(-1, -2)
+
     def conj(self) -> Expression:
         return _unary("conjugate")(self)
 
-    def sum(self, axis: int | Iterable[int] | None = None, *, keepdims: bool = False) -> Expression:
-        return self._call("sum", axis, keepdims=keepdims)
+    sum, mean, prod, var, std = (_method(name) for name in ("sum", "mean", "prod", "var", "std"))
+    max, min, any, all = _method("max"), _method("min"), _method("any"), _method("all")
+    cumsum, cumprod, trace = _method("cumsum"), _method("cumprod"), _method("trace")
+    ravel, flatten, squeeze = _method("ravel"), _method("ravel"), _method("squeeze")
+    swapaxes, diagonal = _method("swapaxes"), _method("diagonal")
+    take, repeat, dot = _method("take"), _method("repeat"), _method("dot")
+    clip, round, conjugate = _method("clip"), _method("round"), _method("conjugate")
+    astype, copy = _method("astype"), _method("copy")
 
-    def mean(
-        self, axis: int | Iterable[int] | None = None, *, keepdims: bool = False
-    ) -> Expression:
-        return self._call("mean", axis, keepdims=keepdims)
+    def to_dot(self) -> str:
+        """The term graph, as Graphviz text."""
+        return str(FUNCTIONS["to_dot"](self))
 
-    def reshape(self, *shape: int | Iterable[int]) -> Expression:
-        return self._call("reshape", shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: int | Iterable[int], order: str = "C") -> Expression:
+        return self._call("reshape", shape[0] if len(shape) == 1 else shape, order)
 
     def transpose(self, *axes: int | Iterable[int]) -> Expression:
         return self._call("transpose", axes[0] if len(axes) == 1 else axes or None)
@@ -143,6 +180,8 @@ class Expression:
     __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
     __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
     __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
     __pow__, __rpow__ = _binary("power"), _reflected("power")
     __matmul__, __rmatmul__ = _binary("matmul"), _reflected("matmul")
     __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
@@ -162,14 +201,16 @@ class Expression:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if "out" in kwargs:
             raise error("an expression cannot be stored in an array; write a = a + x, not a += x")
-        if method != "__call__" or kwargs:
-            raise error(f"this form of numpy.{ufunc.__name__} does not take an expression")
-        return self.__array_function__(ufunc, (), inputs, {})
+        if method == "outer":
+            first, second = map(FUNCTIONS["positive"], inputs)
+            return ufunc(first[(..., *[None] * second.ndim)], second, **kwargs)
+        if method == "__call__":
+            return _dispatch(ufunc.__name__, inputs, kwargs)
+        return _dispatch(f"{ufunc.__name__}.{method}", inputs, {"axis": 0} | kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function.__name__ not in FUNCTIONS:
-            raise error(f"NumPy's {function.__name__} does not take an expression")
-        return FUNCTIONS[function.__name__](*args, **kwargs)
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        return _dispatch(name, args, kwargs)
 
     def __len__(self) -> int:
         if not self._shape:

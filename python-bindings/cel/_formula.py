@@ -17,7 +17,7 @@ _INFIX = {
 }
 _PREFIX = {"neg": "-", "not": "~"}
 _PREDICATES = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_NAMES = {"reduce": "sum", "concat": "concatenate", "contract": "tensordot"}
+_NAMES = {"reduce": "sum", "reduce_max": "max", "concat": "concatenate", "contract": "tensordot"}
 _NAMES |= {f"a{f}": f"arc{f}" for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")}
 
 
@@ -116,7 +116,9 @@ def _options(node: Expression) -> list[str]:
     attrs = node._attrs
     options = [f"{key}={attrs[key]}" for key in ("axis", "shifts", "starts") if key in attrs]
     if "axes" in attrs and attrs["axes"] != list(range(node._operands[0].ndim)):
-        options.append(f"{'axis' if node._op == 'reduce' else 'axes'}={tuple(attrs['axes'])}")
+        options.append(
+            f"{'axis' if node._op.startswith('reduce') else 'axes'}={tuple(attrs['axes'])}"
+        )
     if node._op == "contract":
         options.append(f"axes=({attrs['lhs_axes']}, {attrs['rhs_axes']})")
     if node._op in ("reshape", "pad"):

@@ -1,6 +1,7 @@
 """Fourier transforms, sums, products and norms."""
 
 import math
+import numbers
 from collections.abc import Iterable
 
 import numpy as np
@@ -21,7 +22,7 @@ def _fourier(op: str, value: Operand, axes: Axes, centered: bool) -> Expression:
     return Expression(op, (x,), x.shape, x._kind, axes=chosen, centered=bool(centered))
 
 
-def ft(x: Operand, axes: Axes = None, *, centered: bool = False) -> Expression:
+def ft(x: Operand, axes: Axes = None, centered: bool = False) -> Expression:
     """The unitary Fourier transform over `axes`, or over all axes.
 
     With `centered`, it is `fftshift(ft(ifftshift(x)))`.
@@ -29,20 +30,23 @@ def ft(x: Operand, axes: Axes = None, *, centered: bool = False) -> Expression:
     return _fourier("ft", x, axes, centered)
 
 
-def ift(x: Operand, axes: Axes = None, *, centered: bool = False) -> Expression:
+def ift(x: Operand, axes: Axes = None, centered: bool = False) -> Expression:
     """The inverse of `ft`, which is also its adjoint."""
     return _fourier("ift", x, axes, centered)
 
 
-@implements("sum")
+@implements("sum", "add.reduce")
 def sum(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Expression:
     """The sum over the given axes, or over all axes."""
-    x = convert(a, Kind.REAL)
+    return reduce("reduce", convert(a, Kind.REAL), axis, keepdims)
+
+
+def reduce(op: str, x: Expression, axis: Axes, keepdims: bool) -> Expression:
     axes = sorted(check_axes(axis, x.ndim))
     if not axes:
         return x
     kept = [i for i in range(x.ndim) if i not in axes]
-    total = Expression("reduce", (x,), tuple(x.shape[i] for i in kept), x._kind, axes=axes)
+    total = Expression(op, (x,), tuple(x.shape[i] for i in kept), x._kind, axes=axes)
     if not keepdims:
         return total
     return broadcast(total, tuple(n if i in kept else 1 for i, n in enumerate(x.shape)), kept)
@@ -72,24 +76,31 @@ def norm2(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Expressio
     return sum(squares, axis, keepdims=keepdims)
 
 
-@implements("norm")
+@implements("linalg.norm")
 def norm(
-    x: Operand, ord: float | str | None = None, axis: Axes = None, *, keepdims: bool = False
+    x: Operand, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Expression:
-    """The Euclidean norm over any axes, or a vector's `ord`-norm. Its gradient at 0 is 0."""
+    """The Euclidean norm over any axes, or NumPy's `ord`-norm. Its gradient at 0 is 0."""
     x = field(x)
     axes = None if axis is None else check_axes(axis, x.ndim)
     count = x.ndim if axes is None else len(axes)
     if ord is None or (ord, count) in ((2, 1), ("fro", 2)):
         return _pointwise.sqrt(norm2(x, axes, keepdims=keepdims))
-    if count != 1 or not isinstance(ord, int | float) or not 1 <= ord < math.inf:
+    if not isinstance(ord, numbers.Real) or not (
+        (count == 1 and ord == ord) or (count == 2 and abs(ord) in (1, math.inf))
+    ):
         raise error(
-            f"ord={ord!r} over {count} axes is not supported; ord is None, 'fro' over two axes, "
-            "or a finite number from 1 up over one axis"
+            f"ord={ord!r} over {count} axes is not supported; ord is None, a number over one "
+            "axis, or 'fro', 1, -1, inf or -inf over two"
         )
-    if ord == 1:
-        return sum(abs(x), axes, keepdims=keepdims)
-    return sum(abs(x) ** ord, axes, keepdims=keepdims) ** (1 / ord)
+    order, size = float(ord), abs(x)
+    if count == 2:
+        size = sum(size, (axes or (0, 1))[abs(order) > 1], keepdims=True)
+    if count == 2 or math.isinf(order):
+        return size._call("max" if order > 0 else "min", axes, keepdims=keepdims)
+    if order in (0, 1):
+        return sum(size if order else size != 0, axes, keepdims=keepdims)
+    return sum(size**order, axes, keepdims=keepdims) ** (1 / order)
 
 
 @implements("tensordot")

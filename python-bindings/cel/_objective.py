@@ -11,6 +11,7 @@ from ._emit import Module, emit
 from ._errors import Error, error
 from ._expression import Expression, Kind, Operand, P, R
 from ._leaves import field
+from ._rules import Rules, attach
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -33,7 +34,9 @@ def native(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         raise (Error(text) if re.match(r".+:\d+:\d+: ", text) else error(text)) from None
 
 
-def emit_objective(f: Expression, *, double: bool = False) -> tuple[Module, dict[str, Array]]:
+def emit_objective(
+    f: Expression, *, double: bool = False, rules: Rules = None
+) -> tuple[Module, dict[str, Array]]:
     if not isinstance(f, Expression):
         raise error(f"an objective must be an expression, not {type(f).__name__}")
     if f.shape:
@@ -41,6 +44,7 @@ def emit_objective(f: Expression, *, double: bool = False) -> tuple[Module, dict
     if f._kind is not Kind.REAL:
         raise error(f"an objective must be real, not {f._kind}; use cel.norm2, cel.abs or cel.real")
     module, parameters = emit([f], objective=True, double=double)
+    module = attach(module, rules)
     if not module.variables:
         raise error("the objective depends on no variable")
     return module, parameters
@@ -86,9 +90,15 @@ class Objective:
     """A compiled objective, as `cel.compile` returns it."""
 
     def __init__(
-        self, f: Expression, *, threads: int | None = None, cpu: str = "", plan: bool = True
+        self,
+        f: Expression,
+        *,
+        threads: int | None = None,
+        rules: Rules = None,
+        cpu: str = "",
+        plan: bool = True,
     ) -> None:
-        self._module, parameters = emit_objective(f)
+        self._module, parameters = emit_objective(f, rules=rules)
         self._program = load(self._module, parameters, threads, cpu, plan)
         self._parameters, self._threads = parameters, threads
 
@@ -141,12 +151,13 @@ class Objective:
         return f"<cel objective of {', '.join(self._module.variables)}>"
 
 
-def compile(f: Expression, *, threads: int | None = None) -> Objective:
+def compile(f: Expression, *, threads: int | None = None, rules: Rules = None) -> Objective:
     """Compiles a real scalar expression and its gradient.
 
-    `threads` defaults to OMP_NUM_THREADS, or else to the usable cores.
+    `threads` defaults to OMP_NUM_THREADS, or else to the usable cores. `rules` are PDLL rewrite
+    rules to add to the built-in ones, each a path or text.
     """
-    return Objective(f, threads=threads)
+    return Objective(f, threads=threads, rules=rules)
 
 
 def emit_fields(f: Operand | Sequence[Operand]) -> tuple[Module, dict[str, Array]]:

@@ -24,7 +24,7 @@ def smoothness(x: Operand, axes: Axes = None) -> Expression:
     return _total(map(norm2, _differences(x, axes)))
 
 
-def l1(x: Operand, *, epsilon: Operand = 0.0) -> Expression:
+def l1(x: Operand, epsilon: Operand = 0.0) -> Expression:
     """`sum(|x|)`, or with `epsilon` the smooth `sum(sqrt(|x|^2 + epsilon^2) - epsilon)`."""
     return _sum_of_lengths([field(x)], epsilon)
 
@@ -38,7 +38,7 @@ def huber(x: Operand, delta: Operand = 1.0) -> Expression:
 
 
 def total_variation(
-    x: Operand, axes: Axes = None, *, isotropic: bool = True, epsilon: Operand = 0.0
+    x: Operand, axes: Axes = None, isotropic: bool = True, epsilon: Operand = 0.0
 ) -> Expression:
     """The summed length of the vector of forward differences along `axes`, or along all axes.
 
@@ -50,7 +50,7 @@ def total_variation(
     return _total(_sum_of_lengths([difference], epsilon) for difference in differences)
 
 
-def mass_conservation(v: Operand, *, form: str = "central") -> Expression:
+def mass_conservation(v: Operand, form: str = "central") -> Expression:
     """The squared norm of the divergence of `v`, which is 0 outside the grid.
 
     `v[k]` is the velocity along the k-th of the last `len(v)` axes. The "central" form sums

@@ -16,12 +16,12 @@ def _apply(op: str, kind: Kind, *operands: Expression, **attrs: str) -> Expressi
     return Expression(op, aligned, aligned[0].shape, kind, pointwise=True, **attrs)
 
 
-def _arithmetic(op: str, *values: Operand) -> Expression:
+def arithmetic(op: str, *values: Operand) -> Expression:
     operands = promote(values, Kind.REAL)
     return _apply(op, operands[0]._kind, *operands)
 
 
-def _reals(name: str, *values: Operand) -> list[Expression]:
+def reals(name: str, *values: Operand) -> list[Expression]:
     operands = promote(values, Kind.REAL)
     if operands[0]._kind is Kind.COMPLEX:
         raise error(f"{name} takes real values, not complex ones; use cel.abs or cel.real first")
@@ -35,12 +35,22 @@ def _masks(name: str, *values: Operand) -> list[Expression]:
     return operands
 
 
-def _unary(name: str, op: str, doc: str, *, real_only: bool = False) -> Unary:
+def truth(value: Operand) -> Expression:
+    """The mask of what is not 0."""
+    x = field(value)
+    return x if x._kind is Kind.BOOL else x != 0
+
+
+def from_parts(re: Operand, im: Operand) -> Expression:
+    return _apply("complex", Kind.COMPLEX, *promote((re, im), Kind.REAL))
+
+
+def _unary(name: str, op: str, doc: str) -> Unary:
     def function(x: Operand) -> Expression:
-        return _arithmetic(op, *(_reals(name, x) if real_only else [x]))
+        return arithmetic(op, x)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{doc} of a real{'' if real_only else ' or complex'} field."
+    function.__doc__ = f"{doc} of a real or complex field."
     return implements(name)(function)
 
 
@@ -53,34 +63,27 @@ sin = _unary("sin", "sin", "Sine")
 cos = _unary("cos", "cos", "Cosine")
 sinh = _unary("sinh", "sinh", "Hyperbolic sine")
 cosh = _unary("cosh", "cosh", "Hyperbolic cosine")
-tan = _unary("tan", "tan", "Tangent", real_only=True)
-tanh = _unary("tanh", "tanh", "Hyperbolic tangent", real_only=True)
-arcsin = _unary("arcsin", "asin", "Inverse sine", real_only=True)
-arccos = _unary("arccos", "acos", "Inverse cosine", real_only=True)
-arctan = _unary("arctan", "atan", "Inverse tangent", real_only=True)
-arcsinh = _unary("arcsinh", "asinh", "Inverse hyperbolic sine", real_only=True)
-arccosh = _unary("arccosh", "acosh", "Inverse hyperbolic cosine", real_only=True)
-arctanh = _unary("arctanh", "atanh", "Inverse hyperbolic tangent", real_only=True)
-log1p = _unary("log1p", "log1p", "log(1 + x), accurate near 0,", real_only=True)
-expm1 = _unary("expm1", "expm1", "exp(x) - 1, accurate near 0,", real_only=True)
 
 
 @implements("add")
-def _add(a: Operand, b: Operand) -> Expression:
+def add(a: Operand, b: Operand) -> Expression:
+    """`a + b`."""
     a, b = promote((a, b))
     return _apply("or" if a._kind is Kind.BOOL else "add", a._kind, a, b)
 
 
 @implements("subtract")
-def _subtract(a: Operand, b: Operand) -> Expression:
-    return _arithmetic("sub", a, b)
+def subtract(a: Operand, b: Operand) -> Expression:
+    """`a - b`."""
+    return arithmetic("sub", a, b)
 
 
 @implements("multiply")
-def _multiply(a: Operand, b: Operand) -> Expression:
+def multiply(a: Operand, b: Operand) -> Expression:
+    """`a * b`. A boolean factor selects, and so drops NaN."""
     a, b = field(a), field(b)
     if Kind.BOOL not in (a._kind, b._kind):
-        return _arithmetic("mul", a, b)
+        return arithmetic("mul", a, b)
     mask, x = (a, b) if a._kind is Kind.BOOL else (b, a)
     for factor in factors(mask):
         x = _apply("and" if x._kind is Kind.BOOL else "project", x._kind, factor, x)
@@ -88,14 +91,15 @@ def _multiply(a: Operand, b: Operand) -> Expression:
 
 
 @implements("divide")
-def _divide(a: Operand, b: Operand) -> Expression:
-    return _arithmetic("div", a, b)
+def divide(a: Operand, b: Operand) -> Expression:
+    """`a / b`."""
+    return arithmetic("div", a, b)
 
 
-@implements("power")
+@implements("power", "float_power")
 def power(x1: Operand, x2: Operand) -> Expression:
     """`x1 ** x2`."""
-    return _arithmetic("pow", x1, x2)
+    return arithmetic("pow", x1, x2)
 
 
 @implements("square")
@@ -120,45 +124,54 @@ def log10(x: Operand) -> Expression:
 @implements("arctan2")
 def arctan2(x1: Operand, x2: Operand) -> Expression:
     """The angle of `x2 + 1j * x1`."""
-    return _arithmetic("atan2", *_reals("arctan2", x1, x2))
+    return arithmetic("atan2", *reals("arctan2", x1, x2))
 
 
 @implements("hypot")
 def hypot(x1: Operand, x2: Operand) -> Expression:
     """The magnitude of `x1 + 1j * x2`."""
-    return abs(_apply("complex", Kind.COMPLEX, *_reals("hypot", x1, x2)))
+    return abs(from_parts(*reals("hypot", x1, x2)))
 
 
 @implements("maximum")
 def maximum(x1: Operand, x2: Operand) -> Expression:
     """The larger value. A tie splits the gradient evenly."""
-    return _arithmetic("maximum", *_reals("maximum", x1, x2))
+    return arithmetic("maximum", *reals("maximum", x1, x2))
 
 
 @implements("minimum")
 def minimum(x1: Operand, x2: Operand) -> Expression:
     """The smaller value. A tie splits the gradient evenly."""
-    return _arithmetic("minimum", *_reals("minimum", x1, x2))
+    return arithmetic("minimum", *reals("minimum", x1, x2))
 
 
 @implements("clip")
-def clip(a: Operand, a_min: Operand | None = None, a_max: Operand | None = None) -> Expression:
+def clip(
+    a: Operand,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
+    *,
+    min: Operand | None = None,
+    max: Operand | None = None,
+) -> Expression:
     """`a` limited to an interval. None leaves that side open."""
-    (x,) = _reals("clip", a)
-    x = x if a_min is None else maximum(x, a_min)
-    return x if a_max is None else minimum(x, a_max)
+    (x,) = reals("clip", a)
+    for limit, bound in ((maximum, a_min), (maximum, min), (minimum, a_max), (minimum, max)):
+        x = x if bound is None else limit(x, bound)
+    return x
 
 
-@implements("absolute")
+@implements("absolute", "fabs")
 def abs(x: Operand) -> Expression:
     """Magnitude. Its gradient at 0 is 0."""
     return _apply("abs", Kind.REAL, convert(x, Kind.REAL))
 
 
 @implements("angle")
-def angle(z: Operand) -> Expression:
-    """Phase in radians. Its gradient at 0 is 0."""
-    return _apply("angle", Kind.REAL, convert(z, Kind.COMPLEX))
+def angle(z: Operand, deg: bool = False) -> Expression:
+    """Phase in radians, or in degrees. Its gradient at 0 is 0."""
+    phase = _apply("angle", Kind.REAL, convert(z, Kind.COMPLEX))
+    return phase * (180 / math.pi) if deg else phase
 
 
 @implements("real")
@@ -185,25 +198,25 @@ def conj(z: Operand) -> Expression:
 def where(condition: Operand, x: Operand, y: Operand) -> Expression:
     """`x` where `condition` holds, else `y`. The other branch adds nothing, not even NaN."""
     x, y = promote((x, y))
-    return _apply("where", x._kind, *_masks("the condition of where", condition), x, y)
+    return _apply("where", x._kind, truth(condition), x, y)
 
 
-@implements("invert", "logical_not")
+@implements("invert")
 def _not(x: Operand) -> Expression:
     return _apply("not", Kind.BOOL, *_masks("~", x))
 
 
-@implements("bitwise_and", "logical_and")
+@implements("bitwise_and")
 def _and(a: Operand, b: Operand) -> Expression:
     return _apply("and", Kind.BOOL, *_masks("&", a, b))
 
 
-@implements("bitwise_or", "logical_or")
+@implements("bitwise_or")
 def _or(a: Operand, b: Operand) -> Expression:
     return _apply("or", Kind.BOOL, *_masks("|", a, b))
 
 
-@implements("bitwise_xor", "logical_xor")
+@implements("bitwise_xor")
 def _xor(a: Operand, b: Operand) -> Expression:
     a, b = _masks("^", a, b)
     return (a | b) & ~(a & b)
@@ -215,12 +228,16 @@ def _comparison(predicate: str) -> Binary:
         if a._kind is Kind.COMPLEX and predicate in ("eq", "ne"):
             join = _and if predicate == "eq" else _or
             return join(compare(a.real, b.real), compare(a.imag, b.imag))
-        return _apply("compare", Kind.BOOL, *_reals("a comparison", a, b), predicate=predicate)
+        return _apply("compare", Kind.BOOL, *reals("a comparison", a, b), predicate=predicate)
 
     return compare
 
 
 FUNCTIONS.update(
+    logical_not=lambda x: ~truth(x),
+    logical_and=lambda a, b: truth(a) & truth(b),
+    logical_or=lambda a, b: truth(a) | truth(b),
+    logical_xor=lambda a, b: truth(a) ^ truth(b),
     equal=_comparison("eq"),
     not_equal=_comparison("ne"),
     less=_comparison("lt"),

@@ -12,7 +12,8 @@ from ._errors import error
 from ._expression import Expression, Kind, Operand, Shape, check_operation_count, implements
 from ._leaves import broadcast, common_shape, field, promote
 
-_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+_STATISTICS = {"maximum": "max", "mean": "mean", "minimum": "min"}
+_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap", *_STATISTICS)
 
 
 def with_extent(shape: Shape, axis: int, extent: int) -> Shape:
@@ -23,8 +24,8 @@ def along(x: Expression, axis: int, index: int | slice) -> Expression:
     return x[(slice(None),) * axis + (index,)]
 
 
-@implements("getitem")
-def _getitem(x: Expression, index: Any) -> Expression:
+def subscript(x: Expression, index: Any) -> Expression:
+    """`x[index]`, for an index without arrays."""
     items = list(index) if isinstance(index, tuple) else [index]
     ellipses = [i for i, item in enumerate(items) if item is Ellipsis]
     used = sum(item is not None for item in items) - len(ellipses)
@@ -60,10 +61,12 @@ def _select(item: Any, axis: int, extent: int) -> range:
             return range(extent)[item]
         except (TypeError, ValueError) as cause:
             raise error(str(cause)) from None
+    if isinstance(item, np.ndarray):
+        item = item.item()
     if isinstance(item, bool) or not isinstance(item, int | np.integer):
         raise error(
-            f"an index is made of integers, slices, None and ..., not {type(item).__name__}; "
-            "to select elements, multiply by a boolean mask"
+            f"an index is made of integers, slices, arrays, None and ..., not {type(item).__name__}"
+            "; to select elements by an expression, multiply by a boolean mask"
         )
     if not -extent <= int(item) < extent:
         raise error(f"index {item} is out of range for axis {axis} with extent {extent}")
@@ -72,13 +75,17 @@ def _select(item: Any, axis: int, extent: int) -> range:
 
 
 @implements("reshape")
-def reshape(a: Operand, shape: int | Iterable[int]) -> Expression:
-    """The same elements in C order. One extent may be -1."""
+def reshape(a: Operand, shape: int | Iterable[int], order: str = "C") -> Expression:
+    """The same elements in C or Fortran order. One extent may be -1."""
     x, given = field(a), integers(shape, "an extent")
+    if order not in ("C", "F"):
+        raise error(f"the order is 'C' or 'F', not {order!r}")
     known = math.prod(extent for extent in given if extent != -1)
     extents = tuple(x.size // max(known, 1) if extent == -1 else extent for extent in given)
     if given.count(-1) > 1 or math.prod(extents) != x.size:
         raise error(f"cannot reshape {x.shape} to {given}")
+    if order == "F":
+        return reshape(x.T, extents[::-1]).T
     return x if extents == x.shape else Expression("reshape", (x,), extents, x._kind)
 
 
@@ -202,7 +209,7 @@ def diff(
 def pad(
     array: Operand, pad_width: ArrayLike, mode: str = "constant", *, constant_values: ArrayLike = 0
 ) -> Expression:
-    """NumPy's `pad`, in the modes constant, edge, reflect, symmetric and wrap."""
+    """NumPy's `pad`, in mode constant, edge, reflect, symmetric, wrap, maximum, mean or minimum."""
     x = field(array)
     if mode not in _PAD_MODES:
         raise error(f"the mode of pad is one of {', '.join(_PAD_MODES)}, not {mode!r}")
@@ -240,9 +247,11 @@ def _margin(x: Expression, axis: int, span: range, mode: str, value: complex) ->
     extent = x.shape[axis]
     if not span:
         return []
-    if mode in ("constant", "edge") or extent == 1:
+    if mode in ("constant", "edge", *_STATISTICS) or extent == 1:
         if mode == "constant":
             fill = field(bool(value) if x._kind is Kind.BOOL else value)
+        elif mode in _STATISTICS:
+            fill = x._call(_STATISTICS[mode], axis, keepdims=True)
         else:
             fill = along(x, axis, slice(1) if span.start < 0 else slice(-1, None))
         return [broadcast(fill, with_extent(x.shape, axis, len(span)))]

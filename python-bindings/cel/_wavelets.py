@@ -15,7 +15,7 @@ from ._stencil import offset_along, stencil
 _ORDERS = {"haar": 1} | {f"db{order}": order for order in range(1, 11)}
 
 
-def dwt(x: Operand, wavelet: str = "haar", *, levels: int = 1, axes: Axes = None) -> Expression:
+def dwt(x: Operand, wavelet: str = "haar", levels: int = 1, axes: Axes = None) -> Expression:
     """The orthogonal wavelet transform over `axes`, for "haar" or Daubechies' "db1" to "db10".
 
     The result has the shape of `x`. Each level puts the approximation before the details along
@@ -32,7 +32,7 @@ def dwt(x: Operand, wavelet: str = "haar", *, levels: int = 1, axes: Axes = None
     return y
 
 
-def idwt(x: Operand, wavelet: str = "haar", *, levels: int = 1, axes: Axes = None) -> Expression:
+def idwt(x: Operand, wavelet: str = "haar", levels: int = 1, axes: Axes = None) -> Expression:
     """The inverse of `dwt`, which is also its adjoint."""
     y = convert(x, Kind.REAL)
     low, chosen = _filter(wavelet), check_axes(axes, y.ndim)

@@ -20,6 +20,11 @@ CASES = {
     "abs at 0": (lambda x: abs(x).sum(), [0, -2], 2, [0, -1]),
     "angle at 0": (lambda z: cel.angle(z) + abs(z), 0j, 0, 0),
     "tie": (lambda x: cel.maximum(x[0], x[1]), [2, 2], 2, [0.5, 0.5]),
+    "tie in max": (cel.max, [3, 1, 3, 3], 3, [1 / 3, 0, 1 / 3, 1 / 3]),
+    "product with a zero": (cel.prod, [2, 0, 3], 0, [0, 6, 0]),
+    "flat std": (cel.std, [2, 2], 0, [0, 0]),
+    "3-norm at 0": (lambda x: cel.norm(x, 3), [0, 0], 0, [0, 0]),
+    "logaddexp at a tie": (lambda x: cel.logaddexp(*x), [0, 0], np.log(2), [0.5, 0.5]),
     "unused part": (lambda x: (x > 0).sum(), [2, -1], 1, [0, 0]),
 }
 

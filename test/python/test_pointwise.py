@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import cel
-from support import Batch, batch_tests, random
+from support import Batch, assert_close, batch_tests, random
 
 SHAPE = (3, 19)
-ANY = "abs angle conj cos cosh exp imag real sign sin sinh square"
-REAL = "arccos arcsin arcsinh arctan arctanh expm1 log1p tan tanh"
-POSITIVE = "log log2 log10 sqrt"
-BINARY = "arctan2 hypot maximum minimum power"
+ANY = "abs angle conj cos cosh exp imag real sign sin sinh square arccos arcsin arcsinh arctan"
+ANY += " arctanh expm1 log1p tan tanh exp2 negative sinc"
+REAL = "ceil floor"
+POSITIVE = "log log2 log10 reciprocal sqrt"
+BINARY = "add arctan2 divide hypot logaddexp maximum minimum multiply power subtract"
 MASK, DATA = random(SHAPE, seed=5) > 0, random(SHAPE[1], seed=6)
 ROWS, COLUMNS = np.array([[True], [False], [True]]), DATA > 0
 
@@ -78,6 +79,23 @@ m.clip(x, -0.3, DATA**2)
 m.clip(x, None, 0.2)
 m.maximum(x, -np.inf)
 m.arccosh(1 + p)
+m.arccosh(z)
+m.cbrt(x)
+m.sinc(0.1 * x) + m.sinc(0 * x)
+m.expm1(1e-9 * w)
+m.tanh(z + 500)
+m.logaddexp(x + 1000, y + 1000) / 1000
+m.round(3 * z) + m.round(x, 1) + np.trunc(3 * y)
+m.round(0 * x + np.arange(19) / 2 - 4)
+(5 * x) % p + 3 % p + (5 * x) // p + m.mod(x, -0.25)
+m.angle(z, deg=True) + np.rad2deg(x)
+np.heaviside(MASK * x, 0.5)
+m.where(MASK * x, y, 2)
+np.logical_and(MASK * x, y > 0) | np.logical_not(MASK * z)
+x.clip(min=0.1) + np.clip(y, max=0.2)
+m.isnan(m.where(MASK, x, np.nan)) ^ m.isinf(m.where(ROWS, z, np.inf))
+m.isfinite(m.where(MASK, z, -np.inf))
+x.astype(complex) + (x > 0).astype(float) + np.ones_like(y) + np.zeros_like(z)
 """
 LINES = [
     *FORMULAS.strip().splitlines(),
@@ -98,6 +116,21 @@ def batch(request, backend):
 
 
 test_value, test_gradient = batch_tests(LINES)
+
+
+def test_complex_log1p_is_accurate_near_zero(backend):
+    z = 1e-9 * random(5, complex)
+    assert_close(backend.evaluate(cel.log1p(cel.variable("z", 5, complex)), z=z), z - z * z / 2)
+
+
+def test_both_sides_of_each_branch_cut(backend):
+    cuts = np.array([complex(x, y) for x in (2, -2, 0.5) for y in (0.0, -0.0)])
+    cuts = np.concatenate([cuts, [complex(z.imag, z.real) for z in cuts]])
+    names = ["arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "log", "sqrt"]
+    z = cel.variable("z", cuts.shape, complex)
+    values = backend.evaluate([getattr(cel, name)(z) for name in names], z=cuts)
+    for name, value in zip(names, values, strict=True):
+        np.testing.assert_allclose(value, getattr(np, name)(cuts), atol=1e-14, err_msg=name)
 
 
 def test_a_mask_drops_nan(backend):

@@ -1,11 +1,13 @@
 """Indexing, joining, padding, sums and products against NumPy and finite differences."""
 
-import numpy as np  # noqa: F401  # The formulas use it.
+import numpy as np
 import pytest
 
 from support import Batch, batch_tests, random
 
 MATRIX = random((5, 3), seed=9)
+CHOSEN = random((3, 4, 5), seed=8) > 0
+SHUFFLED = np.random.default_rng(0).integers(-60, 60, (7, 9))
 
 # Each line runs on expressions and on arrays.
 FORMULAS = """
@@ -84,6 +86,70 @@ np.linalg.norm(x, axis=(0, 2), keepdims=True)
 np.linalg.norm(a, "fro")
 np.linalg.norm(z, 1, -1)
 np.linalg.norm(v, 3)
+np.linalg.norm(z, np.inf, 1, True)
+np.linalg.norm(v, -np.inf) + np.linalg.norm(v, 0) + np.linalg.norm(v, 0.5)
+np.linalg.norm(a, 1) + np.linalg.norm(x, np.inf, (2, 0))
+x[[2, 0, 0]]
+z[:, [3, 1], 1:]
+x[[0, 1], :, [[4], [-1]]]
+x[1, :, [0, 2]]
+x[None, ..., [0, 2], np.array(1)]
+z[CHOSEN]
+x[:, CHOSEN[0]]
+x[CHOSEN[..., 0], ::2]
+(x > 0).ravel()[SHUFFLED]
+m.take(z, SHUFFLED)
+m.stack([x, 2 * x], -1).reshape(1, 60, 2)[:, SHUFFLED]
+x.take(2, 1)
+z.reshape((5, 12), order="F")
+x[:1, :, None].squeeze()
+m.expand_dims(a, (0, -1)).squeeze(0)
+x.swapaxes(0, -1).mT.flatten()
+m.hstack([v, s, 2.0])
+m.hstack([a, m.vstack([v, a[1:]])])
+m.split(x, 2, 1)[1] * m.split(z, [1, 3], 1)[1]
+m.tile(a, (2, 1, 3))
+m.repeat(z, 2, 1)
+v.repeat([1, 0, 3, 2, 1])
+m.diagonal(x, -1, 2, 1)
+np.diag(v, -2) + m.trace(a, 1)
+np.tril(x, 1) + 2 * np.triu(x)
+np.rot90(z, 3, (2, 0))
+np.flipud(a) - 2 * np.fliplr(a)
+m.stack(np.gradient(x, 0.5, 2, axis=(0, 2)))
+m.pad(a, 2, "mean") + m.pad(a, 2, "maximum")
+m.max(x)
+x.min((0, 2), keepdims=True)
+np.ptp(x, 1)
+(x > 1).any(0) ^ m.all(a * x > -1, 0)
+np.count_nonzero(x > 0, 1) * s
+m.prod(z, (0, 2))
+(v * np.array([1, 0, 1, 1, 1])).prod(keepdims=True) + v.prod()
+m.cumsum(z, 2)
+x.cumsum()
+m.cumprod(z, -1)
+m.var(z, 1, ddof=1)
+x.std(keepdims=True)
+np.average(x, 2, v * v)
+np.add.reduce(x) + np.maximum.reduce(x) + np.add.accumulate(a)
+np.subtract.outer(v, a)
+m.einsum("ijk,jk->i", z, a)
+m.einsum("...k,kl,l...", x[:, :1], MATRIX, z[..., 0])
+m.einsum("iji->j", x[:, :, :3])
+m.einsum("ba,c", a, v)
+m.einsum("ijk,,k->kj", x, s, v)
+m.outer(v, a)
+m.vdot(z, x)
+np.dot(a.T, z) + x.dot(v).sum()
+np.inner(x, a)
+np.kron(a, v)
+np.convolve(v[:2], v, "same")
+np.fft.fftshift(z) + 2 * np.fft.ifftshift(z, 2)
+np.fft.fft(z, 7, 1)
+np.fft.ifft2(x, norm="ortho") + np.fft.fftn(z, norm="forward")
+np.fft.rfft2(x)
+np.fft.irfft(z)
+np.fft.irfftn(z, (3, 7), (0, 2))
 """
 LINES = FORMULAS.strip().splitlines()
 

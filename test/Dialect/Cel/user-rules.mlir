@@ -38,8 +38,8 @@ Constraint Positive(x: Value);
 Pattern Native => replace op<cel.log>(x: Positive) with x;
 
 //--- invalid.pdll
-// INVALID: 'cel.conj' op operand #0 must be
 // INVALID: invalid.pdll:3:{{.*}} rule 'Conjugate' built invalid IR
+// INVALID: 'cel.conj' op operand #0 must be
 Pattern Conjugate => replace op<cel.log>(x: Value) with op<cel.conj>(x);
 
 //--- grows.pdll

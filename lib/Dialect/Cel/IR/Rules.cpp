@@ -6,6 +6,7 @@
 #include "mlir/Parser/Parser.h"
 #include "mlir/Rewrite/FrozenRewritePatternSet.h"
 #include "mlir/Rewrite/PatternApplicator.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::cel;
@@ -45,17 +46,29 @@ static void define(PDLPatternModule &rules, StringRef name,
       });
 }
 
+FieldTest cel::getFieldTest(StringRef name) {
+  return llvm::StringSwitch<FieldTest>(name)
+      .Case(
+          "Zero", +[](Value x) { return matchConstant(x) == 0.0; })
+      .Case(
+          "One", +[](Value x) { return matchConstant(x) == 1.0; })
+      .Case(
+          "MinusOne", +[](Value x) { return matchConstant(x) == -1.0; })
+      .Case("Regular", isRegular)
+      .Case(
+          "RealField", +[](Value x) { return !isComplex(x) && !isMask(x); })
+      .Case("ComplexField", isComplex)
+      .Case(
+          "Numeric", +[](Value x) { return !isMask(x); })
+      .Case(
+          "Scalar", +[](Value x) { return getFieldType(x).getRank() == 0; })
+      .Default(nullptr);
+}
+
 static void registerRuleFunctions(PDLPatternModule &rules) {
-  define(rules, "Zero", +[](Value x) { return matchConstant(x) == 0.0; });
-  define(rules, "One", +[](Value x) { return matchConstant(x) == 1.0; });
-  define(rules, "MinusOne", +[](Value x) { return matchConstant(x) == -1.0; });
-  define(rules, "Regular", isRegular);
-  define(
-      rules, "RealField", +[](Value x) { return !isComplex(x) && !isMask(x); });
-  define(rules, "ComplexField", isComplex);
-  define(rules, "Numeric", +[](Value x) { return !isMask(x); });
-  define(
-      rules, "Scalar", +[](Value x) { return getFieldType(x).getRank() == 0; });
+  for (StringRef name : {"Zero", "One", "MinusOne", "Regular", "RealField",
+                         "ComplexField", "Numeric", "Scalar"})
+    define(rules, name, getFieldTest(name));
   define(
       rules, "Embeds", +[](Value result, Value x) {
         return isComplex(result) &&

@@ -42,15 +42,18 @@ struct GradientPipeline
     if (holds(getOperation(), isAVOp))
       return markAllAnalysesPreserved();
     OpPassManager pm(ModuleOp::getOperationName());
+    // A rule may build any op, so each round of them is followed by expansion.
+    auto addUserRules = [&] {
+      if (!getOperation()->hasAttr(rulesAttrName))
+        return;
+      pm.addPass(createRulesPass());
+      pm.addPass(createExpandPass());
+    };
     pm.addPass(createCheckModelPass());
+    addUserRules();
     pm.addPass(createExpandPass());
     addSimplification(pm);
     pm.addPass(createCanonicalizerPass());
-    // Not at the end, where a rule could bring back what has been expanded.
-    auto addUserRules = [&] {
-      if (getOperation()->hasAttr(rulesAttrName))
-        pm.addPass(createRulesPass());
-    };
     addUserRules();
     if (plan) {
       pm.addPass(createSplitProjectionsPass());
@@ -70,6 +73,7 @@ struct GradientPipeline
     addSimplification(pm);
     if (failed(runPipeline(pm, getOperation())))
       signalPassFailure();
+    getOperation()->removeAttr(rulesAttrName);
   }
 };
 } // namespace

@@ -1,0 +1,222 @@
+"""Elementwise functions that are defined through the dialect's own."""
+
+import math
+from collections.abc import Callable
+
+from ._arrays import integer
+from ._expression import Expression, Kind, Operand, implements
+from ._leaves import convert, field
+from ._pointwise import (
+    Unary,
+    abs,
+    arctan2,
+    arithmetic,
+    conj,
+    cos,
+    exp,
+    from_parts,
+    log,
+    maximum,
+    reals,
+    sign,
+    sin,
+    sqrt,
+    where,
+)
+
+Formula = Callable[[Expression], Expression]
+
+
+def _function(name: str, op: str, doc: str, of_complex: Formula) -> Unary:
+    """The dialect has `op` for real fields only."""
+
+    def function(x: Operand) -> Expression:
+        x = field(x)
+        return of_complex(x) if x._kind is Kind.COMPLEX else arithmetic(op, x)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{doc} of a real or complex field."
+    return implements(name)(function)
+
+
+def _turned(function: Formula) -> Formula:
+    """`-i function(i z)`. Products with i would lose the sign of 0, and so the side of a cut."""
+
+    def turned(z: Expression) -> Expression:
+        w = function(from_parts(-z.imag, z.real))
+        return from_parts(w.imag, -w.real)
+
+    return turned
+
+
+def _tanh(z: Expression) -> Expression:
+    a, b = tanh(z.real), tan(z.imag)
+    return from_parts(a, b) / from_parts(1, a * b)
+
+
+def _log1p(z: Expression) -> Expression:
+    x, y = z.real, z.imag
+    near = 0.5 * log1p(x * (2 + x) + y * y)
+    return from_parts(where(x * x + y * y < 0.25, near, log(abs(1 + z))), arctan2(y, 1 + x))
+
+
+def _expm1(z: Expression) -> Expression:
+    x, y = z.real, z.imag
+    return from_parts(expm1(x) * cos(y) - 2 * sin(0.5 * y) ** 2, exp(x) * sin(y))
+
+
+# The inverse functions take Kahan's forms, which neither cancel nor overflow.
+def _roots(z: Expression) -> tuple[Expression, Expression]:
+    return sqrt(from_parts(1 - z.real, -z.imag)), sqrt(from_parts(1 + z.real, z.imag))
+
+
+def _arcsin(z: Expression) -> Expression:
+    below, above = _roots(z)
+    return from_parts(arctan2(z.real, (below * above).real), arcsinh((conj(below) * above).imag))
+
+
+def _arccos(z: Expression) -> Expression:
+    below, above = _roots(z)
+    return from_parts(2 * arctan2(below.real, above.real), arcsinh((conj(above) * below).imag))
+
+
+def _arccosh(z: Expression) -> Expression:
+    below, above = (sqrt(from_parts(z.real + step, z.imag)) for step in (-1, 1))
+    return from_parts(arcsinh((conj(below) * above).real), 2 * arctan2(below.imag, above.real))
+
+
+def _arctanh(z: Expression) -> Expression:
+    return 0.5 * (_log1p(z) - _log1p(-z))
+
+
+tan: Unary = _function("tan", "tan", "Tangent", _turned(_tanh))
+tanh: Unary = _function("tanh", "tanh", "Hyperbolic tangent", _tanh)
+arcsin = _function("arcsin", "asin", "Inverse sine", _arcsin)
+arccos = _function("arccos", "acos", "Inverse cosine", _arccos)
+arctan = _function("arctan", "atan", "Inverse tangent", _turned(_arctanh))
+arcsinh: Unary = _function("arcsinh", "asinh", "Inverse hyperbolic sine", _turned(_arcsin))
+arccosh = _function("arccosh", "acosh", "Inverse hyperbolic cosine", _arccosh)
+arctanh = _function("arctanh", "atanh", "Inverse hyperbolic tangent", _arctanh)
+log1p: Unary = _function("log1p", "log1p", "log(1 + x), accurate near 0,", _log1p)
+expm1: Unary = _function("expm1", "expm1", "exp(x) - 1, accurate near 0,", _expm1)
+
+
+@implements("reciprocal")
+def reciprocal(x: Operand) -> Expression:
+    """`1 / x`."""
+    return 1 / field(x)
+
+
+@implements("exp2")
+def exp2(x: Operand) -> Expression:
+    """`2 ** x`."""
+    return 2 ** field(x)
+
+
+@implements("cbrt")
+def cbrt(x: Operand) -> Expression:
+    """The real cube root."""
+    (x,) = reals("cbrt", x)
+    return sign(x) * abs(x) ** (1 / 3)
+
+
+@implements("sinc")
+def sinc(x: Operand) -> Expression:
+    """`sin(pi x) / (pi x)`, and 1 at 0."""
+    t = math.pi * convert(x, Kind.REAL)
+    # Near 0 the derivative of the quotient cancels, and that of the series does not.
+    series: Operand = 1
+    for k in range(12, 0, -2):
+        series = 1 - t * t * (1 / (k * (k + 1))) * series
+    return where(abs(t) < 0.3, series, sin(t) / t)
+
+
+@implements("logaddexp")
+def logaddexp(x1: Operand, x2: Operand) -> Expression:
+    """`log(exp(x1) + exp(x2))`, without overflow."""
+    a, b = reals("logaddexp", x1, x2)
+    larger, smaller = where(a > b, a, b), where(a > b, b, a)
+    return where(isinf(larger), maximum(a, b), larger + log1p(exp(smaller - larger)))
+
+
+@implements("floor")
+def floor(x: Operand) -> Expression:
+    """Rounds down. Its gradient is 0."""
+    return arithmetic("floor", *reals("floor", x))
+
+
+@implements("ceil")
+def ceil(x: Operand) -> Expression:
+    """Rounds up. Its gradient is 0."""
+    return -floor(-reals("ceil", x)[0])
+
+
+@implements("trunc", "fix")
+def _trunc(x: Operand) -> Expression:
+    (x,) = reals("trunc", x)
+    return sign(x) * floor(abs(x))
+
+
+@implements("round", "around", "rint")
+def round(a: Operand, decimals: int = 0) -> Expression:
+    """Rounds to the nearest, and a half to even. Its gradient is 0."""
+    x = convert(a, Kind.REAL)
+    if x._kind is Kind.COMPLEX:
+        return from_parts(round(x.real, decimals), round(x.imag, decimals))
+    if integer(decimals, "decimals"):
+        return round(x * 10.0**decimals) / 10.0**decimals
+    low = floor(x)
+    odd = floor(0.5 * low) != 0.5 * low
+    return low + ((x - low > 0.5) | ((x - low == 0.5) & odd))
+
+
+@implements("floor_divide")
+def _floor_divide(x1: Operand, x2: Operand) -> Expression:
+    a, b = reals("//", x1, x2)
+    return floor(a / b)
+
+
+@implements("remainder")
+def mod(x1: Operand, x2: Operand) -> Expression:
+    """`x1 - floor(x1 / x2) * x2`, which has the sign of `x2`."""
+    a, b = reals("%", x1, x2)
+    rest = a - floor(a / b) * b
+    # The quotient may have been rounded up to a whole number.
+    return where(rest * sign(b) < 0, rest + b, rest)
+
+
+@implements("heaviside")
+def _heaviside(x1: Operand, x2: Operand) -> Expression:
+    x, middle = reals("heaviside", x1, x2)
+    return where(x == 0, middle, maximum(sign(x), 0))
+
+
+@implements("deg2rad", "radians")
+def _radians(x: Operand) -> Expression:
+    return field(x) * (math.pi / 180)
+
+
+@implements("rad2deg", "degrees")
+def _degrees(x: Operand) -> Expression:
+    return field(x) * (180 / math.pi)
+
+
+@implements("isnan")
+def isnan(x: Operand) -> Expression:
+    """The mask of NaN."""
+    x = field(x)
+    return x != x
+
+
+@implements("isinf")
+def isinf(x: Operand) -> Expression:
+    """The mask of infinities."""
+    x = field(x)
+    return isinf(x.real) | isinf(x.imag) if x._kind is Kind.COMPLEX else abs(x) == math.inf
+
+
+@implements("isfinite")
+def isfinite(x: Operand) -> Expression:
+    """The mask of what is neither infinite nor NaN."""
+    x = field(x)
+    return isfinite(x.real) & isfinite(x.imag) if x._kind is Kind.COMPLEX else abs(x) < math.inf
