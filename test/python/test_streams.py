@@ -57,13 +57,13 @@ def slice_box(rng, mode, buffer):
 
 
 def random_runs(rng, count, make_box):
-    """Each temporary is first written at both ends, so that every read is allowed."""
+    """Each temporary is first written in full, so that every read is allowed."""
     ops = []
     for buffer in ["early", "late"]:
         for i in range(count // 2):
             box = make_box(rng, rng.choice(["read", "write"]), buffer)
             if i == 0:
-                box = Box("write", buffer, 0, [2], [SIZE - 1 if make_box is any_box else 63])
+                box = Box("write", buffer, 0, [SIZE], [1])
             extra = (make_box(rng, "write", "result"),) if rng.random() < 0.2 else ()
             ops.append(Op(None, (box, *extra)))
     return ops
@@ -135,6 +135,9 @@ def test_verifier_agrees_with_the_search():
         for _ in range(rng.randint(0, 6)):
             ops.insert(rng.randint(0, len(ops)), Op(None))
         ops = [op._replace(core=rng.randrange(cores)) for op in ops]
+        for i in reversed(range(len(ops))):
+            if ops[i].boxes and ops[i].boxes[0].sizes == [SIZE]:
+                ops[i + 1 : i + 1] = [Op(ops[i].core)] * depth
         verdicts.append(verifier_accepts(ops, cores, depth))
         assert verdicts[-1] != can_race(ops, cores, depth), module(ops, cores, depth)
     assert 80 < sum(verdicts) < 320
@@ -155,6 +158,46 @@ def test_overlap_is_exact(same_strides):
             verdicts.append(verifier_accepts(ops, 2, 1))
             assert verdicts[-1] == a.isdisjoint(b), module(ops, 2, 1)
     assert 80 < sum(verdicts) < 320
+
+
+@pytest.mark.parametrize("make_box", [any_box, slice_box])
+def test_unwritten_bytes_are_found_exactly(make_box):
+    rng = random.Random(5)
+    verdicts = []
+    for _ in range(500):
+        writes = [make_box(rng, "write", "early") for _ in range(rng.randint(1, 30))]
+        read = make_box(rng, "read", "early")
+        missing = read.addresses().difference(*(box.addresses() for box in writes))
+        text = module([Op(0, (box,)) for box in [*writes, read]], 1, 1)
+        verdicts.append(not missing)
+        if not missing:
+            _native.run_passes(text, "avop-verify")
+            continue
+        with pytest.raises(_native.Error, match="nothing has written") as error:
+            _native.run_passes(text, "avop-verify")
+        begin, end = map(int, re.search(r"\[(\d+), (\d+)\)", str(error.value)).groups())
+        assert begin < end
+        assert missing.issuperset(range(begin, end)), text
+    assert 100 < sum(verdicts) < 400
+
+
+def test_long_streams_on_many_cores():
+    """Too long to search, so each pair of operations is held against the contract."""
+    rng = random.Random(6)
+    cores, depth = 16, 8
+    for _ in range(30):
+        rows, width = rng.choice([(1, 1), (2, 48), (3, 32)])
+        cells = [Box("write", "early", i, [rows], [width]) for i in range(SIZE // rows)]
+        ops = [Op(i % len(cells) % cores, (cells[i % len(cells)],)) for i in range(400)]
+        i = rng.randrange(len(ops))
+        ops[i] = ops[i]._replace(boxes=(rng.choice(cells[ops[i].core :: cores // 2]),))
+        rings, safe = [[] for _ in range(cores)], True
+        for op in ops:
+            safe &= not any(
+                op.boxes in ring[-depth:] for ring in rings if ring is not rings[op.core]
+            )
+            rings[op.core].append(op.boxes)
+        assert verifier_accepts(ops, cores, depth) == safe
 
 
 @pytest.mark.parametrize("make_box", [any_box, slice_box])

@@ -194,14 +194,22 @@ Lanes Memory::advance(const Storage &storage, Position position, Value mask) {
       b, b.getIndexType(),
       math::CtPopOp::create(b, vector::ExtractOp::create(b, bits, 0)));
   Value used = memref::LoadOp::create(b, storage.cursor);
+  // The cursor never passes `last`, but the verifier must be able to see that.
+  int64_t lanes = layout.chainedAxis == noAxis
+                      ? b.width
+                      : layout.getPaddedExtent(layout.chainedAxis);
+  int64_t last =
+      (layout.shape[layout.packedAxis] * lanes - b.width) * layout.parts;
+  Value next = arith::MinUIOp::create(b, used, b.index(last));
   Lanes addresses;
   for (int64_t part : llvm::seq(layout.parts)) {
-    Index address = strip + indices.wrap(used, 0, layout.getBytes());
+    Index address = strip + indices.wrap(next, 0, layout.getBytes());
     if (part == 0 && layout.chainedAxis != noAxis)
       memref::PrefetchOp::create(
           b, storage.memref, indices.toScalar(address + packedLookahead),
           /*isWrite=*/false, /*localityHint=*/2, /*isDataCache=*/true);
     addresses[part] = indices.toScalar(address);
+    next = arith::AddIOp::create(b, next, count);
     used = arith::AddIOp::create(b, used, count);
   }
   memref::StoreOp::create(b, used, storage.cursor);

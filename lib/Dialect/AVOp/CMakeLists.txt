@@ -1,7 +1,14 @@
 target_sources(CELCompiler PRIVATE
+  Analysis/Accesses.cpp
+  Analysis/Atoms.cpp
+  Analysis/ByteSet.cpp
+  Analysis/Comb.cpp
+  Analysis/Footprints.cpp
+  Analysis/Integers.cpp
+  Analysis/Linear.cpp
+  Analysis/RingReplay.cpp
   IR/AVOpDialect.cpp
   IR/AVOpOps.cpp
   Transforms/MapMemory.cpp
-  Transforms/RingReplay.cpp
   Transforms/Schedule.cpp
   Transforms/Verify.cpp)

@@ -22,7 +22,7 @@ avop.stream @s cores 2 depth 2 {
   avop.run @k [] core 0 [#avop.box<write @t at 0 sizes [8] strides [1]>]
   avop.nop core 0
   // expected-error @below {{hazard: operation 2 (@k on core 1) reads bytes [4, 8) of @t}}
-  avop.run @k [] core 1 [#avop.box<read @t at 4 sizes [8] strides [1]>]
+  avop.run @k [] core 1 [#avop.box<read @t at 4 sizes [4] strides [1]>]
 }
 
 // -----

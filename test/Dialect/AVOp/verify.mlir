@@ -101,6 +101,19 @@ avop.stream @s cores 1 depth 1 {
 
 // -----
 
+// Columns add up to rows, but not with a gap, however many rows there are.
+avop.buffer @t temporary bytes 1099511627776 at 0
+func.func @k(%a: memref<8xi8>) { return }
+avop.stream @s cores 1 depth 1 {
+  avop.run @k [] core 0 [#avop.box<write @t at 0 sizes [137438953472, 5] strides [8, 1]>]
+  avop.run @k [] core 0 [#avop.box<write @t at 5 sizes [1000, 3] strides [8, 1]>]
+  avop.run @k [] core 0 [#avop.box<read @t at 0 sizes [8005] strides [1]>]
+  // expected-error @below {{nothing has written the bytes [8005, 8006) of @t}}
+  avop.run @k [] core 0 [#avop.box<read @t at 0 sizes [8006] strides [1]>]
+}
+
+// -----
+
 // A temporary does not outlast its stream.
 avop.buffer @t temporary bytes 8 at 0
 func.func @k(%a: memref<8xi8>) { return }

@@ -1,6 +1,8 @@
 //===- Verify.cpp - Checks a whole program before it can run --------------===//
 
-#include "RingReplay.h"
+#include "../Analysis/ByteSet.h"
+#include "../Analysis/Footprints.h"
+#include "../Analysis/RingReplay.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -19,19 +21,30 @@ using namespace mlir::avop;
 
 namespace {
 struct BufferState {
+  bool isInput() const {
+    return role == Role::variable || role == Role::parameter;
+  }
+
   BufferOp op;
   FlatSymbolRefAttr name;
   Role role;
   int64_t bytes;
   int64_t offset;
-  /// The last operation of the current stream to use it.
-  Operation *lastUser = nullptr;
+  /// The last operation of each stream to use it.
+  SmallVector<Operation *, 1> lastUsers = {};
   bool live = false;
-  /// The hull of what has been written in this lifetime.
-  int64_t writtenBegin = INT64_MAX;
-  int64_t writtenEnd = 0;
+  /// Whether some box reads it, and it starts without contents.
+  bool needsWrites = false;
+  /// If so, what has been written in this lifetime.
+  ByteSet written = {};
   /// The parameters that its contents depend on.
   DenseSet<Attribute> sources = {};
+};
+
+struct KernelState {
+  Footprint footprint;
+  /// An operation whose arguments are known to match.
+  RunOp example = nullptr;
 };
 
 /// Follows the streams one operation after another, ignoring their cores.
@@ -39,6 +52,8 @@ class Checker {
 public:
   explicit Checker(ModuleOp module) : symbols(module) {}
   LogicalResult addBuffer(BufferOp buffer);
+  /// Every stream is surveyed before the first is checked.
+  LogicalResult survey(StreamOp stream);
   LogicalResult checkStream(StreamOp stream);
 
 private:
@@ -46,13 +61,16 @@ private:
     return buffers.find(box.getBuffer())->second;
   }
   LogicalResult checkSignature(RunOp run);
-  LogicalResult checkRun(RunOp run, StreamOp stream);
+  LogicalResult checkRun(RunOp run, bool prepares);
+  LogicalResult checkWritten(RunOp run, BufferState &buffer, Mode mode,
+                             Comb comb);
   LogicalResult checkPreparation(RunOp run, BoxAttr box, BufferState &buffer);
   LogicalResult beginLifetime(BufferState &buffer, Operation *user);
   void endLifetime(BufferState &buffer);
 
   SymbolTable symbols;
   DenseMap<Attribute, BufferState> buffers;
+  DenseMap<Attribute, std::unique_ptr<KernelState>> kernels;
   llvm::StringSet<> labels;
   /// The parameters of the current prepare stream.
   DenseSet<Attribute> prepared;
@@ -90,8 +108,7 @@ LogicalResult Checker::beginLifetime(BufferState &buffer, Operation *user) {
 void Checker::endLifetime(BufferState &buffer) {
   if (std::exchange(buffer.live, false) && buffer.bytes != 0)
     occupied.erase({buffer.role, buffer.offset});
-  buffer.writtenBegin = INT64_MAX;
-  buffer.writtenEnd = 0;
+  buffer.written.clear();
 }
 
 LogicalResult Checker::addBuffer(BufferOp op) {
@@ -149,8 +166,7 @@ LogicalResult Checker::checkPreparation(RunOp run, BoxAttr box,
     return emitError(run.getLoc())
            << "a prepare stream cannot use the " << stringifyRole(buffer.role)
            << " " << buffer.name;
-  if (box.getMode() == Mode::read &&
-      !llvm::set_is_subset(buffer.sources, prepared))
+  if (!llvm::set_is_subset(buffer.sources, prepared))
     return emitError(run.getLoc())
            << buffer.name << " changes with a parameter that this stream does "
            << "not list in `prepares`";
@@ -159,64 +175,102 @@ LogicalResult Checker::checkPreparation(RunOp run, BoxAttr box,
   return success();
 }
 
-LogicalResult Checker::checkRun(RunOp run, StreamOp stream) {
+LogicalResult Checker::checkWritten(RunOp run, BufferState &buffer, Mode mode,
+                                    Comb comb) {
+  FailureOr<Interval> missing = Interval{};
+  if (mode == Mode::read)
+    missing = buffer.written.findMissing(comb);
+  else if (failed(buffer.written.insert(comb)))
+    missing = failure();
+  if (failed(missing))
+    return emitError(run.getLoc())
+           << "the boxes of " << buffer.name << " have too many rows of "
+           << "unrelated strides to tell what has been written";
+  if (!missing->isEmpty())
+    return emitError(run.getLoc())
+           << "nothing has written the bytes [" << missing->begin << ", "
+           << missing->end << ") of " << buffer.name << " that are read here";
+  return success();
+}
+
+LogicalResult Checker::checkRun(RunOp run, bool prepares) {
+  SmallVector<Shape, 8> shapes;
+  SmallVector<std::pair<BufferState *, Mode>, 8> uses;
   for (BoxAttr box : run.getBoxRange()) {
     BufferState &buffer = getState(box);
-    int64_t end = box.getOffset() + getSpan(box);
-    if (end > buffer.bytes)
+    uses.emplace_back(&buffer, box.getMode());
+    if (int64_t end = shapes.emplace_back(box).hull.end; end > buffer.bytes)
       return emitError(run.getLoc())
              << "a box ends at byte " << end << " of " << buffer.name
              << ", which has " << buffer.bytes;
-    if ((stream.getPreparesAttr() &&
-         failed(checkPreparation(run, box, buffer))) ||
+    if ((prepares && failed(checkPreparation(run, box, buffer))) ||
         failed(beginLifetime(buffer, run)))
       return failure();
-    if (box.getMode() == Mode::read)
-      continue;
-    if (buffer.role == Role::variable || buffer.role == Role::parameter)
+    if (box.getMode() == Mode::write && buffer.isInput())
       return emitError(run.getLoc())
              << "cannot write to the " << stringifyRole(buffer.role) << " "
              << buffer.name;
-    buffer.writtenBegin = std::min(buffer.writtenBegin, box.getOffset());
-    buffer.writtenEnd = std::max(buffer.writtenEnd, end);
   }
 
-  // A box may cover more than its kernel touches, so a read is only known to be
-  // wrong when it misses every write.
-  for (BoxAttr box : run.getBoxRange()) {
-    BufferState &buffer = getState(box);
-    int64_t begin = box.getOffset(), end = begin + getSpan(box);
-    if (buffer.role != Role::variable && buffer.role != Role::parameter &&
-        begin < end &&
-        (end <= buffer.writtenBegin || begin >= buffer.writtenEnd))
-      return emitError(run.getLoc())
-             << "nothing has written the bytes [" << begin << ", " << end
-             << ") of " << buffer.name << " that are read here";
-  }
+  // An operation may read what it writes itself.
+  for (Mode mode : {Mode::write, Mode::read})
+    for (size_t i = 0; i < uses.size(); ++i)
+      if (uses[i].second == mode && uses[i].first->needsWrites &&
+          failed(checkWritten(run, *uses[i].first, mode, shapes[i].getComb())))
+        return failure();
 
-  for (BoxAttr box : run.getBoxRange()) {
-    BufferState &buffer = getState(box);
-    if (buffer.role == Role::local ||
-        (buffer.role == Role::temporary && buffer.lastUser == run))
-      endLifetime(buffer);
+  for (BufferState *buffer : llvm::make_first_range(uses))
+    if (buffer->role == Role::local ||
+        (buffer->role == Role::temporary &&
+         llvm::is_contained(buffer->lastUsers, run)))
+      endLifetime(*buffer);
+  return kernels.at(run.getKernelAttr())->footprint.prove(run, shapes);
+}
+
+static bool haveSameBuffers(RunOp a, RunOp b) {
+  return a.getIndices().size() == b.getIndices().size() &&
+         llvm::equal(a.getBoxRange(), b.getBoxRange(),
+                     [](BoxAttr x, BoxAttr y) {
+                       return x.getBuffer() == y.getBuffer();
+                     });
+}
+
+LogicalResult Checker::survey(StreamOp stream) {
+  if (!stream.getCores())
+    return stream.emitOpError("has no cores; run --avop-schedule first");
+  for (BufferState &buffer : llvm::make_second_range(buffers))
+    if (buffer.lastUsers.empty() || buffer.lastUsers.back())
+      buffer.lastUsers.push_back(nullptr);
+  for (RunOp run : stream.getOps<RunOp>()) {
+    std::unique_ptr<KernelState> &kernel = kernels[run.getKernelAttr()];
+    if (!kernel || !haveSameBuffers(run, kernel->example)) {
+      if (failed(checkSignature(run)))
+        return failure();
+      if (!kernel)
+        kernel = std::make_unique<KernelState>(
+            Footprint(symbols.lookup<func::FuncOp>(run.getKernel()), symbols));
+      kernel->example = run;
+    }
+    kernel->footprint.expect(run);
+    for (BoxAttr box : run.getBoxRange()) {
+      BufferState &buffer = getState(box);
+      buffer.lastUsers.back() = run;
+      if (buffer.isInput())
+        continue;
+      buffer.needsWrites |= box.getMode() == Mode::read;
+      buffer.written.expect(Shape(box));
+    }
   }
   return success();
 }
 
 LogicalResult Checker::checkStream(StreamOp stream) {
-  if (!stream.getCores())
-    return stream.emitOpError("has no cores; run --avop-schedule first");
   prepared.clear();
-  if (ArrayAttr parameters = stream.getPreparesAttr())
+  ArrayAttr parameters = stream.getPreparesAttr();
+  if (parameters)
     prepared.insert_range(parameters);
-  for (RunOp run : stream.getOps<RunOp>()) {
-    if (failed(checkSignature(run)))
-      return failure();
-    for (BoxAttr box : run.getBoxRange())
-      getState(box).lastUser = run;
-  }
   for (RunOp run : stream.getOps<RunOp>())
-    if (failed(checkRun(run, stream)))
+    if (failed(checkRun(run, parameters != nullptr)))
       return failure();
   return success();
 }
@@ -233,6 +287,9 @@ LogicalResult avop::verifyProgram(ModuleOp module) {
   Checker checker(module);
   for (BufferOp buffer : module.getOps<BufferOp>())
     if (failed(checker.addBuffer(buffer)))
+      return failure();
+  for (StreamOp stream : module.getOps<StreamOp>())
+    if (failed(checker.survey(stream)))
       return failure();
   for (StreamOp stream : llvm::concat<StreamOp>(preparations, evaluations))
     if (failed(checker.checkStream(stream)))

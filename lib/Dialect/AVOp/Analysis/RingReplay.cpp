@@ -1,0 +1,227 @@
+//===- RingReplay.cpp - Finds the hazards in a scheduled stream -----------===//
+
+#include "RingReplay.h"
+
+#include "Comb.h"
+
+using namespace mlir;
+using namespace mlir::avop;
+
+namespace {
+/// Holds some boxes, and perhaps more. It only spares exact tests.
+struct Outline {
+  explicit Outline(const Shape &shape) : hull(shape.hull) {
+    if (shape.axes.empty())
+      return;
+    Comb row = shape.getComb().getRow(0);
+    int64_t stride = shape.axes.front().stride, start = row.begin % stride;
+    columns = {start, start + row.end - row.begin};
+    period = columns.end <= stride ? stride : 0;
+  }
+
+  bool mayMeet(const Outline &other) const {
+    auto meet = [](Interval a, Interval b) {
+      return a.begin < b.end && b.begin < a.end;
+    };
+    return meet(hull, other.hull) && (period == 0 || period != other.period ||
+                                      meet(columns, other.columns));
+  }
+
+  void add(const Outline &other) {
+    auto widen = [](Interval &a, Interval b) {
+      a = {std::min(a.begin, b.begin), std::max(a.end, b.end)};
+    };
+    widen(hull, other.hull);
+    widen(columns, other.columns);
+    period = period == other.period ? period : 0;
+  }
+
+  Interval hull;
+  /// Unless `period` is 0, every address modulo it is in `columns`.
+  int64_t period = 0;
+  Interval columns{};
+};
+
+/// One box of one operation, with addresses counted from the arena's start.
+struct Access {
+  Outline outline;
+  int64_t core;
+  /// It has left the ring once its core has been given this many operations.
+  int64_t retiresAt;
+  RunOp run;
+  BoxAttr box;
+};
+
+/// The accesses that are in a ring, and some that have left, oldest first.
+struct Window {
+  static constexpr size_t batchSize = 16;
+
+  void append(const Access &access) {
+    if (accesses.size() % batchSize == 0)
+      batches.push_back(access.outline);
+    else
+      batches.back().add(access.outline);
+    accesses.push_back(access);
+  }
+
+  std::vector<Access> accesses;
+  std::vector<Outline> batches;
+  /// How many accesses it may hold before those that have left are dropped.
+  size_t limit = batchSize;
+};
+
+/// Buffers that share memory.
+struct Bank {
+  Window reads;
+  Window writes;
+};
+
+class Replay {
+public:
+  explicit Replay(ModuleOp module);
+  LogicalResult run(StreamOp stream);
+
+private:
+  struct Place {
+    size_t bank;
+    int64_t offset;
+  };
+
+  bool isInRing(const Access &access) const {
+    return issued[access.core] < access.retiresAt;
+  }
+  LogicalResult admit(RunOp run, BoxAttr box, int64_t core, int64_t depth);
+  LogicalResult check(const Access &access, Comb comb, const Window &earlier);
+  void dropRetired(Window &window);
+  LogicalResult report(Access later, Access earlier, Interval overlap) const;
+
+  /// Only for the buffers that one core can write and another can see.
+  DenseMap<Attribute, Place> places;
+  std::vector<Bank> banks;
+  std::vector<int64_t> issued;
+  std::vector<Access> spare;
+};
+} // namespace
+
+Replay::Replay(ModuleOp module) {
+  auto buffers = llvm::to_vector(module.getOps<BufferOp>());
+  llvm::sort(buffers, [](BufferOp a, BufferOp b) {
+    return std::pair(a.getRole(), a.getOffset()) <
+           std::pair(b.getRole(), b.getOffset());
+  });
+  Role arena = Role::result;
+  int64_t end = 0;
+  for (BufferOp buffer : buffers) {
+    Role role = buffer.getRole();
+    if (!llvm::is_contained({Role::result, Role::prepared, Role::temporary},
+                            role))
+      continue;
+    int64_t offset = buffer.getOffset().value_or(0);
+    if (role == Role::result || role != arena || offset >= end) {
+      banks.emplace_back();
+      arena = role;
+      end = 0;
+    }
+    end = std::max<int64_t>(end, offset + buffer.getBytes());
+    places[FlatSymbolRefAttr::get(buffer)] = {banks.size() - 1, offset};
+  }
+}
+
+LogicalResult Replay::report(Access later, Access earlier,
+                             Interval overlap) const {
+  auto describe = [&](Diagnostic &text, Access &access) {
+    int64_t offset = places.at(access.box.getBuffer()).offset;
+    Operation *op = access.run;
+    text << "operation "
+         << std::distance(op->getBlock()->begin(), op->getIterator()) << " ("
+         << access.run.getKernelAttr() << " on core " << access.core << ") "
+         << stringifyMode(access.box.getMode()) << "s bytes ["
+         << overlap.begin - offset << ", " << overlap.end - offset << ") of "
+         << access.box.getBuffer();
+  };
+  InFlightDiagnostic error = emitError(later.run.getLoc(), "hazard: ");
+  describe(*error.getUnderlyingDiagnostic(), later);
+  Diagnostic &note = error.attachNote(earlier.run.getLoc()) << "while ";
+  describe(note, earlier);
+  note << "; no-ops needed on core " << earlier.core << ": "
+       << earlier.retiresAt - issued[earlier.core];
+  return error;
+}
+
+void Replay::dropRetired(Window &window) {
+  spare.swap(window.accesses);
+  window.accesses.clear();
+  window.batches.clear();
+  for (const Access &access : spare)
+    if (isInRing(access))
+      window.append(access);
+  window.limit = window.accesses.size() * 3 / 2 + Window::batchSize;
+}
+
+LogicalResult Replay::check(const Access &access, Comb comb,
+                            const Window &earlier) {
+  for (size_t batch = earlier.batches.size(); batch-- > 0;) {
+    if (!access.outline.mayMeet(earlier.batches[batch]))
+      continue;
+    size_t first = batch * Window::batchSize;
+    for (size_t i =
+             std::min(first + Window::batchSize, earlier.accesses.size());
+         i-- > first;) {
+      const Access &other = earlier.accesses[i];
+      if (!access.outline.mayMeet(other.outline) || other.core == access.core ||
+          !isInRing(other))
+        continue;
+      Shape shape(other.box, other.outline.hull.begin - other.box.getOffset());
+      if (std::optional<Interval> overlap = intersect(comb, shape.getComb()))
+        return report(access, other, *overlap);
+    }
+  }
+  return success();
+}
+
+LogicalResult Replay::admit(RunOp run, BoxAttr box, int64_t core,
+                            int64_t depth) {
+  auto place = places.find(box.getBuffer());
+  if (place == places.end())
+    return success();
+  Shape shape(box, place->second.offset);
+  if (shape.hull.isEmpty())
+    return success();
+  Access access{Outline(shape), core, issued[core] + 1 + depth, run, box};
+
+  Bank &bank = banks[place->second.bank];
+  bool writes = box.getMode() == Mode::write;
+  if (failed(check(access, shape.getComb(), bank.writes)) ||
+      (writes && failed(check(access, shape.getComb(), bank.reads))))
+    return failure();
+  Window &window = writes ? bank.writes : bank.reads;
+  if (window.accesses.size() >= window.limit)
+    dropRetired(window);
+  window.append(access);
+  return success();
+}
+
+LogicalResult Replay::run(StreamOp stream) {
+  // The cores join between streams.
+  llvm::fill(banks, Bank());
+  issued.assign(*stream.getCores(), 0);
+  int64_t depth = *stream.getDepth();
+  for (Operation &op : stream.getOps()) {
+    auto run = dyn_cast<RunOp>(op);
+    int64_t core = run ? *run.getCore() : cast<NopOp>(op).getCore();
+    if (run)
+      for (BoxAttr box : run.getBoxRange())
+        if (failed(admit(run, box, core, depth)))
+          return failure();
+    ++issued[core];
+  }
+  return success();
+}
+
+LogicalResult avop::replayRings(ModuleOp module) {
+  Replay replay(module);
+  for (StreamOp stream : module.getOps<StreamOp>())
+    if (failed(replay.run(stream)))
+      return failure();
+  return success();
+}
