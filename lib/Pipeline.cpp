@@ -5,6 +5,7 @@
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
+#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
@@ -44,9 +45,17 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 
 void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   buildGradientPipeline(pm, options.plan);
-  pm.addPass(plan::createPlanPipelinePass(
-      {options.vectorBits, options.vectorRegisters, options.plan}));
-  avop::buildBackendPipeline(pm, options.cores);
+  pm.addPass(createPlaceCheckpointsPass());
+  pm.addPass(createOutlineSegmentsPass());
+
+  plan::PlanPipelinePassOptions planning{options.vectorBits,
+                                         options.vectorRegisters, options.plan};
+  OpPassManager segments(ModuleOp::getOperationName()), whole(segments);
+  segments.addNestedPass<ModuleOp>(plan::createPlanPipelinePass(planning));
+  segments.addPass(createLinkSegmentsPass({options.cores}));
+  whole.addPass(plan::createPlanPipelinePass(planning));
+  avop::buildBackendPipeline(whole, options.cores);
+  pm.addPass(createBranch(std::move(segments), std::move(whole)));
 }
 
 void cel::registerDialects(DialectRegistry &registry) {
@@ -59,6 +68,7 @@ void cel::registerDialects(DialectRegistry &registry) {
 void cel::registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
+  registerLoopPasses();
   registerCelPasses();
   registerExportPasses();
   avop::registerAVOpPasses();

@@ -3,6 +3,7 @@ add_library(CELRuntime STATIC
   Executor.cpp History.cpp Host.cpp Instance.cpp LineSearch.cpp Memory.cpp
   Runtime.cpp Solver.cpp Status.cpp Turn.cpp VectorKernels.cpp Vectors.cpp)
 target_sources(CELRuntime PRIVATE CpuFeatures.cpp DataFile.cpp)
+target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)
 
 option(CEL_LIBGOMP "Run threads on GCC's OpenMP, where there is no libomp" OFF)

@@ -3,6 +3,7 @@
 #include "Instance.h"
 
 #include "Host.h"
+#include "Player.h"
 #include "cel/Runtime/CpuFeatures.h"
 #include "cel/Runtime/Status.h"
 
@@ -76,7 +77,11 @@ Instance::Instance(const CelProgram &program)
       stale(program.numStreams, true) {
   for (int64_t row = 0; row < program.numBuffers; ++row)
     rows[static_cast<size_t>(program.buffers[row].role)].push_back(row);
+  if (program.schedule)
+    player = std::make_unique<Player>(*this);
 }
+
+Instance::~Instance() = default;
 
 std::string Instance::describe(int64_t row) const {
   const Buffer &buffer = program.buffers[row];
@@ -109,10 +114,15 @@ static double countDenseBytes(const CelProgram &program,
   return total;
 }
 
+double Instance::getWorkingBytes() const {
+  return countDenseBytes(program, getRows(Role::Prepared)) +
+         countDenseBytes(program, getRows(Role::Temporary)) +
+         countDenseBytes(program, getRows(Role::Local)) * cores +
+         (player ? player->getWorkingBytes() : 0);
+}
+
 double Instance::getFootprint() const {
-  double bytes = countDenseBytes(program, getRows(Role::Prepared)) +
-                 countDenseBytes(program, getRows(Role::Temporary)) +
-                 countDenseBytes(program, getRows(Role::Local)) * cores;
+  double bytes = getWorkingBytes();
   for (Role role : {Role::Variable, Role::Result})
     for (int64_t row : getRows(role))
       bytes += static_cast<double>(program.buffers[row].bytes);
@@ -147,6 +157,8 @@ CelStatus Instance::allocateArena(Role role, Mapping &arena) {
 CelStatus Instance::allocate() {
   if (CelStatus status = checkFits(getFootprint(), "the plan"))
     return status;
+  if (player)
+    return player->allocate();
   if (CelStatus status = allocateArena(Role::Prepared, prepared))
     return status;
   if (CelStatus status = allocateArena(Role::Temporary, temporary))
@@ -196,6 +208,8 @@ CelStatus Instance::bind(std::string_view name, const void *data,
 
   setAddress(row, data);
   bound[row] = true;
+  if (player)
+    player->touch(row);
   for (int64_t i = 0; i < program.numStreams; ++i) {
     const Stream &stream = program.streams[i];
     std::span uses(program.integers + stream.parameters, stream.numParameters);
@@ -236,6 +250,8 @@ CelStatus Instance::checkDisjoint(Role written) const {
 }
 
 CelStatus Instance::run(CelKernelTime *times) {
+  if (player)
+    return player->run(tables.data(), times);
   for (bool evaluating : {false, true})
     for (int64_t i = 0; i < program.numStreams; ++i) {
       const Stream &stream = program.streams[i];

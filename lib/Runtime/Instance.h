@@ -21,10 +21,13 @@ CelStatus checkVersion(const CelProgram &program);
 /// Refuses a descriptor that this runtime cannot run.
 CelStatus checkProgram(const CelProgram &program);
 
+class Player;
+
 /// Not thread-safe: the C interface makes calls take turns.
 class Instance {
 public:
   explicit Instance(const CelProgram &program);
+  ~Instance();
 
   CelStatus allocate();
   CelStatus bind(std::string_view name, const void *data, int64_t bytes);
@@ -48,6 +51,7 @@ public:
   /// Such as "variable 'rho'".
   std::string describe(int64_t row) const;
 
+  double getWorkingBytes() const;
   /// Working memory, variables and results.
   double getFootprint() const;
 
@@ -65,6 +69,7 @@ private:
   std::vector<bool> bound;    ///< For each buffer.
   std::vector<bool> stale;    ///< For each stream.
   Mapping prepared, temporary, local;
+  std::unique_ptr<Player> player; ///< If the program has a schedule.
 };
 
 /// Whether two ranges of bytes share one.

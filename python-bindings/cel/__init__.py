@@ -34,6 +34,7 @@ from ._errors import Error
 from ._expression import Expression
 from ._graphviz import to_dot
 from ._indexing import take
+from ._iterate import iterate
 from ._leaves import parameter, variable
 from ._linear import dot, ft, ift, matmul, mean, norm, norm2, sum, tensordot
 from ._minimize import minimize
@@ -156,6 +157,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "iterate",
     "jvp",
     "log",
     "log1p",

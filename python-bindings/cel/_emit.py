@@ -85,11 +85,14 @@ def emit(
         if root._scope is not None:
             raise error("a neighbour is used outside its stencil function", root._location)
     nodes = topological(roots)
-    check_operation_count(len(nodes) + sum(len(node._attrs.get("body", ())) for node in nodes))
+    everything = list(nodes)
+    for node in everything:
+        everything.extend(node._attrs.get("body", ()))
+        check_operation_count(len(everything))
     leaves = [node for node in nodes if node._op in _LEAVES]
     printer = _Printer(_is_single(leaves) and not double)
     owners = _owners(leaves)
-    printer.watched = {id(x) for node in nodes for x in node._attrs.get("wrt", ())}
+    printer.watched = {id(x) for node in everything for x in node._attrs.get("wrt", ())}
     formal = _formal(nodes, roots)
 
     variables: dict[str, Slot] = {}
@@ -247,6 +250,10 @@ class _Printer:
             self.names[id(node)] = f"{names[0]}#{node._attrs['index']}"
         elif node._op in ("jvp", "vjp"):
             self._derivative(node)
+        elif node._op == "iterate":
+            self._loop(node)
+        elif node._op == "argument":
+            raise error("a state or input is used outside its step function", node._location)
         elif node._op == "stencil_zip":
             self._stencil(node, ", ".join(names), ", ".join(types))
         else:
@@ -260,6 +267,33 @@ class _Printer:
                 **node._attrs,
             )
             self._define(node, f"{node._op} {syntax}")
+
+    def _loop(self, node: Expression) -> None:
+        attrs = node._attrs
+        parts = [str(attrs["steps"]), *([f"memory {attrs['memory']}"] if attrs["memory"] else [])]
+        for key in ("states", "inputs", "captures"):
+            if attrs[key]:
+                names = ", ".join(self.names[id(x)] for x in attrs[key])
+                parts.append(f"{key}({names} : {', '.join(map(self.type, attrs[key]))})")
+        name = self.names[id(node)] = next(self._fresh)
+        types = [_tensor(shape, self.dtypes[kind]) for shape, kind in attrs["results"]]
+        self.lines.append(
+            f"  {name}:{len(types)} = cel.iterate {' '.join(parts)} -> {', '.join(types)} {{"
+        )
+        outer, first = self.names, len(self.lines)
+        self.names = {id(x): next(self._fresh) for x in attrs["arguments"]}
+        arguments = (f"{self.names[id(x)]}: {self.type(x)} {_loc(x)}" for x in attrs["arguments"])
+        self.lines.append(f"^bb0({', '.join(arguments)}):")
+        for inner in attrs["body"]:
+            self.operation(inner)
+            self.watch(inner)
+        self.lines.append(
+            f"  cel.yield {', '.join(self.names[id(x)] for x in attrs['outputs'])}"
+            f" : {', '.join(map(self.type, attrs['outputs']))} {_loc(node)}"
+        )
+        self.lines[first:] = ["  " + line for line in self.lines[first:]]
+        self.lines.append(f"  }} {_loc(node)}")
+        self.names = outer
 
     def _stencil(self, node: Expression, operands: str, types: str) -> None:
         taps, outputs = node._attrs["taps"], node._attrs["outputs"]

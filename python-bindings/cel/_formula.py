@@ -74,6 +74,12 @@ def formula(root: Expression) -> str:
             ]
             parts = [f"({t})" if g[1:] else t for t, g in zip(texts, groups, strict=True)]
             return f"{name}({', '.join(parts)})", _ATOM
+        if op == "argument":
+            return attrs["name"], _ATOM
+        if op == "iterate":
+            first = ", ".join(map(show, attrs["states"][:8]))
+            first = first if len(attrs["states"]) == 1 else f"({first})"
+            return f"iterate({attrs['name']}, {first}, {attrs['steps']})", _ATOM
         if op == "stencil_zip":
             inputs = {id(operand): operand for operand in operands}.values()
             return f"stencil({', '.join([attrs['name'], *map(show, inputs)])})", _ATOM

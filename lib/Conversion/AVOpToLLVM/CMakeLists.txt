@@ -1,3 +1,5 @@
 target_sources(CELCompiler PRIVATE
   AVOpToLLVM.cpp
-  Descriptor.cpp)
+  Descriptor.cpp
+  LinkSegments.cpp
+  ScheduleTables.cpp)

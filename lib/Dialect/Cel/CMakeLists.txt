@@ -9,6 +9,12 @@ target_sources(CELCompiler PRIVATE
   IR/Rules.cpp
   IR/Simplify.cpp
   IR/Verifiers.cpp
+  Loops/Loop.cpp
+  Loops/LoopDerivatives.cpp
+  Loops/MergeLoops.cpp
+  Loops/OutlineSegments.cpp
+  Loops/PlaceCheckpoints.cpp
+  Loops/SimplifyLoops.cpp
   Transforms/CheckModel.cpp
   Transforms/Differentiate.cpp
   Transforms/Expand.cpp

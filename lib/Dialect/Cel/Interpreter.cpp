@@ -12,6 +12,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
+#include <span>
 
 using namespace mlir;
 using namespace mlir::cel;
@@ -108,6 +109,7 @@ private:
   void evaluateConcat(ConcatOp op, Field &y);
   void evaluateContract(ContractOp op, Field &y);
   LogicalResult evaluateStencil(StencilZipOp op);
+  LogicalResult evaluateLoop(IterateOp op);
   const Field &get(Value value) const { return fields.at(value); }
 
   DenseMap<Value, Field> fields;
@@ -187,6 +189,41 @@ LogicalResult Interpreter::evaluateStencil(StencilZipOp op) {
   return success();
 }
 
+LogicalResult Interpreter::evaluateLoop(IterateOp op) {
+  std::vector<Field> states, outputs;
+  for (Value state : op.getStates())
+    states.push_back(get(state));
+  for (Value output : op.getResults().drop_front(states.size()))
+    outputs.push_back(makeZeros(getShape(output)));
+  auto getRow = [&](auto &stack, size_t step) {
+    size_t size = stack.values.size() / op.getSteps();
+    return std::span(stack.values)
+        .subspan((op.getReverse() ? op.getSteps() - 1 - step : step) * size,
+                 size);
+  };
+  for (size_t step = 0; step < op.getSteps(); ++step) {
+    for (Value input : op.getInputs()) {
+      auto row = getRow(get(input), step);
+      states.push_back(
+          {getShape(input).drop_front().vec(), {row.begin(), row.end()}});
+    }
+    for (Value capture : op.getCaptures())
+      states.push_back(get(capture));
+    auto yielded = Interpreter().run(op.getStep(), std::move(states));
+    if (failed(yielded))
+      return failure();
+    states = std::move(*yielded);
+    for (auto [output, row] :
+         llvm::zip(outputs, llvm::drop_begin(states, op.getNumStates())))
+      llvm::copy(row.values, getRow(output, step).begin());
+    states.resize(op.getNumStates());
+  }
+  for (auto [result, field] :
+       llvm::zip(op.getResults(), llvm::concat<Field>(states, outputs)))
+    fields[result] = std::move(field);
+  return success();
+}
+
 LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
   if (auto constant = matchConstant(op->getResult(0))) {
     llvm::fill(y.values, *constant);
@@ -254,6 +291,8 @@ LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
 static LogicalResult checkOp(Operation &op) {
   if (!isa_and_present<CelDialect>(op.getDialect()))
     return op.emitOpError("cannot be interpreted; expected a cel op");
+  if (isa<SegmentOp>(op))
+    return op.emitOpError("cannot be interpreted; it is a compiled program");
   for (Value result : op.getResults())
     if (getFieldType(result).getNumElements() > maxInterpretedElements)
       return op.emitOpError() << "gives " << result.getType()
@@ -276,6 +315,9 @@ FailureOr<std::vector<Field>> Interpreter::run(Block &block,
       return failure();
     if (auto stencil = dyn_cast<StencilZipOp>(op)) {
       if (failed(evaluateStencil(stencil)))
+        return failure();
+    } else if (auto loop = dyn_cast<IterateOp>(op)) {
+      if (failed(evaluateLoop(loop)))
         return failure();
     } else {
       Field result = makeZeros(shape.value_or(getShape(op.getResult(0))));

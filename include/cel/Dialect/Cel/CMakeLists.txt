@@ -10,6 +10,8 @@ cel_tablegen(IR/CelInterfaces.td
   IR/CelInterfaces.cpp.inc -gen-op-interface-defs)
 cel_tablegen(Transforms/Passes.td
   Transforms/Passes.h.inc "-gen-pass-decls -name=Cel")
+cel_tablegen(Transforms/LoopPasses.td
+  Transforms/LoopPasses.h.inc "-gen-pass-decls -name=Loop")
 add_mlir_pdll_library(cel-rules
   ${PROJECT_SOURCE_DIR}/lib/Dialect/Cel/IR/Rules.pdll IR/Rules.h.inc)
 add_dependencies(cel-headers cel-rules)

@@ -51,13 +51,19 @@ static LogicalResult checkArgument(func::FuncOp function, BlockArgument field,
   return success();
 }
 
-static LogicalResult checkOps(func::FuncOp function) {
-  int64_t count = 0;
-  for (Operation &op : function.front().without_terminator()) {
+static LogicalResult checkOps(func::FuncOp function, Block &block,
+                              int64_t &count) {
+  for (Operation &op : block.without_terminator()) {
     if (!isa_and_present<CelDialect>(op.getDialect()))
       return op.emitOpError("is in a model; expected only cel ops");
     if (isa<DifferentialOp>(op))
       return op.emitOpError("is in a model; only --cel-differentiate adds it");
+    if (isa<SegmentOp>(op))
+      return op.emitOpError(
+          "is in a model; only --cel-outline-segments adds it");
+    if (auto loop = dyn_cast<IterateOp>(op);
+        loop && failed(checkOps(function, loop.getStep(), count)))
+      return failure();
     auto stencil = dyn_cast<StencilZipOp>(op);
     count += stencil ? stencil.getInputs().size() +
                            stencil.getBody().front().getOperations().size()
@@ -98,7 +104,10 @@ static LogicalResult checkModel(ModuleOp module) {
   for (BlockArgument argument : function.getArguments())
     if (failed(checkArgument(function, argument, names)))
       return failure();
-  return failed(checkOps(function)) ? failure() : checkResults(function);
+  int64_t count = 0;
+  return failed(checkOps(function, function.front(), count))
+             ? failure()
+             : checkResults(function);
 }
 
 namespace {

@@ -14,12 +14,12 @@ LogicalResult pushForward(OpBuilder &builder, ArrayRef<Operation *> ops,
 
 /// Builds the gradient, in each of `differentials`, of the sum of
 /// `dot(lefts[i], rights[i])`. `ops` compute the lefts, in order and linearly,
-/// from the differentials. A null left or right stands for 0.
-FailureOr<SmallVector<Value>> pullBack(OpBuilder &builder,
-                                       ArrayRef<Operation *> ops,
-                                       ArrayRef<Value> differentials,
-                                       ArrayRef<Value> lefts,
-                                       ArrayRef<Value> rights);
+/// from the differentials. A null left or right stands for 0. If `guarded`, a 0
+/// in a right hides whatever it meets, even NaN.
+FailureOr<SmallVector<Value>>
+pullBack(OpBuilder &builder, ArrayRef<Operation *> ops,
+         ArrayRef<Value> differentials, ArrayRef<Value> lefts,
+         ArrayRef<Value> rights, bool guarded = false);
 
 /// These build the results of `cel.jvp` and `cel.vjp` out of plain ops. They
 /// follow the outputs back through the block that the builder is in.

@@ -1,5 +1,6 @@
 //===- Differentiate.cpp - The exterior derivative ------------------------===//
 
+#include "../Loops/LoopDerivatives.h"
 #include "../Term.h"
 #include "Derivatives.h"
 #include "Objective.h"
@@ -73,6 +74,11 @@ LogicalResult cel::pushForward(OpBuilder &builder, ArrayRef<Operation *> ops,
     if (isa<CompareOp>(op) ||
         llvm::count(differentials, Value()) == std::ssize(differentials))
       continue;
+    if (auto loop = dyn_cast<IterateOp>(op)) {
+      if (failed(pushThroughLoop(builder, loop, d)))
+        return failure();
+      continue;
+    }
     if (auto watch = dyn_cast<WatchOp>(op))
       // It may be an input itself, and then has a differential already.
       d[watch] = Term(builder, op->getLoc(), differentials[0]) + d[watch];

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Loops/Loop.h"
 #include "../Term.h"
 #include "Derivatives.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
@@ -111,34 +112,82 @@ static bool isProduct(Operation *op) {
   return isa<MulOp, StrongMulOp, DotOp, DivOp>(op);
 }
 
-static LogicalResult checkLinear(VjpOp vjp) {
-  DenseSet<Value> moved(vjp.getInputs().begin(), vjp.getInputs().end());
-  auto isMoved = [&](Value x) { return moved.contains(x); };
-  auto isOffset = [&](Value x) {
-    return !isMoved(x) && !isMask(x) && matchConstant(x) != 0.0;
-  };
-  auto refuse = [&](Location loc) {
-    InFlightDiagnostic error =
-        emitError(loc, "adjoint needs a linear expression, but ");
-    error.attachNote(vjp.getLoc())
-        << "the adjoint is taken here; cel.vjp gives the adjoint of a "
-           "derivative";
-    return error;
-  };
-  for (Operation *op :
-       findPath(vjp->getBlock(), vjp.getOutputs(), vjp.getInputs())) {
-    StringRef name = op->getName().stripDialect();
-    if (!isa<LinearOpInterface, DivOp, WhereOp, WatchOp>(op) ||
-        (isProduct(op) && llvm::all_of(op->getOperands(), isMoved)) ||
-        (isa<DivOp>(op) && isMoved(op->getOperand(1))))
-      return refuse(op->getLoc()) << "'" << name << "' here is nonlinear";
-    if (!isProduct(op) && llvm::any_of(op->getOperands(), isOffset))
-      return refuse(op->getLoc())
-             << "'" << name << "' here brings in a fixed term, so it is affine";
-    moved.insert_range(op->getResults());
+namespace {
+/// Follows the input of an adjoint to its output.
+struct LinearityCheck {
+  bool isOffset(Value x) const {
+    return !moved.contains(x) && !isMask(x) && matchConstant(x) != 0.0;
   }
-  if (llvm::any_of(vjp.getOutputs(), isOffset))
-    return refuse(vjp.getLoc()) << "this one does not depend on its input";
+  InFlightDiagnostic refuse(Location loc) const;
+  LogicalResult check(Operation *op);
+  LogicalResult checkLoop(IterateOp loop);
+
+  Location adjoint;
+  DenseSet<Value> moved;
+};
+} // namespace
+
+InFlightDiagnostic LinearityCheck::refuse(Location loc) const {
+  InFlightDiagnostic error =
+      emitError(loc, "adjoint needs a linear expression, but ");
+  error.attachNote(adjoint)
+      << "the adjoint is taken here; cel.vjp gives the adjoint of a "
+         "derivative";
+  return error;
+}
+
+LogicalResult LinearityCheck::checkLoop(IterateOp loop) {
+  SmallVector<Value> sources;
+  for (OpOperand &operand : loop->getOpOperands())
+    if (moved.contains(operand.get()))
+      sources.push_back(getArgument(operand));
+  moved.insert_range(findMoved(loop, sources));
+  for (Operation &op : loop.getStep().without_terminator())
+    if (failed(check(&op)))
+      return failure();
+  for (auto [index, result, next] :
+       llvm::enumerate(loop.getResults(), loop.getYielded())) {
+    bool isState = index < loop.getNumStates();
+    if (!moved.contains(isState ? loop.getStep().getArgument(index) : next))
+      continue;
+    if (isState && (isOffset(loop.getStates()[index]) || isOffset(next)))
+      return refuse(loop.getLoc())
+             << "a state of this loop brings in a fixed term, so it is affine";
+    moved.insert(result);
+  }
+  return success();
+}
+
+LogicalResult LinearityCheck::check(Operation *op) {
+  auto isMoved = [&](Value x) { return moved.contains(x); };
+  if (llvm::none_of(op->getOperands(), isMoved))
+    return success();
+  if (auto loop = dyn_cast<IterateOp>(op))
+    return checkLoop(loop);
+  StringRef name = op->getName().stripDialect();
+  if (!isa<LinearOpInterface, DivOp, WhereOp, WatchOp>(op) ||
+      (isProduct(op) && llvm::all_of(op->getOperands(), isMoved)) ||
+      (isa<DivOp>(op) && isMoved(op->getOperand(1))))
+    return refuse(op->getLoc()) << "'" << name << "' here is nonlinear";
+  if (!isProduct(op) &&
+      llvm::any_of(op->getOperands(), [&](Value x) { return isOffset(x); }))
+    return refuse(op->getLoc())
+           << "'" << name << "' here brings in a fixed term, so it is affine";
+  moved.insert_range(op->getResults());
+  return success();
+}
+
+static LogicalResult checkLinear(VjpOp vjp) {
+  LinearityCheck linear{vjp.getLoc(),
+                        {vjp.getInputs().begin(), vjp.getInputs().end()}};
+  for (Operation *op :
+       findPath(vjp->getBlock(), vjp.getOutputs(), vjp.getInputs()))
+    if (failed(linear.check(op)))
+      return failure();
+  for (Value output : vjp.getOutputs())
+    if (linear.isOffset(output))
+      return linear.refuse(vjp.getLoc())
+             << "this one does not depend on its input";
   return success();
 }
 

@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Loops/LoopDerivatives.h"
 #include "../Term.h"
 #include "Derivatives.h"
 #include "Objective.h"
@@ -34,6 +35,8 @@ struct Cotangent {
   std::optional<uint64_t> guard;
 };
 
+constexpr uint64_t everyAxis = ~uint64_t{0};
+
 class Extractor {
 public:
   Extractor(OpBuilder &builder, DenseSet<Value> tangents)
@@ -45,6 +48,7 @@ public:
 
 private:
   Term term(Value field) { return {builder, field.getLoc(), field}; }
+  LogicalResult popLoop(IterateOp loop);
   Cotangent push(LinearOpInterface op, unsigned index, Cotangent right);
 
   OpBuilder &builder;
@@ -92,7 +96,7 @@ static std::optional<uint64_t> updateGuard(Operation *op,
     uint64_t axes = getAxisBits(ft ? ft.getAxes() : cast<IftOp>(op).getAxes());
     return axes & ~*guard ? std::nullopt : guard;
   }
-  return ~uint64_t{0};
+  return everyAxis;
 }
 
 Cotangent Extractor::push(LinearOpInterface op, unsigned index,
@@ -126,11 +130,26 @@ void Extractor::addDot(Value left, Cotangent right) {
   }
 }
 
+LogicalResult Extractor::popLoop(IterateOp loop) {
+  SmallVector<Value> rights;
+  for (Value left : loop.getResults())
+    rights.push_back(dots.contains(left) ? buildGradient(left) : Value());
+  auto cotangents = pullThroughLoop(builder, loop, tangents, rights);
+  if (failed(cotangents))
+    return failure();
+  for (auto [left, right] : llvm::zip(loop.getOperands(), *cotangents))
+    if (right)
+      addDot(left, {right, 1, everyAxis});
+  return success();
+}
+
 LogicalResult Extractor::pop(Operation *op) {
   if (isa<DifferentialOp>(op) ||
       llvm::none_of(op->getResults(),
                     [&](Value left) { return dots.contains(left); }))
     return success();
+  if (auto loop = dyn_cast<IterateOp>(op))
+    return popLoop(loop);
   SmallVector<unsigned> active;
   for (OpOperand &operand : op->getOpOperands())
     if (tangents.contains(operand.get()))
@@ -154,11 +173,10 @@ Value Extractor::buildGradient(Value differential) {
   return term(right->second.field) * right->second.scale;
 }
 
-FailureOr<SmallVector<Value>> cel::pullBack(OpBuilder &builder,
-                                            ArrayRef<Operation *> ops,
-                                            ArrayRef<Value> differentials,
-                                            ArrayRef<Value> lefts,
-                                            ArrayRef<Value> rights) {
+FailureOr<SmallVector<Value>>
+cel::pullBack(OpBuilder &builder, ArrayRef<Operation *> ops,
+              ArrayRef<Value> differentials, ArrayRef<Value> lefts,
+              ArrayRef<Value> rights, bool guarded) {
   DenseSet<Value> tangents(differentials.begin(), differentials.end());
   SmallVector<Operation *> linear;
   for (Operation *op : ops)
@@ -170,7 +188,8 @@ FailureOr<SmallVector<Value>> cel::pullBack(OpBuilder &builder,
   Extractor extractor(builder, std::move(tangents));
   for (auto [left, right] : llvm::zip_equal(lefts, rights))
     if (left && right)
-      extractor.addDot(left, {right});
+      extractor.addDot(
+          left, {right, 1, guarded ? std::optional(everyAxis) : std::nullopt});
   for (Operation *op : llvm::reverse(linear))
     if (failed(extractor.pop(op)))
       return failure();

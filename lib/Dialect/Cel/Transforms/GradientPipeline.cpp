@@ -3,6 +3,7 @@
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
 #include "cel/Dialect/Cel/IR/Cel.h"
+#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -19,6 +20,11 @@ static void addSimplification(OpPassManager &pm) {
   pm.addPass(createCSEPass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
+}
+
+static void addLoopSimplification(OpPassManager &pm) {
+  pm.addPass(createSimplifyLoopsPass());
+  addSimplification(pm);
 }
 
 static bool holds(ModuleOp module, function_ref<bool(Operation *)> sought) {
@@ -39,7 +45,8 @@ struct GradientPipeline
   using Base::Base;
 
   void runOnOperation() override {
-    if (holds(getOperation(), isAVOp))
+    if (getOperation()->hasAttr(scheduleAttrName) ||
+        holds(getOperation(), isAVOp))
       return markAllAnalysesPreserved();
     OpPassManager pm(ModuleOp::getOperationName());
     // A rule may build any op, so each round of them is followed by expansion.
@@ -53,6 +60,9 @@ struct GradientPipeline
     addUserRules();
     pm.addPass(createExpandPass());
     addSimplification(pm);
+    bool loops = holds(getOperation(), llvm::IsaPred<IterateOp>);
+    if (loops)
+      addLoopSimplification(pm);
     pm.addPass(createCanonicalizerPass());
     addUserRules();
     if (plan) {
@@ -67,6 +77,11 @@ struct GradientPipeline
     pm.addPass(createDifferentiatePass());
     pm.addPass(createExtractGradientPass());
     addSimplification(pm);
+    if (loops) {
+      addLoopSimplification(pm);
+      pm.addPass(createMergeLoopsPass());
+      addLoopSimplification(pm);
+    }
     addUserRules();
     pm.addPass(createExpandMaximaPass());
     pm.addPass(createExpandComplexPass());

@@ -1,0 +1,166 @@
+//===- ScheduleTables.cpp - A schedule as constant data -------------------===//
+
+#include "ScheduleTables.h"
+
+#include "../../Dialect/Cel/Loops/Loop.h"
+#include "cel/Runtime/Binomial.h"
+
+using namespace mlir;
+using namespace mlir::cel;
+namespace runtime = ::cel::runtime;
+
+LogicalResult ScheduleTables::checkCall(SegmentOp call) const {
+  const auto *found = segments.find(call.getProgramAttr().getAttr());
+  if (found == segments.end())
+    return call.emitOpError()
+           << "calls " << call.getProgramAttr() << ", which is not a module";
+  const SegmentInfo &segment = found->second;
+  if (!llvm::equal(call.getOperandTypes(), segment.arguments) ||
+      !llvm::equal(call.getResultTypes(), segment.results))
+    return call.emitOpError()
+           << "does not fit " << call.getProgramAttr() << ", which takes ("
+           << segment.arguments << ") and gives (" << segment.results << ")";
+  return success();
+}
+
+void ScheduleTables::explain(StringRef text, unsigned depth) {
+  for (StringRef line : llvm::split(text.rtrim(), '\n'))
+    explanation += std::string(size_t{2} * depth, ' ') + line.str() + '\n';
+}
+
+static std::string describe(IterateOp loop) {
+  auto steps = static_cast<int64_t>(loop.getSteps());
+  std::string text = llvm::formatv("loop of {0:N} steps{1}", steps,
+                                   loop.getReverse() ? ", backwards" : "");
+  if (std::optional<int64_t> checkpoints = loop.getCheckpoints())
+    text += llvm::formatv(
+        ", with {0:N} checkpoints, so {1:N} steps in all", *checkpoints,
+        static_cast<int64_t>(runtime::countSteps(steps, *checkpoints)));
+  return text + ":";
+}
+
+static runtime::Block describeStep(Block &block) {
+  runtime::Block row{};
+  if (auto loop = dyn_cast<IterateOp>(block.getParentOp())) {
+    row.steps = loop.getStepsAttr().getInt();
+    row.reverse = loop.getReverse();
+    row.numStates = std::ssize(loop.getStates());
+    row.numInputs = std::ssize(loop.getInputs());
+    row.checkpoints = std::min<int64_t>(loop.getCheckpoints().value_or(0),
+                                        std::max<int64_t>(row.steps, 1));
+  }
+  return row;
+}
+
+LogicalResult ScheduleTables::addBlock(Block &block, unsigned depth) {
+  size_t index = blocks.size();
+  runtime::Block row = blocks.emplace_back(describeStep(block));
+  // Inner blocks add their rows first, so these wait until the end.
+  SmallVector<runtime::Register> ownRegisters;
+  SmallVector<runtime::Action> ownActions;
+  DenseMap<Value, int64_t> numbers;
+  auto define = [&](ValueRange fields, int64_t action) {
+    for (Value field : fields) {
+      numbers[field] = std::ssize(ownRegisters);
+      ownRegisters.push_back({isCheckpointed(field) ? 0 : getFieldBytes(field),
+                              action, runtime::noOperand});
+    }
+  };
+  auto use = [&](ValueRange fields) {
+    for (Value field : fields) {
+      integers.push_back(numbers.at(field));
+      ownRegisters[integers.back()].lastUse = std::ssize(ownActions);
+    }
+    return std::ssize(integers) - std::ssize(fields);
+  };
+
+  define(block.getArguments(), -1);
+  for (Operation &op : block.without_terminator()) {
+    runtime::Action action{runtime::Action::Loop,    std::ssize(blocks),
+                           use(op.getOperands()),    op.getNumOperands(),
+                           std::ssize(ownRegisters), op.getNumResults()};
+    define(op.getResults(), std::ssize(ownActions));
+    if (auto loop = dyn_cast<IterateOp>(op)) {
+      explain(describe(loop), depth);
+      if (failed(addBlock(loop.getStep(), depth + 1)))
+        return failure();
+    } else if (auto call = dyn_cast<SegmentOp>(op)) {
+      if (failed(checkCall(call)))
+        return failure();
+      const auto *segment = segments.find(call.getProgramAttr().getAttr());
+      action.kind = runtime::Action::Call;
+      action.row = segment - segments.begin();
+      for (auto [result, operand] : llvm::enumerate(segment->second.updates))
+        ownRegisters[action.firstResult + result].updates = operand;
+      explain((call.getProgram() + ":").str(), depth);
+      explain(segment->second.explanation, depth + 1);
+    } else {
+      return op.emitOpError("is in a schedule; run --cel-outline-segments");
+    }
+    ownActions.push_back(action);
+  }
+  row.yields = use(block.back().getOperands());
+  row.numYields = block.back().getNumOperands();
+  row.firstRegister = std::ssize(registers);
+  row.numRegisters = std::ssize(ownRegisters);
+  row.firstAction = std::ssize(actions);
+  row.numActions = std::ssize(ownActions);
+  registers.append(ownRegisters);
+  actions.append(ownActions);
+  blocks[index] = row;
+  return success();
+}
+
+/// Every record is a row of int64_t.
+template <typename Record>
+static ArrayRef<int64_t> flatten(const SmallVector<Record> &table) {
+  return {reinterpret_cast<const int64_t *>(table.data()),
+          table.size_in_bytes() / sizeof(int64_t)};
+}
+
+LLVM::GlobalOp ScheduleTables::emit(SymbolTable &symbols) const {
+  ImplicitLocOpBuilder b(symbols.getOp()->getLoc(),
+                         symbols.getOp()->getContext());
+  auto addGlobal = [&](StringRef name, Type type, Attribute value = {}) {
+    b.clearInsertionPoint();
+    auto global = LLVM::GlobalOp::create(b, type, /*isConstant=*/true,
+                                         LLVM::Linkage::Internal, name, value);
+    symbols.insert(global);
+    return global;
+  };
+  auto addTable = [&](StringRef name, ArrayRef<int64_t> table) {
+    return addGlobal(name,
+                     LLVM::LLVMArrayType::get(b.getI64Type(), table.size()),
+                     b.getI64TensorAttr(table));
+  };
+  /// A structure of `count`, if there is one, and the addresses of `globals`.
+  auto addPointers = [&](StringRef name, std::optional<int64_t> count,
+                         ArrayRef<LLVM::GlobalOp> globals) {
+    SmallVector<Type> types(count.has_value(), b.getI64Type());
+    types.append(globals.size(), LLVM::LLVMPointerType::get(b.getContext()));
+    LLVM::GlobalOp global = addGlobal(
+        name, LLVM::LLVMStructType::getLiteral(b.getContext(), types));
+    b.createBlock(&global.getInitializerRegion());
+    SmallVector<Value> members;
+    if (count)
+      members.push_back(LLVM::ConstantOp::create(b, b.getI64Type(), *count));
+    for (LLVM::GlobalOp target : globals)
+      members.push_back(LLVM::AddressOfOp::create(b, target));
+    Value whole = LLVM::ZeroOp::create(b, global.getType());
+    for (auto [index, member] : llvm::enumerate(members))
+      whole = LLVM::InsertValueOp::create(
+          b, whole, member, ArrayRef(static_cast<int64_t>(index)));
+    LLVM::ReturnOp::create(b, whole);
+    return global;
+  };
+
+  auto programs = llvm::map_to_vector(
+      segments, [](const auto &segment) { return segment.second.program; });
+  std::array tables{addPointers("cel.segments", std::nullopt, programs),
+                    addTable("cel.schedule_blocks", flatten(blocks)),
+                    addTable("cel.schedule_actions", flatten(actions)),
+                    addTable("cel.schedule_registers", flatten(registers)),
+                    addTable("cel.schedule_integers", integers)};
+  static_assert(sizeof(runtime::Schedule) == 8 + 8 * tables.size());
+  return addPointers("cel.schedule", std::ssize(segments), tables);
+}

@@ -1,0 +1,98 @@
+//===- PlaceCheckpoints.cpp - From a budget to a number of checkpoints ----===//
+
+#include "Loop.h"
+#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Runtime/Binomial.h"
+#include "mlir/IR/Iterators.h"
+
+namespace mlir::cel {
+#define GEN_PASS_DEF_PLACECHECKPOINTSPASS
+#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+} // namespace mlir::cel
+
+using namespace mlir;
+using namespace mlir::cel;
+using ::cel::runtime::countSteps;
+
+static constexpr double defaultBudget = 1 << 30;
+/// Without a budget, enough to keep the cost logarithmic in the steps.
+static constexpr int64_t fewestByDefault = 8;
+/// Checkpoints that save less than this share of the steps are not taken.
+static constexpr double negligible = 0.02;
+
+/// With the runtime's alignment and bookkeeping.
+static double getHeldBytes(Value field) {
+  int64_t bytes = getFieldBytes(field);
+  return static_cast<double>(bytes + (bytes < 4096 ? 256 : 5440));
+}
+
+static double getStateBytes(IterateOp loop) {
+  double bytes = 0;
+  for (Value state : loop.getStates())
+    bytes += getHeldBytes(state);
+  return bytes;
+}
+
+/// What a step adds, as it shares the states that it only passes on.
+static double getFreshBytes(IterateOp loop) {
+  double bytes = 0;
+  for (Value next : loop.getYielded().take_front(loop.getNumStates()))
+    bytes += isa<BlockArgument>(next) ? 64 : getHeldBytes(next);
+  return bytes;
+}
+
+static LogicalResult placeCheckpoints(IterateOp loop) {
+  llvm::SetVector<IterateOp> readers;
+  for (Value result : loop.getResults())
+    if (isOnlyScanned(result))
+      for (Operation *user : result.getUsers())
+        readers.insert(cast<IterateOp>(user));
+  // Checkpoints are quick only for a reader that goes back once.
+  if (readers.empty() || loop.getCheckpoints() ||
+      llvm::any_of(readers, [&](IterateOp reader) {
+        return reader.getCheckpoints() ||
+               reader.getReverse() == loop.getReverse();
+      }))
+    return success();
+
+  double state = getStateBytes(loop), fresh = getFreshBytes(loop), back = 0;
+  for (IterateOp reader : readers)
+    back = std::max(back, getStateBytes(reader) + getFreshBytes(reader));
+  double working = state + fresh + back;
+  double budget =
+      loop.getMemory()
+          ? static_cast<double>(*loop.getMemory())
+          : std::max(defaultBudget, working + fewestByDefault * state);
+  if (budget < working + state)
+    return emitError(loop.getLoc())
+           << "a memory budget of " << *loop.getMemory()
+           << " bytes is too small for the gradient of this loop, which needs "
+           << "at least " << static_cast<int64_t>(working + state);
+
+  auto steps = static_cast<int64_t>(loop.getSteps());
+  if (working + state + static_cast<double>(steps - 1) * fresh <= budget) {
+    loop.setCheckpoints(steps);
+    return success();
+  }
+  auto most = static_cast<int64_t>((budget - working) / state);
+  double enough = (1 + negligible) * countSteps(steps, most);
+  loop.setCheckpoints(*llvm::partition_point(
+      llvm::seq_inclusive<int64_t>(1, most), [&](int64_t checkpoints) {
+        return countSteps(steps, checkpoints) > enough;
+      }));
+  return success();
+}
+
+namespace {
+struct PlaceCheckpoints
+    : mlir::cel::impl::PlaceCheckpointsPassBase<PlaceCheckpoints> {
+  void runOnOperation() override {
+    if (getOperation()
+            .walk<WalkOrder::PostOrder, ReverseIterator>([](IterateOp loop) {
+              return WalkResult(placeCheckpoints(loop));
+            })
+            .wasInterrupted())
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,50 @@
+//===- Pool.cpp - The memory of a schedule's fields -----------------------===//
+
+#include "Pool.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace cel::runtime;
+
+static constexpr size_t lineBytes = 64, pageBytes = 4096;
+/// An odd number of lines, so that neighbours start in different cache sets.
+static constexpr size_t staggerBytes = 17 * lineBytes;
+static constexpr double smallestChunk = 1 << 16, largestChunk = 1 << 28;
+
+CelStatus Pool::carve(size_t size, std::byte *&start) {
+  if (size > static_cast<size_t>(end - next)) {
+    size_t lead = chunks.size() % 16 * 5 * staggerBytes;
+    size_t bytes = std::max(size, static_cast<size_t>(std::clamp(
+                                      used, smallestChunk, largestChunk)));
+    Mapping chunk;
+    if (CelStatus status =
+            checkFits(used + static_cast<double>(bytes), "the loop"))
+      return status;
+    if (CelStatus status = chunk.allocate(lead + bytes))
+      return status;
+    next = chunks.emplace_back(std::move(chunk)).data() + lead;
+    end = next + bytes;
+  }
+  start = next;
+  next += size;
+  used += static_cast<double>(size);
+  return CEL_OK;
+}
+
+CelStatus Pool::take(int64_t bytes, std::shared_ptr<std::byte> &block) {
+  size_t size = roundUp(bytes, lineBytes);
+  if (size >= pageBytes)
+    size = roundUp(size, pageBytes) + staggerBytes;
+  std::byte *&head = free[size];
+  std::byte *start = head;
+  if (start)
+    std::memcpy(&head, start, sizeof head);
+  else if (CelStatus status = carve(size, start))
+    return status;
+  block.reset(start, [&head](std::byte *returned) {
+    std::memcpy(returned, &head, sizeof head);
+    head = returned;
+  });
+  return CEL_OK;
+}

@@ -1,0 +1,83 @@
+//===- Sweep.cpp - One run of a loop, and its checkpoints -----------------===//
+
+#include "Sweep.h"
+
+#include "cel/Runtime/Binomial.h"
+
+using namespace cel::runtime;
+
+/// Segments look for an interrupt themselves, but a step need not call any.
+static constexpr int64_t stepsPerPoll = 1024;
+
+Sweep::Sweep(Player &player, const Block &step, Fields all)
+    : player(player), step(step),
+      operands(all.begin() + step.numStates, all.end()) {
+  all.resize(step.numStates);
+  kept.push_back({0, std::move(all)});
+}
+
+CelStatus Sweep::takeStep(Checkpoint &now, const Fields &stacks) {
+  const Schedule &schedule = player.schedule;
+  const Register *kinds = schedule.registers + step.firstRegister;
+  int64_t row = orient(now.taken++);
+  if (now.taken % stepsPerPoll == 0)
+    if (CelStatus status = player.checkInterrupt())
+      return status;
+
+  Fields &fields = now.states;
+  for (const Field &input : std::span(operands).first(step.numInputs)) {
+    if (!input.source) {
+      fields.push_back(player.getRow(input, row, kinds[fields.size()].bytes));
+      continue;
+    }
+    if (CelStatus status = input.source->seek(input.source->orient(row), {}))
+      return status;
+    fields.push_back(input.source->kept.back().states[input.state]);
+  }
+  fields.insert(fields.end(), operands.begin() + step.numInputs,
+                operands.end());
+
+  homes.resize(stacks.size());
+  for (size_t i = 0; i < stacks.size(); ++i)
+    if (stacks[i].data)
+      homes[i] = player.getRow(stacks[i], row,
+                               kinds[schedule.integers[step.yields + i]].bytes);
+  CelStatus status = player.play(step, fields, homes);
+  homes.clear();
+  fields.resize(step.numStates);
+  return status;
+}
+
+CelStatus Sweep::seek(int64_t taken, const Fields &stacks) {
+  while (kept.back().taken > taken)
+    kept.pop_back();
+  while (kept.back().taken < taken) {
+    // Counting the one that the stretch ahead starts from.
+    int64_t available = step.checkpoints - std::ssize(kept) + 1;
+    Checkpoint now = kept.back();
+    if (available == 0)
+      kept.pop_back();
+    int64_t stop =
+        available > 1 ? now.taken + findStride(taken + 1 - now.taken, available)
+                      : taken;
+    while (now.taken < stop)
+      if (CelStatus status = takeStep(now, stacks))
+        return status;
+    kept.push_back(std::move(now));
+  }
+  return CEL_OK;
+}
+
+CelStatus Sweep::runToEnd(const Fields &stacks, Fields &last) {
+  if (step.steps > 0)
+    if (CelStatus status = seek(step.steps - 1, stacks))
+      return status;
+  Checkpoint now = kept.back();
+  if (step.checkpoints == 0)
+    kept.clear();
+  if (step.steps > 0)
+    if (CelStatus status = takeStep(now, stacks))
+      return status;
+  last = std::move(now.states);
+  return CEL_OK;
+}
