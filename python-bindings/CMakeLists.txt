@@ -25,12 +25,24 @@ set_target_properties(_native PROPERTIES
 
 if(SKBUILD)
   install(TARGETS _native LIBRARY DESTINATION cel)
-  # Debian's mlir-pdll names two large libraries, of which it uses nothing.
+
+  # User rules need mlir-pdll. Debian's names large libraries, of which it uses nothing; running
+  # the copy shows that this is still so.
   find_program(PATCHELF patchelf REQUIRED NO_CACHE)
+  set(unused libLLVM.so.22.1 libz3.so.4 libzstd.so.1)
+  list(TRANSFORM unused PREPEND "--remove-needed;")
   add_custom_command(TARGET _native POST_BUILD
-    COMMAND ${PATCHELF} --remove-needed libLLVM.so.22.1 --remove-needed libz3.so.4
-      --output mlir-pdll ${LLVM_TOOLS_BINARY_DIR}/mlir-pdll)
+    COMMAND ${PATCHELF} ${unused} --output mlir-pdll ${LLVM_TOOLS_BINARY_DIR}/mlir-pdll
+    COMMAND env LD_BIND_NOW=1 ./mlir-pdll --version)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/mlir-pdll DESTINATION cel)
+
+  # The notices of what is linked in.
+  set(notices ${SKBUILD_METADATA_DIR}/licenses)
+  foreach(library libzstd-dev llvm-22-dev)
+    install(FILES /usr/share/doc/${library}/copyright DESTINATION ${notices}/${library} OPTIONAL)
+  endforeach()
+  file(GLOB notice ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${notice} DESTINATION ${notices}/nanobind)
 endif()
 
 # Links, so that an edit to the Python source needs no build.

@@ -16,6 +16,8 @@
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
 
+#include <dlfcn.h>
+
 namespace mlir::cel {
 #define GEN_PASS_DEF_RULESPASS
 #include "cel/Dialect/Cel/Transforms/Passes.h.inc"
@@ -29,6 +31,14 @@ static constexpr int64_t rewritesPerOp = 64;
 
 /// An installed package may not be where it was built.
 static llvm::ErrorOr<std::string> findCompiler() {
+  // A wheel has a copy beside the file that holds this code.
+  if (Dl_info self; dladdr(reinterpret_cast<void *>(findCompiler), &self)) {
+    SmallString<128> beside = llvm::sys::path::parent_path(self.dli_fname);
+    llvm::sys::path::append(beside, "mlir-pdll");
+    if (llvm::sys::path::is_absolute(beside) &&
+        llvm::sys::fs::can_execute(beside))
+      return std::string(beside);
+  }
   if (llvm::sys::fs::can_execute(CEL_PDLL))
     return CEL_PDLL;
   auto versioned = llvm::sys::findProgramByName(
