@@ -148,11 +148,13 @@ SmallVector<SmallVector<Operation *>> plan::getSinksBySegment(StageOp stage) {
 
 SmallVector<Access> plan::getAccesses(StageOp stage) {
   SmallVector<Access> accesses;
-  std::set<std::tuple<Operation *, unsigned, AxisMap>> seen;
+  // Sinks share most of their terms, which are followed only once.
+  std::set<std::tuple<void *, unsigned, AxisMap>> seen;
   auto addReads = [&](Value root, unsigned segment) {
     walkUses(root, [&](Value value, const AxisMap &map) {
-      if (auto read = value.getDefiningOp<ReadOp>();
-          read && seen.emplace(read, segment, map).second)
+      if (!seen.emplace(value.getAsOpaquePointer(), segment, map).second)
+        return false;
+      if (auto read = value.getDefiningOp<ReadOp>())
         accesses.push_back({read.getBuffer(), read, map, segment});
       return !Transform::match(value.getDefiningOp());
     });

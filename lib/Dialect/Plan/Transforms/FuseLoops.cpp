@@ -21,6 +21,8 @@ static constexpr int64_t enoughChunks = 8;
 /// in parallel has no better choice, and gets more.
 static constexpr int64_t maxUnrolled = 512, maxUnrolledSerial = 8192;
 static constexpr size_t maxMembers = 48;
+/// LLVM's time grows faster than the size of a function.
+static constexpr size_t maxLoopOps = 1000;
 /// An iteration that all cores must finish costs like this much traffic.
 static constexpr double barrierBytes = cacheBytes;
 
@@ -35,6 +37,7 @@ struct Candidate {
   llvm::MapVector<unsigned, int64_t> axes;
   int64_t extent, tile;
   bool independent = true;
+  size_t ops = 0;
   double keptBytes = 0, largestBytes = 0;
 
   int64_t getTrips() const { return llvm::divideCeilSigned(extent, tile); }
@@ -70,6 +73,7 @@ private:
   mutable SmallVector<StageOp> stages;
   /// Vector instructions for the current tiles.
   SmallVector<double> work;
+  SmallVector<size_t> ops;
   std::vector<Edge> edges;
   SmallVector<SmallVector<unsigned>> edgesOf;
   /// The stages that each one shares a loop with; empty until it is placed.
@@ -86,6 +90,7 @@ Fuser::Fuser(Block &block, bool inKernel, bool fuse)
     StageOp stage = stages[index];
     work.push_back(getWork(stage) /
                    static_cast<double>(stage.getLanes() ? width : 1));
+    ops.push_back(stage.getBody()->getOperations().size());
     for (Value tile : stage.getTiles())
       work.back() /= static_cast<double>(getLoop(tile).getTrips());
     for (const Access &access : getAccesses(stage)) {
@@ -167,6 +172,7 @@ bool Fuser::staysAcyclic(const Candidate &candidate, unsigned stage) const {
 bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
                      bool keepIndependent) const {
   if (!fellows[stage].empty() ||
+      (candidate.ops && candidate.ops + ops[stage] > maxLoopOps) ||
       getTileSize(stages[stage], axis) != candidate.tile ||
       !llvm::is_contained(getFreeAxes(stage), axis) ||
       (keepIndependent && sumsOver(stage, axis)))
@@ -190,6 +196,7 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
     return false;
 
   candidate.axes[stage] = axis;
+  candidate.ops += ops[stage];
   candidate.independent &= !sumsOver(stage, axis);
   for (auto [buffer, edge] : kept) {
     auto bytes = static_cast<double>(getBytes(buffer));
