@@ -5,7 +5,9 @@ set(CEL_RUNTIME_PREFIX ${PROJECT_BINARY_DIR}/runtime)
 set(config ${CEL_RUNTIME_PREFIX}/lib/cmake/CEL)
 
 include(CMakePackageConfigHelpers)
-configure_file(include/cel-c/Runtime.h ${CEL_RUNTIME_PREFIX}/include/cel-c/Runtime.h COPYONLY)
+foreach(header include/cel-c/Runtime.h include/cel-c/Solvers.h)
+  configure_file(${header} ${CEL_RUNTIME_PREFIX}/${header} COPYONLY)
+endforeach()
 configure_file(cmake/CELConfig.cmake ${config}/CELConfig.cmake COPYONLY)
 write_basic_package_version_file(${config}/CELConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 

@@ -7,6 +7,7 @@
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "cel/Dialect/Cel/Transforms/LoopPasses.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
+#include "cel/Dialect/Cel/Transforms/SolverPasses.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "cel/Export/ObjectTarget.h"
@@ -73,6 +74,7 @@ void cel::registerPasses() {
   registerExportPasses();
   avop::registerAVOpPasses();
   plan::registerPlanPasses();
+  registerSolverPasses();
   PassPipelineRegistration<PipelineFlags>(
       "cel-pipeline", "Compile a model to the LLVM dialect",
       [](OpPassManager &pm, const PipelineFlags &flags) {

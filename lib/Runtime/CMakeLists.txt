@@ -1,7 +1,9 @@
 # Links no LLVM or MLIR, so that compiled programs can run without them.
 add_library(CELRuntime STATIC
-  Executor.cpp History.cpp Host.cpp Instance.cpp LineSearch.cpp Memory.cpp
-  Runtime.cpp Solver.cpp Status.cpp Turn.cpp VectorKernels.cpp Vectors.cpp)
+  Executor.cpp Host.cpp Instance.cpp Memory.cpp Runtime.cpp Status.cpp Turn.cpp
+  Solvers/ConjugateGradients.cpp Solvers/History.cpp Solvers/Lbfgs.cpp
+  Solvers/LineSearch.cpp Solvers/Penalty.cpp Solvers/Proximal.cpp
+  Solvers/Scaling.cpp Solvers/Solver.cpp Solvers/Space.cpp Solvers/Vectors.cpp)
 target_sources(CELRuntime PRIVATE CpuFeatures.cpp DataFile.cpp)
 target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)

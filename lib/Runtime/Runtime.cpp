@@ -4,7 +4,7 @@
 
 #include "DataFile.h"
 #include "Instance.h"
-#include "Solver.h"
+#include "Solvers/Solver.h"
 #include "Turn.h"
 #include "cel/Runtime/Status.h"
 
@@ -178,10 +178,21 @@ CelStatus celInstanceProfile(CelInstance *instance,
 }
 
 CelStatus celInstanceMinimize(CelInstance *instance, void *const *variables,
-                              const CelMinimizeOptions *given,
+                              const CelMinimizeOptions *options,
                               CelMinimizeResult *result) {
-  if (!result)
-    return refuseNull("the result");
+  CelStructure none{};
+  none.size = sizeof none;
+  return celInstanceSolve(instance, variables, options, &none, result);
+}
+
+CelStatus celInstanceSolve(CelInstance *instance, void *const *variables,
+                           const CelMinimizeOptions *given,
+                           CelStructure *structure, CelMinimizeResult *result) {
+  if (!result || !structure)
+    return refuseNull(result ? "the structure" : "the result");
+  if (structure->size != sizeof *structure)
+    return fail(CEL_INVALID_ARGUMENT,
+                "the structure's size must be sizeof(CelStructure)");
   if (given && given->size != sizeof *given)
     return fail(CEL_INVALID_ARGUMENT,
                 "the options' size must be sizeof(CelMinimizeOptions)");
@@ -193,7 +204,15 @@ CelStatus celInstanceMinimize(CelInstance *instance, void *const *variables,
     instance->betweenIterations = false;
     return stop;
   };
+  auto holding = [](CelInstance *part, const auto &body) {
+    return part ? takeTurn(part, Access::Change, body) : body();
+  };
   return takeTurn(instance, Access::Change, [&] {
-    return minimize(*instance, variables, options, report, *result);
+    return holding(structure->penalty, [&] {
+      return holding(structure->diagonal, [&] {
+        return minimize(*instance, structure->penalty, structure->diagonal,
+                        variables, options, *structure, report, *result);
+      });
+    });
   });
 }

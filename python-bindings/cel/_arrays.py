@@ -37,6 +37,13 @@ def as_array(value: object, what: str) -> Array:
     return array
 
 
+def is_ordinary(array: Array) -> bool:
+    """True only if all is finite and not all is zero. One quick pass, which may wrongly say no."""
+    with np.errstate(all="ignore"):
+        total = array.sum()
+    return bool(np.isfinite(total) and total)
+
+
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """An array aligned for vector code, on memory that is recycled when it is freed."""
     from . import _native

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import _commands, _mri
+from . import _commands, _mri, _solve_command
 from ._errors import Error, user_location
+from ._minimize import METHODS
 
 _SIZES = range(8, 257)
 
@@ -67,6 +68,13 @@ def _demo(demo: argparse.ArgumentParser) -> None:
 
 def _sense(parser: argparse.ArgumentParser) -> None:
     _add_scan(parser, "the image to write")
+    add = parser.add_mutually_exclusive_group().add_argument
+    for flag, what in {
+        "--l2": f"the image's squared norm (the default, at {_mri.L2})",
+        "--tv": "its total variation, in the image's units",
+        "--wavelet": "its wavelet coefficients' magnitudes, in the image's units",
+    }.items():
+        add(flag, type=_weight, metavar="W", help=f"the weight of {what}")
     parser.set_defaults(run=_commands.sense)
 
 
@@ -77,6 +85,7 @@ def _flow(parser: argparse.ArgumentParser) -> None:
     add("--encoding", choices=_mri.ENCODINGS, required=True, help="the four-point scheme")
     _add_weight(parser, "--mass", _mri.MASS, "the velocity's squared divergence")
     _add_weight(parser, "--smooth", _mri.SMOOTH, "the velocity's squared differences")
+    _add_weight(parser, "--l2", _mri.L2, "the image's squared norm")
     add("--image", type=Path, metavar="FILE", help="also write the image")
     add("--picture", type=Path, metavar="PNG", help="a view of the flow (default: OUT as .png)")
     parser.set_defaults(run=_commands.flow)
@@ -84,10 +93,10 @@ def _flow(parser: argparse.ArgumentParser) -> None:
 
 def _solve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a .py file whose model() returns an objective")
+    add("model", type=Path, metavar="MODEL", help="a .py or .mlir file with an objective")
     add("--out", type=Path, required=True, metavar="DIR", help="gets NAME.npy for each variable")
     for flag, what in {
-        "--bind": "an argument of model()",
+        "--bind": "a parameter, or an argument of model()",
         "--start": "a variable's start, 0 by default",
         "--lower": "a variable's lower bound",
         "--upper": "a variable's upper bound",
@@ -103,7 +112,8 @@ def _solve(parser: argparse.ArgumentParser) -> None:
             help=text,
         )
     _add_iterations(parser, 1000)
-    parser.set_defaults(run=_commands.solve)
+    add("--method", choices=METHODS, default="auto", help="default: by the objective's structure")
+    parser.set_defaults(run=_solve_command.solve)
 
 
 def _add_scan(parser: argparse.ArgumentParser, out: str) -> None:
@@ -111,7 +121,6 @@ def _add_scan(parser: argparse.ArgumentParser, out: str) -> None:
     add("kspace", metavar="KSPACE", help="centred k-space, 0 where not measured: FILE or FILE:NAME")
     add("out", type=Path, metavar="OUT", help=out)
     add("--maps", metavar="M", help="coil maps (default: estimated by ESPIRiT)")
-    _add_weight(parser, "--l2", _mri.L2, "the image's squared norm")
     _add_iterations(parser, _mri.ITERATIONS)
     text = "in millimetres (default: from an ISMRMRD header)"
     add("--voxel-size", type=_positive, nargs=3, metavar=("X", "Y", "Z"), help=text)

@@ -1,9 +1,5 @@
-"""What `cel sense`, `cel flow` and `cel solve` do with their options."""
+"""What `cel sense` and `cel flow` do with their options."""
 
-import inspect
-import runpy
-import sys
-import traceback
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -13,10 +9,8 @@ import numpy as np
 from . import _mri
 from ._arrays import Array
 from ._errors import Error, error, user_location
-from ._expression import Expression, R
-from ._files import check_output, format_of, guarded, load, replace, save
-from ._minimize import Result, minimize
-from ._objective import Objective
+from ._files import check_output, format_of, replace
+from ._minimize import Result
 from ._scan import COIL, Scan, split_name
 
 
@@ -27,9 +21,10 @@ def sense(options: Namespace) -> None:
     def solve_frames() -> None:
         for index, maps in scan.frames():
             kspace = np.moveaxis(scan.kspace[index], COIL, 0)
-            result = _mri.sense(kspace, maps, l2=options.l2, max_iterations=options.iterations)
+            weights = {name: getattr(options, name) for name in ("l2", "tv", "wavelet")}
+            result = _mri.sense(kspace, maps, **weights, max_iterations=options.iterations)
             image[index] = result.x["image"][..., None]
-            _report(result)
+            report(result)
 
     _solve_and_write(scan, solve_frames, image, {options.out: lambda file: scan.save(file, image)})
 
@@ -61,7 +56,7 @@ def flow(options: Namespace) -> None:
             )
             image[index] = result.x["image"][..., None, None]
             velocity[index] = np.moveaxis(result.x["velocity"], 0, -1)[:, :, :, None]
-            _report(result)
+            report(result)
 
     writers: dict[Path, Callable[[Path], None]] = {
         options.out: lambda file: scan.save(file, velocity),
@@ -70,48 +65,6 @@ def flow(options: Namespace) -> None:
     if options.image:
         writers[options.image] = lambda file: scan.save(file, image)
     _solve_and_write(scan, solve_frames, image, writers)
-
-
-def solve(options: Namespace) -> None:
-    model, folder = options.model, options.out
-    if model.suffix != ".py":
-        raise error(f"{model}: a model is a Python file, whose name ends in .py")
-    if folder.exists() and not folder.is_dir():
-        raise error(f"{folder}: is not a folder")
-    guarded(model, "read", model.read_bytes)
-    sys.path.insert(0, str(model.resolve().parent))  # As for a script, neighbours can be imported.
-    function = _run_users(model, lambda: runpy.run_path(str(model))).get("model")
-    if not callable(function):
-        raise error(f"{model}: must define a function named model that returns the objective")
-    data = _values(options.bind, "--bind")
-    try:
-        inspect.signature(function).bind(**data)
-    except TypeError as cause:
-        raise error(f"{model}: --bind must give the arguments of model: {cause}") from None
-    f = _run_users(model, lambda: function(**data))
-    if not isinstance(f, Expression):
-        raise error(f"{model}: model must return an expression, not {type(f).__name__}")
-
-    objective = Objective(f)
-    slots = objective._module.variables
-    for name in slots:
-        if "/" in name:
-            raise error(f"{model}: the variable {name!r} cannot name a file")
-    start = {name: np.zeros(slot.shape, slot.dtype) for name, slot in slots.items()}
-    for name, value in _values(options.start, "--start").items():
-        shape = slots[name].shape if name in slots and not np.ndim(value) else np.shape(value)
-        start[name] = np.broadcast_to(value, shape)
-    lower, upper = _values(options.lower, "--lower"), _values(options.upper, "--upper")
-    bounds = {name: (lower.get(name), upper.get(name)) for name in lower | upper}
-    guarded(folder, "make", lambda: folder.mkdir(parents=True, exist_ok=True))
-
-    result = minimize(objective, start, bounds=bounds, max_iterations=options.iterations)
-    if result.message.startswith("non-finite"):
-        raise error(f"{model}: {result.message}; give another with --start")
-    for name, array in result.x.items():
-        save(folder / f"{name}.npy", array)
-        print(f"Wrote {folder / name}.npy")
-    _report(result)
 
 
 def _open_scan(options: Namespace, outputs: list[Path], *, encoded: bool = False) -> Scan:
@@ -154,10 +107,12 @@ def _solve_and_write(
         raise interruption
 
 
-def _report(result: Result) -> None:
+def report(result: Result) -> None:
     if result.message.startswith("non-finite"):
         raise error("the values are too large for single precision; scale them down")
-    print(f"f = {result.fun:.9g} after {result.nit} iterations: {result.message}")
+    print(
+        f"f = {result.fun:.9g} after {result.nit} iterations of {result.method}: {result.message}"
+    )
     if result.message.startswith("interrupted"):
         raise KeyboardInterrupt
 
@@ -184,27 +139,3 @@ def _draw(file: Path, image: Array, speed: Array, scan: Scan) -> None:
     figure.colorbar(tissue, ax=top, label="Magnitude, middle slice", shrink=0.9)
     figure.colorbar(blood, ax=bottom, label="Peak speed, cm/s", shrink=0.9)
     replace(file, lambda draft: figure.savefig(draft, dpi=120))
-
-
-def _values(pairs: list[tuple[str, str]], flag: str) -> dict[str, Array | float]:
-    values: dict[str, Array | float] = {}
-    for name, text in pairs:
-        if name in values:
-            raise error(f"{flag} gives {name!r} twice")
-        try:
-            values[name] = int(text) if text.isdecimal() else float(text)
-        except ValueError:
-            values[name] = load(*split_name(text))
-    return values
-
-
-def _run_users(model: Path, action: Callable[[], R]) -> R:
-    """Runs the user's code, and reports a failure at its line in the model."""
-    try:
-        return action()
-    except Error:
-        raise
-    except Exception as cause:
-        frames = traceback.extract_tb(cause.__traceback__)
-        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(model)]
-        raise error(f"{model}{''.join(lines[-1:])}: {type(cause).__name__}: {cause}") from None

@@ -5,15 +5,20 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, as_array
+from ._arrays import Array, as_array, is_ordinary
 from ._errors import error
+from ._leaves import variable
+from ._linear import norm, sum
+from ._objective import emit_fields, load, run
+from ._pointwise import maximum
 
 _REGION, _SMALLEST_REGION = 24, 8
 _KERNEL, _SMALLEST_KERNEL = 6, 3
 _COLUMNS = 2048  # The kernel shrinks until a patch has this many samples, to bound the time.
 _THRESHOLD = 1e-3  # On squared singular values, against the largest.
 _CROP = 0.8
-_POWER_STEPS = 30
+_POWER_ROUNDS, _POWER_STEPS = 5, 6
+_BATCH = 1 << 19  # Elements of the voxels' matrices that are held at once.
 
 
 def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
@@ -22,6 +27,8 @@ def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
     if kspace.ndim - len(leading) not in (2, 3):
         axes = ", ".join(leading)
         raise error(f"k-space has the axes ({axes}, 2 or 3 of space), not shape {kspace.shape}")
+    if is_ordinary(kspace):
+        return kspace
     if not np.isfinite(kspace).all():
         raise error("k-space holds NaN or infinity")
     if not kspace.any():
@@ -50,10 +57,18 @@ def espirit(kspace: ArrayLike) -> Array:
     maps = np.empty(data.shape, np.complex64)
     correlation = _correlation(region)
     waves = [_waves(n, m) for n, m in zip(data.shape[1:], correlation.shape[2:], strict=True)]
+    count, _, height, width = data.shape
+    batches = math.ceil(count**2 * height * width / _BATCH)
+    rows = math.ceil(height / batches)
+    eigenvectors = _Eigenvectors(count, rows * width, principal.astype(np.complex64))
     for i, wave in enumerate(waves[0]):
-        operator = waves[1] @ np.tensordot(wave, correlation, (0, 2)) @ waves[2].T
-        maps[:, i] = _eigenvector(operator, principal.astype(np.complex64))
-    if not maps.any():
+        plane = np.einsum("x,cdxyz->cdyz", wave, correlation)
+        for first in range(0, height, rows):
+            batch = slice(min(first, height - rows), first + rows)
+            lines = (waves[1][batch] @ plane).reshape(-1, plane.shape[-1])
+            matrices = (lines @ waves[2].T).reshape(count, count, -1)
+            maps[:, i, batch] = eigenvectors(matrices).reshape(count, rows, width)
+    if not (is_ordinary(maps) or maps.any()):
         raise error("ESPIRiT finds no coil maps that explain the centre of k-space; give the maps")
     return maps.reshape(shape)
 
@@ -103,14 +118,27 @@ def _waves(points: int, offsets: int) -> Array:
     return np.asarray(np.exp(2j * np.pi * turns), np.complex64)
 
 
-def _eigenvector(operator: Array, principal: Array) -> Array:
+class _Eigenvectors:
     """Each voxel's leading eigenvector, in phase with the coils' principal component."""
-    # A column through the largest diagonal element cannot be orthogonal to a dominant vector.
-    strongest = np.einsum("cc...->c...", operator).real.argmax(axis=0)
-    vector = np.take_along_axis(operator, strongest[None, None], axis=1)[:, 0]
-    for _ in range(_POWER_STEPS):
-        vector = np.einsum("cd...,d...->c...", operator, vector)
-        value = np.linalg.norm(vector, axis=0)
-        vector *= 1 / np.maximum(value, 1e-20)
-    phase = np.angle(np.tensordot(principal.conj(), vector, 1))
-    return np.asarray(vector * (np.exp(-1j * phase) * (value > _CROP)))
+
+    def __init__(self, coils: int, voxels: int, principal: Array) -> None:
+        matrices = variable("matrices", (coils, coils, voxels), np.complex64)
+        vector = variable("vector", (coils, voxels), np.complex64)
+        for _ in range(_POWER_STEPS):
+            before, vector = vector, sum(matrices * vector, 1)
+        length, length_before = norm(vector, axis=0), norm(before, axis=0)
+        fields = [vector * (1 / maximum(length, 1e-15)), length / maximum(length_before, 1e-15)]
+        self._module, parameters = emit_fields(fields)
+        self._program = load(self._module, parameters)
+        self._principal = principal
+
+    def __call__(self, matrices: Array) -> Array:
+        # A column through the largest diagonal element cannot be orthogonal to a dominant vector.
+        strongest = np.einsum("ccv->vc", matrices).real.argmax(axis=1)
+        vector = matrices[:, strongest, np.arange(len(strongest))]
+        for _ in range(_POWER_ROUNDS):
+            arguments = self._module.arguments({"matrices": matrices, "vector": vector})
+            vector, value = run(self._module, self._program, arguments)
+        overlap = np.einsum("c,cv->v", self._principal, vector.conj())
+        turn = np.divide(overlap, abs(overlap), out=np.ones_like(overlap), where=overlap != 0)
+        return np.asarray(vector * (turn * (value > _CROP)))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _formats
-from ._arrays import Array, as_array
+from ._arrays import Array, as_array, is_ordinary
 from ._errors import error
 from ._expression import R
 
@@ -42,14 +42,14 @@ def load(path: FileName, name: str | None = None, *, allow_nan: bool = False) ->
 
     `name` picks one array from a file that holds several.
     """
-    file = _path(path)
+    file = find(_path(path))
     kind = format_of(file)
     if kind not in _READERS:
         raise error(f"{file}: cannot read this kind of file; use {', '.join(_READERS)} or .mrd")
     if name is not None and kind not in _ARCHIVE_WRITERS:
         raise error(f"{file}: holds one array, without a name, but {name!r} was asked for")
     array = guarded(file, "read", lambda: _READERS[kind](file, name))
-    if not allow_nan and array.dtype.kind in "fc" and (bad := np.isnan(array)).any():
+    if not allow_nan and not is_ordinary(array) and (bad := np.isnan(array)).any():
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
         raise error(f"{file}: holds NaN in {bad.sum()} of {bad.size} samples, first at {first}")
     return array
@@ -89,6 +89,15 @@ def format_of(file: Path) -> str:
     """The usual suffix of the file's format."""
     suffix = ".nii.gz" if file.name.lower().endswith(".nii.gz") else file.suffix.lower()
     return _ALIASES.get(suffix, suffix)
+
+
+def find(file: Path) -> Path:
+    """BART names a pair without its suffixes, and the name may hold a dot, as in `ksp.r4`."""
+    if file.suffix and format_of(file) != ".cfl" and not os.path.exists(file):
+        for suffix in (".cfl", ".hdr"):
+            if os.path.exists(f"{file}{suffix}"):
+                return Path(f"{file}{suffix}")
+    return file
 
 
 def check_output(file: Path) -> str:

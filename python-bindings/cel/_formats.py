@@ -42,6 +42,17 @@ def check_size(shape: Sequence[int], itemsize: int, present: int | None = None) 
         raise Refusal(f"is too large: {claim}, which is more than this machine's memory")
 
 
+def check_claim(shape: Sequence[int], itemsize: int, stored: int) -> None:
+    """`check_size`, for a format that compresses or leaves gaps, given the bytes that it holds."""
+    check_size(shape, itemsize)
+    # Deflate shrinks nothing by more than 1,032 times.
+    if (needed := itemsize * math.prod(shape)) > max(1 << 30, 2000 * stored):
+        raise Refusal(
+            f"is too large: its header claims shape {tuple(shape)}, or {needed:,} bytes, "
+            f"but it stores only {stored:,}"
+        )
+
+
 def choose(names: Collection[str], name: str | None) -> str:
     if name is None and len(names) == 1:
         return next(iter(names))
@@ -156,7 +167,12 @@ def _datasets(root: Any) -> dict[str, Any]:
 
 
 def _read_dataset(dataset: Any) -> Array:
-    check_size(dataset.shape, dataset.dtype.itemsize)
+    if dataset.shape is None:
+        raise Refusal(f"its dataset {dataset.name} is null")
+    if dataset.is_virtual:
+        check_size(dataset.shape, dataset.dtype.itemsize)
+    else:
+        check_claim(dataset.shape, dataset.dtype.itemsize, dataset.id.get_storage_size())
     array = np.asarray(dataset[()])
     if not array.dtype.names:
         return array
@@ -189,7 +205,7 @@ def read_mat(file: Path, name: str | None) -> Array:
         found = {n: (shape, c) for n, shape, c in matlab.whosmat(stream) if c in _MATLAB_TYPES}
         name = choose(found, name)
         shape, dtype = found[name][0], np.dtype(_MATLAB_TYPES[found[name][1]])
-        check_size(shape, dtype.itemsize)
+        check_claim(shape, dtype.itemsize, 8 * file.stat().st_size)
         array = np.asarray(matlab.loadmat(stream, variable_names=[name])[name])
     _check_numbers(array.dtype)
     # MATLAB stores whole numbers in the narrowest type that holds them.

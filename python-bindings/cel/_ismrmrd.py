@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array
-from ._formats import Refusal, check_size, library
+from ._formats import Refusal, check_claim, library
 
 NAMES = ("kspace", "calibration")
 # The axes before the coils, in the reverse of BART's order.
@@ -82,14 +82,14 @@ def _positions(heads: Array, encoding: Any, step: int, extent: int) -> Array:
 def read(root: Any, name: str) -> Array:
     """K-space with axes (*COUNTERS, coil, z, y, x). Lines measured twice are averaged."""
     encoding, table = _encoding(root), root["dataset/data"]
-    check_size(table.shape, table.dtype.itemsize)
+    check_claim(table.shape, table.dtype.itemsize, table.id.get_storage_size())
     records = table[()]
     records = records[_wanted(root, records["head"], name)]
     heads, matrix = records["head"], encoding.encodedSpace.matrixSize
     frames = [heads["idx"][counter].astype(int) for counter in COUNTERS]
     coils = int(heads["active_channels"][0])
     shape = (*(int(index.max()) + 1 for index in frames), coils, matrix.z, matrix.y, matrix.x)
-    check_size(shape, 8)
+    check_claim(shape, 8, sum(line.nbytes for line in records["data"]))
     z, y = _positions(heads, encoding, 2, matrix.z), _positions(heads, encoding, 1, matrix.y)
 
     kspace = np.zeros(shape, np.complex64)

@@ -1,21 +1,34 @@
-"""Checks a problem and hands it to the runtime's solver."""
+"""Checks a problem and hands it to the runtime's solvers."""
 
 import math
 import numbers
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, as_array, copy, integer
 from ._emit import Module, Slot
-from ._errors import error
+from ._errors import Error, error
 from ._expression import Expression
-from ._objective import Objective, native
+from ._history import History
+from ._objective import Objective, emit_objective, native
+from ._parts import VARIABLE, Parts, slots
+
+if TYPE_CHECKING:
+    from ._native import Outcome
 
 Bounds: TypeAlias = Mapping[str, tuple[ArrayLike | None, ArrayLike | None]]
+
+METHODS = ("auto", "lbfgs", "cg", "fista", "primal-dual")  # As in CelMethod.
+_SPELLINGS = {name.replace("-", ""): name for name in METHODS} | {
+    "lbfgsb": "lbfgs",
+    "conjugategradient": "cg",
+    "conjugategradients": "cg",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,72 +42,171 @@ class Iterate:
 
 @dataclass(frozen=True, eq=False)
 class Result(Iterate):
-    """The best point found, why the solver stopped, and its number of evaluations."""
+    """The best point found, why the solver stopped, and its number of evaluations.
+
+    `history` has an array for "fun" and for each recorded term, with a value for each iteration.
+    """
 
     success: bool
     message: str
     nfev: int
+    method: str
+    history: dict[str, Array] = field(repr=False)
+    _duals: list[Array] = field(repr=False)
 
 
 def minimize(
     f: Expression | Objective,
-    x0: Mapping[str, ArrayLike],
+    x0: Mapping[str, ArrayLike] | Result,
     *,
     bounds: Bounds | None = None,
+    method: str | None = None,
     max_iterations: int = 1000,
     tolerance: float | None = None,
     callback: Callable[[Iterate], object] | None = None,
+    history: bool | Mapping[str, Expression] = False,
     progress: bool = True,
 ) -> Result:
     """Minimizes an expression or a compiled objective from the values `x0`, which it leaves alone.
 
-    `bounds` maps real variables to (lower, upper); each side is None, a scalar or an array.
-    `callback` gets an object with `x`, `fun` and `nit` after each iteration, and stops the
-    solver by returning True or raising StopIteration. A progress bar is drawn on a terminal,
-    unless `progress` is false.
+    `x0` may also be an earlier result, to go on from. `bounds` maps real variables to (lower,
+    upper); each side is None, a scalar or an array. `method` is "lbfgs", "cg", "fista" or
+    "primal-dual"; by default the objective's structure decides. `callback` gets an object with
+    `x`, `fun` and `nit` after each iteration, and stops the solver by returning True or raising
+    StopIteration. `history` is True to record each term of the objective, or a dict of scalar
+    expressions to record. A progress bar is drawn on a terminal, unless `progress` is false.
     """
-    from tqdm import tqdm
+    if isinstance(f, Objective):
+        module, parts, f = f._module, f._parts, f._expression
+    else:
+        module, parameters = emit_objective(f)
+        parts = Parts(module.text, parameters)
+    solve = Solve(module, parts, x0, bounds, max_iterations, tolerance)
+    named = {name: parts.parameters[name] for name in module.named}
+    return solve.run(method, callback, History(history, f, solve.x, named), progress)
 
-    limit = min(integer(max_iterations, "max_iterations", 0), 2**62)
-    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
-        raise error(f"tolerance must be at least 0 and less than 1, not {tolerance!r}")
-    if callback is not None and not callable(callback):
-        raise error(f"callback must be a function, not {type(callback).__name__}")
-    if not isinstance(x0, Mapping):
-        raise error(f"x0 must map variable names to values, not be a {type(x0).__name__}")
-    objective = f if isinstance(f, Objective) else Objective(f)
-    module = objective._module
-    start = zip(module.variables, module.arguments(dict(x0)), strict=True)
-    x = {name: copy(array, array.dtype) for name, array in start}
-    for name, array in x.items():
-        if not np.isfinite(array).all():
-            raise error(f"the start of variable {name!r} is not finite: it holds NaN or infinity")
-    lower, upper = _bounds(module, {} if bounds is None else bounds)
 
-    with tqdm(total=limit, desc="minimize", disable=None if progress else True) as bar:
+class Solve:
+    """A checked problem, with the point that the solver will move."""
 
-        def step(iteration: int, value: float) -> bool:
-            bar.set_postfix_str(f"f={value:.7g}", refresh=False)
-            bar.update()
-            if callback is None:
-                return False
+    def __init__(
+        self,
+        module: Module,
+        parts: Parts,
+        x0: Mapping[str, ArrayLike] | Result,
+        bounds: Bounds | None,
+        max_iterations: int,
+        tolerance: float | None = None,
+    ) -> None:
+        self._parts, self._tolerance = parts, tolerance
+        self._limit = min(integer(max_iterations, "max_iterations", 0), 2**62)
+        if tolerance is not None and not (
+            isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1
+        ):
+            raise error(f"tolerance must be at least 0 and less than 1, not {tolerance!r}")
+        self._duals: list[Array] = []
+        if isinstance(x0, Result):
+            x0, self._duals = x0.x, x0._duals
+        if not isinstance(x0, Mapping):
+            raise error(f"x0 must map variable names to values, not be a {type(x0).__name__}")
+        start = zip(module.variables, module.arguments(dict(x0)), strict=True)
+        self.x = {name: copy(array, array.dtype) for name, array in start}
+        for name, array in self.x.items():
+            if not np.isfinite(array).all():
+                raise error(
+                    f"the start of variable {name!r} is not finite: it holds NaN or infinity"
+                )
+        self._lower, self._upper = _bounds(module, {} if bounds is None else bounds)
+
+    def run(
+        self,
+        method: str | None = None,
+        callback: Callable[[Iterate], object] | None = None,
+        history: History | None = None,
+        progress: bool = True,
+    ) -> Result:
+        from tqdm import tqdm
+
+        chosen = _method(method)
+        if callback is not None and not callable(callback):
+            raise error(f"callback must be a function, not {type(callback).__name__}")
+        records = history or History(False, None, {}, {})
+        with tqdm(total=self._limit, desc="minimize", disable=None if progress else True) as bar:
+
+            def step(iteration: int, value: float) -> bool:
+                records.record(value)
+                bar.set_postfix_str(f"f={value:.7g}", refresh=False)
+                bar.update()
+                if callback is None:
+                    return False
+                point = {name: array.copy() for name, array in self.x.items()}
+                try:
+                    answer = callback(Iterate(point, value, iteration))
+                except StopIteration:
+                    return True
+                return answer is True or answer is np.True_
+
             try:
-                answer = callback(Iterate({k: v.copy() for k, v in x.items()}, value, iteration))
-            except StopIteration:
-                return True
-            return answer is True or answer is np.True_
-
-        report = native(
-            objective._program.minimize,
-            list(x.values()),
-            lower,
-            upper,
-            max_iterations=limit,
-            tolerance=tolerance,
-            callback=None if bar.disable and callback is None else step,
+                outcome = self._call(chosen, step)
+            except Error as cause:
+                # Only the runtime sees the sign of a weight that is data.
+                if chosen != "auto" or not str(cause).endswith("use the method 'lbfgs'"):
+                    raise
+                outcome = self._call("lbfgs", step)
+            bar.total = outcome["nit"]
+        used = METHODS[outcome["method"]]
+        return Result(
+            self.x,
+            outcome["fun"],
+            outcome["nit"],
+            outcome["success"],
+            outcome["message"],
+            outcome["nfev"],
+            used,
+            records.finish(outcome["nit"], outcome["fun"]),
+            self._duals,
         )
-        bar.total = report["nit"]
-    return Result(x, **report)
+
+    def _call(self, method: str, step: Callable[[int, float], bool]) -> "Outcome":
+        parts, structure = self._parts, self._parts.structure
+        split = "penalty" in structure and method not in ("lbfgs", "cg")
+        # Otherwise the structure describes only a part of what the solver sees.
+        known = structure if split or "penalty" not in structure else frozenset()
+        penalty = parts.program("penalty") if split else None
+        # Proximal steps take one scale for each variable, so a lone one needs no diagonal.
+        proximal = split or method in ("fista", "primal-dual")
+        scaled = "least_squares" in known and self._limit and (len(self.x) > 1 or not proximal)
+
+        fields = slots(penalty, VARIABLE) if penalty else {}
+        wanted = [(s.shape, s.dtype) for name, s in fields.items() if name.startswith("cel.dual.")]
+        if wanted == [(dual.shape, dual.dtype) for dual in self._duals]:
+            self._duals = [dual.copy() for dual in self._duals]
+        else:
+            self._duals = [np.zeros(shape, dtype) for shape, dtype in wanted]
+        return native(
+            parts.program("smooth" if split else "whole").minimize,
+            list(self.x.values()),
+            self._lower,
+            self._upper,
+            max_iterations=self._limit,
+            tolerance=self._tolerance,
+            callback=step,
+            method=METHODS.index(method),
+            quadratic="quadratic" in known,
+            separable="separable" in known,
+            penalty=penalty,
+            diagonal=parts.program("diagonal") if scaled else None,
+            duals=self._duals,
+        )
+
+
+def _method(name: str | None) -> str:
+    if name is None:
+        return "auto"
+    found = _SPELLINGS.get(re.sub("[-_ ]", "", name.lower())) if isinstance(name, str) else None
+    if found is None:
+        raise error(f"the method is one of {', '.join(map(repr, METHODS[1:]))}, not {name!r}")
+    return found
 
 
 def _bounds(module: Module, bounds: Bounds) -> tuple[list[Array | None], list[Array | None]]:

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, as_array
+from ._arrays import Array, as_array, is_ordinary
 from ._errors import error
 from ._espirit import check_kspace, espirit
+from ._expression import Expression
 from ._leaves import parameter, variable
 from ._linear import ft, ift, norm2, sum, tensordot
 from ._minimize import Result, minimize
 from ._objective import evaluate
-from ._penalties import mass_conservation, smoothness
+from ._penalties import l1, mass_conservation, smoothness, total_variation
 from ._pointwise import conj, exp
+from ._wavelets import dwt
 
 L2, MASS, SMOOTH, ITERATIONS = 0.01, 1.0, 0.1, 300
 # Radians for each venc of velocity. Both schemes alias at a speed of venc along an axis.
@@ -30,27 +32,59 @@ def sense(
     kspace: ArrayLike,
     maps: ArrayLike | None = None,
     *,
-    l2: float = L2,
+    l2: float | None = None,
+    tv: float | None = None,
+    wavelet: float | None = None,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
 ) -> Result:
-    """Minimizes `|mask * ft(maps * image) - kspace|^2 + l2 * |image|^2`, for `result.x["image"]`.
+    """Minimizes `|mask * ft(maps * image) - kspace|^2` plus penalties, for `result.x["image"]`.
 
     `kspace` and `maps` have the shape (coils, *space). The maps default to `espirit(kspace)`.
+    `l2` weighs the image's squared norm, `tv` its total variation and `wavelet` the sum of the
+    magnitudes of its wavelet coefficients. With none of them, `l2` is 0.01.
     """
-    weight = parameter("l2", _number(l2, "l2"))
+    given = {"l2": L2 if l2 is tv is wavelet is None else l2, "tv": tv, "wavelet": wavelet}
+    weights = {name: _number(value, name) for name, value in given.items() if value is not None}
     data = check_kspace(kspace, ("coils",))
     coils = espirit(data) if maps is None else _check_maps(maps, data.shape)
-    # Solving in the order of memory spares column-major data a transposed copy.
-    order = np.argsort([-abs(stride) for stride in data.strides[1:]], kind="stable")
-    data, coils = (array.transpose(0, *(order + 1)) for array in (data, coils))
+    order = _memory_order(data, data.ndim - 1)
+    data, coils = _reorder(data, order), _reorder(coils, order)
 
     image = variable("image", data.shape[1:], np.complex64)
     predicted = ft(parameter("maps", coils) * image, range(1, data.ndim), centered=True)
-    f = norm2(data.any(axis=0) * (predicted - parameter("kspace", data))) + weight * norm2(image)
+    f = norm2(data.any(axis=0) * (predicted - parameter("kspace", data)))
+    for name, weight in weights.items():
+        if weight and (name == "l2" or image.size > 1):
+            f += parameter(name, weight) * _PENALTIES[name](image)
     start = {"image": np.zeros(image.shape, np.complex64)}
     result = minimize(f, start, max_iterations=max_iterations, progress=progress)
-    return dataclasses.replace(result, x={"image": result.x["image"].transpose(np.argsort(order))})
+    return dataclasses.replace(result, x={"image": _reorder(result.x["image"], np.argsort(order))})
+
+
+def _long_axes(image: Expression) -> list[int]:
+    return [axis for axis, extent in enumerate(image.shape) if extent > 1]
+
+
+def _variation(image: Expression) -> Expression:
+    return total_variation(image, _long_axes(image))
+
+
+def _sparsity(image: Expression) -> Expression:
+    return l1(dwt(image, "db2", levels=3, axes=_long_axes(image)))
+
+
+_PENALTIES = {"l2": norm2, "tv": _variation, "wavelet": _sparsity}
+
+
+def _memory_order(data: Array, rank: int) -> Array:
+    """The axes of space by falling stride. Solving in that order spares a transposed copy."""
+    return np.argsort([-abs(stride) for stride in data.strides[-rank:]], kind="stable")
+
+
+def _reorder(array: Array, order: Array) -> Array:
+    leading = array.ndim - len(order)
+    return array.transpose(*range(leading), *(order + leading))
 
 
 def flow(
@@ -85,35 +119,41 @@ def flow(
         raise error(f"flow needs 4 encodings, coils and 3 axes of space, not shape {data.shape}")
     if mass and 1 in data.shape[2:]:
         raise error("mass is not conserved within one slice; set the weight mass to 0")
+    coils = None if maps is None else _check_maps(maps, data.shape[1:])
+    order = _memory_order(data, 3)
+    data, spacing = _reorder(data, order), spacing[order]
+    moments = ENCODINGS[encoding][:, order]
     mask = np.asarray(data.any(axis=1, keepdims=True))
     if not all(part.any() for part in mask):
         raise error("an encoding holds only zeros")
-    coils = espirit(average(data)) if maps is None else _check_maps(maps, data.shape[1:])
+    coils = espirit(average(data)) if coils is None else _reorder(coils, order)
     gain = float(np.linalg.norm(coils, axis=0).max())
-    sensitivity = parameter("maps", (coils / gain).astype(np.complex64))
+    sensitivity = parameter("maps", np.multiply(coils, 1 / gain, dtype=np.complex64, order="C"))
 
     space = (-3, -2, -1)
-    measured = parameter("kspace", data.astype(np.complex64, copy=False))
+    measured = parameter("kspace", np.ascontiguousarray(data, np.complex64))
     zero_filled = evaluate(sum(conj(sensitivity) * ift(measured, space, centered=True), 1))
-    start = abs(zero_filled).mean(axis=0) * np.exp(1j * _phase(zero_filled, ENCODINGS[encoding]))
+    start = abs(zero_filled).mean(axis=0) * np.exp(1j * _phase(zero_filled, moments))
+    if not start.any():
+        raise error("the coil maps are 0 wherever the scan has signal")
     scale = float(np.percentile(abs(start[start != 0]), 99))
 
     image = variable("image", start.shape, np.complex64)
     velocity = variable("velocity", (3, *start.shape), np.float32)
-    images = image * exp(1j * tensordot(ENCODINGS[encoding], velocity, 1))
+    images = image * exp(1j * tensordot(moments, velocity, 1))
     predicted = ft(sensitivity * images[:, None], space, centered=True)
     flux = velocity * (spacing.min() / spacing).reshape(3, 1, 1, 1)
     f = (
-        norm2(mask * (predicted - parameter("kspace", data / scale)))
+        norm2(mask * (predicted - parameter("gain", 1 / scale) * measured))
         + weight["mass"] * mass_conservation(flux)
         + weight["smooth"] * smoothness(velocity, [a for a in space if data.shape[a] > 1])
         + weight["l2"] * norm2(image)
     )
     x0 = {"image": start / scale, "velocity": np.zeros(velocity.shape, np.float32)}
     result = minimize(f, x0, max_iterations=max_iterations, progress=progress)
-    result.x["image"] *= scale / gain
-    result.x["velocity"] *= venc
-    return result
+    back = np.argsort(order)
+    x = {"image": result.x["image"] * (scale / gain), "velocity": result.x["velocity"][back] * venc}
+    return dataclasses.replace(result, x={name: _reorder(x[name], back) for name in x})
 
 
 def average(frames: Array) -> Array:
@@ -133,7 +173,7 @@ def _check_maps(value: ArrayLike, shape: tuple[int, ...]) -> Array:
     maps = as_array(value, "the coil maps")
     if maps.shape != shape:
         raise error(f"coil maps of shape {maps.shape} do not fit k-space of shape {shape}")
-    if not np.isfinite(maps).all() or not maps.any():
+    if not (is_ordinary(maps) or (np.isfinite(maps).all() and maps.any())):
         raise error("the coil maps hold NaN or infinity, or only zeros")
     return maps
 

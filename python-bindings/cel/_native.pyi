@@ -13,6 +13,7 @@ class Outcome(TypedDict):
     message: str
     nit: int
     nfev: int
+    method: int
 
 def compile_object(text: str, threads: int, triple: str, cpu: str, name: str) -> tuple[bytes, str]:
     """The object file and its C header."""
@@ -45,8 +46,20 @@ class Program:
         max_iterations: int,
         tolerance: float | None,
         callback: Callable[[int, float], bool] | None,
+        method: int = 0,
+        quadratic: bool = False,
+        separable: bool = False,
+        penalty: Program | None = None,
+        diagonal: Program | None = None,
+        duals: Sequence[NDArray[Any]] = (),
     ) -> Outcome:
         """Updates x in place. Ctrl-C returns the best point, with the message "interrupted"."""
+
+    def load(self, path: str) -> None:
+        """Binds the parameters in an exported .data file."""
+
+    def describe(self, role: int) -> list[tuple[str, int, tuple[int, ...]]]:
+        """The name, CelType and shape of each field of a CelRole."""
 
     def explain(self) -> str: ...
     def profile(

@@ -98,9 +98,13 @@ class Objective:
         cpu: str = "",
         plan: bool = True,
     ) -> None:
+        from ._parts import Parts
+
+        self._expression = f
         self._module, parameters = emit_objective(f, rules=rules)
         self._program = load(self._module, parameters, threads, cpu, plan)
         self._parameters, self._threads = parameters, threads
+        self._parts = Parts(self._module.text, parameters, threads, whole=self._program)
 
     def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
         """The value, and the gradient in each variable: df/dRe + i df/dIm if it is complex."""
@@ -115,8 +119,7 @@ class Objective:
                 raise error(f"unknown parameter {name!r}; the parameters are: {known}")
         arrays = {name: self._module.parameters[name].fit(v) for name, v in parameters.items()}
         for name, array in arrays.items():
-            native(self._program.bind, name, array)
-            self._parameters[name] = array
+            self._parts.bind(name, array)
 
     def export(
         self,

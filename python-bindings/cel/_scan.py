@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from . import _ismrmrd
-from ._arrays import Array
+from ._arrays import Array, is_ordinary
 from ._errors import error
 from ._espirit import espirit
-from ._files import format_of, guarded, load, save
+from ._files import find, format_of, guarded, load, save
 from ._formats import BART_RANK, library
 from ._mri import average
 
@@ -26,12 +26,12 @@ def split_name(argument: str) -> tuple[Path, str | None]:
     file, colon, name = argument.rpartition(":")
     if colon and os.path.isfile(file) and not os.path.exists(argument):
         return Path(file), name
-    return Path(argument), None
+    return find(Path(argument)), None
 
 
 def _load_samples(argument: str) -> Array:
     array = load(*split_name(argument))
-    if np.isinf(array).any() or not array.any():
+    if not is_ordinary(array) and (np.isinf(array).any() or not array.any()):
         raise error(f"{argument}: holds {'infinity' if array.any() else 'only zeros'}")
     return array
 
@@ -133,7 +133,7 @@ class Scan:
             index = tuple(
                 slice(None) if a <= COIL or a == whole else i for a, i in enumerate(point)
             )
-            if not self.kspace[index].any():
+            if not (is_ordinary(self.kspace[index]) or self.kspace[index].any()):
                 continue
             if self._maps is None:
                 yield index, self._estimated(point[SLICE])

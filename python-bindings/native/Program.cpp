@@ -2,6 +2,7 @@
 
 #include "Arrays.h"
 #include "cel-c/Compiler.h"
+#include "cel-c/Solvers.h"
 
 #include <algorithm>
 #include <map>
@@ -20,13 +21,21 @@ public:
           bool plan);
 
   void bind(const std::string &name, nb::handle object);
+  void load(const std::string &path) {
+    check(withoutGil(
+        [&] { return celInstanceLoad(instance.get(), path.c_str()); }));
+  }
   void run(const nb::sequence &inputs, const nb::sequence &outputs) {
     evaluate(inputs, outputs, nullptr);
   }
   nb::list profile(const nb::sequence &inputs, const nb::sequence &outputs);
   nb::dict minimize(const nb::sequence &x, const nb::sequence &lower,
                     const nb::sequence &upper, int64_t maxIterations,
-                    std::optional<double> tolerance, nb::handle callback);
+                    std::optional<double> tolerance, nb::handle callback,
+                    int method, bool quadratic, bool separable,
+                    const Program *penalty, const Program *diagonal,
+                    const nb::sequence &duals);
+  nb::list describe(int role) const;
   const char *explain() const { return celProgramExplain(program); }
 
 private:
@@ -133,8 +142,10 @@ static int callPython(void *callback, int64_t iteration, double value) {
 
 nb::dict Program::minimize(const nb::sequence &x, const nb::sequence &lower,
                            const nb::sequence &upper, int64_t maxIterations,
-                           std::optional<double> tolerance,
-                           nb::handle callback) {
+                           std::optional<double> tolerance, nb::handle callback,
+                           int method, bool quadratic, bool separable,
+                           const Program *penalty, const Program *diagonal,
+                           const nb::sequence &duals) {
   if (maxIterations < 0)
     throw Error("max_iterations must not be negative");
   Arrays point(x, variables, "variable", Use::Write);
@@ -148,14 +159,29 @@ nb::dict Program::minimize(const nb::sequence &x, const nb::sequence &lower,
       tolerance.value_or(0), low.data(),
       high.data(),           callback.is_none() ? nullptr : callPython,
       callback.ptr()};
+  // The duals are the last of the penalty's results.
+  std::vector<CelField> dualFields;
+  if (penalty && nb::len(duals) <= penalty->results.size())
+    dualFields.assign(penalty->results.end() - nb::len(duals),
+                      penalty->results.end());
+  Arrays dualArrays(duals, dualFields, "dual", Use::Write);
+  CelStructure structure{sizeof structure,
+                         static_cast<CelMethod>(method),
+                         quadratic,
+                         separable,
+                         penalty ? penalty->instance.get() : nullptr,
+                         diagonal ? diagonal->instance.get() : nullptr,
+                         dualFields.empty() ? nullptr : dualArrays.data()};
   CelMinimizeResult result{};
   CelStatus status = withoutGil([&] {
-    return celInstanceMinimize(instance.get(), point.data(), &options, &result);
+    return celInstanceSolve(instance.get(), point.data(), &options, &structure,
+                            &result);
   });
   // Ctrl-C keeps the best point, even if it arrives during the callback.
   if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
     PyErr_Clear();
     result.message = "interrupted";
+    result.success = 0;
   }
   check(status);
 
@@ -165,7 +191,20 @@ nb::dict Program::minimize(const nb::sequence &x, const nb::sequence &lower,
   answer["message"] = result.message;
   answer["nit"] = result.iterations;
   answer["nfev"] = result.evaluations;
+  answer["method"] = static_cast<int>(structure.method);
   return answer;
+}
+
+nb::list Program::describe(int role) const {
+  nb::list rows;
+  for (const CelField &field : getFields(program, static_cast<CelRole>(role))) {
+    nb::list shape;
+    for (int64_t axis = 0; axis < field.rank; ++axis)
+      shape.append(field.shape[axis]);
+    rows.append(nb::make_tuple(field.name, static_cast<int>(field.type),
+                               nb::tuple(shape)));
+  }
+  return rows;
 }
 
 void cel::python::defineProgram(nb::module_ &module) {
@@ -173,10 +212,14 @@ void cel::python::defineProgram(nb::module_ &module) {
       .def(nb::init<const std::string &, int, const std::string &, bool>(),
            "text"_a, "threads"_a, "cpu"_a = "", "plan"_a = true)
       .def("bind", &Program::bind, "name"_a, "array"_a)
+      .def("load", &Program::load, "path"_a)
       .def("run", &Program::run, "variables"_a, "results"_a)
       .def("minimize", &Program::minimize, "x"_a, "lower"_a, "upper"_a,
            nb::kw_only(), "max_iterations"_a, "tolerance"_a.none(),
-           "callback"_a.none())
+           "callback"_a.none(), "method"_a = 0, "quadratic"_a = false,
+           "separable"_a = false, "penalty"_a.none() = nb::none(),
+           "diagonal"_a.none() = nb::none(), "duals"_a = nb::tuple())
+      .def("describe", &Program::describe, "role"_a)
       .def("explain", &Program::explain)
       .def("profile", &Program::profile, "variables"_a, "results"_a);
 }

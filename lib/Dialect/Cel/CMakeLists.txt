@@ -21,9 +21,12 @@ target_sources(CELCompiler PRIVATE
   Transforms/ExpandComplex.cpp
   Transforms/ExpandDerivatives.cpp
   Transforms/ExpandMaxima.cpp
+  Transforms/ExtractDiagonal.cpp
   Transforms/ExtractGradient.cpp
+  Transforms/ExtractPenalty.cpp
   Transforms/GradientPipeline.cpp
   Transforms/Residuals.cpp
+  Transforms/Structure.cpp
   Transforms/UserRules.cpp)
 
 # MLIR ships the PDLL compiler only as a program.

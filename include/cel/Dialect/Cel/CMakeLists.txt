@@ -8,6 +8,8 @@ cel_tablegen(IR/CelOps.td
 cel_tablegen(IR/CelInterfaces.td
   IR/CelInterfaces.h.inc -gen-op-interface-decls
   IR/CelInterfaces.cpp.inc -gen-op-interface-defs)
+cel_tablegen(Transforms/SolverPasses.td
+  Transforms/SolverPasses.h.inc "-gen-pass-decls -name=Solver")
 cel_tablegen(Transforms/Passes.td
   Transforms/Passes.h.inc "-gen-pass-decls -name=Cel")
 cel_tablegen(Transforms/LoopPasses.td

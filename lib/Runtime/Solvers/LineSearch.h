@@ -1,7 +1,7 @@
 //===- LineSearch.h - A step that meets the Wolfe conditions ----*- C++ -*-===//
 
-#ifndef CEL_LIB_RUNTIME_LINESEARCH_H
-#define CEL_LIB_RUNTIME_LINESEARCH_H
+#ifndef CEL_LIB_RUNTIME_SOLVERS_LINESEARCH_H
+#define CEL_LIB_RUNTIME_SOLVERS_LINESEARCH_H
 
 #include <functional>
 #include <optional>
@@ -23,4 +23,4 @@ std::optional<LinePoint> searchLine(const LineFunction &evaluate,
 
 } // namespace cel::runtime
 
-#endif // CEL_LIB_RUNTIME_LINESEARCH_H
+#endif // CEL_LIB_RUNTIME_SOLVERS_LINESEARCH_H

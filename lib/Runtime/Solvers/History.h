@@ -1,7 +1,7 @@
 //===- History.h - The inverse Hessian of L-BFGS ----------------*- C++ -*-===//
 
-#ifndef CEL_LIB_RUNTIME_HISTORY_H
-#define CEL_LIB_RUNTIME_HISTORY_H
+#ifndef CEL_LIB_RUNTIME_SOLVERS_HISTORY_H
+#define CEL_LIB_RUNTIME_SOLVERS_HISTORY_H
 
 #include "Vectors.h"
 
@@ -27,7 +27,7 @@ public:
 
   /// Takes in what `acceptTrial` gave. The new pair is kept in `slot` only if
   /// its curvature is positive, which keeps every direction downhill.
-  void update(VariableSums sums, int slot);
+  void update(const VariableSums &sums, int slot);
 
   /// The weights of -H g. The initial H is a multiple of `scales`.
   void getDirection(std::span<const double> scales,
@@ -51,4 +51,4 @@ private:
 
 } // namespace cel::runtime
 
-#endif // CEL_LIB_RUNTIME_HISTORY_H
+#endif // CEL_LIB_RUNTIME_SOLVERS_HISTORY_H

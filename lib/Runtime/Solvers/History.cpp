@@ -16,7 +16,7 @@ int History::getNextSlot() const {
 
 void History::freeNextSlot() { std::erase(slots, getNextSlot()); }
 
-void History::update(VariableSums sums, int slot) {
+void History::update(const VariableSums &sums, int slot) {
   for (size_t j = 0; j < slots.size(); ++j) {
     int old = slots[j];
     sy[old][slot] = sg[old] = 0;

@@ -1,0 +1,72 @@
+//===- Structure.h - The terms of an objective ------------------*- C++ -*-===//
+
+#ifndef CEL_LIB_DIALECT_CEL_TRANSFORMS_STRUCTURE_H
+#define CEL_LIB_DIALECT_CEL_TRANSFORMS_STRUCTURE_H
+
+#include "../Term.h"
+#include "Objective.h"
+
+namespace mlir::cel {
+
+/// The field whose squared magnitude or squared norm `value` is, or null.
+Value matchSquare(Value value);
+
+/// `|x|^2`, element by element.
+Term squareMagnitude(Term x);
+
+inline Type getRealElementType(Value field) {
+  return cast<RankedTensorType>(getRealType(field.getType())).getElementType();
+}
+
+/// A term of the penalty.
+struct Length {
+  /// An `abs` of an affine field, or a `sqrt`.
+  Value value;
+  /// For a `sqrt`, the squares of affine fields whose weighted sum it takes.
+  /// Each of their elements is in at most one length.
+  SmallVector<Value> squares;
+};
+
+/// What `--cel-find-structure` reports, for a function of one block.
+class Structure {
+public:
+  explicit Structure(func::FuncOp function);
+
+  bool isFixed(Value field) const { return degrees.lookup(field) == 0; }
+  bool isAffine(Value field) const { return degrees.lookup(field) == 1; }
+
+  bool isSeparable() const;
+  bool isQuadratic() const;
+  bool isLeastSquares() const;
+
+  /// The fixed weight that the objective gives each element of these terms.
+  FailureOr<SmallVector<Value>> buildWeights(OpBuilder &builder,
+                                             ValueRange terms) const;
+
+  func::FuncOp function;
+  Value objective;
+  SmallVector<Length> lengths;
+  /// The squares that are terms of the objective.
+  SmallVector<Value> squares;
+
+private:
+  using Degrees = DenseMap<Value, int>;
+  Degrees findDegrees(ArrayRef<Value> heldFixed) const;
+  SmallVector<Value> getLengthValues() const;
+  bool passesOn(OpOperand &use) const;
+  bool collectSquares(Value sum, SmallVector<Value> &found, int &budget) const;
+
+  Block &body;
+  Degrees degrees;
+};
+
+/// Replaces the results of the module's one objective with what `build` adds at
+/// its end, and erases all that they do not need.
+LogicalResult extractPart(
+    ModuleOp module,
+    function_ref<FailureOr<SmallVector<Value>>(OpBuilder &, Structure &)>
+        build);
+
+} // namespace mlir::cel
+
+#endif // CEL_LIB_DIALECT_CEL_TRANSFORMS_STRUCTURE_H

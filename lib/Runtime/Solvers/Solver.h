@@ -1,0 +1,25 @@
+//===- Solver.h - Checks a problem and picks its method ---------*- C++ -*-===//
+
+#ifndef CEL_LIB_RUNTIME_SOLVERS_SOLVER_H
+#define CEL_LIB_RUNTIME_SOLVERS_SOLVER_H
+
+#include "../Instance.h"
+#include "cel-c/Solvers.h"
+
+#include <functional>
+
+namespace cel::runtime {
+
+/// Told of each iteration and its value; returns true to stop.
+using Report = std::function<bool(int64_t, double)>;
+
+/// `celInstanceSolve`, with `report` in place of the options' callback, and
+/// with the structure's instances given apart.
+CelStatus minimize(Instance &instance, Instance *penalty, Instance *diagonal,
+                   void *const *variables, const CelMinimizeOptions &options,
+                   CelStructure &structure, const Report &report,
+                   CelMinimizeResult &result);
+
+} // namespace cel::runtime
+
+#endif // CEL_LIB_RUNTIME_SOLVERS_SOLVER_H
