@@ -47,6 +47,10 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   buildGradientPipeline(pm, options.plan);
   pm.addPass(createPlaceCheckpointsPass());
+  if (options.plan) {
+    pm.addPass(createSeparatePatchesPass());
+    pm.addPass(createDelayStatesPass());
+  }
   pm.addPass(createOutlineSegmentsPass());
 
   plan::PlanPipelinePassOptions planning{options.vectorBits,

@@ -2,6 +2,7 @@
 
 #include "Player.h"
 
+#include "Patch.h"
 #include "Sweep.h"
 #include "cel/Runtime/Status.h"
 
@@ -59,6 +60,16 @@ CelStatus Player::claim(Field &result, int64_t bytes) {
   return result.data ? CEL_OK : pool.take(bytes, result.data);
 }
 
+CelStatus Player::claimUpdate(Field &result, const Field &old, int64_t bytes) {
+  if (!result.data && old.data.use_count() == 1)
+    result.data = old.data;
+  if (CelStatus status = claim(result, bytes))
+    return status;
+  if (old.data != result.data)
+    std::memcpy(result.data.get(), old.data.get(), bytes);
+  return CEL_OK;
+}
+
 CelStatus Player::call(Segment &segment, const Fields &operands,
                        std::span<Field> results, const Register *kinds) {
   Instance &instance = *segment.instance;
@@ -79,14 +90,11 @@ CelStatus Player::call(Segment &segment, const Fields &operands,
 
   arrays.clear();
   for (const Register *kind = kinds; Field &result : results) {
-    const Field *old =
-        kind->updates == noOperand ? nullptr : &operands[kind->updates];
-    if (old && !result.data && old->data.use_count() == 1)
-      result.data = old->data;
-    if (CelStatus status = claim(result, kind->bytes))
+    if (CelStatus status =
+            kind->updates == noOperand
+                ? claim(result, kind->bytes)
+                : claimUpdate(result, operands[kind->updates], kind->bytes))
       return status;
-    if (old && old->data != result.data)
-      std::memcpy(result.data.get(), old->data.get(), kind->bytes);
     arrays.push_back(result.data.get());
     ++kind;
   }
@@ -114,6 +122,20 @@ CelStatus Player::loop(const Block &step, Fields operands,
   return CEL_OK;
 }
 
+CelStatus Player::perform(const Action &action, Fields &operands,
+                          std::span<Field> results, const Register *kinds) {
+  if (action.kind == Action::Call)
+    return call(segments[action.row], operands, results, kinds);
+  if (action.kind == Action::Loop)
+    return loop(schedule.blocks[action.row], std::move(operands), results,
+                kinds);
+  if (CelStatus status = claimUpdate(results[0], operands[0], kinds->bytes))
+    return status;
+  addPatch(results[0].data.get(), operands[1].data.get(),
+           schedule.integers + action.row);
+  return CEL_OK;
+}
+
 CelStatus Player::play(const Block &block, Fields &fields,
                        const Fields &homes) {
   const Register *kinds = schedule.registers + block.firstRegister;
@@ -138,11 +160,7 @@ CelStatus Player::play(const Block &block, Fields &fields,
     auto results =
         std::span(registers).subspan(action.firstResult, action.numResults);
     const Register *resultKinds = kinds + action.firstResult;
-    if (CelStatus status =
-            action.kind == Action::Call
-                ? call(segments[action.row], fields, results, resultKinds)
-                : loop(schedule.blocks[action.row], std::move(fields), results,
-                       resultKinds))
+    if (CelStatus status = perform(action, fields, results, resultKinds))
       return status;
     for (size_t i = 0; i < results.size(); ++i)
       if (resultKinds[i].lastUse == index)

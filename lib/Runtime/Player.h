@@ -61,6 +61,10 @@ private:
 
   /// Gives a result memory, unless it has a home already.
   CelStatus claim(Field &result, int64_t bytes);
+  /// As `claim`, with the contents of `old`: its memory, if that is not shared.
+  CelStatus claimUpdate(Field &result, const Field &old, int64_t bytes);
+  CelStatus perform(const Action &action, Fields &operands,
+                    std::span<Field> results, const Register *kinds);
   CelStatus call(Segment &segment, const Fields &operands,
                  std::span<Field> results, const Register *kinds);
   CelStatus loop(const Block &step, Fields operands, std::span<Field> results,

@@ -108,6 +108,28 @@ def swap(m, u, c):
     return a * m.sin(b)
 
 
+def patched(m, u, c, w, late, memory=None):
+    """Large enough for its sources and receivers to be added in place."""
+    u, c = (m.concatenate([x, 2 * x, -x, x, x]) for x in (u, c))
+
+    def step(state, pulse):
+        now, before = state
+        following = 1.9 * now - m.cos(c) * before - m.pad(pulse.reshape(1, 1), ((3, 56), (7, 12)))
+        following += 0.1 * laplacian(m, now) + m.pad(pulse * c[:2, :3], ((58, 0), (1, 16)))
+        read = following if late else now
+        return (following, now), read[::-7, 3] * read[5:50:5, 2]
+
+    return m.iterate(step, (u, 0 * u), len(w), inputs=w, memory=memory)[1]
+
+
+def leapfrog(m, u, c):
+    def step(state):
+        now, before = state
+        return 0.1 * c * laplacian(m, now) - before, now
+
+    return m.stack(m.iterate(step, (u, c), 5))
+
+
 U, C, W, S = random((12, 20)), random((12, 20), seed=2), random(11, seed=3), np.array(0.7)
 Z, MASK = random((12, 20), complex, seed=4), random((12, 1), seed=5) > 0
 MODELS = {
@@ -125,6 +147,10 @@ MODELS = {
     "turns complex": (lambda m, u: m.iterate(lambda u: m.ft(u) * C, u, 3), U),
     "wave": (wave, U, C, W),
     "receivers before the step": (receivers_before_the_step, U, C),
+    "leapfrog": (leapfrog, U, C),
+    "patched early": (lambda *x: patched(*x, late=False), U, C, W),
+    "patched late": (lambda *x: patched(*x, late=True), U, C, W),
+    "patched complex": (lambda *x: patched(*x, late=True), Z, C, W),
     "two loops": (two_loops, U, C),
     "nested": (nested, U, C),
     "shots": (shots, U, W),
@@ -153,10 +179,10 @@ def variables(dtype=np.float64, **arrays):
 
 
 def test_any_budget_and_thread_count_give_the_same_bits():
-    point = {"u": U, "c": C, "w": random(60)}
+    point = {"u": U, "c": C / 9, "w": random(60)}
     inputs, seen, plans = variables(np.float32, **point), set(), set()
-    for memory, threads in [(None, 1), (None, 2), (16_000, 3), (20_000, 2), (40_000, 1)]:
-        objective = cel.compile(cel.norm2(wave(cel, *inputs, memory)), threads=threads)
+    for memory, threads in [(None, 1), (None, 2), (130_000, 3), (180_000, 2), (300_000, 1)]:
+        objective = cel.compile(cel.norm2(patched(cel, *inputs, True, memory)), threads=threads)
         plans |= {line for line in objective.explain().splitlines() if "checkpoints" in line}
         for _ in range(2):
             value, gradient = objective.value_and_grad(**point)

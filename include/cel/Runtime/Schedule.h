@@ -27,7 +27,11 @@ struct Register {
 struct Action {
   enum Kind : int64_t {
     Call, ///< `row` is one of `segments`.
-    Loop  ///< `row` is one of `blocks`.
+    Loop, ///< `row` is one of `blocks`.
+    /// Adds the second operand to a box of the first. `row` is a list: the
+    /// bytes in a real number and, counting those, the box's offset, its rank,
+    /// and the extent and stride of each axis.
+    Patch
   };
   Kind kind;
   int64_t row;

@@ -4,6 +4,7 @@
 
 #include "../../Dialect/Cel/Loops/Loop.h"
 #include "cel/Runtime/Binomial.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace mlir::cel;
@@ -21,6 +22,25 @@ LogicalResult ScheduleTables::checkCall(SegmentOp call) const {
            << "does not fit " << call.getProgramAttr() << ", which takes ("
            << segment.arguments << ") and gives (" << segment.results << ")";
   return success();
+}
+
+int64_t ScheduleTables::addBox(PadOp pad) {
+  int64_t parts = isComplex(pad) ? 2 : 1, offset = 0;
+  SmallVector<int64_t> axes;
+  for (auto [extent, start, step, stride] :
+       llvm::zip(getFieldType(pad.getInput()).getShape(), pad.getStarts(),
+                 pad.getStrides(), computeStrides(pad.getType().getShape()))) {
+    offset += start * stride * parts;
+    if (extent > 1)
+      axes.append({extent, step * stride * parts});
+  }
+  if (axes.empty() || parts > 1)
+    axes.append({parts, 1});
+  int64_t list = std::ssize(integers);
+  integers.append({getFieldBytes(pad) / pad.getType().getNumElements() / parts,
+                   offset, std::ssize(axes) / 2});
+  integers.append(axes);
+  return list;
 }
 
 void ScheduleTables::explain(StringRef text, unsigned depth) {
@@ -76,9 +96,13 @@ LogicalResult ScheduleTables::addBlock(Block &block, unsigned depth) {
 
   define(block.getArguments(), -1);
   for (Operation &op : block.without_terminator()) {
-    runtime::Action action{runtime::Action::Loop,    std::ssize(blocks),
-                           use(op.getOperands()),    op.getNumOperands(),
-                           std::ssize(ownRegisters), op.getNumResults()};
+    if (isa<PadOp>(op) && llvm::all_of(op.getUses(), [](OpOperand &use) {
+          return isPatch(use.getOwner()) && use.getOperandNumber() == 1;
+        }))
+      continue;
+    runtime::Action action{runtime::Action::Loop,     std::ssize(blocks),
+                           use(getNeededFields(&op)), op.getNumOperands(),
+                           std::ssize(ownRegisters),  op.getNumResults()};
     define(op.getResults(), std::ssize(ownActions));
     if (auto loop = dyn_cast<IterateOp>(op)) {
       explain(describe(loop), depth);
@@ -94,6 +118,15 @@ LogicalResult ScheduleTables::addBlock(Block &block, unsigned depth) {
         ownRegisters[action.firstResult + result].updates = operand;
       explain((call.getProgram() + ":").str(), depth);
       explain(segment->second.explanation, depth + 1);
+    } else if (isPatch(&op)) {
+      auto pad = op.getOperand(1).getDefiningOp<PadOp>();
+      action.kind = runtime::Action::Patch;
+      action.row = addBox(pad);
+      ownRegisters.back().updates = 0;
+      explain(llvm::formatv("add {0:N} elements in place",
+                            getFieldType(pad.getInput()).getNumElements())
+                  .str(),
+              depth);
     } else {
       return op.emitOpError("is in a schedule; run --cel-outline-segments");
     }

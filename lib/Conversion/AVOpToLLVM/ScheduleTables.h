@@ -35,6 +35,7 @@ public:
 
 private:
   LogicalResult checkCall(SegmentOp call) const;
+  int64_t addBox(PadOp pad);
   void explain(StringRef text, unsigned depth);
 
   const Segments &segments;

@@ -9,11 +9,13 @@ target_sources(CELCompiler PRIVATE
   IR/Rules.cpp
   IR/Simplify.cpp
   IR/Verifiers.cpp
+  Loops/DelayStates.cpp
   Loops/Loop.cpp
   Loops/LoopDerivatives.cpp
   Loops/MergeLoops.cpp
   Loops/OutlineSegments.cpp
   Loops/PlaceCheckpoints.cpp
+  Loops/SeparatePatches.cpp
   Loops/SimplifyLoops.cpp
   Transforms/CheckModel.cpp
   Transforms/Differentiate.cpp

@@ -15,4 +15,5 @@ target_sources(CELCompiler PRIVATE
   Transforms/PruneTransforms.cpp
   Transforms/Selection.cpp
   Transforms/SplitTransforms.cpp
-  Transforms/Storage.cpp)
+  Transforms/Storage.cpp
+  Transforms/UpdateInPlace.cpp)

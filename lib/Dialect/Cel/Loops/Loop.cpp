@@ -46,6 +46,33 @@ bool cel::isCheckpointed(Value field) {
          field.getDefiningOp<IterateOp>().getCheckpoints();
 }
 
+bool cel::isPatch(Operation *op) {
+  return isa<AddOp>(op) && op->hasAttr(patchAttrName) &&
+         op->getOperand(1).getDefiningOp<PadOp>();
+}
+
+SmallVector<Value> cel::getNeededFields(Operation *op) {
+  SmallVector<Value> fields(op->getOperands());
+  if (isPatch(op))
+    fields[1] = fields[1].getDefiningOp<PadOp>().getInput();
+  return fields;
+}
+
+void cel::addFixedFields(Block &block, DenseSet<Value> &fixed) {
+  for (Operation &op : block)
+    if (!isa<IterateOp>(op) && !isPatch(&op) &&
+        llvm::all_of(op.getOperands(),
+                     [&](Value field) { return fixed.contains(field); }))
+      fixed.insert_range(op.getResults());
+}
+
+void cel::eraseUnused(Block &step) {
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(step))))
+    if (op.use_empty())
+      op.erase();
+}
+
 int64_t cel::getFieldBytes(Value field) {
   auto real = cast<ShapedType>(getRealType(field.getType()));
   return real.getNumElements() * (isComplex(field) ? 2 : 1) *
@@ -109,10 +136,7 @@ IterateOp LoopBuilder::finish(OpBuilder &outside) {
     yielded.push_back(row);
   }
   YieldOp::create(inside, loc, yielded);
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(step))))
-    if (op.use_empty())
-      op.erase();
+  eraseUnused(step);
 
   built = IterateOp::create(outside, loc, types, states, inputs, captures,
                             steps, reverse ? outside.getUnitAttr() : UnitAttr(),

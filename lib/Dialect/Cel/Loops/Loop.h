@@ -22,7 +22,18 @@ bool isOnlyScanned(Value field);
 /// Whether `field` is a history that is recomputed, and never stored.
 bool isCheckpointed(Value field);
 
+constexpr StringLiteral patchAttrName = "cel.patch";
+/// Whether `op` adds a pad to a field in place.
+bool isPatch(Operation *op);
+/// What `op` reads from memory: a patch needs only the input of its pad.
+SmallVector<Value> getNeededFields(Operation *op);
+
 int64_t getFieldBytes(Value field);
+
+/// Adds all that plain ops of `block` compute from `fixed` alone.
+void addFixedFields(Block &block, DenseSet<Value> &fixed);
+
+void eraseUnused(Block &step);
 
 /// The arguments of the step that depend on `sources`, in any step, and all
 /// that it computes from them. Nothing depends on a mask.

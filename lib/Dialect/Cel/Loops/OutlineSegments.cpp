@@ -14,7 +14,8 @@ using namespace mlir::cel;
 
 /// Whether `op` stays in the schedule.
 static bool isScheduled(Operation *op) {
-  return isa<IterateOp>(op) || op->hasTrait<OpTrait::IsTerminator>();
+  return isa<IterateOp>(op) || isPatch(op) ||
+         op->hasTrait<OpTrait::IsTerminator>();
 }
 
 /// The ops that stay in `block`, in an order that reads each set of checkpoints
@@ -46,6 +47,8 @@ struct Segment {
   Operation *next;
   llvm::SetVector<Operation *> ops = {};
   llvm::SetVector<Value> arguments = {}, results = {};
+  /// The arguments that nothing holds afterwards.
+  DenseSet<Value> spare = {};
 };
 
 class Outliner {
@@ -95,7 +98,7 @@ SmallVector<Segment> Outliner::divide(Block &block) {
       segments[home].results.insert(field);
       return false;
     };
-    for (Value operand : next->getOperands())
+    for (Value operand : getNeededFields(next))
       if (stored.insert(operand).second && claim(operand))
         segment.results.insert(operand);
     for (size_t i = 0; i < segment.ops.size(); ++i)
@@ -104,6 +107,39 @@ SmallVector<Segment> Outliner::divide(Block &block) {
           segment.arguments.insert(operand);
   }
   return segments;
+}
+
+/// A state is spare in the last segment to read it, unless a checkpoint, an
+/// output or another state may be the same memory.
+static void findSpareStates(IterateOp loop, MutableArrayRef<Segment> segments) {
+  DenseSet<Value> held(loop.getYielded().begin(), loop.getYielded().end());
+  auto states = loop.getStep().getArguments().take_front(loop.getNumStates());
+  if (loop.getCheckpoints() || held.size() < loop.getYielded().size() ||
+      llvm::any_of(loop.getYielded().take_front(states.size()),
+                   [&](Value next) {
+                     return isa<BlockArgument>(next) &&
+                            !llvm::is_contained(states, next);
+                   }))
+    return;
+  for (Segment &segment : llvm::reverse(segments)) {
+    held.insert_range(getNeededFields(segment.next));
+    for (Value field : segment.arguments)
+      if (held.insert(field).second &&
+          (llvm::is_contained(states, field) ||
+           (field.getDefiningOp() && isPatch(field.getDefiningOp()))))
+        segment.spare.insert(field);
+  }
+}
+
+/// The results that are not written straight into the row of an output.
+static SmallVector<int64_t> findTakers(const Segment &segment) {
+  SmallVector<int64_t> takers;
+  if (auto loop = dyn_cast<IterateOp>(segment.next->getParentOp()))
+    for (auto [index, field] : llvm::enumerate(segment.results))
+      if (!llvm::is_contained(loop.getYielded().drop_front(loop.getNumStates()),
+                              field))
+        takers.push_back(static_cast<int64_t>(index));
+  return takers;
 }
 
 StringAttr Outliner::createProgram(const Segment &segment, StringRef name) {
@@ -125,6 +161,9 @@ StringAttr Outliner::createProgram(const Segment &segment, StringRef name) {
         builder.getStringAttr("field" + Twine(index)));
     if (Attribute count = counts.lookup(field))
       function.setArgAttr(index, countAttrName, count);
+    if (segment.spare.contains(field))
+      function.setArgAttr(index, spareAttrName,
+                          builder.getDenseI64ArrayAttr(findTakers(segment)));
   }
   auto ops = llvm::to_vector(segment.ops);
   llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
@@ -144,15 +183,12 @@ StringAttr Outliner::createProgram(const Segment &segment, StringRef name) {
 }
 
 void Outliner::outline(Block &block, StringRef name) {
-  SmallVector<Operation *> old;
-  for (Operation &op : block.without_terminator()) {
-    old.push_back(&op);
-    if (!isScheduled(&op) && llvm::all_of(op.getOperands(), [&](Value field) {
-          return fixed.contains(field);
-        }))
-      fixed.insert_range(op.getResults());
-  }
+  SmallVector<Operation *> old(
+      llvm::make_pointer_range(block.without_terminator()));
+  addFixedFields(block, fixed);
   SmallVector<Segment> segments = divide(block);
+  if (auto loop = dyn_cast<IterateOp>(block.getParentOp()))
+    findSpareStates(loop, segments);
   SmallVector<StringAttr> names;
   for (const Segment &segment : segments) {
     StringRef place = &segment == segments.begin()   ? "before"
@@ -176,6 +212,8 @@ void Outliner::outline(Block &block, StringRef name) {
           }));
       mapping.map(results, call.getResults());
     }
+    if (isPatch(segment.next))
+      builder.clone(*segment.next->getOperand(1).getDefiningOp(), mapping);
     auto loop = dyn_cast<IterateOp>(builder.clone(*segment.next, mapping));
     if (!loop)
       continue;

@@ -1,6 +1,7 @@
 //===- PlanPipeline.cpp - From fields to unscheduled AVOps ----------------===//
 
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -37,6 +38,8 @@ struct PlanPipeline : plan::impl::PlanPipelinePassBase<PlanPipeline> {
     functions.addPass(createHoistPreparePass());
     functions.addPass(createFuseLoopsPass({optimize}));
     functions.addPass(createAssignLayoutsPass());
+    if (optimize)
+      pm.addPass(cel::createUpdateInPlacePass());
     pm.addPass(createConvertPlanToAVOpPass({vectorRegisters}));
     return pm;
   }

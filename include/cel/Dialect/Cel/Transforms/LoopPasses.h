@@ -13,6 +13,8 @@ namespace mlir::cel {
 #define GEN_PASS_REGISTRATION
 #include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
 
+/// On an argument of a segment: the results that may take its memory.
+constexpr StringLiteral spareAttrName = "cel.spare";
 /// On a segment: for each result, the argument that it updates in place, or -1.
 constexpr StringLiteral updatesAttrName = "cel.updates";
 /// On a module that is a schedule and its segments, and not one program.

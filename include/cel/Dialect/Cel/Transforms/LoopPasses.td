@@ -32,11 +32,39 @@ def PlaceCheckpointsPass : Pass<"cel-place-checkpoints", "::mlir::ModuleOp"> {
   }];
 }
 
+def SeparatePatchesPass : Pass<"cel-separate-patches", "::mlir::ModuleOp"> {
+  let summary = "Adds sources and receivers to a state in place";
+  let description = [{
+    In a step, moves the sparse pads of a sum to its end and marks those
+    additions `cel.patch`, if the rest of the sum is in memory anyway. The
+    schedule then touches only their few elements.
+  }];
+}
+
+def DelayStatesPass : Pass<"cel-delay-states", "::mlir::ModuleOp"> {
+  let summary = "Passes on `x` in place of a state `f(x)`, to save a write";
+  let description = [{
+    `x` is in memory anyway, and the next step applies `f` as it reads it. `f` is
+    a negation, or else the state starts at 0 and `f` is pointwise with
+    `f(0) = 0`.
+  }];
+}
+
+def UpdateInPlacePass : Pass<"cel-update-in-place", "::mlir::ModuleOp"> {
+  let summary = "Lets a planned segment write a result over an argument";
+  let description = [{
+    An argument's `cel.spare` lists the results that may take its memory. One
+    does if its stage is the only reader, and reads each element just where it
+    writes. The stage then reads the result, in which the module's `cel.updates`
+    asks the schedule to put the argument.
+  }];
+}
+
 def OutlineSegmentsPass : Pass<"cel-outline-segments", "::mlir::ModuleOp"> {
   let summary = "Moves everything but the loops into programs of their own";
   let description = [{
-    What remains of the function is a schedule of `cel.segment` and
-    `cel.iterate`. Each segment is a module with one plain function, in which a
+    What remains of the function is a schedule of `cel.segment`, `cel.iterate`
+    and patches. Each segment is a module with one plain function, in which a
     field that its loop does not change is a parameter. Views and work on
     parameters are repeated in each segment that needs them, and equal segments
     are shared. A model without loops is left as it is.

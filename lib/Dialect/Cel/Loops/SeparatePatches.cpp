@@ -1,0 +1,133 @@
+//===- SeparatePatches.cpp - Sources and receivers, added in place --------===//
+
+#include "../Term.h"
+#include "Loop.h"
+#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+
+namespace mlir::cel {
+#define GEN_PASS_DEF_SEPARATEPATCHESPASS
+#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+} // namespace mlir::cel
+
+using namespace mlir;
+using namespace mlir::cel;
+
+/// Below this, a pass over the field costs less than one more action does.
+static constexpr int64_t smallestPatched = 1024;
+/// One thread adds a patch, an element at a time.
+static constexpr int64_t sparsity = 16;
+static constexpr int maxSumDepth = 32;
+
+static int64_t getSize(Value field) {
+  return getFieldType(field).getNumElements();
+}
+
+namespace {
+class Separator {
+public:
+  explicit Separator(IterateOp loop);
+  void separate(Operation *sum);
+
+private:
+  bool isSparse(Value term) const;
+  bool isWorthwhile(Value sum, Value dense);
+  Term removePatches(Term term, bool negated, int depth);
+
+  IterateOp loop;
+  /// What depends on a state. A pad of that is usually a stencil's edge.
+  DenseSet<Value> evolving;
+  SmallVector<std::pair<PadOp, bool>> patches;
+};
+} // namespace
+
+Separator::Separator(IterateOp loop) : loop(loop) {
+  evolving = findMoved(
+      loop, llvm::to_vector_of<Value>(
+                loop.getStep().getArguments().take_front(loop.getNumStates())));
+}
+
+bool Separator::isSparse(Value term) const {
+  auto pad = term.getDefiningOp<PadOp>();
+  return pad && getSize(pad.getInput()) <=
+                    getSize(pad) /
+                        (evolving.contains(term) ? smallestPatched : sparsity);
+}
+
+static bool isPartOfSum(Value field) {
+  return field.hasOneUse() && isa<AddOp, SubOp>(*field.user_begin());
+}
+
+/// Builds the sum `term` without its patches, which it collects.
+Term Separator::removePatches(Term term, bool negated, int depth) {
+  Value field = term;
+  if (isSparse(field)) {
+    patches.emplace_back(field.getDefiningOp<PadOp>(), negated);
+    return term.with({});
+  }
+  Operation *op = field.getDefiningOp();
+  if (!isa_and_present<AddOp, SubOp>(op) || depth > maxSumDepth ||
+      (depth > 0 && !field.hasOneUse()))
+    return term;
+  size_t before = patches.size();
+  bool subtracts = isa<SubOp>(op);
+  Term lhs = removePatches(term.with(op->getOperand(0)), negated, depth + 1);
+  Term rhs = removePatches(term.with(op->getOperand(1)), negated != subtracts,
+                           depth + 1);
+  return patches.size() == before ? term : subtracts ? lhs - rhs : lhs + rhs;
+}
+
+/// Whether `dense` would be in memory anyway, with nothing else holding it.
+bool Separator::isWorthwhile(Value sum, Value dense) {
+  if (!dense || dense.hasNUsesOrMore(2) || dense.getDefiningOp<IterateOp>() ||
+      llvm::is_contained(loop.getYielded().drop_front(loop.getNumStates()),
+                         sum))
+    return false;
+  if (auto state = dyn_cast<BlockArgument>(dense))
+    return state.getArgNumber() < loop.getNumStates() && !loop.getCheckpoints();
+  // A user at the same position could have shared the kernel of the sum, unless
+  // a stencil comes between them.
+  auto isShift = [&](Operation *user) {
+    return isa<SliceOp, RollOp>(user) &&
+           getSize(user->getResult(0)) > getSize(sum) / 2;
+  };
+  return llvm::any_of(sum.getUsers(), llvm::IsaPred<YieldOp>) &&
+         (llvm::all_of(sum.getUsers(), llvm::IsaPred<YieldOp, SliceOp>) ||
+          llvm::any_of(sum.getUsers(), isShift));
+}
+
+void Separator::separate(Operation *op) {
+  Value sum = op->getResult(0);
+  if (isPartOfSum(sum) || getSize(sum) < smallestPatched)
+    return;
+  OpBuilder builder(op);
+  patches.clear();
+  Term patched = removePatches(Term(builder, op->getLoc(), sum), false, 0);
+  if (patches.empty() || !isWorthwhile(sum, patched))
+    return;
+  for (auto [pad, negated] : patches) {
+    Term values = getTerm(builder, pad);
+    patched =
+        patched + (negated ? -values : values)
+                      .pad(getShape(pad), pad.getStarts(), pad.getStrides());
+    Value(patched).getDefiningOp()->setAttr(patchAttrName,
+                                            builder.getUnitAttr());
+  }
+  sum.replaceAllUsesWith(patched);
+}
+
+namespace {
+struct SeparatePatches : cel::impl::SeparatePatchesPassBase<SeparatePatches> {
+  void runOnOperation() override {
+    getOperation().walk([](IterateOp loop) {
+      Separator separator(loop);
+      SmallVector<Operation *> sums;
+      for (Operation &op : loop.getStep())
+        if (isa<AddOp, SubOp>(op) && !isPatch(&op))
+          sums.push_back(&op);
+      for (Operation *sum : sums)
+        separator.separate(sum);
+      eraseUnused(loop.getStep());
+    });
+  }
+};
+} // namespace
