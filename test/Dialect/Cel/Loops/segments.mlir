@@ -5,7 +5,7 @@
 // RUN: cel-opt %t.planned --cel-link-segments | FileCheck %s --check-prefix=LINKED
 // RUN: sed 's/cel.segment @step/cel.segment @before/' %t.planned | not cel-opt --cel-link-segments 2>&1 | FileCheck %s --check-prefix=MISFIT
 // RUN: sed 's/cel.segment @step/cel.segment @other/' %t.planned | not cel-opt --cel-link-segments 2>&1 | FileCheck %s --check-prefix=MISSING
-// RUN: sed 's/array<i64: 2>/array<i64: 7>/' %t.planned | not cel-opt --cel-link-segments 2>&1 | FileCheck %s --check-prefix=UPDATE
+// RUN: sed 's/updates = array<i64: 0>/updates = array<i64: 7>/' %t.planned | not cel-opt --cel-link-segments 2>&1 | FileCheck %s --check-prefix=UPDATE
 // RUN: cel-run %t --input u=0,0,0,1 --input c=2 | FileCheck %s --check-prefix=VALUE
 !f = tensor<4xf64>
 
@@ -17,10 +17,10 @@
 // CHECK-NEXT: cel.yield %[[NEXT]], %[[NOW]] :
 // CHECK: cel.segment @after(
 // CHECK: module @step
-// CHECK-NEXT: func @model({{.*}}cel.parameter{{.*}}cel.spare
+// CHECK-NEXT: func @model({{.*}}cel.spare{{.*}}cel.parameter
 
 // Only the older state may be overwritten, as the newer one is passed on.
-// PLANNED: module @step attributes {{.*}}cel.updates = array<i64: 2>
+// PLANNED: module @step attributes {{.*}}cel.updates = array<i64: 0>
 
 // LINKED-NOT: module @
 // LINKED: llvm.mlir.global internal constant @step.cel_program
