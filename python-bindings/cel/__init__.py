@@ -2,7 +2,8 @@
 
 from . import _formula as _formula
 from . import _numpy as _numpy
-from . import io, mri, penalties
+from . import io, ir, mri, penalties
+from ._adapters import to_linear_operator, to_scipy, to_torch
 from ._check import check_gradient
 from ._convolve import convolve
 from ._derivatives import adjoint, gauss_newton, grad, hvp, jvp, vjp
@@ -154,6 +155,7 @@ __all__ = [
     "ift",
     "imag",
     "io",
+    "ir",
     "isfinite",
     "isinf",
     "isnan",
@@ -211,6 +213,9 @@ __all__ = [
     "tensordot",
     "tile",
     "to_dot",
+    "to_linear_operator",
+    "to_scipy",
+    "to_torch",
     "trace",
     "transpose",
     "var",

@@ -26,10 +26,11 @@ def as_array(value: object, what: str) -> Array:
     if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         raise error(f"{what} is a masked array; pass its data, and multiply by a boolean mask")
     try:
-        array = np.asarray(value)
+        packed = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if packed else np.asarray(value)  # type: ignore[arg-type]
     except Error:
         raise
-    except (TypeError, ValueError) as cause:
+    except (TypeError, ValueError, BufferError, RuntimeError) as cause:
         raise error(f"{what} is not an array: {cause}") from None
     if array.dtype.kind not in _KINDS:
         found = f"dtype {array.dtype}" if array.ndim else type(value).__name__

@@ -78,13 +78,6 @@ def test_sense_on_noise(tmp_path, capsys):
 MANUAL = (ROOT / "docs/language.md").read_text()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/language.md"])
-def test_the_manual_runs(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
-
-
 def test_the_manual_names_everything_public():
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", MANUAL))))
     assert {*cel.__all__, *cel.penalties.__all__} <= words

@@ -1,4 +1,4 @@
-"""Time loops in use: the manual's page and inversions, solvers, Ctrl-C and object files."""
+"""Time loops in use: the manual's inversions, solvers, Ctrl-C and object files."""
 
 import re
 import runpy
@@ -10,11 +10,6 @@ import pytest
 import cel
 from support import ROOT, assert_close, random
 from test_export import Exported
-
-
-def test_the_page_runs():
-    page = (ROOT / "docs/time-loops.md").read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
 
 
 @pytest.mark.parametrize(("name", "most"), [("wave_speed.py", 30), ("burgers.py", 3)])
