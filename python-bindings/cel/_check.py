@@ -1,23 +1,31 @@
 """Compares a compiled gradient with finite differences."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._expression import Expression
-from ._objective import emit_objective, load, run
+from ._objective import Objective, emit_objective, load, named_values, run
 
 _STEPS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 
 
-def check_gradient(f: Expression, /, **variables: ArrayLike) -> float:
+def check_gradient(
+    f: Expression | Objective, at: Mapping[str, ArrayLike] | None = None, /, **variables: ArrayLike
+) -> float:
     """The worst relative error of the gradient of `f` against central differences.
 
     Each variable moves along one seeded random direction, with the best of several steps. The
     check runs in f64, whatever the variables' types. Expect under 1e-6, except at a kink or
     where the gradient vanishes.
     """
-    module, parameters = emit_objective(f, double=True)
-    point = module.arguments(variables)
+    module, parameters = emit_objective(
+        f._expression if isinstance(f, Objective) else f, double=True
+    )
+    if isinstance(f, Objective):
+        parameters |= {k: module.parameters[k].fit(f._parts.parameters[k]) for k in module.named}
+    point = module.arguments(named_values(at, variables))
     program = load(module, parameters)
     rng = np.random.default_rng(0)
     errors = []

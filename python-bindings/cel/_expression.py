@@ -155,7 +155,7 @@ class Expression:
     swapaxes, diagonal = _method("swapaxes"), _method("diagonal")
     take, repeat, dot = _method("take"), _method("repeat"), _method("dot")
     clip, round, conjugate = _method("clip"), _method("round"), _method("conjugate")
-    astype, copy = _method("astype"), _method("copy")
+    astype, copy, __round__ = _method("astype"), _method("copy"), _method("round")
 
     def to_dot(self) -> str:
         """The term graph, as Graphviz text."""

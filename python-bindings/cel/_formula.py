@@ -36,7 +36,7 @@ def formula(root: Expression) -> str:
 
     def describe(node: Expression) -> tuple[str, int]:
         op, operands, attrs = node._op, node._operands, node._attrs
-        if op in ("variable", "parameter"):
+        if op in ("variable", "parameter", "argument"):
             return attrs["name"], _ATOM
         if op == "data":
             return f"{'array' if node._kind else 'mask'}<{'x'.join(map(str, node.shape))}>", _ATOM
@@ -74,8 +74,6 @@ def formula(root: Expression) -> str:
             ]
             parts = [f"({t})" if g[1:] else t for t, g in zip(texts, groups, strict=True)]
             return f"{name}({', '.join(parts)})", _ATOM
-        if op == "argument":
-            return attrs["name"], _ATOM
         if op == "iterate":
             first = ", ".join(map(show, attrs["states"][:8]))
             first = first if len(attrs["states"]) == 1 else f"({first})"

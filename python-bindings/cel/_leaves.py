@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ._arrays import Array, as_array, copy, integers, kind_of
 from ._errors import error
-from ._expression import Expression, Kind, Operand, Shape, implements
+from ._expression import FUNCTIONS, MAX_RANK, Expression, Kind, Operand, Shape, implements
 
 _VARIABLE_TYPES = ("float32", "float64", "complex64", "complex128")
 
@@ -51,6 +51,9 @@ def field(value: Operand) -> Expression:
     """Any operand as an expression: a scalar is a constant, and an array is copied."""
     if isinstance(value, Expression):
         return value
+    if _holds_expression(value, MAX_RANK):
+        stacked: Expression = FUNCTIONS["stack"](value)
+        return stacked
     if type(value) is int and value.bit_length() < 1024:
         value = float(value)
     array = as_array(value, "an operand")
@@ -59,6 +62,12 @@ def field(value: Operand) -> Expression:
     if array.size == 0:
         raise error(f"a field cannot be empty, but this array has shape {array.shape}")
     return _mask(array) if array.dtype == bool else _data(array, array)
+
+
+def _holds_expression(value: object, depth: int) -> bool:
+    if depth < 0 or not isinstance(value, list | tuple):
+        return isinstance(value, Expression)
+    return any(_holds_expression(item, depth - 1) for item in value)
 
 
 def _data(source: Array, content: Array) -> Expression:

@@ -17,6 +17,7 @@ from ._expression import Expression
 from ._history import History
 from ._objective import Objective, emit_objective, native
 from ._parts import VARIABLE, Parts, slots
+from ._rules import Rules
 
 if TYPE_CHECKING:
     from ._native import Outcome
@@ -66,6 +67,7 @@ def minimize(
     callback: Callable[[Iterate], object] | None = None,
     history: bool | Mapping[str, Expression] = False,
     progress: bool = True,
+    rules: Rules = None,
 ) -> Result:
     """Minimizes an expression or a compiled objective from the values `x0`, which it leaves alone.
 
@@ -75,11 +77,14 @@ def minimize(
     `x`, `fun` and `nit` after each iteration, and stops the solver by returning True or raising
     StopIteration. `history` is True to record each term of the objective, or a dict of scalar
     expressions to record. A progress bar is drawn on a terminal, unless `progress` is false.
+    `rules` are as in `cel.compile`.
     """
     if isinstance(f, Objective):
+        if rules:
+            raise error("this objective is compiled already; give the rules to cel.compile")
         module, parts, f = f._module, f._parts, f._expression
     else:
-        module, parameters = emit_objective(f)
+        module, parameters = emit_objective(f, rules=rules)
         parts = Parts(module.text, parameters)
     solve = Solve(module, parts, x0, bounds, max_iterations, tolerance)
     named = {name: parts.parameters[name] for name in module.named}

@@ -1,8 +1,8 @@
 """Compiles expressions and calls the compiled code."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 
@@ -170,15 +170,26 @@ def emit_fields(f: Operand | Sequence[Operand]) -> tuple[Module, dict[str, Array
     return emit(roots, objective=False)
 
 
+Values: TypeAlias = Mapping[str, ArrayLike] | None
+
+
+def named_values(at: Values, variables: dict[str, ArrayLike]) -> dict[str, ArrayLike]:
+    if not isinstance(at, Mapping | None):
+        raise error(f"give variables by name, as in x=value, not as a {type(at).__name__}")
+    return {**(at or {}), **variables}
+
+
 @overload
-def evaluate(f: Expression, /, **variables: ArrayLike) -> Array: ...
+def evaluate(f: Expression, at: Values = None, /, **variables: ArrayLike) -> Array: ...
 @overload
-def evaluate(f: Sequence[Expression], /, **variables: ArrayLike) -> tuple[Array, ...]: ...
 def evaluate(
-    f: Expression | Sequence[Expression], /, **variables: ArrayLike
+    f: Sequence[Expression], at: Values = None, /, **variables: ArrayLike
+) -> tuple[Array, ...]: ...
+def evaluate(
+    f: Expression | Sequence[Expression], at: Values = None, /, **variables: ArrayLike
 ) -> Array | tuple[Array, ...]:
     """The value of a field as an array. A tuple or list of fields gives a tuple of arrays."""
     module, parameters = emit_fields(f)
-    arguments = module.arguments(variables)
+    arguments = module.arguments(named_values(at, variables))
     results = run(module, load(module, parameters), arguments)
     return tuple(results) if isinstance(f, tuple | list) else results[0]

@@ -10,7 +10,7 @@ from ._errors import error
 from ._expression import Expression, Kind, Operand
 from ._leaves import convert, field
 from ._linear import norm2, sum
-from ._pointwise import minimum, sqrt
+from ._pointwise import sqrt, where
 from ._stencil import offset_along, stencil
 
 
@@ -33,8 +33,8 @@ def huber(x: Operand, delta: Operand = 1.0) -> Expression:
     """The sum of `|x|^2 / 2` where `|x| <= delta`, and `delta * (|x| - delta / 2)` elsewhere."""
     _check_scale(delta, "delta")
     size = abs(field(x))
-    capped = minimum(size, delta)
-    return sum(capped * (size - 0.5 * capped))
+    # A square of its own keeps the second derivative right at 0.
+    return sum(where(size <= delta, 0.5 * (size * size), (size - 0.5 * field(delta)) * delta))
 
 
 def total_variation(

@@ -53,7 +53,13 @@ def test_fourth_derivative(backend):
 
 
 @pytest.mark.parametrize(
-    "model", [lambda z: (abs(z) ** 2).sum(), lambda z: cel.norm(z) ** 2, cel.norm2]
+    "model",
+    [
+        lambda z: (abs(z) ** 2).sum(),
+        lambda z: cel.norm(z) ** 2,
+        cel.norm2,
+        lambda z: 2 * cel.penalties.huber(z),
+    ],
 )
 def test_hessian_of_a_square_at_zero(model):
     assert_close(interpret(cel.hvp(model(z), z, V), z=0 * Z), 2 * V)
@@ -84,6 +90,15 @@ def test_derivative_in_a_parameter_and_in_an_unused_variable():
     f = weight**2 * cel.norm2(x)
     assert_close(interpret(cel.grad(f, weight), x=X), 4 * X @ X)
     assert not interpret(cel.grad(f, z), x=X, z=Z).any()
+
+
+def test_minimize_an_objective_that_holds_derivatives():
+    back = cel.adjoint(cel.cumsum(x), x)
+    result = cel.minimize(cel.norm2(back(cel.grad(cel.norm2(x - X), x))), {"x": D})
+    assert result.method == "cg"
+    assert_close(result.x["x"], X, 1e-6)
+    sparse = cel.minimize(cel.norm2(cel.grad(cel.norm2(x - X) / 2, x)) + abs(x).sum(), {"x": D})
+    assert_close(sparse.x["x"], [0, -0.7, 1.5], 1e-5)
 
 
 def test_mixed_precision(backend):

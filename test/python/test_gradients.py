@@ -73,5 +73,8 @@ def test_check_gradient_tells_right_from_wrong():
     x, z = cel.variable("x", 5, np.float32), cel.variable("z", (), np.complex64)
     smooth = cel.norm2(cel.sin(x) * z - 1)
     assert cel.check_gradient(smooth, x=random(5), z=1 + 2j) < 1e-8
+    compiled = cel.compile(cel.norm2(cel.sin(x)) / cel.parameter("p", 0.0))
+    compiled.bind(p=2)
+    assert cel.check_gradient(compiled, {"x": random(5)}) < 1e-8
     # The gradient of a step is 0, which finite differences across it contradict.
     assert cel.check_gradient((x > 0).sum() + x[1], x=[0, 1, 1, 1, 1]) > 0.5

@@ -30,6 +30,13 @@ def test_a_stencil_shows_its_body():
     assert "clamp" in text
 
 
+def test_a_loop_shows_its_step():
+    x = cel.variable("x", 3)
+    loop = cel.iterate(lambda u: cel.stencil(lambda v: v[1] * x, u), x, 5)
+    assert loop.to_dot().count("subgraph") == 2
+    assert "steps=5" in loop.to_dot()
+
+
 def test_names_are_escaped():
     (label,) = re.findall(r'label="((?:[^"\\]|\\.)*)"\]\n', cel.variable(NAME).to_dot())
     assert label == r"a\"]; evil -> x [label=\"\\N &amp;lt; <b>|{é}\\\nreal ()"

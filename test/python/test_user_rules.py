@@ -38,6 +38,11 @@ def test_text_is_found_in_the_cache(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("llvmcache-*"))) == 1
 
 
+def test_minimize_takes_rules():
+    result = cel.minimize(cel.norm2(cel.exp(x) - 3), {"x": [1, 2]}, rules=[swap("exp", "neg")])
+    assert result.x["x"] == pytest.approx([-3, -3])
+
+
 def test_rules_see_the_gradient():
     objective = cel.compile(cel.sum(cel.sin(x)), rules=swap("cos", "neg"))
     assert objective.value_and_grad(x=[1, 2])[1]["x"].tolist() == [-1, -2]

@@ -239,6 +239,8 @@ struct FindStructure : cel::impl::FindStructurePassBase<FindStructure> {
     for (int round = 0; round < 2; ++round) {
       pm.addPass(createCSEPass());
       pm.addPass(createCanonicalizerPass());
+      if (round == 0)
+        pm.addPass(createExpandDerivativesPass());
     }
     pm.addPass(createCSEPass());
     if (failed(runPipeline(pm, getOperation())))
