@@ -254,6 +254,9 @@ def _check_linear(outputs: _Group, inputs: _Group) -> None:
     """Asks the compiler now, so that the error does not wait for the first evaluation."""
     from . import _native
 
+    # Inside the step of a loop, there is no whole model to ask about yet.
+    if any(node._op == "argument" for node in topological([*outputs.fields, *inputs.fields])):
+        return
     zeros = [constant(0j, y.shape, y._kind) for y in outputs.fields]
     module, _ = emit(_build("vjp", outputs.fields, inputs, zeros, linear=True), objective=False)
     native(_native.run_passes, module.text, EXPAND)

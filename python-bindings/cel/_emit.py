@@ -13,7 +13,7 @@ import numpy as np
 
 from ._arrays import Array, fit
 from ._errors import Location, error
-from ._expression import Expression, Kind, Shape, check_operation_count, topological
+from ._expression import MAX_OPERATIONS, Expression, Kind, Shape, check_operation_count, topological
 
 _ELEMENTS = {"?": "i1", "f": "f32", "d": "f64", "F": "complex<f32>", "D": "complex<f64>"}
 _LEAVES = ("variable", "parameter", "data")
@@ -85,15 +85,13 @@ def emit(
         if root._scope is not None:
             raise error("a neighbour is used outside its stencil function", root._location)
     nodes = topological(roots)
-    everything = list(nodes)
-    for node in everything:
-        everything.extend(node._attrs.get("body", ()))
-        check_operation_count(len(everything))
+    everything = list(itertools.islice(_with_bodies(nodes), MAX_OPERATIONS + 1))
+    check_operation_count(len(everything))
     leaves = [node for node in nodes if node._op in _LEAVES]
     printer = _Printer(_is_single(leaves) and not double)
     owners = _owners(leaves)
     printer.watched = {id(x) for node in everything for x in node._attrs.get("wrt", ())}
-    formal = _formal(nodes, roots)
+    formal = _formal(everything, roots)
 
     variables: dict[str, Slot] = {}
     parameters: dict[str, Slot] = {}
@@ -155,6 +153,13 @@ def result_type(x: Expression) -> np.dtype[Any]:
     return _Printer(_is_single(leaves)).dtypes[x._kind]
 
 
+def _with_bodies(nodes: Iterable[Expression]) -> Iterator[Expression]:
+    """Each stencil and loop follows the nodes of its body."""
+    for node in nodes:
+        yield from _with_bodies(node._attrs.get("body", ()))
+        yield node
+
+
 def _is_single(leaves: list[Expression]) -> bool:
     """Whether the widest variable, or without variables the widest array, is 32-bit."""
     dtypes = [leaf._attrs["dtype"] for leaf in leaves if leaf._op == "variable"]
@@ -179,6 +184,8 @@ def _formal(nodes: list[Expression], roots: Sequence[Expression]) -> frozenset[s
             needs[id(node)] = union(attrs["of"]) & ~union(attrs["wrt"], bits) | union(
                 attrs["along"]
             )
+        elif node._op == "iterate":
+            needs[id(node)] = union([*attrs["states"], *attrs["inputs"], *attrs["outputs"]])
         elif node._operands:
             needs[id(node)] = union(node._operands)
     needed = union(roots)

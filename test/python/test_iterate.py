@@ -258,6 +258,7 @@ def test_forms_of_state():
     x, x2, v2, ones = cel.evaluate([named.x, *spread, reset])
     assert (x, x2, v2, list(ones)) == (8, 4, 6, [1, 1])
     assert str(spread[1]) == "iterate(<lambda>, (0, 0), 3)[1]"
+    assert all(f'label="{name}' in cel.to_dot(spread) for name in ("iterate", "state", "input"))
 
 
 def test_derivatives_as_expressions(backend):
@@ -304,6 +305,18 @@ def test_the_adjoint_of_a_linear_loop(backend):
         cel.adjoint(cel.iterate(cel.sin, u, 2), u)
     with pytest.raises(cel.Error, match="a state of this loop brings in a fixed term"):
         cel.adjoint(cel.iterate(lambda v: v + u, C, 2), u)
+
+
+def test_an_adjoint_inside_the_step(backend):
+    (u,) = variables(u=U)
+    back = cel.adjoint(C * cel.roll(u, 1), u)
+    outside = cel.iterate(lambda v: v - back(v), U, 3)
+    inside = cel.iterate(lambda v: cel.adjoint(lambda x: cel.roll(x, 1) * v, v, C), U, 3)
+    expected = [
+        NumPy.iterate(lambda v: v - np.roll(C * v, -1), U, 3),
+        NumPy.iterate(lambda v: np.roll(C * v, -1), U, 3),
+    ]
+    assert_close(backend.evaluate([outside, inside]), expected)
 
 
 def escape(u):

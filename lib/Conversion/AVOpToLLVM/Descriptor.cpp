@@ -2,6 +2,7 @@
 
 #include "Descriptor.h"
 
+#include "Constants.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Runtime/Program.h"
 
@@ -111,68 +112,20 @@ Descriptor::Descriptor(ModuleOp module) {
 void Descriptor::emit(SymbolTable &symbols,
                       ArrayRef<LLVM::LLVMFuncOp> functions,
                       LLVM::GlobalOp schedule) const {
-  ImplicitLocOpBuilder b(symbols.getOp()->getLoc(),
-                         symbols.getOp()->getContext());
-  Type i64 = b.getI64Type();
-  Type pointer = LLVM::LLVMPointerType::get(b.getContext());
-
-  auto addGlobal = [&](StringRef name, Type type, Attribute value = {}) {
-    b.clearInsertionPoint();
-    auto global = LLVM::GlobalOp::create(b, type, /*isConstant=*/true,
-                                         LLVM::Linkage::Internal, name, value);
-    symbols.insert(global);
-    return global;
-  };
-  auto addTable = [&](StringRef name, ArrayRef<int64_t> table) {
-    if (table.empty())
-      return LLVM::GlobalOp();
-    return addGlobal(name, LLVM::LLVMArrayType::get(i64, table.size()),
-                     DenseIntElementsAttr::get(
-                         RankedTensorType::get(table.size(), i64), table));
-  };
-  auto initialize = [&](LLVM::GlobalOp global, size_t size,
-                        function_ref<Value(size_t)> getMember) {
-    b.createBlock(&global.getInitializerRegion());
-    Value whole = LLVM::ZeroOp::create(b, global.getType());
-    for (size_t i = 0; i < size; ++i)
-      whole = LLVM::InsertValueOp::create(b, whole, getMember(i),
-                                          ArrayRef<int64_t>(int64_t(i)));
-    LLVM::ReturnOp::create(b, whole);
-  };
-
-  LLVM::GlobalOp kernels = addGlobal(
-      "cel.kernels", LLVM::LLVMArrayType::get(pointer, functions.size()));
-  initialize(kernels, functions.size(), [&](size_t i) -> Value {
-    return LLVM::AddressOfOp::create(b, functions[i]);
-  });
-
+  Constants data(symbols);
+  LLVM::GlobalOp kernels = data.addRecord("cel.kernels", {}, functions);
   std::array<int64_t, 5> numbers{runtime::programVersion, bufferRows.size(),
                                  numStreams, std::ssize(kernelNames),
                                  explanation};
   std::array tables{
-      addTable("cel.buffers", buffers), addTable("cel.streams", streams),
-      addTable("cel.ops", ops), kernels,
-      addTable("cel.kernel_names", kernelNames),
-      addTable("cel.integers", integers),
-      addGlobal("cel.strings",
-                LLVM::LLVMArrayType::get(b.getI8Type(), strings.size()),
-                b.getStringAttr(strings)),
+      data.addTable("cel.buffers", buffers),
+      data.addTable("cel.streams", streams), data.addTable("cel.ops", ops),
+      kernels, data.addTable("cel.kernel_names", kernelNames),
+      data.addTable("cel.integers", integers),
+      data.addText("cel.strings", strings),
       // Filled in when an object's target is chosen.
-      addGlobal("cel.cpu_features", LLVM::LLVMArrayType::get(b.getI8Type(), 1),
-                b.getStringAttr(StringRef("", 1))),
-      schedule};
+      data.addText("cel.cpu_features", StringRef("", 1)), schedule};
   static_assert(sizeof(CelProgram) == sizeof(numbers) + 8 * tables.size());
-
-  SmallVector<Type> members(numbers.size(), i64);
-  members.append(tables.size(), pointer);
-  LLVM::GlobalOp program = addGlobal(
-      programSymbol, LLVM::LLVMStructType::getLiteral(b.getContext(), members));
-  program.setLinkage(LLVM::Linkage::External);
-  initialize(program, members.size(), [&](size_t i) -> Value {
-    if (i < numbers.size())
-      return LLVM::ConstantOp::create(b, i64, numbers[i]);
-    if (LLVM::GlobalOp table = tables[i - numbers.size()])
-      return LLVM::AddressOfOp::create(b, table);
-    return LLVM::ZeroOp::create(b, pointer);
-  });
+  data.addRecord(programSymbol, numbers, tables)
+      .setLinkage(LLVM::Linkage::External);
 }

@@ -3,6 +3,7 @@
 #include "ScheduleTables.h"
 
 #include "../../Dialect/Cel/Loops/Loop.h"
+#include "Constants.h"
 #include "cel/Runtime/Binomial.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -152,48 +153,14 @@ static ArrayRef<int64_t> flatten(const SmallVector<Record> &table) {
 }
 
 LLVM::GlobalOp ScheduleTables::emit(SymbolTable &symbols) const {
-  ImplicitLocOpBuilder b(symbols.getOp()->getLoc(),
-                         symbols.getOp()->getContext());
-  auto addGlobal = [&](StringRef name, Type type, Attribute value = {}) {
-    b.clearInsertionPoint();
-    auto global = LLVM::GlobalOp::create(b, type, /*isConstant=*/true,
-                                         LLVM::Linkage::Internal, name, value);
-    symbols.insert(global);
-    return global;
-  };
-  auto addTable = [&](StringRef name, ArrayRef<int64_t> table) {
-    return addGlobal(name,
-                     LLVM::LLVMArrayType::get(b.getI64Type(), table.size()),
-                     b.getI64TensorAttr(table));
-  };
-  /// A structure of `count`, if there is one, and the addresses of `globals`.
-  auto addPointers = [&](StringRef name, std::optional<int64_t> count,
-                         ArrayRef<LLVM::GlobalOp> globals) {
-    SmallVector<Type> types(count.has_value(), b.getI64Type());
-    types.append(globals.size(), LLVM::LLVMPointerType::get(b.getContext()));
-    LLVM::GlobalOp global = addGlobal(
-        name, LLVM::LLVMStructType::getLiteral(b.getContext(), types));
-    b.createBlock(&global.getInitializerRegion());
-    SmallVector<Value> members;
-    if (count)
-      members.push_back(LLVM::ConstantOp::create(b, b.getI64Type(), *count));
-    for (LLVM::GlobalOp target : globals)
-      members.push_back(LLVM::AddressOfOp::create(b, target));
-    Value whole = LLVM::ZeroOp::create(b, global.getType());
-    for (auto [index, member] : llvm::enumerate(members))
-      whole = LLVM::InsertValueOp::create(
-          b, whole, member, ArrayRef(static_cast<int64_t>(index)));
-    LLVM::ReturnOp::create(b, whole);
-    return global;
-  };
-
+  avop::Constants data(symbols);
   auto programs = llvm::map_to_vector(
       segments, [](const auto &segment) { return segment.second.program; });
-  std::array tables{addPointers("cel.segments", std::nullopt, programs),
-                    addTable("cel.schedule_blocks", flatten(blocks)),
-                    addTable("cel.schedule_actions", flatten(actions)),
-                    addTable("cel.schedule_registers", flatten(registers)),
-                    addTable("cel.schedule_integers", integers)};
+  std::array tables{data.addRecord("cel.segments", {}, programs),
+                    data.addTable("cel.schedule_blocks", flatten(blocks)),
+                    data.addTable("cel.schedule_actions", flatten(actions)),
+                    data.addTable("cel.schedule_registers", flatten(registers)),
+                    data.addTable("cel.schedule_integers", integers)};
   static_assert(sizeof(runtime::Schedule) == 8 + 8 * tables.size());
-  return addPointers("cel.schedule", std::ssize(segments), tables);
+  return data.addRecord("cel.schedule", std::ssize(segments), tables);
 }
