@@ -1,9 +1,11 @@
 """CEL compiles objectives over real and complex fields, with their gradients, to vector code."""
 
+import importlib as _importlib
+import typing as _typing
+
 from . import _formula as _formula
 from . import _numpy as _numpy
-from . import io, ir, mri, penalties
-from ._adapters import to_linear_operator, to_scipy, to_torch
+from . import penalties
 from ._check import check_gradient
 from ._convolve import convolve
 from ._derivatives import adjoint, gauss_newton, grad, hvp, jvp, vjp
@@ -225,3 +227,19 @@ __all__ = [
     "vstack",
     "where",
 ]
+
+# These load on first use, to keep `import cel` quick.
+if _typing.TYPE_CHECKING:
+    from . import io, ir, mri
+    from ._adapters import to_linear_operator, to_scipy, to_torch
+else:
+
+    def __getattr__(name):
+        if name in ("io", "ir", "mri"):
+            return _importlib.import_module(f".{name}", __name__)
+        if name in ("to_linear_operator", "to_scipy", "to_torch"):
+            return getattr(_importlib.import_module("._adapters", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -4,7 +4,6 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TypeAlias
 
 from ._emit import Module
@@ -28,6 +27,7 @@ def attach(module: Module, rules: Rules) -> Module:
 def _compile(rule: object, label: str) -> str:
     """The rule's PDL, as an MLIR string."""
     import tempfile
+    from pathlib import Path
 
     if not isinstance(rule, str | os.PathLike):
         raise error(f"a rule is a path or PDLL text, not {type(rule).__name__}")
