@@ -11,9 +11,9 @@ from ._arrays import Array
 from ._errors import error
 from ._files import FileName, guarded, replace
 from ._objective import native, thread_count
+from ._parts import TYPES, Parts
 
 _RUNTIME = Path(__file__).with_name(".runtime")
-_TYPES = "?fdFDil"  # In the order of CelType, which starts at 1.
 
 _CMAKE = """\
 # Written by CEL. Include this file, and link with {name}::program.
@@ -25,7 +25,7 @@ if(NOT TARGET {name}::program)
   add_library({name}::program INTERFACE IMPORTED GLOBAL)
   set_target_properties({name}::program PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_LIST_DIR}}"
-    INTERFACE_LINK_LIBRARIES "${{CMAKE_CURRENT_LIST_DIR}}/{name}.o;CEL::Runtime")
+    INTERFACE_LINK_LIBRARIES "{objects}CEL::Runtime")
 endif()
 """
 
@@ -49,20 +49,46 @@ def export(
     folder = Path(directory)
     stem = name or _identifier(os.path.basename(os.path.abspath(folder)))
     cores = thread_count(threads)
-    code, header = native(_native.compile_object, text, cores, triple or "", cpu or "", stem)
+    parts = Parts(text, {})
+    objects: dict[str, bytes] = {}
+    headers: list[str] = []
+    for part in _needed(parts):
+        program = stem if part == "whole" else f"{stem}_{part}"
+        objects[f"{program}.o"], header = native(
+            _native.compile_object, parts.text(part), cores, triple or "", cpu or "", program
+        )
+        headers.append(header)
+    headers.append(
+        "/* For CelStructure, in cel-c/Solvers.h. */\n"
+        + "".join(
+            f"#define {stem.upper()}_{word.upper()} {int(word in parts.structure)}\n"
+            for word in ("quadratic", "separable")
+        )
+    )
 
     def write(draft: Path) -> None:
-        draft.write_bytes(code)
-        draft.with_suffix(".h").write_text(header, "utf-8")
+        for file, code in objects.items():
+            draft.with_name(file).write_bytes(code)
+        draft.with_suffix(".h").write_text("\n".join(headers), "utf-8")
         draft.with_suffix(".mlir").write_text(text, "utf-8")
-        draft.with_suffix(".cmake").write_text(_CMAKE.format(name=stem), "utf-8")
+        paths = "".join(f"${{CMAKE_CURRENT_LIST_DIR}}/{file};" for file in objects)
+        draft.with_suffix(".cmake").write_text(_CMAKE.format(name=stem, objects=paths), "utf-8")
         _write_data(draft.with_suffix(".data"), parameters)
 
     guarded(folder, "create", lambda: folder.mkdir(parents=True, exist_ok=True))
     replace(folder / f"{stem}.o", write)
-    if _machine(code) == _machine((_RUNTIME / "lib/libCELRuntime.so").read_bytes()):
+    library = (_RUNTIME / "lib/libCELRuntime.so").read_bytes()
+    if _machine(objects[f"{stem}.o"]) == _machine(library):
         copy = folder / "runtime"
         guarded(copy, "write", lambda: _copy_runtime(copy))
+
+
+def _needed(parts: Parts) -> list[str]:
+    """The proximal solvers, which an exact L1 or TV term calls for, take programs of their own."""
+    if "penalty" not in parts.structure:
+        return ["whole"]
+    scaled = ["diagonal"] if "least_squares" in parts.structure else []
+    return ["whole", "smooth", "penalty", *scaled]
 
 
 def _identifier(text: str) -> str:
@@ -80,7 +106,7 @@ def _write_data(file: Path, parameters: Mapping[str, Array]) -> None:
     with file.open("wb") as out:
         out.write(b"CELDATA1" + struct.pack("<q", len(parameters)))
         for name, array in parameters.items():
-            numbers = (_TYPES.index(array.dtype.char) + 1, array.ndim, *array.shape)
+            numbers = (TYPES.index(array.dtype.char), array.ndim, *array.shape)
             out.write(name.encode(errors="replace") + b"\0")
             out.write(struct.pack(f"<{len(numbers)}q", *numbers))
             out.write(array.data)

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from ._native import Program
 
 VARIABLE, PARAMETER = 0, 1  # As in CelRole.
-_TYPES = " ?fdFDil"  # As in CelType.
+TYPES = " ?fdFDil"  # As in CelType.
 
 
 def slots(program: "Program", role: int) -> dict[str, Slot]:
     noun = "variable" if role == VARIABLE else "parameter"
     return {
-        name: Slot(shape, np.dtype(_TYPES[code]), f"{noun} {name!r}")
+        name: Slot(shape, np.dtype(TYPES[code]), f"{noun} {name!r}")
         for name, code, shape in program.describe(role)
     }
 
@@ -52,15 +52,17 @@ class Parts:
         found = re.search(r'cel\.structure = \[((?:"\w+",? ?)+)\]', self._simplified)
         return frozenset(re.findall(r"\w+", found[1]) if found else ())
 
-    def program(self, part: str) -> "Program":
+    def text(self, part: str) -> str:
         """The "whole" objective, or its "smooth", "penalty" or "diagonal" part."""
+        if part == "whole":
+            return self._text
+        return self._run_pass(self._simplified, f"cel-extract-{part}")
+
+    def program(self, part: str) -> "Program":
         from . import _native
 
         if part not in self._programs:
-            text = self._text
-            if part != "whole":
-                text = self._run_pass(self._simplified, f"cel-extract-{part}")
-            program = native(_native.Program, text, thread_count(self._threads))
+            program = native(_native.Program, self.text(part), thread_count(self._threads))
             if self._data is not None:
                 native(program.load, self._data)
             for name, array in self.parameters.items():
