@@ -7,18 +7,18 @@ from numpy.typing import ArrayLike
 
 from ._arrays import Array, as_array, is_ordinary
 from ._errors import error
-from ._leaves import variable
+from ._expression import Expression
+from ._leaves import field, variable
 from ._linear import norm, sum
 from ._objective import emit_fields, load, run
 from ._pointwise import maximum
 
 _REGION, _SMALLEST_REGION = 24, 8
-_KERNEL, _SMALLEST_KERNEL = 6, 3
-_COLUMNS = 2048  # The kernel shrinks until a patch has this many samples, to bound the time.
+# The most samples in a patch, for each width of kernel. The time grows with their cube.
+_COLUMNS = {6: 1024, 5: 2048, 4: 2048, 3: math.inf}
 _THRESHOLD = 1e-3  # On squared singular values, against the largest.
-_CROP = 0.8
-_POWER_ROUNDS, _POWER_STEPS = 5, 6
-_BATCH = 1 << 19  # Elements of the voxels' matrices that are held at once.
+_CROP = 0.6  # BART takes 0.8, which cuts off faint tissue at the edge.
+_POWER_STEPS = 24
 
 
 def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
@@ -57,17 +57,12 @@ def espirit(kspace: ArrayLike) -> Array:
     maps = np.empty(data.shape, np.complex64)
     correlation = _correlation(region)
     waves = [_waves(n, m) for n, m in zip(data.shape[1:], correlation.shape[2:], strict=True)]
-    count, _, height, width = data.shape
-    batches = math.ceil(count**2 * height * width / _BATCH)
-    rows = math.ceil(height / batches)
-    eigenvectors = _Eigenvectors(count, rows * width, principal.astype(np.complex64))
+    plane = variable("plane", correlation.shape[:2] + correlation.shape[3:], np.complex64)
+    module, parameters = emit_fields(_eigenvectors(plane, waves[1], waves[2], principal))
+    program = load(module, parameters)
     for i, wave in enumerate(waves[0]):
-        plane = np.einsum("x,cdxyz->cdyz", wave, correlation)
-        for first in range(0, height, rows):
-            batch = slice(min(first, height - rows), first + rows)
-            lines = (waves[1][batch] @ plane).reshape(-1, plane.shape[-1])
-            matrices = (lines @ waves[2].T).reshape(count, count, -1)
-            maps[:, i, batch] = eigenvectors(matrices).reshape(count, rows, width)
+        arguments = module.arguments({"plane": np.einsum("x,cdxyz->cdyz", wave, correlation)})
+        maps[:, i] = run(module, program, arguments)[0]
     if not (is_ordinary(maps) or maps.any()):
         raise error("ESPIRiT finds no coil maps that explain the centre of k-space; give the maps")
     return maps.reshape(shape)
@@ -96,9 +91,9 @@ def _centre(mask: Array) -> list[slice]:
 def _correlation(region: Array) -> Array:
     """The projection onto the patches' span, summed by offset: (coils, coils, *offsets)."""
     coils = len(region)
-    for width in range(_KERNEL, _SMALLEST_KERNEL - 1, -1):
-        kernel = [min(width, max(n // 3, _SMALLEST_KERNEL), (n + 1) // 2) for n in region.shape[1:]]
-        if coils * math.prod(kernel) <= _COLUMNS:
+    for width, most in _COLUMNS.items():
+        kernel = [min(width, max(n // 3, min(_COLUMNS)), (n + 1) // 2) for n in region.shape[1:]]
+        if coils * math.prod(kernel) <= most:
             break
     windows = np.lib.stride_tricks.sliding_window_view(region, (coils, *kernel))
     patches = windows.reshape(-1, coils * math.prod(kernel)).astype(np.complex64)
@@ -118,27 +113,18 @@ def _waves(points: int, offsets: int) -> Array:
     return np.asarray(np.exp(2j * np.pi * turns), np.complex64)
 
 
-class _Eigenvectors:
-    """Each voxel's leading eigenvector, in phase with the coils' principal component."""
+def _eigenvectors(plane: Expression, rows: Array, columns: Array, principal: Array) -> Expression:
+    """The leading eigenvector of each voxel's matrix, as (coils, rows, columns).
 
-    def __init__(self, coils: int, voxels: int, principal: Array) -> None:
-        matrices = variable("matrices", (coils, coils, voxels), np.complex64)
-        vector = variable("vector", (coils, voxels), np.complex64)
-        for _ in range(_POWER_STEPS):
-            before, vector = vector, sum(matrices * vector, 1)
-        length, length_before = norm(vector, axis=0), norm(before, axis=0)
-        fields = [vector * (1 / maximum(length, 1e-15)), length / maximum(length_before, 1e-15)]
-        self._module, parameters = emit_fields(fields)
-        self._program = load(self._module, parameters)
-        self._principal = principal
-
-    def __call__(self, matrices: Array) -> Array:
-        # A column through the largest diagonal element cannot be orthogonal to a dominant vector.
-        strongest = np.einsum("ccv->vc", matrices).real.argmax(axis=1)
-        vector = matrices[:, strongest, np.arange(len(strongest))]
-        for _ in range(_POWER_ROUNDS):
-            arguments = self._module.arguments({"matrices": matrices, "vector": vector})
-            vector, value = run(self._module, self._program, arguments)
-        overlap = np.einsum("c,cv->v", self._principal, vector.conj())
-        turn = np.divide(overlap, abs(overlap), out=np.ones_like(overlap), where=overlap != 0)
-        return np.asarray(vector * (turn * (value > _CROP)))
+    Power iteration from the coils' principal component leaves it in phase with that.
+    """
+    lines = sum(plane[:, :, None] * rows[:, :, None], 3)
+    matrices = sum(lines[..., None] * columns.T, 3)
+    vector = field(principal[:, None, None])
+    for step in range(1, _POWER_STEPS + 1):
+        vector = sum(matrices * vector, 1)
+        # The last length is the eigenvalue. The earlier ones only prevent underflow.
+        if step % 6 == 0 or step == _POWER_STEPS - 1:
+            length = norm(vector, axis=0)
+            vector = vector * (1 / maximum(length, 1e-15))
+    return (length > _CROP) * vector

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +19,10 @@ from ._minimize import Result, minimize
 from ._objective import evaluate
 from ._penalties import l1, mass_conservation, smoothness, total_variation
 from ._pointwise import conj, exp
+from ._shapes import roll, stack
 from ._wavelets import dwt
+
+_Field = TypeVar("_Field", Array, Expression)
 
 L2, MASS, SMOOTH, ITERATIONS = 0.01, 1.0, 0.1, 300
 # Radians for each venc of velocity. Both schemes alias at a speed of venc along an axis.
@@ -26,6 +30,8 @@ ENCODINGS = {
     "balanced": np.pi / 2 * np.array([[-1, -1, -1], [1, 1, -1], [1, -1, 1], [-1, 1, 1]]),
     "referenced": np.pi * np.eye(4, 3, -1),
 }
+# Between them, these have every pair of parities, and every remainder of 4 along each axis.
+_SHIFTS = ((0, 0), (1, 3), (2, 5), (7, 6))
 
 
 def sense(
@@ -50,16 +56,20 @@ def sense(
     coils = espirit(data) if maps is None else _check_maps(maps, data.shape)
     order = _memory_order(data, data.ndim - 1)
     data, coils = _reorder(data, order), _reorder(coils, order)
+    mask = np.asarray(data.any(axis=0))
+    layout = _layout(mask, mask.ndim)
 
-    image = variable("image", data.shape[1:], np.complex64)
-    predicted = ft(parameter("maps", coils) * image, range(1, data.ndim), centered=True)
-    f = norm2(data.any(axis=0) * (predicted - parameter("kspace", data)))
+    image = variable("image", _reorder(mask, layout).shape, np.complex64)
+    coil_images = parameter("maps", coils) * _reorder(image, np.argsort(layout))
+    predicted = ft(coil_images, range(1, data.ndim), centered=True)
+    f = norm2(mask * (predicted - parameter("kspace", data)))
     for name, weight in weights.items():
         if weight and (name == "l2" or image.size > 1):
             f += parameter(name, weight) * _PENALTIES[name](image)
     start = {"image": np.zeros(image.shape, np.complex64)}
     result = minimize(f, start, max_iterations=max_iterations, progress=progress)
-    return dataclasses.replace(result, x={"image": _reorder(result.x["image"], np.argsort(order))})
+    back = np.argsort(order[layout])
+    return dataclasses.replace(result, x={"image": _reorder(result.x["image"], back)})
 
 
 def _long_axes(image: Expression) -> list[int]:
@@ -71,7 +81,12 @@ def _variation(image: Expression) -> Expression:
 
 
 def _sparsity(image: Expression) -> Expression:
-    return l1(dwt(image, "db2", levels=3, axes=_long_axes(image)))
+    """A plane is cheap enough to average over shifts of the grid, which hides the grid's blocks."""
+    axes = _long_axes(image)
+    if len(axes) != 2:
+        return l1(dwt(image, "db2", levels=3, axes=axes))
+    shifted = stack([roll(image, shift, axes) for shift in _SHIFTS])
+    return l1(dwt(shifted, "db2", levels=3, axes=[axis + 1 for axis in axes])) / len(_SHIFTS)
 
 
 _PENALTIES = {"l2": norm2, "tv": _variation, "wavelet": _sparsity}
@@ -82,9 +97,19 @@ def _memory_order(data: Array, rank: int) -> Array:
     return np.argsort([-abs(stride) for stride in data.strides[-rank:]], kind="stable")
 
 
-def _reorder(array: Array, order: Array) -> Array:
+def _layout(mask: Array, rank: int) -> Array:
+    """The axes of space with a fully sampled readout first, where the planner will loop over it.
+
+    Variables in any other order would be transposed at each evaluation.
+    """
+    is_readout = rank == 3 and 1 not in mask.shape[-3:] and (mask == mask[..., :1]).all()
+    return np.roll(np.arange(rank), int(is_readout))
+
+
+def _reorder(array: _Field, order: Array) -> _Field:
+    """Permutes the last axes."""
     leading = array.ndim - len(order)
-    return array.transpose(*range(leading), *(order + leading))
+    return array.transpose([*range(leading), *(order + leading).tolist()])
 
 
 def flow(
@@ -121,9 +146,10 @@ def flow(
         raise error("mass is not conserved within one slice; set the weight mass to 0")
     coils = None if maps is None else _check_maps(maps, data.shape[1:])
     order = _memory_order(data, 3)
-    data, spacing = _reorder(data, order), spacing[order]
-    moments = ENCODINGS[encoding][:, order]
+    data = _reorder(data, order)
     mask = np.asarray(data.any(axis=1, keepdims=True))
+    layout = _layout(mask, 3)
+    spacing, moments = spacing[order[layout]], ENCODINGS[encoding][:, order[layout]]
     if not all(part.any() for part in mask):
         raise error("an encoding holds only zeros")
     coils = espirit(average(data)) if coils is None else _reorder(coils, order)
@@ -133,6 +159,7 @@ def flow(
     space = (-3, -2, -1)
     measured = parameter("kspace", np.ascontiguousarray(data, np.complex64))
     zero_filled = evaluate(sum(conj(sensitivity) * ift(measured, space, centered=True), 1))
+    zero_filled = _reorder(zero_filled, layout)
     start = abs(zero_filled).mean(axis=0) * np.exp(1j * _phase(zero_filled, moments))
     if not start.any():
         raise error("the coil maps are 0 wherever the scan has signal")
@@ -140,18 +167,20 @@ def flow(
 
     image = variable("image", start.shape, np.complex64)
     velocity = variable("velocity", (3, *start.shape), np.float32)
-    images = image * exp(1j * tensordot(moments, velocity, 1))
+    rho, v = (_reorder(x, np.argsort(layout)) for x in (image, velocity))
+    images = rho * exp(1j * tensordot(moments, v, 1))
     predicted = ft(sensitivity * images[:, None], space, centered=True)
     flux = velocity * (spacing.min() / spacing).reshape(3, 1, 1, 1)
     f = (
         norm2(mask * (predicted - parameter("gain", 1 / scale) * measured))
         + weight["mass"] * mass_conservation(flux)
-        + weight["smooth"] * smoothness(velocity, [a for a in space if data.shape[a] > 1])
+        + weight["smooth"] * smoothness(velocity, [a for a in space if image.shape[a] > 1])
         + weight["l2"] * norm2(image)
     )
     x0 = {"image": start / scale, "velocity": np.zeros(velocity.shape, np.float32)}
-    result = minimize(f, x0, max_iterations=max_iterations, progress=progress)
-    back = np.argsort(order)
+    # The rest of the way mostly smooths the velocity in air.
+    result = minimize(f, x0, max_iterations=max_iterations, tolerance=1e-3, progress=progress)
+    back = np.argsort(order[layout])
     x = {"image": result.x["image"] * (scale / gain), "velocity": result.x["velocity"][back] * venc}
     return dataclasses.replace(result, x={name: _reorder(x[name], back) for name in x})
 

@@ -111,6 +111,9 @@ def test_huge_claims():
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("x", (10**7, 10**7), "f8", chunks=(8, 8))
     refused("more than this machine's memory", load, "a.h5")
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("x", (2**14, 2**13 + 1), "f8", chunks=(8, 8))
+    refused("1,073,872,896 bytes, but it stores only 0", load, "a.h5")
 
 
 def test_objects_are_not_unpickled():

@@ -355,3 +355,11 @@ def test_cg_refuses_bounds(ridge):
     assert cel.minimize(ridge, start, bounds=bounds).method == "lbfgs"
     with pytest.raises(cel.Error, match="conjugate gradients cannot keep to bounds"):
         cel.minimize(ridge, start, bounds=bounds, method="cg")
+
+
+def test_the_runtime_refuses_parts_of_another_objective(ridge, lasso):
+    program, x = ridge._program, [np.ones(12, np.float32)]
+    options = {"max_iterations": 1, "tolerance": None, "callback": None}
+    for part in ("penalty", "diagonal"):
+        with pytest.raises(ValueError, match=f"the {part} is not from this objective"):
+            program.minimize(x, [None], [None], **options, **{part: lasso._parts.program(part)})

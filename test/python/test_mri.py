@@ -15,7 +15,7 @@ import raw_data
 from cel._cli import main
 from cel.io import load, save
 from raw_data import centred, line
-from support import assert_close, data_folder, random
+from support import Interpreter, assert_close, data_folder, random
 
 SPACE = (-3, -2, -1)
 
@@ -128,6 +128,48 @@ def test_espirit_on_the_brain():
     truth = np.linalg.norm(centred(kspace.conj()), axis=0)
     head = truth > 0.1 * truth.max()
     assert error(abs(image)[head], truth[head]) < 0.03
+
+
+@pytest.mark.parametrize(("penalty", "method"), [("tv", "primal-dual"), ("wavelet", "fista")])
+def test_sense_minimizes_with_a_sparse_penalty(penalty, method, capsys):
+    image, maps = phantom((6, 7, 8), 2)
+    mask = random((6, 7, 1)) > -0.5
+    kspace = mask * (centred(maps * image, SPACE) + 0.02 * random(maps.shape, complex))
+    save("scan.npz", {"k": 1e-4 * kspace, "m": maps})
+    run(f"sense scan.npz:k x.npy --maps scan.npz:m --{penalty} 5e-6")
+    assert f"iterations of {method}: converged" in capsys.readouterr().out
+
+    x = cel.variable("x", image.shape, complex)
+    size = cel.penalties.total_variation(x)
+    if penalty == "wavelet":
+        size = cel.penalties.l1(cel.dwt(x, "db2", levels=3))
+    found = 1e4 * load("x.npy")
+    # At the minimum, scaling the image gains in one term what it loses in the other.
+    predicted = mask * centred(maps * found, SPACE)
+    size = Interpreter.evaluate(size, x=found)
+    assert 2 * np.vdot(predicted, kspace - predicted).real == pytest.approx(0.05 * size, rel=1e-3)
+    assert error(found, image) < 0.4
+
+
+def test_sense_takes_one_penalty(capsys):
+    with pytest.raises(SystemExit):
+        run("sense k x --l2 1 --tv 1")
+    assert "--tv: not allowed with argument --l2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("penalty", "code"), [("tv", "T"), ("wavelet", "W")])
+def test_the_brain_is_no_worse_than_barts(penalty, code):
+    kspace = np.load(data_folder("brain16") / "brain_ksp.npy")
+    truth = np.linalg.norm(centred(kspace.conj()), axis=0)
+    kspace, truth = kspace / truth.max(), truth / truth.max()
+    offsets = abs(np.arange(128) - 63.5)
+    score = np.random.default_rng(0).random(128) * (0.2 + offsets / 64) - (offsets < 8)
+    save("k", LAYOUTS["cfl"](kspace * (score < np.sort(score)[32])[:, None]))
+    outside("bart ecalib -m1 k m", f"bart pics -w 1 -R {code}:3:0:0.001 -i 100 k m theirs")
+    run(f"sense k ours --{penalty} 0.002 --iterations 100")
+    for region in (truth > 0, truth > 0.1):
+        ours, theirs = (error(abs(load(n))[region], truth[region]) for n in ("ours", "theirs"))
+        assert ours < theirs
 
 
 def test_sense_command_on_interleaved_ismrmrd():
@@ -261,41 +303,3 @@ def test_bad_arguments():
         cel.mri.sense(kspace[0], l2=-1)
     with pytest.raises(cel.Error, match="mass is not conserved within one slice"):
         cel.mri.flow(kspace, venc=1, encoding="balanced")
-
-
-MODEL = """import cel
-def model(y, weight=1):
-    x = cel.variable("x", y.shape)
-    return cel.norm2(x - y) + weight * cel.norm2(x)
-"""
-
-
-def write_model(text):
-    save("y.npy", [-4.0, 4, 40])
-    with open("fit.py", "w") as stream:
-        stream.write(text)
-
-
-def test_solve_command():
-    write_model(MODEL)
-    run("solve fit.py --bind y=y.npy weight=3 --start x=y.npy --lower x=0 --upper x=5 --out a/b")
-    assert_close(load("a/b/x.npy"), [0, 1, 5], 1e-6)
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "message"),
-    [
-        (MODEL, "", "missing a required argument: 'y'"),
-        (MODEL, "--bind y=y.npy y=1", "gives 'y' twice"),
-        (MODEL, "--bind y=y.npy --start z=1", "unknown variable 'z'"),
-        (MODEL, "--bind y=1", "fit.py:3: AttributeError"),
-        (MODEL.replace("x - y", "x - y[:2]"), "--bind y=y.npy", "fit.py:4:22: shapes (3,) and"),
-        (MODEL.replace("x - y", "cel.log(x)"), "--bind y=y.npy", "give another with --start"),
-        (MODEL.replace('"x"', '"../x"'), "--bind y=y.npy", "cannot name a file"),
-        ("def model(:", "", "SyntaxError"),
-        ("", "", "must define a function named model"),
-    ],
-)
-def test_bad_models(text, options, message):
-    write_model(text)
-    assert message in failure(f"solve fit.py --out out {options}")

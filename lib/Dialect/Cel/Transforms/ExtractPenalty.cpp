@@ -64,7 +64,8 @@ public:
 
   Term measure(const Terms &parts) const {
     if (weights.empty())
-      return parts[0].apply<AbsOp>();
+      return isComplex(parts[0]) ? squareMagnitude(parts[0]).apply<SqrtOp>()
+                                 : parts[0].apply<AbsOp>();
     SmallVector<Value> squares;
     for (auto [part, square, weight] :
          llvm::zip(parts, length.squares, weights))
