@@ -111,7 +111,8 @@ class Solve:
             raise error(f"tolerance must be at least 0 and less than 1, not {tolerance!r}")
         self._duals: list[Array] = []
         if isinstance(x0, Result):
-            x0, self._duals = x0.x, x0._duals
+            self._duals = x0._duals
+            x0 = x0.x
         if not isinstance(x0, Mapping):
             raise error(f"x0 must map variable names to values, not be a {type(x0).__name__}")
         start = zip(module.variables, module.arguments(dict(x0)), strict=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -89,7 +89,11 @@ def _sparsity(image: Expression) -> Expression:
     return l1(dwt(shifted, "db2", levels=3, axes=[axis + 1 for axis in axes])) / len(_SHIFTS)
 
 
-_PENALTIES = {"l2": norm2, "tv": _variation, "wavelet": _sparsity}
+_PENALTIES: dict[str, Callable[[Expression], Expression]] = {
+    "l2": norm2,
+    "tv": _variation,
+    "wavelet": _sparsity,
+}
 
 
 def _memory_order(data: Array, rank: int) -> Array:
@@ -108,7 +112,7 @@ def _layout(mask: Array, rank: int) -> Array:
 
 def _reorder(array: _Field, order: Array) -> _Field:
     """Permutes the last axes."""
-    leading = array.ndim - len(order)
+    leading: int = array.ndim - len(order)
     return array.transpose([*range(leading), *(order + leading).tolist()])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ._arrays import Array
 from ._emit import Slot
+from ._errors import Error
 from ._objective import native, thread_count
 
 if TYPE_CHECKING:
@@ -71,9 +72,17 @@ class Parts:
         return self._programs[part]
 
     def bind(self, name: str, array: Array) -> None:
+        """Binds it in every program or, as when one is in the middle of a solve, in none."""
+        done: list[Program] = []
+        try:
+            for program in list(self._programs.values()):
+                native(program.bind, name, array)
+                done.append(program)
+        except Error:
+            for program in done:
+                native(program.bind, name, self.parameters[name])
+            raise
         self.parameters[name] = array
-        for program in self._programs.values():
-            native(program.bind, name, array)
 
     @staticmethod
     def _run_pass(text: str, name: str) -> str:

@@ -7,7 +7,7 @@ import traceback
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -136,8 +136,9 @@ def _read_mlir(model: Path, data: dict[str, _Given]) -> tuple[Module, Parts]:
     return Module(text, variables, parameters, tuple(parameters), []), parts
 
 
-def _bound(value: Array | float) -> Any:
-    return np.real(value) if not np.any(np.imag(value)) else value
+def _bound(value: Array | float) -> Array:
+    array = np.asarray(value)
+    return array if array.imag.any() else array.real
 
 
 def _values(pairs: list[tuple[str, str]], flag: str) -> dict[str, _Given]:

@@ -231,9 +231,19 @@ def test_total_variation(dtype, isotropic, box, gain):
     assert_close(result.x["x"] / gain, denoise(b, 0.4, isotropic=isotropic, box=box), 2e-3)
 
 
-def test_least_absolute_deviations_match_a_linear_program():
+def test_momentum_backs_away_from_a_pole():
+    counts = np.random.default_rng(0).poisson(20 * (IMAGE > 0.5) + 0.5)
+    x = cel.variable("x", counts.shape, np.float32)
+    f = cel.sum(x - counts * cel.log(x + 1e-3)) + 1e-4 * cel.penalties.total_variation(x)
+    result = cel.minimize(f, {"x": np.full(x.shape, 5)}, bounds={"x": (0, None)})
+    assert (result.method, result.success) == ("primal-dual", True)
+    assert_close(result.x["x"], counts, 5e-3)
+
+
+@pytest.mark.parametrize("ridge_weight", [0, 1e-7])
+def test_least_absolute_deviations_match_a_linear_program(ridge_weight):
     x = cel.variable("x", 12)
-    result = cel.minimize(cel.norm(A @ x - B, 1), zeros(x))
+    result = cel.minimize(cel.norm(A @ x - B, 1) + np.array(ridge_weight) * cel.norm2(x), zeros(x))
     dual = scipy.optimize.linprog(B, A_eq=A.T, b_eq=np.zeros(12), bounds=(-1, 1))
     assert (result.method, result.success) == ("primal-dual", True)
     assert result.fun == pytest.approx(-dual.fun, rel=1e-5)
@@ -325,6 +335,14 @@ def test_a_warm_start_is_quicker(method):
     assert warm.message == "converged"
     assert warm.nit < 0.6 * cold.nit
     assert_close(warm.x["x"], cold.x["x"], 1e-6)
+
+
+def test_a_callback_cannot_bind(lasso):
+    start = {"x": np.ones(12)}
+    before = lasso.value_and_grad(**start)[0]
+    with pytest.raises(cel.Error, match="in the middle of a call"):
+        cel.minimize(lasso, start, callback=lambda _: lasso.bind(w=99))
+    assert lasso.value_and_grad(**start)[0] == before
 
 
 def test_a_negative_weight_falls_back_to_lbfgs(lasso):

@@ -77,6 +77,8 @@ private:
   Penalty::Sums dualSums{};
   int dualSteps = 0;
   bool unfinished = false;
+  /// What the last step says about the length of the next.
+  bool mayLengthen = false, isInnerBehind = false;
 
   double firstDistance = 0, recordValue = INFINITY, recordDistance = INFINITY;
   int sinceRecord = 0;
@@ -291,6 +293,13 @@ bool Proximal::step() {
       lookAhead();
       continue;
     }
+    bool rose = trialValue > value + getNoise();
+    // Momentum may have run up against a pole that the solution avoids.
+    if (!problem.structure.quadratic && run > 0 && rose) {
+      run = 0;
+      lookAhead();
+      continue;
+    }
     if (distance > rounding &&
         (curvature > 1.1 * distance ||
          (!problem.structure.quadratic &&
@@ -300,9 +309,7 @@ bool Proximal::step() {
     }
 
     // A rise that the inner loop caused would otherwise feed on itself.
-    bool overshot =
-        total(sums, &Sums::turn) > 0 || trialValue > value + getNoise();
-    run = overshot ? 0 : run + 1;
+    run = rose || total(sums, &Sums::turn) > 0 ? 0 : run + 1;
     for (size_t v = 0; v < sums.size(); ++v) {
       stepNorms[v] = std::sqrt(sums[v].step);
       extents[v].set(sums[v].x);
@@ -312,9 +319,10 @@ bool Proximal::step() {
     value = trialValue;
     if (value <= lowest + getNoise())
       keep(current, value);
-    if (!problem.structure.quadratic && length == ceiling &&
-        curvature < distance / 2 && distance > rounding)
-      ceiling *= 1.2;
+    // Once the steps are lost in rounding, so is any sign of curvature.
+    mayLengthen = !problem.structure.quadratic && length == ceiling &&
+                  (curvature < distance / 2 || distance <= rounding);
+    isInnerBehind = unfinished && rose;
     ++problem.iterations;
     return true;
   }
@@ -376,10 +384,12 @@ CelStop Proximal::iterate() {
         keep(current, value);
       return *stop;
     }
-    if (!exact && unfinished && dualSums.moved > distance &&
+    if (!exact && (isInnerBehind || sinceRecord >= 5) &&
         !isStepWithin(100 * epsilon))
-      length *= 0.8;
-    else if (exact || dualSteps <= 3)
+      length *= 0.7;
+    else if (mayLengthen)
+      ceiling = length *= 1.2;
+    else if (exact || dualSteps <= maxDualSteps / 2)
       length = std::min(1.2 * length, ceiling);
   }
   return CEL_STOP_ITERATION_LIMIT;
