@@ -53,3 +53,25 @@ func.func @not_differentiated(%x: tensor<f64> {cel.variable = "x"}) -> tensor<f6
     attributes {cel.objective} {
   return %x : tensor<f64>
 }
+
+// -----
+
+// Each mask drops whole lines, but a transform over both axes fills them in.
+// CHECK-LABEL: func @two_masks
+// CHECK: cel.ift
+// CHECK-NEXT: cel.mul
+!image = tensor<4x4xcomplex<f64>>
+func.func @two_masks(%x: !image {cel.variable = "x"}, %w: !image, %m: tensor<4xi1>)
+    -> (tensor<f64>, tensor<f64>) attributes {cel.objective} {
+  %dx = cel.differential %x : !image
+  %rows = cel.broadcast %m axes [0] : tensor<4xi1> -> tensor<4x4xi1>
+  %columns = cel.broadcast %m axes [1] : tensor<4xi1> -> tensor<4x4xi1>
+  %conj = cel.conj %w : !image
+  %0 = cel.mul %dx, %conj : !image
+  %1 = cel.ft %0 axes [0, 1] : !image
+  %2 = cel.project %rows, %1 : !image
+  %3 = cel.project %columns, %2 : !image
+  %df = cel.dot %3, %w : !image
+  %f = cel.dot %x, %x : !image
+  return %f, %df : tensor<f64>, tensor<f64>
+}

@@ -29,10 +29,10 @@ namespace {
 struct Cotangent {
   Value field;
   double scale = 1;
-  /// Set if `field` may be 0 where a factor is NaN, or infinite where one is 0,
-  /// so that products must be strong. Has a bit for each axis along which that
-  /// may hold for a whole line, and so still hold after a transform.
-  std::optional<uint64_t> guard;
+  /// The reasons why `field` may be 0 where a factor is NaN, or infinite where
+  /// one is 0, so that products must be strong. Each has a bit for every axis
+  /// along which it may hold for a whole line, and so outlast a transform.
+  std::set<uint64_t> guards;
 };
 
 constexpr uint64_t everyAxis = ~uint64_t{0};
@@ -77,37 +77,35 @@ static void absorbFactor(Cotangent &right) {
   }
 }
 
-static std::optional<uint64_t> updateGuard(Operation *op,
-                                           std::optional<uint64_t> guard) {
-  if (auto project = dyn_cast<ProjectOp>(op))
-    return guard.value_or(0) | getUniformAxes(project.getMask());
-  if (isa<StrongMulOp>(op))
-    return guard.value_or(0) | getUniformAxes(op->getOperand(1));
-  if (auto slice = dyn_cast<SliceOp>(op)) {
+static void updateGuards(Operation *op, std::set<uint64_t> &guards) {
+  if (auto project = dyn_cast<ProjectOp>(op)) {
+    guards.insert(getUniformAxes(project.getMask()));
+  } else if (isa<StrongMulOp>(op)) {
+    guards.insert(getUniformAxes(op->getOperand(1)));
+  } else if (auto slice = dyn_cast<SliceOp>(op)) {
     uint64_t whole = 0;
     for (auto [axis, extent] : llvm::enumerate(getShape(slice.getInput())))
       whole |= uint64_t{extent == getShape(slice)[axis]} << axis;
-    return guard.value_or(0) | whole;
-  }
-  if (!guard || op->hasTrait<Pointwise>() || isa<PadOp, RollOp>(op))
-    return guard;
-  if (isa<FtOp, IftOp>(op)) {
+    guards.insert(whole);
+  } else if (isa<FtOp, IftOp>(op)) {
     auto ft = dyn_cast<FtOp>(op);
     uint64_t axes = getAxisBits(ft ? ft.getAxes() : cast<IftOp>(op).getAxes());
-    return axes & ~*guard ? std::nullopt : guard;
+    std::erase_if(guards, [&](uint64_t lines) { return axes & ~lines; });
+  } else if (!guards.empty() && !op->hasTrait<Pointwise>() &&
+             !isa<PadOp, RollOp>(op)) {
+    guards = {everyAxis};
   }
-  return everyAxis;
 }
 
 Cotangent Extractor::push(LinearOpInterface op, unsigned index,
                           Cotangent right) {
   right.field = op.buildAdjoint(builder, index, right.field);
-  if (right.guard && isa<MulOp, DotOp>(op)) {
+  if (!right.guards.empty() && isa<MulOp, DotOp>(op)) {
     auto product = right.field.getDefiningOp<MulOp>();
     if (!matchConstant(product.getRhs()))
       right.field = getTerm(builder, product).strongMul(product.getRhs());
   }
-  right.guard = updateGuard(op, right.guard);
+  updateGuards(op, right.guards);
   absorbFactor(right);
   return right;
 }
@@ -117,8 +115,7 @@ void Extractor::addDot(Value left, Cotangent right) {
   if (isFirst)
     return;
   Cotangent &sum = entry->second;
-  if (right.guard)
-    sum.guard = sum.guard.value_or(0) | *right.guard;
+  sum.guards.merge(right.guards);
   Term a = term(sum.field), b = term(right.field);
   if (sum.field == right.field && isModerate(sum.scale + right.scale)) {
     sum.scale += right.scale;
@@ -139,7 +136,7 @@ LogicalResult Extractor::popLoop(IterateOp loop) {
     return failure();
   for (auto [left, right] : llvm::zip(loop.getOperands(), *cotangents))
     if (right)
-      addDot(left, {right, 1, everyAxis});
+      addDot(left, {right, 1, {everyAxis}});
   return success();
 }
 
@@ -189,7 +186,8 @@ cel::pullBack(OpBuilder &builder, ArrayRef<Operation *> ops,
   for (auto [left, right] : llvm::zip_equal(lefts, rights))
     if (left && right)
       extractor.addDot(
-          left, {right, 1, guarded ? std::optional(everyAxis) : std::nullopt});
+          left,
+          {right, 1, guarded ? std::set{everyAxis} : std::set<uint64_t>()});
   for (Operation *op : llvm::reverse(linear))
     if (failed(extractor.pop(op)))
       return failure();
