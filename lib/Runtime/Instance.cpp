@@ -64,6 +64,9 @@ CelStatus cel::runtime::checkProgram(const CelProgram &program) {
   return CEL_OK;
 }
 
+/// Below this, page faults after each binding cost more than the memory.
+static constexpr size_t largeLocalBytes = size_t{16} << 20;
+
 static int countCores(const CelProgram &program) {
   int64_t cores = 1;
   for (const Stream &stream : getStreams(program))
@@ -260,6 +263,9 @@ CelStatus Instance::run(CelKernelTime *times) {
       if (!executor.run(stream, tables.data(), evaluating ? times : nullptr))
         return fail(CEL_INTERRUPTED, "interrupted");
       stale[i] = evaluating;
+      // Preparing may take far more of it than any evaluation does.
+      if (!evaluating)
+        local.discard(largeLocalBytes);
     }
   return CEL_OK;
 }

@@ -62,6 +62,11 @@ CelStatus Mapping::allocate(size_t bytes) {
   return CEL_OK;
 }
 
+void Mapping::discard(size_t minBytes) {
+  if (region && region.get_deleter().bytes >= minBytes)
+    madvise(region.get(), region.get_deleter().bytes, MADV_DONTNEED);
+}
+
 void Mapping::markSparse(size_t offset, size_t bytes) {
   size_t lead = offset % static_cast<size_t>(sysconf(_SC_PAGESIZE));
   madvise(start + offset - lead, bytes + lead, MADV_NOHUGEPAGE);

@@ -27,6 +27,9 @@ public:
   /// Keeps untouched pages in this range from being backed.
   void markSparse(size_t offset, size_t bytes);
 
+  /// Gives the pages back, if there are that many; they then read as zero.
+  void discard(size_t minBytes);
+
   std::byte *data() const { return start; }
 
 private:
