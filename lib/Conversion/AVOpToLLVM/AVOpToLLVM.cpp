@@ -1,6 +1,7 @@
 //===- AVOpToLLVM.cpp - Lowers a verified program to the LLVM dialect -----===//
 
 #include "Descriptor.h"
+#include "NearGathers.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -167,6 +168,7 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
     if (isa<BufferOp, StreamOp>(op))
       op.erase();
   prepareMemory(module);
+  expandNearGathers(module);
   if (failed(lowerKernels(module)))
     return signalPassFailure();
 

@@ -1,0 +1,108 @@
+//===- NearGathers.cpp - Gathers and scatters as shuffles -----------------===//
+
+#include "NearGathers.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace {
+/// One vector of memory that holds some of the lanes.
+struct Piece {
+  Value address, mask;
+  /// For each element, a lane that wants it, or else the width.
+  SmallVector<int64_t> lanes;
+  /// For each lane, the width plus its element, or else the lane itself.
+  SmallVector<int64_t> elements;
+};
+} // namespace
+
+/// Gives no pieces unless they would be at most half as many as the lanes.
+template <typename Op>
+static std::vector<Piece> findPieces(ImplicitLocOpBuilder &b, Op op) {
+  Value offsets = op.getIndices(), start;
+  if (auto sum = offsets.getDefiningOp<arith::AddIOp>())
+    if (auto uniform =
+            sum.getLhs().template getDefiningOp<vector::BroadcastOp>())
+      std::tie(start, offsets) = std::pair(uniform.getSource(), sum.getRhs());
+  DenseIntElementsAttr known;
+  auto buffer = dyn_cast<MemRefType>(op.getBase().getType());
+  if (!buffer || buffer.getRank() != 1 ||
+      op.getMaskVectorType().getRank() != 1 ||
+      (start && !start.getType().isInteger()) ||
+      !matchPattern(offsets, m_Constant(&known)))
+    return {};
+  auto places =
+      llvm::map_to_vector(known.getValues<APInt>(),
+                          [](const APInt &n) { return n.getSExtValue(); });
+  int64_t width = std::ssize(places);
+  auto [low, high] = std::ranges::minmax(places);
+  // Lanes that share an element could disagree about its mask.
+  if (!llvm::isInt<62>(low) || !llvm::isInt<62>(high) ||
+      high - low >= width * width / 2 ||
+      (std::ssize(std::set(places.begin(), places.end())) < width &&
+       !(std::is_same_v<Op, vector::GatherOp> &&
+         matchPattern(op.getMask(), m_One()))))
+    return {};
+
+  Value base = op.getOffsets().front();
+  if (start)
+    base = arith::AddIOp::create(
+        b, base, arith::IndexCastOp::create(b, b.getIndexType(), start));
+  Value none =
+      arith::ConstantOp::create(b, b.getZeroAttr(op.getMaskVectorType()));
+  std::vector<Piece> pieces;
+  for (int64_t first = low; first <= high; first += width) {
+    Piece &piece = pieces.emplace_back();
+    piece.lanes.assign(width, width);
+    for (int64_t lane : llvm::seq(width)) {
+      int64_t element = places[lane] - first;
+      bool inside = element >= 0 && element < width;
+      piece.elements.push_back(inside ? width + element : lane);
+      if (inside)
+        piece.lanes[element] = lane;
+    }
+    piece.address = arith::AddIOp::create(
+        b, base, arith::ConstantIndexOp::create(b, first));
+    piece.mask = vector::ShuffleOp::create(b, op.getMask(), none, piece.lanes);
+  }
+  return pieces;
+}
+
+static void expandGather(vector::GatherOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  std::vector<Piece> pieces = findPieces(b, op);
+  if (pieces.empty())
+    return;
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(op.getType()));
+  Value result = zero;
+  for (const Piece &piece : pieces)
+    result = vector::ShuffleOp::create(
+        b, result,
+        vector::MaskedLoadOp::create(b, op.getType(), op.getBase(),
+                                     piece.address, piece.mask, zero),
+        piece.elements);
+  if (!matchPattern(op.getPassThru(), m_PosZeroFloat()))
+    result = arith::SelectOp::create(b, op.getMask(), result, op.getPassThru());
+  op.getResult().replaceAllUsesWith(result);
+  op.erase();
+}
+
+static void expandScatter(vector::ScatterOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  std::vector<Piece> pieces = findPieces(b, op);
+  Value value = op.getValueToStore();
+  for (const Piece &piece : pieces)
+    vector::MaskedStoreOp::create(
+        b, op.getBase(), piece.address, piece.mask,
+        vector::ShuffleOp::create(b, value, value, piece.lanes));
+  if (!pieces.empty())
+    op.erase();
+}
+
+void avop::expandNearGathers(ModuleOp module) {
+  module.walk(expandGather);
+  module.walk(expandScatter);
+}
