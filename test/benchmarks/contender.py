@@ -3,6 +3,16 @@
 import numpy as np
 
 
+def compile_fields(fields, arrays: dict[str, np.ndarray], threads: int):
+    """The second half of `cel.evaluate`, as a call."""
+    from cel import _objective
+
+    module, parameters = _objective.emit_fields(fields)
+    program = _objective.load(module, parameters, threads)
+    used = {name: arrays[name] for name in module.variables}
+    return lambda: _objective.run(module, program, module.arguments(used))
+
+
 class Contender:
     """Made from (model, variables, data, threads); the constructor imports and loads.
 

@@ -1,6 +1,7 @@
 """Native code to measure against: the hand-tuned phase-contrast kernel, and FFTW."""
 
 import ctypes
+import functools
 import subprocess
 import tempfile
 from pathlib import Path
@@ -17,6 +18,15 @@ def aligned(a: np.ndarray) -> np.ndarray:
     return copy
 
 
+@functools.cache
+def load_library(source: Path) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-std=c++20", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
+        library = f"{folder}/{source.stem}.so"
+        subprocess.run(["clang++-22", *flags, source, "-lmvec", "-o", library], check=True)
+        return ctypes.CDLL(library)
+
+
 def _spectral(a: np.ndarray) -> np.ndarray:
     """Reorders the last two axes as pca_handtuned.cpp holds a spectrum."""
     order = np.arange(128).reshape(16, 8).T.ravel()
@@ -30,11 +40,7 @@ class HandTuned(Contender):
     """
 
     def __init__(self, model, variables, data, threads):
-        with tempfile.TemporaryDirectory() as folder:
-            source, library = Path(__file__).with_name("pca_handtuned.cpp"), f"{folder}/pca.so"
-            flags = ["-std=c++20", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
-            subprocess.run(["clang++-22", *flags, source, "-lmvec", "-o", library], check=True)
-            self.kernel = ctypes.CDLL(library).pcaDataTerm
+        self.kernel = load_library(Path(__file__).with_name("pca_handtuned.cpp")).pcaDataTerm
         self.kernel.restype = ctypes.c_double
 
         hoisted = np.fft.ifft(data["data"], norm="ortho")
