@@ -125,3 +125,48 @@ def test_large_sum_to_a_few_elements(axes):
     x = np.random.default_rng(4).random((30, 50, 70), np.float32)
     found = cel.evaluate(cel.sum(cel.variable("x", x.shape, x.dtype), axis=axes), x=x)
     np.testing.assert_allclose(found, x.sum(axes, np.float64), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_stencil_with_a_core_and_remainders(seed):
+    rng = np.random.default_rng(seed)
+    shape = (*rng.integers(3, 12, seed % 3), rng.integers(60, 140) * (300 if seed % 6 == 0 else 1))
+    boundaries = tuple(rng.choice(["zero", "periodic", "clamp", "reflect", "interior"], len(shape)))
+    a, b, c = (tuple(map(int, rng.integers(-2, 3, len(shape)))) for _ in range(3))
+    x = noise(rng, shape, rng.choice([np.float32, np.complex128]))
+    field = cel.variable("x", x.shape, x.dtype)
+    y = cel.stencil(lambda u: u[a] * u[b] + u[c], field, boundary=boundaries)
+    check(cel.norm2(y - 1), {"x": x}, cpu=("", *OTHER_CPUS)[seed % 4 % 3])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_contraction_in_register_tiles(seed):
+    rng = np.random.default_rng(seed)
+    m, k, n = rng.integers(24, 70, 3)
+    dtype = (np.float32, np.complex64, np.float64)[seed % 3]
+    point = {"a": noise(rng, (2, m, k)[seed % 2 :], dtype), "b": noise(rng, (k, n), dtype)}
+    a, b = (cel.variable(name, x.shape, x.dtype) for name, x in point.items())
+    f = cel.norm2(a @ b - noise(rng, (m, n), dtype))
+    assert "tile" in check(f, point, cpu=("", *OTHER_CPUS)[seed % 4 % 3]).explain()
+
+
+@pytest.mark.parametrize("step", [-1, 2, 3, 4, -5, 9])
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_strided_rows(step, dtype):
+    rng = np.random.default_rng(5)
+    x = noise(rng, (3, 331), dtype)
+    rows = cel.variable("x", x.shape, x.dtype)[:, 1:][:, ::step]
+    check(cel.norm2(rows * rows - noise(rng, rows.shape, dtype)), {"x": x})
+
+
+@pytest.mark.parametrize("cpu", ["", *OTHER_CPUS])
+def test_sine_and_cosine_at_every_scale(cpu):
+    """Small and large angles share vectors, and take different paths."""
+    rng = np.random.default_rng(6)
+    x = np.float32(rng.uniform(-1, 1, 20_000) * 10 ** rng.uniform(-6, 7, 20_000))
+    x[:5000] = np.arange(5000) * np.pi / 2
+    f = cel.sum(cel.sin(cel.variable("x", x.shape, x.dtype)))
+    cosine = Objective(f, cpu=cpu).value_and_grad(x=x)[1]["x"]
+    np.testing.assert_allclose(cosine, np.cos(np.float64(x)), rtol=2e-7, atol=1e-12)
+    sine = cel.evaluate(cel.sin(cel.variable("x", x.shape, x.dtype)), x=x)
+    np.testing.assert_allclose(sine, np.sin(np.float64(x)), rtol=2e-7, atol=1e-12)

@@ -180,9 +180,10 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
         Lanes size{x.re ? call("exp", x.re, real) : b.splat(1, real)};
         if (!x.im)
           return size;
-        return mul(size,
-                   Lanes{call("cos", x.im, real), call("sin", x.im, real)});
+        return mul(size, turn(x.im, real));
       })
+      .Case([&](CosOp) { return Lanes{turn(number(x), real).re}; })
+      .Case([&](SinOp) { return Lanes{turn(number(x), real).im}; })
       .Case([&](MaximumOp) {
         return Lanes{arith::MaximumFOp::create(b, number(x), number(y))};
       })

@@ -33,6 +33,8 @@ public:
 
 private:
   Value call(StringRef name, ArrayRef<Value> operands, Type real);
+  /// The cosine and the sine.
+  Lanes turn(Value angle, Type real);
   Value isZero(Lanes x);
   Lanes div(Lanes x, Lanes y, Type real);
 

@@ -37,7 +37,16 @@ private:
 class KernelBuilder : public ImplicitLocOpBuilder {
 public:
   using Key = SmallVector<int64_t, 16>;
-  enum Tag : uint8_t { Field, Sum, Offset, Bounds, Divide, Modulo, Clamp };
+  enum Tag : uint8_t {
+    Field,
+    Sum,
+    Offset,
+    Bounds,
+    Divide,
+    Modulo,
+    Clamp,
+    Turn
+  };
 
   KernelBuilder(func::FuncOp kernel, Globals &globals);
 

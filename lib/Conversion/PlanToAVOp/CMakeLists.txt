@@ -10,5 +10,9 @@ target_sources(CELCompiler PRIVATE
   Layout.cpp
   Memory.cpp
   PlanToAVOp.cpp
+  Prefetch.cpp
+  RegisterTile.cpp
+  Remainders.cpp
   Stage.cpp
-  Sweep.cpp)
+  Sweep.cpp
+  Trigonometry.cpp)

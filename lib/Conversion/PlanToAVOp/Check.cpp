@@ -3,6 +3,7 @@
 #include "Check.h"
 
 #include "Evaluator.h"
+#include "RegisterTile.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 
@@ -66,6 +67,8 @@ static LogicalResult checkStage(StageOp stage) {
     return stage.emitOpError("needs --plan-choose-lanes first");
   if (stage.getAcross() && (!isCopy(stage) || !stage.getLanes()))
     return stage.emitOpError("with `across` needs lanes, a read and a write");
+  if (failed(checkRegisterTile(stage)))
+    return failure();
   for (Operation &op : *stage.getBody()) {
     if (!Evaluator::canEvaluate(&op))
       return op.emitOpError("needs --cel-gradient-pipeline first");

@@ -150,14 +150,21 @@ Lanes Evaluator::roll(cel::RollOp op, Position position, size_t axis) {
   int64_t extent = getShape(op)[axis];
   int64_t shift = llvm::mod(op.getShifts()[axis], extent);
   Index &index = position[axis];
+  if (shift != 0)
+    indices.markEdges(index - shift, extent);
   if (shift == 0 || !indices.isVarying(index)) {
     index = shift == 0 ? index : indices.mod(index - shift, extent);
     return roll(op, position, axis + 1);
   }
   // Two masked loads, one from each side of the seam, beat a gather.
   index = index - shift;
+  if (indices.isOutside(index, extent))
+    index = index + extent;
   Value unwrapped = indices.testWithin(index, extent);
   Lanes near = roll(op, position, axis + 1);
+  if (!unwrapped)
+    return near;
+
   index = index + extent;
   return math.select(unwrapped, near, roll(op, position, axis + 1));
 }

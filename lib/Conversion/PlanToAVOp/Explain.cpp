@@ -4,6 +4,7 @@
 
 #include "Layout.h"
 
+#include "cel/Dialect/Plan/IR/RegisterTile.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -27,10 +28,11 @@ static void describe(Operation *op, raw_ostream &os) {
       words.push_back(llvm::formatv("{0}{1}", transform.inverse ? "ift" : "ft",
                                     stage.getShape()[transform.getAxis()]));
     if (words.empty())
-      words.emplace_back(stage.getAcross()               ? "transpose"
-                         : getWholeAxis(stage) != noAxis ? "pack"
-                         : isCopy(stage)                 ? "copy"
-                                                         : "map");
+      words.emplace_back(stage.getAcross()                 ? "transpose"
+                         : getWholeAxis(stage) != noAxis   ? "pack"
+                         : isCopy(stage)                   ? "copy"
+                         : !getRegisterTile(stage).empty() ? "tile"
+                                                           : "map");
     if (!stage.getOps<AccumulateOp>().empty())
       words.emplace_back("sum");
     os << " " << llvm::join(words, "+");

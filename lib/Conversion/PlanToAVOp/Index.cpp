@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 
 #include <numeric>
 
@@ -73,12 +74,25 @@ Index IndexBuilder::wrap(Value value, int64_t low, int64_t high,
   return Index::ofAtom(entry->second);
 }
 
-void IndexBuilder::loop(int64_t trips, function_ref<void(Index)> body) {
-  if (trips == 1)
-    return body(0);
-  auto loop = affine::AffineForOp::create(b, 0, trips);
-  b.inScope(loop.getBody(),
-            [&] { body(wrap(loop.getInductionVar(), 0, trips - 1, true)); });
+void IndexBuilder::loop(Span span, Chunk chunk,
+                        function_ref<void(Index)> body) {
+  if (span.size() <= 0)
+    return;
+  if (span.size() == 1 && !chunk.begin)
+    return body(span.begin);
+  auto loop = affine::AffineForOp::create(b, span.begin, span.end);
+  if (chunk.begin) {
+    auto orAt = [&](int64_t limit) {
+      return AffineMap::get(
+          0, 1, {b.getAffineSymbolExpr(0), b.getAffineConstantExpr(limit)},
+          b.getContext());
+    };
+    loop.setLowerBound(chunk.begin, orAt(span.begin));
+    loop.setUpperBound(chunk.end, orAt(span.end));
+  }
+  b.inScope(loop.getBody(), [&] {
+    body(wrap(loop.getInductionVar(), span.begin, span.end - 1, true));
+  });
 }
 
 std::pair<int64_t, int64_t> IndexBuilder::getRange(const Index &index) const {
@@ -156,6 +170,21 @@ std::pair<Index, Index> IndexBuilder::divide(const Index &index,
     }
   }
 
+  // If only constants differ between lanes, so do the results' lanes.
+  if (auto [lanes, rest] = splitLanes(index);
+      isVarying(index) && llvm::all_of(rest.terms, [&](auto term) {
+        return term.second % divisor == 0;
+      })) {
+    SmallVector<int64_t> remainders;
+    for (auto &term : rest.terms)
+      term.second /= divisor;
+    for (int64_t &lane : lanes) {
+      remainders.push_back(llvm::mod(lane, divisor));
+      lane = llvm::divideFloorSigned(lane, divisor);
+    }
+    return {rest + wrapLanes(lanes), wrapLanes(remainders)};
+  }
+
   int64_t carry = llvm::divideFloorSigned(getRange(index).first, divisor);
   Index positive = index - carry * divisor;
   int64_t high = getRange(positive).second;
@@ -226,18 +255,42 @@ Value IndexBuilder::toScalar(const Index &index) {
   return b.remember(makeKey(KernelBuilder::Sum, index), build).re;
 }
 
+std::pair<SmallVector<int64_t>, Index>
+IndexBuilder::splitLanes(const Index &index) const {
+  SmallVector<int64_t> lanes;
+  for (int64_t lane : llvm::seq(b.width))
+    lanes.push_back(index.offset + index.getLaneStep() * lane);
+  Index rest;
+  for (auto [atom, coefficient] : index.atFirstLane().terms) {
+    DenseIntElementsAttr known;
+    if (!matchPattern(atoms[atom].value, m_Constant(&known)))
+      rest = rest + Index::ofAtom(atom) * coefficient;
+    else
+      for (auto [lane, value] : llvm::zip(lanes, known.getValues<int64_t>()))
+        lane += coefficient * value;
+  }
+  return {lanes, rest};
+}
+
+Value IndexBuilder::createLanes(ArrayRef<int64_t> lanes, Type element) {
+  return b.constant(DenseElementsAttr::get(
+      b.vectorOf(element), llvm::map_to_vector(lanes, [&](int64_t lane) {
+        return APInt(64, lane, true).trunc(element.getIntOrFloatBitWidth());
+      })));
+}
+
+Index IndexBuilder::wrapLanes(ArrayRef<int64_t> lanes) {
+  auto [low, high] = std::ranges::minmax(lanes);
+  return low == high ? low
+                     : wrap(createLanes(lanes, b.getI64Type()), low, high);
+}
+
 Value IndexBuilder::toVector(const Index &index, Type element) {
   VectorType type = b.vectorOf(element);
-  auto ramp = [&](int64_t start, int64_t step) {
-    return b.constant(DenseElementsAttr::get(
-        type, llvm::map_to_vector(llvm::seq(b.width), [&](int64_t lane) {
-          return APInt(64, start + step * lane, true)
-              .trunc(element.getIntOrFloatBitWidth());
-        })));
-  };
-  Value sum = ramp(index.offset, index.getLaneStep());
+  auto [lanes, rest] = splitLanes(index);
+  Value sum = createLanes(lanes, element);
   Index uniform;
-  for (auto [atom, coefficient] : index.atFirstLane().terms) {
+  for (auto [atom, coefficient] : rest.terms) {
     Value value = atoms[atom].value;
     if (!isa<VectorType>(value.getType())) {
       uniform = uniform + Index::ofAtom(atom) * coefficient;
@@ -246,7 +299,8 @@ Value IndexBuilder::toVector(const Index &index, Type element) {
     if (value.getType() != type)
       value = arith::TruncIOp::create(b, type, value);
     sum = arith::AddIOp::create(
-        b, sum, arith::MulIOp::create(b, value, ramp(coefficient, 0)));
+        b, sum,
+        arith::MulIOp::create(b, value, toVector(coefficient, element)));
   }
   if (uniform.terms.empty())
     return sum;
@@ -263,6 +317,7 @@ Value IndexBuilder::toVector(const Index &index) {
 Value IndexBuilder::testWithin(const Index &index, int64_t extent) {
   if (isWithin(index, extent))
     return nullptr;
+  markEdges(index, extent);
   auto build = [&]() -> Lanes {
     int64_t limit = std::clamp<int64_t>(getRange(index).second + 1, 0, extent);
     if (!isVarying(index))

@@ -33,6 +33,20 @@ Index operator+(const Index &a, const Index &b);
 Index operator*(Index a, int64_t factor);
 inline Index operator-(const Index &a, const Index &b) { return a + b * -1; }
 
+/// A half-open range of positions along an axis, or of a counter's values.
+struct Span {
+  int64_t begin, end;
+  int64_t size() const { return end - begin; }
+};
+
+/// The part of a loop that one call of a kernel runs; null for all of it.
+struct Chunk {
+  Value begin = nullptr, end = nullptr;
+};
+
+/// For each counter that matters, by atom: where no test of bounds is needed.
+using Core = std::map<unsigned, Span>;
+
 /// One index for each axis.
 using Position = SmallVector<Index, 6>;
 
@@ -43,7 +57,21 @@ public:
   /// Makes an atom of an `index`, or of a vector of i64, in `[low, high]`.
   Index wrap(Value value, int64_t low, int64_t high, bool isAffine = false);
   /// Emits a loop over `[0, trips)`, or just its body if there is one trip.
-  void loop(int64_t trips, function_ref<void(Index)> body);
+  void loop(int64_t trips, function_ref<void(Index)> body) {
+    loop({0, trips}, {}, body);
+  }
+  void loop(Span span, Chunk chunk, function_ref<void(Index)> body);
+
+  /// Runs `body` on a counter in `span`, and discards what it emits. Returns
+  /// the core of the outer counters, and narrows `span` to its own.
+  Core findCore(Span &span, function_ref<void(Index)> body, size_t &numOps);
+  /// Tells `findCore` that code is simpler if `index` is known to be inside, or
+  /// outside, of `[0, extent)`.
+  void markEdges(const Index &index, int64_t extent);
+  /// Emits `inside` for where the counters are in `core`, and `outside` for the
+  /// rest.
+  void branch(const Core &core, function_ref<void()> inside,
+              function_ref<void()> outside);
 
   std::pair<int64_t, int64_t> getRange(const Index &index) const;
   bool isWithin(const Index &index, int64_t extent) const;
@@ -68,6 +96,10 @@ private:
     int64_t low, high;
     bool isAffine;
   };
+  /// Separates what is known of each lane from the rest.
+  std::pair<SmallVector<int64_t>, Index> splitLanes(const Index &index) const;
+  Value createLanes(ArrayRef<int64_t> lanes, Type element);
+  Index wrapLanes(ArrayRef<int64_t> lanes);
   Value toVector(const Index &index, Type element);
   std::pair<Index, Index> divide(const Index &index, int64_t divisor,
                                  KernelBuilder::Tag wanted);
@@ -78,6 +110,7 @@ private:
   KernelBuilder &b;
   SmallVector<Atom> atoms;
   DenseMap<Value, unsigned> numbers;
+  Core *probed = nullptr;
 };
 
 } // namespace mlir::plan

@@ -2,11 +2,12 @@
 
 #include "Kernel.h"
 
+#include "Remainders.h"
 #include "Stage.h"
 #include "Sweep.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -99,35 +100,21 @@ static StringRef chooseName(Operation *root) {
   return transforms ? "transform" : computes ? "map" : "copy";
 }
 
-static void emitOp(KernelContext &context, Operation *op);
-
-static void emitBody(KernelContext &context, LoopOp loop, const Index &tile) {
-  context.tiles[loop.getBody()->getArgument(0)] = tile;
-  for (Operation &op : *loop.getBody())
-    emitOp(context, &op);
-}
-
-static void emitOp(KernelContext &context, Operation *op) {
+static void emitOp(KernelContext &context, Operation *op, Chunk chunk = {}) {
   if (auto stage = dyn_cast<StageOp>(op))
-    emitStage(context, stage);
-  else if (auto loop = dyn_cast<LoopOp>(op))
-    context.indices.loop(loop.getTrips(), [&](const Index &tile) {
-      emitBody(context, loop, tile);
-    });
-}
-
-static void emitChunk(KernelContext &context, Operation *root, Value begin,
-                      Value end) {
-  auto loop = dyn_cast<LoopOp>(root);
+    return emitStage(context, stage);
+  auto loop = dyn_cast<LoopOp>(op);
   if (!loop)
-    return emitOp(context, root);
-  AffineMap bound = context.b.getSymbolIdentityMap();
-  auto chunk = affine::AffineForOp::create(context.b, begin, bound, end, bound);
-  context.b.inScope(chunk.getBody(), [&] {
-    emitBody(context, loop,
-             context.indices.wrap(chunk.getInductionVar(), 0,
-                                  loop.getTrips() - 1, true));
-  });
+    return;
+  auto body = [&](const Index &tile) {
+    context.tiles[loop.getBody()->getArgument(0)] = tile;
+    for (Operation &inner : *loop.getBody())
+      emitOp(context, &inner);
+  };
+  if (loop.getOps<LoopOp>().empty() &&
+      llvm::none_of(loop.getOps<StageOp>(), hasOwnLoops))
+    return emitInnermostLoop(context, loop, loop.getTrips(), chunk, body);
+  context.indices.loop({0, loop.getTrips()}, chunk, body);
 }
 
 static Kernel describe(Operation *root) {
@@ -178,7 +165,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   for (LoopOp loop : kernel.outerLoops)
     context.tiles[loop.getBody()->getArgument(0)] =
         context.indices.wrap(next(), 0, loop.getTrips() - 1, true);
-  Value begin = next(), end = next();
+  Chunk chunk{next(), next()};
   Index slot = context.indices.wrap(next(), 0, kernel.calls - 1, true);
   for (Value buffer : kernel.buffers.keys()) {
     Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
@@ -202,7 +189,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   for (Value sum : kernel.sums)
     context.storage[sum] =
         context.memory.createTotal(b.getF64Type(), getParts(sum));
-  emitChunk(context, root, begin, end);
+  emitOp(context, root, chunk);
   b.width = width;
   for (Value sum : kernel.sums) {
     Lanes total = context.memory.loadTotal(context.storage[sum]);

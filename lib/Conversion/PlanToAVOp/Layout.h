@@ -10,11 +10,6 @@
 
 namespace mlir::plan {
 
-/// A half-open range of positions along an axis.
-struct Span {
-  int64_t begin, end;
-};
-
 /// Sizes and strides count scalars.
 class Layout {
 public:
@@ -29,6 +24,8 @@ public:
   int64_t getPaddedExtent(size_t axis) const;
   /// Whether steps along `axis` go to the next vector in memory.
   bool isInnermost(size_t axis) const { return strides[axis] <= parts * width; }
+  int64_t getStride(size_t axis) const { return strides[axis]; }
+  int64_t getScalarBytes() const { return scalar.getIntOrFloatBitWidth() / 8; }
   Index getAddress(IndexBuilder &indices, const Position &position) const;
   avop::BoxAttr getBox(avop::Mode mode, FlatSymbolRefAttr buffer,
                        ArrayRef<Span> spans) const;
@@ -43,7 +40,6 @@ public:
 
 private:
   void computeStrides(ArrayRef<int64_t> order);
-  int64_t getScalarBytes() const { return scalar.getIntOrFloatBitWidth() / 8; }
   bool isBlocked(size_t axis) const;
 
   /// How much of each axis is stored at a time.

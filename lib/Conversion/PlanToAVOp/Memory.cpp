@@ -48,27 +48,15 @@ Memory::Target Memory::locate(const Storage &storage, Position position) {
   return target;
 }
 
-void Memory::prefetch(const Storage &storage, const Access &access,
-                      const Position &position) {
-  // A shift is ignored, as a wrong guess does no harm.
-  Position guess;
-  for (AxisUse use : access.map)
-    guess.push_back(use.axis == noAxis ? 0 : position[use.axis].atFirstLane());
-  const Layout &layout = storage.layout;
-  Index address = layout.getAddress(indices, guess);
-  for (int64_t part : llvm::seq(layout.parts))
-    memref::PrefetchOp::create(
-        b, storage.memref,
-        indices.toScalar(address + part * std::max(layout.partStride, b.width)),
-        !access.isRead(), /*localityHint=*/2, /*isDataCache=*/true);
-}
-
 Value Memory::getVectorAddress(const Storage &storage, const Target &target,
                                int64_t part) {
   int64_t step = target.pattern == Pattern::Interleaved
                      ? b.width
                      : storage.layout.partStride;
-  return indices.toScalar(target.address.atFirstLane() + part * step);
+  Index address = target.address.atFirstLane() + part * step;
+  if (log && part == 0 && target.pattern != Pattern::Uniform)
+    log->push_back({&storage, address});
+  return indices.toScalar(address);
 }
 
 Lanes Memory::shuffle(Lanes pair, bool interleave) {

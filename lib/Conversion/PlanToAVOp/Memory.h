@@ -25,6 +25,12 @@ struct Storage {
   Value cursor = nullptr;
 };
 
+struct Place {
+  const Storage *storage;
+  Index address;
+};
+using Places = std::vector<Place>;
+
 class Memory {
 public:
   Memory(KernelBuilder &b, IndexBuilder &indices)
@@ -47,9 +53,8 @@ public:
   void storePacked(const Storage &storage, Position position, Value mask,
                    Lanes value);
 
-  /// Starts to fetch what `access` touches when its stage is at `position`.
-  void prefetch(const Storage &storage, const Access &access,
-                const Position &position);
+  /// If set, gets the start of each vector that is loaded or stored.
+  Places *log = nullptr;
 
 private:
   enum class Pattern : uint8_t { Uniform, Contiguous, Interleaved, Scattered };

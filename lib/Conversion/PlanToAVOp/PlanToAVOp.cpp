@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::plan {
@@ -259,6 +260,11 @@ namespace {
 struct ConvertPlanToAVOp
     : plan::impl::ConvertPlanToAVOpPassBase<ConvertPlanToAVOp> {
   using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<scf::SCFDialect>();
+  }
 
   void runOnOperation() override {
     auto functions = getOperation().getOps<func::FuncOp>();

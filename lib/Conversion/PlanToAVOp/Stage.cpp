@@ -2,6 +2,9 @@
 
 #include "Stage.h"
 
+#include "Prefetch.h"
+#include "RegisterTile.h"
+#include "Remainders.h"
 #include "Sweep.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -85,6 +88,23 @@ static void emitTransposingCopy(KernelContext &context, StageOp stage,
   }
 }
 
+/// The axes, in order, that neither a `plan.loop` nor a sweep goes along.
+static SmallVector<int64_t> getLoopAxes(StageOp stage) {
+  return llvm::filter_to_vector(*stage.getOrder(), [&](int64_t axis) {
+    return axis != getWholeAxis(stage) &&
+           stage.getShape()[axis] > getTileSize(stage, axis) &&
+           !llvm::is_contained(stage.getAxes(), axis);
+  });
+}
+
+static bool loopsInBody(StageOp stage) {
+  return getWholeAxis(stage) != noAxis || !getRegisterTile(stage).empty();
+}
+
+bool plan::hasOwnLoops(StageOp stage) {
+  return loopsInBody(stage) || !getLoopAxes(stage).empty();
+}
+
 namespace {
 class StageEmitter {
 public:
@@ -95,10 +115,7 @@ public:
   void emit() {
     for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes()))
       enter(axis, context.tiles.at(tile));
-    emitLoops(llvm::filter_to_vector(*stage.getOrder(), [&](int64_t axis) {
-      return axis != getWholeAxis(stage) &&
-             !llvm::is_contained(stage.getAxes(), axis);
-    }));
+    emitLoops(getLoopAxes(stage));
   }
 
 private:
@@ -122,11 +139,10 @@ private:
   }
 
   bool allSumOver(ArrayRef<int64_t> axes) {
-    return getWholeAxis(stage) == noAxis &&
+    return !loopsInBody(stage) &&
            llvm::all_of(stage.getOps<AccumulateOp>(), [&](AccumulateOp sum) {
              return llvm::all_of(axes, [&](int64_t axis) {
-               return getTrips(axis) == 1 ||
-                      llvm::is_contained(sum.getAxes(), axis);
+               return llvm::is_contained(sum.getAxes(), axis);
              });
            });
   }
@@ -136,10 +152,14 @@ private:
       return emitBody();
     if (!holding && allSumOver(axes))
       return evaluator.holdSums(withLanes(), [&] { emitLoops(axes, true); });
-    context.indices.loop(getTrips(axes.front()), [&](const Index &counter) {
+    auto body = [&](const Index &counter) {
       enter(axes.front(), counter);
       emitLoops(axes.drop_front(), holding);
-    });
+      counters.pop_back();
+    };
+    if (axes.size() > 1 || loopsInBody(stage))
+      return context.indices.loop(getTrips(axes.front()), body);
+    emitInnermostLoop(context, stage, getTrips(axes.front()), {}, body);
   }
 
   /// Where the stage will be after `steps` more iterations.
@@ -176,36 +196,49 @@ private:
     Index &row =
         ahead[access.isRead() ? *stage.getAcross() : *stage.getLanes()];
     for (int64_t i = 0; i < context.b.width; ++i, row = row + 1)
-      context.memory.prefetch(context.storage.at(access.buffer), access, ahead);
+      prefetch(context, findLines(context, access, ahead));
   }
 
-  /// The hardware follows a loop only while it goes through memory in order.
-  void prefetchIfStrided(const Access &access) {
-    const Storage &storage = context.storage.at(access.buffer);
-    int64_t axis = access.getAxisMovingWith(counters.back().first);
-    if (axis != noAxis && !storage.layout.isInnermost(axis))
-      context.memory.prefetch(storage, access, lookAhead(plainLookahead));
+  void emitPointwise(ArrayRef<Access> streams) {
+    SmallPtrSet<const Storage *, 8> inOrder;
+    for (const Access &access : streams) {
+      const Storage &storage = context.storage.at(access.buffer);
+      int64_t axis = access.getAxisMovingWith(counters.back().first);
+      if (axis != noAxis && storage.layout.isInnermost(axis))
+        inOrder.insert(&storage);
+      else if (axis != noAxis)
+        prefetch(context,
+                 findLines(context, access, lookAhead(plainLookahead)));
+    }
+    Places touched;
+    context.memory.log = &touched;
+    for (Operation &op : *stage.getBody())
+      if (isa<WriteOp, AccumulateOp>(op))
+        evaluator.runSink(&op, withLanes());
+    context.memory.log = nullptr;
+    evaluator.flushSums();
+    std::erase_if(touched, [&](const Place &place) {
+      return !inOrder.contains(place.storage);
+    });
+    prefetch(context, findLinesAhead(context, std::move(touched)));
   }
 
   void emitBody() {
+    if (!getRegisterTile(stage).empty())
+      return emitRegisterTile(context, evaluator, stage, withLanes());
     SmallVector<Access> streams = findStreams();
     if (stage.getAcross()) {
       for (const Access &access : streams)
         prefetchTile(access);
-      return emitTransposingCopy(context, stage, position);
+      emitTransposingCopy(context, stage, position);
+    } else if (getSweepAxis(stage) != noAxis) {
+      emitSweep(context, evaluator, stage, withLanes(), lookAhead(1), streams);
+    } else if (getWholeAxis(stage) != noAxis) {
+      emitPacking(context, evaluator, *stage.getOps<WriteOp>().begin(),
+                  withLanes());
+    } else {
+      emitPointwise(streams);
     }
-    Position lanes = withLanes();
-    if (getSweepAxis(stage) != noAxis)
-      return emitSweep(context, evaluator, stage, lanes, lookAhead(1), streams);
-    if (getWholeAxis(stage) != noAxis)
-      return emitPacking(context, evaluator, *stage.getOps<WriteOp>().begin(),
-                         lanes);
-    for (const Access &access : streams)
-      prefetchIfStrided(access);
-    for (Operation &op : *stage.getBody())
-      if (isa<WriteOp, AccumulateOp>(op))
-        evaluator.runSink(&op, lanes);
-    evaluator.flushSums();
   }
 
   KernelContext &context;

@@ -7,6 +7,9 @@
 
 namespace mlir::plan {
 
+/// Whether `stage` needs loops besides those around it.
+bool hasOwnLoops(StageOp stage);
+
 /// Emits `stage` for the current tiles of the loops around it.
 void emitStage(KernelContext &context, StageOp stage);
 

@@ -12,6 +12,7 @@
 #include "Sweep.h"
 
 #include "Butterfly.h"
+#include "Prefetch.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
@@ -110,30 +111,40 @@ public:
   }
 
 private:
-  /// The hardware cannot follow the legs of a butterfly. Each pass fetches its
+  /// The hardware cannot follow the legs of a butterfly. Each one fetches its
   /// share of the next strip, since a burst would stall on outstanding misses.
-  void prefetch(const Legs &legs) {
+  void findPrefetches(const Legs &legs) {
     auto count =
         static_cast<int64_t>(transforms.size() * passes.getLastLevel() + 1);
     int64_t share = llvm::divideCeilSigned(std::ssize(legs.slots), count);
+    pending.clear();
     for (int64_t i : llvm::seq(share)) {
       next[passes.axis] =
           legs.number * share + (passes.length * passesDone / count + i);
       for (const Access &access : streams) {
-        const Storage &storage = context.storage.at(access.buffer);
+        const Layout &layout = context.storage.at(access.buffer).layout;
         // Only the start of a packed strip is likely to be in use, and chained
         // strips are fetched as they are read.
-        if (storage.layout.packedAxis == noAxis ||
-            (passesDone == 0 && storage.layout.chainedAxis == noAxis))
-          context.memory.prefetch(storage, access, next);
+        if (layout.packedAxis == noAxis ||
+            (passesDone == 0 && layout.chainedAxis == noAxis))
+          llvm::append_range(pending, findLines(context, access, next));
       }
     }
   }
 
+  /// Among the arithmetic, a prefetch can wait while that goes on.
+  void prefetchUpTo(size_t end) {
+    end = std::clamp(end, issued, pending.size());
+    prefetch(context, ArrayRef(pending).slice(issued, end - issued));
+    issued = end;
+  }
+
   void emitButterflies(size_t level, function_ref<void(const Legs &)> body) {
     passes.forEachButterfly(level, [&](const Legs &legs) {
-      prefetch(legs);
+      findPrefetches(legs);
+      issued = steps = 0;
       body(legs);
+      prefetchUpTo(pending.size());
     });
     ++passesDone;
   }
@@ -155,8 +166,19 @@ private:
   }
 
   /// One level of one transform. The unitary scale rides on level 0's twiddles.
-  void combine(size_t transform, size_t level, const Legs &legs, GetLeg get,
-               PutLeg put) {
+  void combine(size_t transform, size_t level, const Legs &legs, GetLeg source,
+               PutLeg sink) {
+    auto step = [&] {
+      prefetchUpTo(++steps * pending.size() / (2 * legs.slots.size()));
+    };
+    auto get = [&](int64_t j) {
+      step();
+      return source(j);
+    };
+    auto put = [&](int64_t k, Lanes y) {
+      sink(k, y);
+      step();
+    };
     int sign = transforms[transform].inverse ? 1 : -1;
     double scale = level == 0 ? 1 / std::sqrt(passes.length) : 1;
     int64_t radix = passes.radices[level], columns = passes.getStride(level);
@@ -251,6 +273,10 @@ private:
   Position next;
   ArrayRef<Access> streams;
   int64_t passesDone = 0;
+  /// The current butterfly's prefetches, how many of them are out, and how many
+  /// legs it has taken and given.
+  Places pending;
+  size_t issued = 0, steps = 0;
 };
 } // namespace
 

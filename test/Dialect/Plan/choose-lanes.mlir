@@ -25,3 +25,22 @@ func.func @a_short_last_axis_is_gathered(%x: tensor<1000x3xf32>) -> tensor<1000x
   %0 = cel.sin %x : tensor<1000x3xf32>
   return %0 : tensor<1000x3xf32>
 }
+
+!terms = tensor<60x40x64xf32>
+// CHECK-LABEL: func @a_contraction_gets_a_register_tile
+// CHECK: plan.stage [60, 40, 64] lanes 2 order [2, 0, 1] attributes {plan.tile = array<i64: 6, 40, 32>}
+func.func @a_contraction_gets_a_register_tile(%a: tensor<60x40xf32>, %b: tensor<40x64xf32>)
+    -> tensor<60x64xf32> {
+  %0 = cel.broadcast %a axes [0, 1] : tensor<60x40xf32> -> !terms
+  %1 = cel.broadcast %b axes [1, 2] : tensor<40x64xf32> -> !terms
+  %2 = cel.mul %0, %1 : !terms
+  %3 = cel.reduce %2 axes [1] : !terms -> tensor<60x64xf32>
+  return %3 : tensor<60x64xf32>
+}
+
+// CHECK-LABEL: func @a_sum_that_shares_no_operand_gets_none
+// CHECK-NOT: plan.tile
+func.func @a_sum_that_shares_no_operand_gets_none(%a: !terms) -> tensor<60x64xf32> {
+  %0 = cel.reduce %a axes [1] : !terms -> tensor<60x64xf32>
+  return %0 : tensor<60x64xf32>
+}

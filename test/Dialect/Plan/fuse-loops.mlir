@@ -47,6 +47,17 @@ func.func @whole_volumes_take_three_parallel_phases(%x: !image, %s: !coils) -> !
 // CHECK-COUNT-2: plan.loop 1048576 by 16 chunks
 func.func @a_halo_cuts_the_loop(%x: !line) -> !line {
   %0 = cel.sin %x : !line
+  %1 = cel.exp %0 : !line
+  %2 = cel.roll %1 shifts [1] : !line
+  %3 = cel.sub %2, %1 : !line
+  return %3 : !line
+}
+
+// CHECK-LABEL: func @a_cheaper_halo_is_recomputed
+// CHECK-NEXT: plan.loop 1048576 by 16 chunks
+// CHECK-NOT: plan.loop
+func.func @a_cheaper_halo_is_recomputed(%x: !line) -> !line {
+  %0 = cel.sin %x : !line
   %1 = cel.roll %0 shifts [1] : !line
   %2 = cel.sub %1, %0 : !line
   return %2 : !line

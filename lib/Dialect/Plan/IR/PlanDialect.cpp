@@ -1,6 +1,7 @@
 //===- PlanDialect.cpp - The plan dialect ---------------------------------===//
 
 #include "cel/Dialect/Plan/IR/Plan.h"
+#include "cel/Dialect/Plan/IR/RegisterTile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -109,7 +110,29 @@ int64_t plan::getWholeAxis(StageOp stage) {
                                    : getSweepAxis(stage);
 }
 
+AccumulateOp plan::getLoneSum(StageOp stage) {
+  auto sums = stage.getOps<AccumulateOp>();
+  if (!stage.getLanes() || getWholeAxis(stage) != noAxis ||
+      !llvm::hasSingleElement(sums) || !stage.getOps<WriteOp>().empty())
+    return nullptr;
+  AccumulateOp sum = *sums.begin();
+  bool acrossLanes =
+      llvm::is_contained(sum.getAxes(), axisOrNone(stage.getLanes()));
+  return acrossLanes || getSize(sum.getBuffer()) == 1 ? nullptr : sum;
+}
+
+ArrayRef<int64_t> plan::getRegisterTile(StageOp stage) {
+  auto tile = stage->getAttrOfType<DenseI64ArrayAttr>(registerTileAttrName);
+  return tile && tile.size() == std::ssize(stage.getShape()) &&
+                 llvm::all_of(tile.asArrayRef(),
+                              [](int64_t n) { return n > 0; })
+             ? tile.asArrayRef()
+             : ArrayRef<int64_t>();
+}
+
 int64_t plan::getTileSize(StageOp stage, int64_t axis) {
+  if (ArrayRef<int64_t> tile = getRegisterTile(stage); !tile.empty())
+    return tile[axis];
   return axis == axisOrNone(stage.getLanes()) ||
                  axis == axisOrNone(stage.getAcross())
              ? getWidth(stage)

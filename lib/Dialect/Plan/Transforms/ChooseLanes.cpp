@@ -2,6 +2,7 @@
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/IR/RegisterTile.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 namespace mlir::plan {
@@ -39,6 +40,49 @@ static void setAcross(StageOp copy, int64_t across) {
   // The later axis is the contiguous one in the user's array, if there is one.
   copy.setOrder(makeOrder(copy.getShape().size(),
                           {std::min(lanes, across), std::max(lanes, across)}));
+}
+
+/// Keeps a block of a contraction's sums in registers, so that each operand is
+/// loaded once for a row or a column of the block.
+static void tileRegisters(StageOp stage, int64_t width) {
+  // Twelve sums and their operands fit in sixteen registers.
+  constexpr int64_t rows = 6, minTerms = 24, maxTerms = 4096, maxCost = 24;
+  AccumulateOp sum = getLoneSum(stage);
+  if (!sum)
+    return;
+  ArrayRef<int64_t> shape = stage.getShape();
+  int64_t lanes = axisOrNone(stage.getLanes()),
+          points = llvm::product_of(shape);
+  int64_t terms = points / getSize(sum.getBuffer());
+  if (terms < minTerms || terms > maxTerms ||
+      getWork(stage) > static_cast<double>(maxCost * points))
+    return;
+  auto isShared = [accesses = getAccesses(stage), lanes](int64_t axis) {
+    return llvm::any_of(accesses, [&](const Access &access) {
+      return access.getAxisMovingWith(lanes) != noAxis &&
+             access.getAxisMovingWith(axis) == noAxis;
+    });
+  };
+  int64_t across = noAxis;
+  for (int64_t axis : llvm::seq<int64_t>(std::ssize(shape)))
+    if (shape[axis] >= 4 && !llvm::is_contained(sum.getAxes(), axis) &&
+        isShared(axis))
+      across = axis;
+  if (across == noAxis)
+    return;
+
+  SmallVector<int64_t> tile(shape.size(), 1), inner{lanes, across};
+  tile[lanes] =
+      shape[lanes] > width ? 2 / getParts(sum.getValue()) * width : width;
+  tile[across] = llvm::divideCeilSigned(
+      shape[across], llvm::divideCeilSigned(shape[across], rows));
+  for (int64_t axis : sum.getAxes()) {
+    tile[axis] = shape[axis];
+    inner.push_back(axis);
+  }
+  stage.setOrder(makeOrder(shape.size(), inner));
+  stage->setAttr(registerTileAttrName,
+                 DenseI64ArrayAttr::get(stage.getContext(), tile));
 }
 
 static int64_t getLaneAxis(const Access &access) {
@@ -166,6 +210,8 @@ void LaneChooser::chooseForStages() {
   for (int round = 0; round < 2; ++round)
     for (StageOp stage : queue.getArrayRef().drop_front(sweeps))
       choose(stage);
+  for (StageOp stage : queue)
+    tileRegisters(stage, width);
 }
 
 /// Mostly empty tiles cost more than gathering and scattering.
@@ -231,6 +277,11 @@ void LaneChooser::reconcile(Value buffer, ArrayRef<Access> accesses) {
     bool repack = wanted != noAxis && !once &&
                   hasRole(buffer, cel::parameterAttrName) &&
                   getSweepAxis(access.getStage()) != noAxis;
+    // A register tile reads the same panel again for each block of rows.
+    repack |=
+        wanted != noAxis && isa<BlockArgument>(buffer) &&
+        !getRegisterTile(access.getStage()).empty() &&
+        getSize(buffer) * 48 <= llvm::product_of(access.getStage().getShape());
     Value source = buffer;
     if (repack || isWorthTransposing(buffer, lanes, wanted)) {
       // A copy with one reader fuses with it and is never whole.

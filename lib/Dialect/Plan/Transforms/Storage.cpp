@@ -3,6 +3,7 @@
 #include "Storage.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -65,6 +66,9 @@ struct Demand {
   double evaluations = 0;
   bool byVariable = false;
   bool byTransform = false;
+  /// Some use is shifted so that no loop can be shared with it.
+  bool byStencil = false;
+  bool asPositions = false;
 };
 } // namespace
 
@@ -94,6 +98,18 @@ DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
   return fields;
 }
 
+static bool shiftsRows(Operation *op) {
+  ArrayRef<int64_t> offsets;
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<cel::SliceOp, cel::PadOp>(
+          [&](auto view) { offsets = view.getStarts(); })
+      .Case([&](cel::RollOp roll) { offsets = roll.getShifts(); });
+  // Neighbours can share a loop over rows, if a row fits in the cache.
+  if (offsets.size() > 1 && 16 * getShape(op->getResult(0)).back() < cacheBytes)
+    offsets = offsets.drop_back();
+  return llvm::any_of(offsets, [](int64_t n) { return n != 0; });
+}
+
 static DenseMap<Value, Demand> findDemands(func::FuncOp function,
                                            DenseMap<Value, FieldInfo> &fields) {
   DenseMap<Value, Demand> demands;
@@ -104,12 +120,16 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
     if (isView(&op)) {
       own = demands.lookup(op.getResult(0));
       own.evaluations = std::max(own.evaluations, 1.0) * getGrowth(&op);
+      own.byStencil |= shiftsRows(&op);
     }
+    if (auto take = dyn_cast<TakeOp>(op))
+      demands[take.getPositions()].asPositions = true;
     for (Value operand : op.getOperands()) {
       Demand &demand = demands[operand];
       demand.evaluations += own.evaluations;
       demand.byVariable |= own.byVariable;
       demand.byTransform |= own.byTransform;
+      demand.byStencil |= own.byStencil;
       fields.at(operand).beforeTransform |= isTransform || info.beforeTransform;
     }
   }
@@ -118,15 +138,20 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
 
 static bool isWorthStoring(Value value, const FieldInfo &info, Demand demand) {
   double readCost = static_cast<double>(getParts(value));
-  if (demand.byTransform && info.cost > maxTransformInputCost)
+  if (demand.asPositions ||
+      (demand.byTransform && info.cost > maxTransformInputCost))
     return true;
   // Loops confine a transform's neighbours to a tile; a stencil's stay whole.
   if (getBytes(value) > hugeBytes && !info.isNearTransform())
     return false;
   if (!info.variable && demand.byVariable)
     return info.cost > 3 * readCost || value.getDefiningOp<TakeOp>();
-  double storeCost = (getBytes(value) > cacheBytes ? 8 : 3) * readCost;
-  return (demand.evaluations - 1) * (info.cost - readCost) > storeCost;
+  // A stencil's input also takes a kernel of its own, and a wait for all cores.
+  double storeCost = demand.byStencil ? 12 : 3;
+  if (getBytes(value) > cacheBytes)
+    storeCost = demand.byStencil ? 48 : 8;
+  return (demand.evaluations - 1) * (info.cost - readCost) >
+         storeCost * readCost;
 }
 
 /// Selecting lines before the next transposition saves most of that one.
