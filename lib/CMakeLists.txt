@@ -11,6 +11,9 @@ add_subdirectory(Conversion/AVOpToLLVM)
 
 add_subdirectory(Dialect/Cel)
 
+add_subdirectory(Dialect/Jit)
+add_subdirectory(Conversion/JitToLLVM)
+
 add_subdirectory(Compiler)
 add_subdirectory(Export)
 

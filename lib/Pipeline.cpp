@@ -8,6 +8,7 @@
 #include "cel/Dialect/Cel/Transforms/LoopPasses.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "cel/Dialect/Cel/Transforms/SolverPasses.h"
+#include "cel/Dialect/Jit/Transforms/Passes.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "cel/Export/ObjectTarget.h"
@@ -68,6 +69,7 @@ void cel::registerDialects(DialectRegistry &registry) {
                   CelDialect, func::FuncDialect, LLVM::LLVMDialect,
                   math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
                   plan::PlanDialect, vector::VectorDialect>();
+  jit::registerDialect(registry);
 }
 
 void cel::registerPasses() {
@@ -77,6 +79,7 @@ void cel::registerPasses() {
   registerCelPasses();
   registerExportPasses();
   avop::registerAVOpPasses();
+  jit::registerPasses();
   plan::registerPlanPasses();
   registerSolverPasses();
   PassPipelineRegistration<PipelineFlags>(

@@ -1,5 +1,6 @@
 add_subdirectory(Conversion)
 add_subdirectory(Dialect/AVOp)
 add_subdirectory(Dialect/Cel)
+add_subdirectory(Dialect/Jit)
 add_subdirectory(Dialect/Plan)
 add_subdirectory(Export)

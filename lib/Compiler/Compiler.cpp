@@ -6,6 +6,7 @@
 #include "Executable.h"
 #include "cel/Compiler/Session.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/Jit/Transforms/Passes.h"
 #include "cel/Runtime/Status.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
@@ -30,7 +31,8 @@ namespace {
 struct StreamDumper : PassInstrumentation {
   explicit StreamDumper(std::string path) : path(std::move(path)) {}
   void runBeforePass(Pass *pass, Operation *op) override {
-    if (pass->getArgument() == "convert-avop-to-llvm")
+    if (pass->getArgument() == "convert-avop-to-llvm" ||
+        pass->getArgument() == "convert-jit-to-llvm")
       std::ofstream(path) << print(op);
   }
   std::string path;
@@ -46,7 +48,11 @@ static FailureOr<Objects> compile(Session &session, StringRef text,
   if (!module)
     return failure();
   PassManager pm(module->getContext());
-  buildPipeline(pm, options);
+  if (jit::isLoopModule(*module))
+    jit::buildPipeline(pm, options.cores, options.vectorBits,
+                       options.vectorRegisters);
+  else
+    buildPipeline(pm, options);
   if (!dump.empty())
     pm.addInstrumentation(std::make_unique<StreamDumper>(dump + ".mlir"));
   if (failed(pm.run(*module)))

@@ -16,3 +16,5 @@ else()
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(CELRuntime PRIVATE OpenMP::OpenMP_CXX)
 endif()
+
+target_sources(CELRuntime PRIVATE Loops.cpp)

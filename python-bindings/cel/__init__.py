@@ -38,6 +38,8 @@ from ._expression import Expression
 from ._graphviz import to_dot
 from ._indexing import take
 from ._iterate import iterate
+from ._jit.function import JitWarning, jit
+from ._jit.library import popcount
 from ._leaves import parameter, variable
 from ._linear import dot, ft, ift, matmul, mean, norm, norm2, sum, tensordot
 from ._minimize import minimize
@@ -106,6 +108,7 @@ from ._wavelets import dwt, idwt
 __all__ = [
     "Error",
     "Expression",
+    "JitWarning",
     "abs",
     "add",
     "adjoint",
@@ -162,6 +165,7 @@ __all__ = [
     "isinf",
     "isnan",
     "iterate",
+    "jit",
     "jvp",
     "log",
     "log1p",
@@ -186,6 +190,7 @@ __all__ = [
     "pad",
     "parameter",
     "penalties",
+    "popcount",
     "power",
     "prod",
     "ravel",

@@ -66,3 +66,22 @@ class Program:
         self, variables: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]
     ) -> list[tuple[str, int, float]]:
         """Run once, and give each kernel's name, calls and seconds."""
+
+class Loops:
+    """A compiled module of the `jit` dialect."""
+
+    def __init__(self, text: str, threads: int, cpu: str) -> None: ...
+    def explain(self) -> str: ...
+
+class Plan:
+    def __init__(
+        self, pins: Sequence[tuple[int, int]], feeds: Sequence[int], results: str
+    ) -> None: ...
+
+def describe(inputs: tuple[Any, ...], arguments: tuple[Any, ...]) -> list[int]:
+    """The arguments, and then the values at the places `inputs`, as words."""
+
+def dispatch(
+    versions: tuple[Any, ...], inputs: tuple[Any, ...], arguments: tuple[Any, ...], /
+) -> Any:
+    """Runs the first version that fits, or returns `NotImplemented`."""

@@ -33,5 +33,6 @@ NB_MODULE(_native, module) {
   defineEmpty(module);
   defineExport(module);
   defineInterpret(module);
+  defineJit(module);
   defineProgram(module);
 }

@@ -1,0 +1,34 @@
+//===- Jit.h - The jit dialect ----------------------------------*- C++ -*-===//
+
+#ifndef CEL_DIALECT_JIT_IR_JIT_H
+#define CEL_DIALECT_JIT_IR_JIT_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+
+#include "cel/Dialect/Jit/IR/JitDialect.h.inc"
+#include "cel/Dialect/Jit/IR/JitEnums.h.inc"
+
+#define GET_OP_CLASSES
+#include "cel/Dialect/Jit/IR/JitOps.h.inc"
+
+namespace mlir::jit {
+constexpr StringLiteral assumeAttrName = "jit.assume";
+constexpr StringLiteral smallAttrName = "jit.small";
+
+/// On a loop to be vectorised: how many iterations run at once.
+constexpr StringLiteral lanesAttrName = "jit.lanes";
+/// On a loop with lanes: how many iterations of its parent share the registers.
+constexpr StringLiteral rowsAttrName = "jit.rows";
+/// On a loop to be threaded: the iterations in one block.
+constexpr StringLiteral blockAttrName = "jit.block";
+/// On a loop whose iterations are independent, but for reductions.
+constexpr StringLiteral parallelAttrName = "jit.parallel";
+/// On a loop that runs only where a faster copy cannot.
+constexpr StringLiteral coldAttrName = "jit.cold";
+} // namespace mlir::jit
+
+#endif // CEL_DIALECT_JIT_IR_JIT_H

@@ -1,0 +1,127 @@
+//===- JitPasses.td - From loops to AVOps ------------------*- tablegen -*-===//
+
+#ifndef CEL_DIALECT_JIT_TRANSFORMS_JITPASSES_TD
+#define CEL_DIALECT_JIT_TRANSFORMS_JITPASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Jit_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::avop::AVOpDialect",
+    "::mlir::jit::JitDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+def ForwardPass : Jit_Pass<"jit-forward"> {
+  let summary = "Reuse loads and checks, and make cheap branches selects";
+  let description = [{
+    A load takes the value of an earlier load of its element, even from outside
+    its branch, unless the element may have been written since.
+  }];
+}
+
+def ProveChecksPass : Jit_Pass<"jit-prove-checks"> {
+  let summary = "Drop the checks that loop bounds and branches make needless";
+  let description = [{
+    A check that depends only on loop indices and arguments moves to the entry,
+    as far as `jit.assume` allows.
+  }];
+}
+
+def RaiseAffinePass : Jit_Pass<"jit-raise-affine"> {
+  let summary = "Make loops and accesses affine wherever they are linear";
+}
+
+def DistributePass : Jit_Pass<"jit-distribute"> {
+  let summary = "Split loops between the cycles of their dependence graphs";
+  let description = [{
+    The strongly connected components are sorted, and neighbours stay in one
+    loop unless that would make a parallel one serial, or bury a deep nest.
+  }];
+}
+
+def InterchangePass : Jit_Pass<"jit-interchange"> {
+  let summary = "Move parallel loops out, with the unit-stride one last";
+}
+
+def PromotePass : Jit_Pass<"jit-promote"> {
+  let summary = "Keep in a register the one element that a loop updates";
+}
+
+def VersionPass : Jit_Pass<"jit-version"> {
+  let summary = "Check an inner loop's indices at its two ends";
+  let description = [{
+    For loops whose bounds or offsets come from data. The original loop remains
+    for the case in which an index is negative or out of range.
+  }];
+}
+
+def AssignPass : Jit_Pass<"jit-assign"> {
+  let summary = "Choose the loops that get SIMD lanes and threads";
+  let description = [{
+    Sets `jit.lanes`, `jit.rows` and `jit.block` by a cost model, and says in
+    `avop.explanation` why each other loop is serial.
+  }];
+  let options = [
+    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a register">,
+    Option<"vectorRegisters", "vector-registers", "int", "32", "Registers">
+  ];
+}
+
+def LowerAffinePass : Jit_Pass<"jit-lower-affine"> {
+  let summary = "Return to scf and memref, keeping each loop's attributes";
+}
+
+def FormChunksPass : Jit_Pass<"jit-form-chunks"> {
+  let summary = "Cut each loop with `jit.block` into a verified stream";
+  let description = [{
+    Blocks are dealt to the chunks in turn, so a chunk's boxes do not depend on
+    the trip count. Each chunk has its own partial results. A loop whose stream
+    the verifier refuses stays on the calling thread.
+  }];
+  let options = [Option<"cores", "cores", "int", "1", "Cores to schedule for">];
+}
+
+def TilePass : Jit_Pass<"jit-tile"> {
+  let summary = "Tile around each loop with lanes, for caches and registers";
+  let description = [{
+    Operands that are used again are packed lane by lane, long accumulations are
+    cut into strips, and `jit.rows` rows are unrolled and jammed.
+  }];
+}
+
+def FlattenPass : Jit_Pass<"jit-flatten"> {
+  let summary = "Give every memref one axis";
+  let description = [{
+    A memref argument is followed by its dynamic sizes, then its dynamic
+    strides. Element 0 stays where it was, so an index may be negative.
+  }];
+}
+
+def VectorizePass : Jit_Pass<"jit-vectorize"> {
+  let summary = "Run each loop with `jit.lanes` on vectors";
+  let description = [{
+    Branches become masks, and inner loops run for all lanes together. The last
+    iterations run the same code under a mask.
+  }];
+}
+
+def ExpandPass : Jit_Pass<"jit-expand"> {
+  let summary = "Spell out checks as branches, and allow fused multiply-adds";
+}
+
+def ConvertJitToLLVMPass : Pass<"convert-jit-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Lower flat loops to a program for cel/Runtime/Loops.h";
+  let options = [
+    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a register">
+  ];
+  let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect", "::mlir::avop::AVOpDialect",
+    "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+#endif // CEL_DIALECT_JIT_TRANSFORMS_JITPASSES_TD

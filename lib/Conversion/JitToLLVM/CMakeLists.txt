@@ -1,0 +1,3 @@
+target_sources(CELCompiler PRIVATE
+  JitToLLVM.cpp
+  Kernel.cpp)

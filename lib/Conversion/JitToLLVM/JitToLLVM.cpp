@@ -1,0 +1,254 @@
+//===- JitToLLVM.cpp - Lowers loops to a program --------------------------===//
+
+#include "../AVOpToLLVM/Descriptor.h"
+#include "Kernel.h"
+#include "cel/Dialect/AVOp/Transforms/Passes.h"
+#include "cel/Dialect/Jit/Analysis/Cost.h"
+#include "cel/Dialect/Jit/Transforms/Passes.h"
+#include "cel/Runtime/Loops.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+
+namespace mlir::jit {
+#define GEN_PASS_DEF_CONVERTJITTOLLVMPASS
+#include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
+} // namespace mlir::jit
+
+using namespace mlir;
+using namespace mlir::jit;
+
+namespace {
+struct ConvertJitToLLVM
+    : jit::impl::ConvertJitToLLVMPassBase<ConvertJitToLLVM> {
+  using Base::Base;
+  void runOnOperation() override;
+};
+} // namespace
+
+/// libmvec takes one register at a time, and lacks the gamma functions.
+static void callLibrary(MathOp op, int64_t vectorBits, SymbolTable &symbols) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto call = [&](const std::string &name, ValueRange arguments) {
+    auto callee = symbols.lookup<func::FuncOp>(name);
+    if (!callee) {
+      callee = func::FuncOp::create(
+          b.getLoc(), name,
+          b.getFunctionType(arguments.getTypes(), arguments[0].getType()));
+      callee.setPrivate();
+      symbols.insert(callee);
+    }
+    return func::CallOp::create(b, callee, arguments).getResult(0);
+  };
+  Type element = getElementTypeOrSelf(op.getType());
+  std::string name = (op.getFunction() + (element.isF32() ? "f" : "")).str();
+  auto type = dyn_cast<VectorType>(op.getType());
+  SmallVector<Value> lanes;
+  int64_t bits = element.getIntOrFloatBitWidth();
+  int64_t count = type ? type.getNumElements() : 0;
+  int64_t width = std::min(count, vectorBits / bits);
+  if (width * bits < 128 || op.getFunction().ends_with("gamma"))
+    width = 1;
+  for (int64_t first = 0; first < count; first += width) {
+    auto arguments =
+        llvm::map_to_vector(op.getArguments(), [&](Value x) -> Value {
+          if (width == 1)
+            return vector::ExtractOp::create(b, x, first);
+          return vector::ShuffleOp::create(
+              b, x, x, llvm::to_vector(llvm::seq(first, first + width)));
+        });
+    lanes.push_back(call(
+        width == 1
+            ? name
+            : llvm::formatv("_ZGV{0}N{1}{2}_{3}", "bde"[width * bits / 256],
+                            width, std::string(arguments.size(), 'v'), name),
+        arguments));
+  }
+  if (!type)
+    lanes = {call(name, op.getArguments())};
+  else if (width == 1)
+    lanes = {vector::FromElementsOp::create(b, type, lanes)};
+  for (; lanes.size() > 1; width *= 2) {
+    for (size_t i = 0; i < lanes.size() / 2; ++i)
+      lanes[i] =
+          vector::ShuffleOp::create(b, lanes[2 * i], lanes[2 * i + 1],
+                                    llvm::to_vector(llvm::seq(2 * width)));
+    lanes.truncate(lanes.size() / 2);
+  }
+  op.replaceAllUsesWith(lanes.front());
+  op.erase();
+}
+
+/// Looks for Ctrl-C in each `while`, and in each `for` that may be long, after
+/// enough iterations that it costs nothing.
+static void addPolls(func::FuncOp function) {
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  Value zero = makeIndex(b, 0);
+  Value spent = memref::AllocOp::create(
+      b, MemRefType::get(ShapedType::kDynamic, b.getIndexType()),
+      makeIndex(b, 1));
+  memref::StoreOp::create(b, zero, spent, zero);
+  constexpr int64_t period = 1 << 20;
+  function.walk([&](Operation *op) {
+    double cycles = 256;
+    if (Loop loop = op) {
+      cycles = guessCycles(loop) / std::max(guessTrips(loop), 1.0);
+      if (guessCycles(loop) < 1e8 &&
+          (cycles < 500 || loop.getTrips().isConstant()))
+        return;
+    } else if (!isa<scf::WhileOp>(op)) {
+      return;
+    }
+    b.setInsertionPointToStart(&op->getRegions().back().front());
+    Value total = arith::AddIOp::create(
+        b, memref::LoadOp::create(b, spent, zero),
+        makeIndex(b, int64_t(std::clamp<double>(cycles, 1, period))));
+    memref::StoreOp::create(b, total, spent, zero);
+    Value isDue = arith::CmpIOp::create(b, arith::CmpIPredicate::sge, total,
+                                        makeIndex(b, period));
+    b.setInsertionPointToStart(scf::IfOp::create(b, isDue).thenBlock());
+    memref::StoreOp::create(b, zero, spent, zero);
+    FailOp::create(b, ValueRange(), ::cel::runtime::failedInterrupt);
+  });
+}
+
+static LogicalResult lowerControlFlow(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  ConversionTarget target(*module.getContext());
+  target.addIllegalDialect<scf::SCFDialect>();
+  target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+  return applyPartialConversion(
+      module, target, std::move(patterns),
+      {.foldingMode = DialectConversionFoldingMode::Never});
+}
+
+static LogicalResult lowerTheRest(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LLVMTypeConverter converter(context);
+  RewritePatternSet patterns(context);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  vector::populateVectorBroadcastLoweringPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+  LLVMConversionTarget target(*context);
+  target.addLegalOp<ModuleOp>();
+  if (failed(applyFullConversion(module, target, std::move(patterns))))
+    return failure();
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return success();
+}
+
+/// The runtime needs only each operation's core and index, and the frame. No
+/// stream is an evaluation, so only `runtime::LoopProgram` will run them.
+static avop::Descriptor describe(ModuleOp module, ArrayRef<ModuleOp> nests) {
+  ImplicitLocOpBuilder b(module.getLoc(), module.getContext());
+  OwningOpRef<ModuleOp> program = ModuleOp::create(b);
+  if (Attribute text = module->removeAttr(avop::explanationAttrName))
+    (*program)->setAttr(avop::explanationAttrName, text);
+  b.setInsertionPointToEnd(program->getBody());
+  auto frame = avop::BufferOp::create(
+      b, b.getStringAttr("frame"),
+      b.getAttr<avop::RoleAttr>(avop::Role::variable), b.getI64IntegerAttr(8),
+      nullptr, nullptr, nullptr, nullptr);
+  ArrayAttr boxes = b.getArrayAttr(
+      b.getAttr<avop::BoxAttr>(avop::Mode::read, FlatSymbolRefAttr::get(frame),
+                               0, ArrayRef<int64_t>(), ArrayRef<int64_t>()));
+  IntegerAttr one = b.getI64IntegerAttr(1);
+  b.createBlock(&avop::StreamOp::create(b, b.getStringAttr("main"),
+                                        b.getArrayAttr({}), one, one)
+                     .getRegion());
+  avop::RunOp::create(b, FlatSymbolRefAttr::get(b.getContext(), "main"),
+                      b.getDenseI64ArrayAttr({}), boxes,
+                      b.getI64IntegerAttr(0));
+  for (ModuleOp nest : nests)
+    for (auto stream :
+         llvm::make_early_inc_range(nest.getOps<avop::StreamOp>())) {
+      if (stream.getPrepares())
+        continue;
+      stream->moveBefore(program->getBody(), program->getBody()->end());
+      stream.setPreparesAttr(b.getArrayAttr({}));
+      for (auto run : stream.getOps<avop::RunOp>()) {
+        run.setKernel(*nest.getName());
+        run.setBoxesAttr(boxes);
+      }
+    }
+  return avop::Descriptor(*program);
+}
+
+void ConvertJitToLLVM::runOnOperation() {
+  ModuleOp module = getOperation();
+  SymbolTable symbols(module);
+  auto main = symbols.lookup<func::FuncOp>("main");
+  auto isFlat = [](Type type) {
+    auto memref = dyn_cast<MemRefType>(type);
+    return !memref || memref.getShape() == ArrayRef(ShapedType::kDynamic);
+  };
+  if (!main || main.isExternal() ||
+      main.walk([&](Operation *op) {
+            return WalkResult(
+                success(llvm::all_of(op->getOperandTypes(), isFlat) &&
+                        llvm::all_of(op->getResultTypes(), isFlat)));
+          })
+          .wasInterrupted()) {
+    module.emitError("expected a function @main, after --jit-flatten");
+    return signalPassFailure();
+  }
+
+  SmallVector<ChunksOp> launches;
+  main.walk([&](ChunksOp chunks) { launches.push_back(chunks); });
+  SmallVector<ModuleOp> nests;
+  SmallVector<StringRef> streams{"main"};
+  for (ChunksOp chunks : launches) {
+    auto nest = symbols.lookup<ModuleOp>(chunks.getStream());
+    // Again, so that no pipeline can leave that out.
+    if (!nest || llvm::is_contained(nests, nest) ||
+        failed(avop::verifyProgram(nest))) {
+      chunks.emitOpError("needs a verified stream of its own");
+      return signalPassFailure();
+    }
+    nests.push_back(nest);
+    streams.push_back(chunks.getStream());
+  }
+  avop::Descriptor descriptor = describe(module, nests);
+  for (auto nest : llvm::make_early_inc_range(module.getOps<ModuleOp>()))
+    symbols.erase(nest);
+
+  main.walk([&](MathOp op) { callLibrary(op, vectorBits, symbols); });
+  SmallVector<func::FuncOp> functions{main};
+  for (ChunksOp chunks : launches)
+    functions.push_back(outline(chunks, symbols));
+  llvm::for_each(functions, addPolls);
+  if (failed(lowerControlFlow(module)))
+    return signalPassFailure();
+  auto entries = llvm::map_to_vector(functions, [&](func::FuncOp function) {
+    return lowerToKernel(function, function == main, streams, symbols)
+        .getSymNameAttr();
+  });
+  if (failed(lowerTheRest(module)))
+    return signalPassFailure();
+
+  module->removeAttr(assumeAttrName);
+  SymbolTable lowered(module);
+  descriptor.emit(lowered, llvm::map_to_vector(entries, [&](StringAttr name) {
+                    return lowered.lookup<LLVM::LLVMFuncOp>(name);
+                  }));
+}

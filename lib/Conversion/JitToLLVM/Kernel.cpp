@@ -1,0 +1,281 @@
+//===- Kernel.cpp - Loops as a runtime kernel -----------------------------===//
+
+#include "Kernel.h"
+
+#include "cel/Runtime/Loops.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::jit;
+using ::cel::runtime::Services;
+
+/// A local array up to this size lives on the stack.
+static constexpr int64_t maxStackBytes = 4096;
+
+func::FuncOp jit::outline(ChunksOp chunks, SymbolTable &symbols) {
+  Region &region = chunks.getRegion();
+  SetVector<Value> used;
+  getUsedValuesDefinedAbove(region, used);
+  Block &body = region.front();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(chunks.getLoc(), &body);
+  for (Value value : used) {
+    Value inner;
+    if (matchPattern(value, m_Constant())) {
+      inner = b.clone(*value.getDefiningOp())->getResult(0);
+    } else {
+      inner = body.insertArgument(body.getNumArguments() - 1, value.getType(),
+                                  value.getLoc());
+      chunks->insertOperands(chunks->getNumOperands(), value);
+    }
+    replaceAllUsesInRegionWith(value, inner, region);
+  }
+  b.setInsertionPointToEnd(&body);
+  func::ReturnOp::create(b);
+  auto function =
+      func::FuncOp::create(b.getLoc(), (chunks.getStream() + ".chunk").str(),
+                           b.getFunctionType(body.getArgumentTypes(), {}));
+  function.getBody().takeBody(region);
+  symbols.insert(function);
+  return function;
+}
+
+namespace {
+/// The function's first two arguments are the frame and its list of arrays.
+class Lowering {
+public:
+  Lowering(func::FuncOp function, ArrayRef<StringRef> streams)
+      : function(function), streams(streams),
+        b(function.getLoc(), function.getContext()),
+        pointer(LLVM::LLVMPointerType::get(b.getContext())),
+        i64(b.getI64Type()) {}
+  void lowerBody();
+  func::FuncOp buildEntry(bool isMain, SymbolTable &symbols);
+
+private:
+  Type getStored(Type type);
+  Value convert(Value value, Type type);
+  Value toStored(Value value) {
+    return convert(value, getStored(value.getType()));
+  }
+  Value number(int64_t value) { return makeInteger(b, i64, value); }
+  Value getWord(Value frame, int32_t position);
+  Value allocateStack(Type element, int64_t count);
+  Value callService(size_t offset, Type result, ArrayRef<Value> arguments);
+  void returnIf(Value condition);
+  Value lowerAccess(Operation *op);
+  Value lowerAlloc(memref::AllocOp alloc);
+  void lower(Operation *op);
+
+  func::FuncOp function;
+  ArrayRef<StringRef> streams;
+  ImplicitLocOpBuilder b;
+  Type pointer, i64;
+  Value frame, arrays;
+  Block *exit = nullptr;
+  int64_t sites = 0;
+};
+} // namespace
+
+Type Lowering::getStored(Type type) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    return vector.clone(getStored(vector.getElementType()));
+  return isa<MemRefType>(type) ? pointer : type.isIndex() ? i64 : type;
+}
+
+/// Memrefs become pointers where they stand.
+Value Lowering::convert(Value value, Type type) {
+  if (value.getType() == type || isa<MemRefType>(value.getType()))
+    return value;
+  return arith::IndexCastOp::create(b, type, value);
+}
+
+Value Lowering::getWord(Value words, int32_t position) {
+  return LLVM::GEPOp::create(b, pointer, i64, words,
+                             ArrayRef<LLVM::GEPArg>{position});
+}
+
+Value Lowering::allocateStack(Type element, int64_t count) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&b.getBlock()->getParent()->front());
+  return LLVM::AllocaOp::create(b, pointer, element, number(count), 64);
+}
+
+Value Lowering::callService(size_t offset, Type result,
+                            ArrayRef<Value> arguments) {
+  Value call = LLVM::LoadOp::create(b, pointer, frame);
+  SmallVector<Value> operands{
+      LLVM::LoadOp::create(b, pointer, getWord(call, offset / sizeof(void *))),
+      call};
+  llvm::append_range(operands, arguments);
+  auto type = LLVM::LLVMFunctionType::get(
+      result ? result : LLVM::LLVMVoidType::get(b.getContext()),
+      llvm::to_vector(ValueRange(operands).drop_front().getTypes()));
+  return LLVM::CallOp::create(b, type, operands).getResult();
+}
+
+void Lowering::returnIf(Value condition) {
+  Block *block = b.getBlock();
+  Block *rest = block->splitBlock(b.getInsertionPoint());
+  b.setInsertionPointToEnd(block);
+  cf::CondBranchOp::create(b, condition, exit, rest);
+  b.setInsertionPointToStart(rest);
+}
+
+/// Upstream's lowering takes indices to be unsigned.
+Value Lowering::lowerAccess(Operation *op) {
+  OperandRange operands = op->getOperands();
+  bool valueFirst = isa<memref::StoreOp, vector::StoreOp>(op);
+  Value data = op->getNumResults() ? op->getResult(0)
+               : valueFirst        ? operands.front()
+                                   : operands.back();
+  Type type = getStored(data.getType()), element = getElementTypeOrSelf(type);
+  unsigned alignment = llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
+  Value address = LLVM::GEPOp::create(b, pointer, element, operands[valueFirst],
+                                      toStored(operands[valueFirst + 1]));
+  if (isa<vector::GatherOp, vector::ScatterOp>(op))
+    address = LLVM::GEPOp::create(b, cast<VectorType>(type).clone(pointer),
+                                  element, address, toStored(operands[2]));
+  Value mask = operands[operands.size() - 2], loaded;
+  if (isa<memref::LoadOp, vector::LoadOp>(op))
+    loaded = LLVM::LoadOp::create(b, type, address, alignment);
+  else if (isa<vector::MaskedLoadOp>(op))
+    loaded = LLVM::MaskedLoadOp::create(b, type, address, mask,
+                                        toStored(operands.back()), alignment);
+  else if (isa<vector::GatherOp>(op))
+    loaded = LLVM::masked_gather::create(b, type, address, mask,
+                                         toStored(operands.back()), alignment);
+  else if (valueFirst)
+    LLVM::StoreOp::create(b, toStored(data), address, alignment);
+  else if (isa<vector::MaskedStoreOp>(op))
+    LLVM::MaskedStoreOp::create(b, toStored(data), address, mask, alignment);
+  else
+    LLVM::masked_scatter::create(b, toStored(data), address, mask, alignment);
+  return loaded ? convert(loaded, data.getType()) : nullptr;
+}
+
+Value Lowering::lowerAlloc(memref::AllocOp alloc) {
+  Type element = getStored(alloc.getType().getElementType());
+  int64_t bytes = llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
+  Value count = alloc->getOperand(0);
+  if (auto known = getConstantIntValue(count);
+      known && *known >= 0 && *known <= maxStackBytes / bytes &&
+      llvm::none_of(alloc->getUsers(),
+                    llvm::IsaPred<memref::ExtractAlignedPointerAsIndexOp>))
+    return allocateStack(element, *known);
+  Value data =
+      callService(offsetof(Services, reserve), pointer,
+                  {arrays, number(sites++), toStored(count), number(bytes)});
+  returnIf(LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, data,
+                                LLVM::ZeroOp::create(b, pointer)));
+  return data;
+}
+
+void Lowering::lower(Operation *op) {
+  b.setInsertionPoint(op);
+  b.setLoc(op->getLoc());
+  auto isNonzero = [&](Value x) -> Value {
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, x, number(0));
+  };
+  auto fill = [&](Value words, ValueRange values) {
+    for (auto [i, value] : llvm::enumerate(values))
+      LLVM::StoreOp::create(b, toStored(value), getWord(words, i + 1));
+  };
+  Value result;
+  if (isa<memref::LoadOp, memref::StoreOp, vector::LoadOp, vector::StoreOp,
+          vector::MaskedLoadOp, vector::MaskedStoreOp, vector::GatherOp,
+          vector::ScatterOp>(op)) {
+    result = lowerAccess(op);
+  } else if (auto alloc = dyn_cast<memref::AllocOp>(op)) {
+    result = lowerAlloc(alloc);
+  } else if (isa<memref::ExtractAlignedPointerAsIndexOp>(op)) {
+    result = convert(LLVM::PtrToIntOp::create(b, i64, op->getOperand(0)),
+                     b.getIndexType());
+  } else if (auto chunks = dyn_cast<ChunksOp>(op)) {
+    Value words = allocateStack(i64, op->getNumOperands());
+    LLVM::StoreOp::create(b, LLVM::LoadOp::create(b, pointer, frame), words);
+    fill(words, op->getOperands().drop_front(2));
+    returnIf(isNonzero(callService(
+        offsetof(Services, launch), i64,
+        {number(llvm::find(streams, chunks.getStream()) - streams.begin()),
+         words, toStored(op->getOperand(0)),
+         arith::ExtUIOp::create(b, i64, op->getOperand(1))})));
+  } else if (auto fail = dyn_cast<FailOp>(op)) {
+    if (fail.getSiteAttr().getInt() == ::cel::runtime::failedInterrupt) {
+      returnIf(isNonzero(callService(offsetof(Services, poll), i64, {})));
+    } else {
+      SmallVector<Value> arguments{number(fail.getSite()), number(0),
+                                   number(0)};
+      for (auto [detail, argument] :
+           llvm::zip(op->getOperands(), llvm::drop_begin(arguments)))
+        argument = toStored(detail);
+      callService(offsetof(Services, fail), nullptr, arguments);
+      returnIf(makeInteger(b, b.getI1Type(), -1));
+    }
+  } else if (isa<func::ReturnOp>(op)) {
+    fill(frame, op->getOperands());
+    func::ReturnOp::create(b);
+  } else {
+    return;
+  }
+  if (result)
+    op->getResult(0).replaceAllUsesWith(result);
+  op->erase();
+}
+
+void Lowering::lowerBody() {
+  SmallVector<Operation *> ops(llvm::make_pointer_range(function.getOps()));
+  Block &entry = function.front();
+  for (BlockArgument argument : entry.getArguments())
+    if (isa<MemRefType>(argument.getType()))
+      argument.setType(pointer);
+  frame = entry.insertArgument(0u, pointer, b.getLoc());
+  arrays = entry.insertArgument(1, pointer, b.getLoc());
+  exit = b.createBlock(&function.getBody(), function.getBody().end());
+  func::ReturnOp::create(b);
+  for (Operation *op : ops)
+    lower(op);
+  if (exit->hasNoPredecessors())
+    exit->erase();
+  function.setFunctionType(b.getFunctionType(entry.getArgumentTypes(), {}));
+  function.removeArgAttrsAttr();
+  for (BlockArgument argument : entry.getArguments())
+    if (argument.getType() == pointer)
+      function.setArgAttr(argument.getArgNumber(),
+                          LLVM::LLVMDialect::getNoAliasAttrName(),
+                          b.getUnitAttr());
+}
+
+func::FuncOp Lowering::buildEntry(bool isMain, SymbolTable &symbols) {
+  auto entry =
+      func::FuncOp::create(b.getLoc(), (function.getName() + ".entry").str(),
+                           b.getFunctionType({pointer, pointer}, {}));
+  symbols.insert(entry);
+  b.setInsertionPointToStart(entry.addEntryBlock());
+  b.setInsertionPoint(func::ReturnOp::create(b));
+  frame = LLVM::LoadOp::create(b, pointer, entry.getArgument(0));
+  arrays = allocateStack(pointer, 1);
+  LLVM::StoreOp::create(b, LLVM::ZeroOp::create(b, pointer), arrays);
+  SmallVector<Value> arguments{frame, arrays};
+  for (Type type : function.getArgumentTypes().drop_front(2)) {
+    bool isChunk =
+        !isMain && arguments.size() + 1 == function.getNumArguments();
+    Value place =
+        isChunk ? entry.getArgument(1) : getWord(frame, arguments.size() - 1);
+    arguments.push_back(
+        convert(LLVM::LoadOp::create(b, getStored(type), place), type));
+  }
+  func::CallOp::create(b, function, arguments);
+  if (sites)
+    callService(offsetof(Services, release), nullptr,
+                {LLVM::LoadOp::create(b, pointer, arrays), number(isMain)});
+  return entry;
+}
+
+func::FuncOp jit::lowerToKernel(func::FuncOp function, bool isMain,
+                                ArrayRef<StringRef> streams,
+                                SymbolTable &symbols) {
+  Lowering lowering(function, streams);
+  lowering.lowerBody();
+  return lowering.buildEntry(isMain, symbols);
+}

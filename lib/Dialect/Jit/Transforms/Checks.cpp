@@ -1,0 +1,178 @@
+//===- Checks.cpp - Takes checks out of loops -----------------------------===//
+
+#include "Detail.h"
+#include "cel/Dialect/Jit/Analysis/Cost.h"
+#include "cel/Dialect/Jit/Analysis/Facts.h"
+
+namespace mlir::jit {
+#define GEN_PASS_DEF_PROVECHECKSPASS
+#define GEN_PASS_DEF_VERSIONPASS
+#include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
+} // namespace mlir::jit
+
+using namespace mlir;
+using namespace mlir::jit;
+using Test = arith::CmpIPredicate;
+
+static bool alwaysHolds(Value condition, Operation *at) {
+  if (auto both = condition.getDefiningOp<arith::AndIOp>())
+    return alwaysHolds(both.getLhs(), at) && alwaysHolds(both.getRhs(), at);
+  auto compare = condition.getDefiningOp<arith::CmpIOp>();
+  if (!compare)
+    return false;
+  Test test = compare.getPredicate();
+  Form excess = Form::of(compare.getLhs()) - Form::of(compare.getRhs());
+  return (llvm::is_contained({Test::sge, Test::sgt, Test::ne}, test) &&
+          proveNonnegative(excess - (test != Test::sge), at)) ||
+         (llvm::is_contained({Test::sle, Test::slt, Test::ne}, test) &&
+          proveNonnegative(excess * -1 - (test != Test::sle), at));
+}
+
+/// What can stand in for `op`, if anything.
+static Value simplify(ImplicitLocOpBuilder &b, IndexOp op) {
+  Form value = Form::of(op.getValue()), size = Form::of(op.getSize());
+  if (value.getInterval().high < 0)
+    return proveNonnegative(value + size, op, 1) ? (value + size).build(b)
+                                                 : nullptr;
+  bool below = proveNonnegative(size - value - 1, op, 1);
+  if (!op.getNonnegative() && proveNonnegative(value, op, 2))
+    op.setNonnegative(true);
+  if (below && op.getNonnegative())
+    return op.getValue();
+  op.setOrdered(!below && isKnownAtEntry(size - value) &&
+                isReachKnownAtEntry(op));
+  return nullptr;
+}
+
+static Value simplify(ImplicitLocOpBuilder &b, Operation *op) {
+  if (auto index = dyn_cast<IndexOp>(op))
+    return simplify(b, index);
+  if (auto check = dyn_cast<CheckOp>(op))
+    return alwaysHolds(check.getCondition(), op) ? check.getValue() : Value();
+  if (!isa<ExactOp, ModOp, arith::FloorDivSIOp>(op))
+    return nullptr;
+  Value x = op->getOperand(0), y = op->getOperand(1);
+  if (auto exact = dyn_cast<ExactOp>(op))
+    return getUnwrappedInterval(op)->fitsIn(x.getType())
+               ? buildArithmetic(b, exact.getKind(), x, y).first
+               : nullptr;
+  if (!x.getType().isIntOrIndex() || getInterval(x).low < 0 ||
+      getInterval(y).low < 0)
+    return nullptr;
+  if (isa<arith::FloorDivSIOp>(op))
+    return arith::DivUIOp::create(b, x, y);
+  return proveNonnegative(Form::of(y) - Form::of(x) - 1, op) ? x : nullptr;
+}
+
+//===----------------------------------------------------------------------===//
+// Versions
+//===----------------------------------------------------------------------===//
+
+/// Whether `value` can be computed for the first iteration before the loop.
+static bool dependsOnlyOnIndex(Value value, Loop loop) {
+  if (value == loop.getIndex() || isFixedIn(value, loop))
+    return true;
+  Operation *op = value.getDefiningOp();
+  return op && isRepeatable(op, loop) &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value x) { return dependsOnlyOnIndex(x, loop); });
+}
+
+/// Only indices of written memrefs matter, as they hide dependences.
+static void addVersion(Loop loop) {
+  if (!getChildren(loop).empty() || guessTrips(loop) < 16)
+    return;
+  DenseSet<Value> varying = getVarying(loop);
+  SmallVector<std::pair<IndexOp, int64_t>> checks;
+  for (auto check : loop.getBody().getOps<IndexOp>()) {
+    int64_t growth =
+        getGrowth(check.getValue(), loop.getIndex(), varying, /*exact=*/true)
+            .value_or(0);
+    if (growth && std::abs(growth) < 64 && !check.getNonnegative() &&
+        !isKnownAtEntry(Form::of(check.getValue())) &&
+        isFixedIn(check.getSize(), loop) &&
+        dependsOnlyOnIndex(check.getValue(), loop) &&
+        llvm::any_of(check->getUsers(), [&](Operation *user) {
+          std::optional<Access> access = Access::get(user);
+          return access && isWrittenIn(access->memref, loop);
+        }))
+      checks.emplace_back(check, growth);
+  }
+  if (checks.empty())
+    return;
+
+  ImplicitLocOpBuilder b(loop->getLoc(), loop);
+  auto branch = [&](Value condition) {
+    return scf::IfOp::create(b, loop->getResultTypes(), condition,
+                             /*addThenBlock=*/true, /*addElseBlock=*/true);
+  };
+  auto finish = [&](Block *block, ValueRange results) {
+    b.setInsertionPointToEnd(block);
+    scf::YieldOp::create(b, results);
+  };
+  Value lower = loop.getLower().build(b), upper = loop.getUpper().build(b);
+  scf::IfOp any = branch(arith::CmpIOp::create(b, Test::slt, lower, upper));
+  finish(any.elseBlock(), loop.getInits());
+  b.setInsertionPointToEnd(any.thenBlock());
+  // Computed on i64, as these may wrap.
+  auto raw = [&](Value x) -> Value {
+    return arith::IndexCastOp::create(b, b.getI64Type(), x);
+  };
+  Value steps =
+      arith::SubIOp::create(b, arith::SubIOp::create(b, raw(upper), raw(lower)),
+                            makeInteger(b, b.getI64Type(), 1));
+  Value inside = makeInteger(b, b.getI1Type(), -1);
+  IRMapping start;
+  start.map(loop.getIndex(), lower);
+  for (auto [check, growth] : checks) {
+    Value first = raw(recompute(b, check.getValue(), loop, start));
+    Value size = raw(recompute(b, check.getSize(), loop, start));
+    Value last = arith::AddIOp::create(
+        b, first,
+        arith::MulIOp::create(b, steps,
+                              makeInteger(b, b.getI64Type(), growth)));
+    for (Value x : {first, last, steps})
+      inside = arith::AndIOp::create(
+          b, inside, arith::CmpIOp::create(b, Test::ult, x, size));
+  }
+  scf::IfOp choice = branch(inside);
+  finish(any.thenBlock(), choice.getResults());
+  b.setInsertionPointToEnd(choice.elseBlock());
+  Operation *cold = b.clone(*loop);
+  cold->setAttr(coldAttrName, b.getUnitAttr());
+  finish(choice.elseBlock(), cold->getResults());
+  loop->replaceAllUsesWith(any);
+  loop->moveBefore(choice.thenBlock(), choice.thenBlock()->end());
+  finish(choice.thenBlock(), loop->getResults());
+
+  for (auto [check, growth] : checks) {
+    b.setInsertionPoint(check);
+    Form moved = (Form::atom(loop.getIndex()) - Form::of(lower)) * growth;
+    check.replaceAllUsesWith(
+        (Form::of(start.lookup(check.getValue())) + moved).build(b));
+  }
+  for (auto [check, growth] : checks)
+    check.erase();
+}
+
+namespace {
+struct ProveChecks : LoopPass<jit::impl::ProveChecksPassBase<ProveChecks>> {
+  void run(func::FuncOp function) override {
+    SmallVector<Operation *> ops;
+    function.walk([&](Operation *op) { ops.push_back(op); });
+    for (Operation *op : ops) {
+      ImplicitLocOpBuilder b(op->getLoc(), op);
+      if (Value simpler = simplify(b, op)) {
+        op->getResult(0).replaceAllUsesWith(simpler);
+        op->erase();
+      }
+    }
+  }
+};
+
+struct Version : LoopPass<jit::impl::VersionPassBase<Version>> {
+  void run(func::FuncOp function) override {
+    llvm::for_each(getLoops(function), addVersion);
+  }
+};
+} // namespace

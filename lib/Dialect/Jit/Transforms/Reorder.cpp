@@ -1,0 +1,284 @@
+//===- Reorder.cpp - Distribution and interchange -------------------------===//
+//
+// After Allen and Kennedy: what lies on a cycle of the dependence graph stays
+// together, and everything else may go its own way.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Detail.h"
+#include "cel/Dialect/Jit/Analysis/Cost.h"
+#include "cel/Dialect/Jit/Analysis/Dependence.h"
+#include "llvm/ADT/BitVector.h"
+
+namespace mlir::jit {
+#define GEN_PASS_DEF_DISTRIBUTEPASS
+#define GEN_PASS_DEF_INTERCHANGEPASS
+#include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
+} // namespace mlir::jit
+
+using namespace mlir;
+using namespace mlir::jit;
+using llvm::BitVector;
+
+namespace {
+/// The statements of a loop: its carried values, and then each op that cannot
+/// simply be repeated wherever it is needed.
+class Graph {
+public:
+  explicit Graph(Loop loop);
+  /// Sets of statements, in an order in which each can be a loop of its own.
+  SmallVector<BitVector> partition();
+  void buildLoop(OpBuilder &b, const BitVector &piece) const;
+  size_t size() const { return ops.size(); }
+
+private:
+  void addOperand(unsigned node, Value value);
+  void addDependences();
+  bool isSerial(const BitVector &piece) const;
+  bool hasNest(const BitVector &piece, bool deep) const;
+
+  Loop loop;
+  SmallVector<Operation *> ops;
+  DenseMap<Operation *, unsigned> nodes;
+  SmallVector<DenseSet<Operation *>> repeated;
+  /// From each statement to those that must follow it, and to those that must
+  /// do so in a later iteration.
+  SmallVector<BitVector> reaches, carries;
+};
+} // namespace
+
+Graph::Graph(Loop loop) : loop(loop), ops(loop->getNumResults()) {
+  for (Operation &op : loop.getBody().without_terminator())
+    if (!isRepeatable(&op, loop) || (op.use_empty() && !isPure(&op))) {
+      nodes[&op] = ops.size();
+      ops.push_back(&op);
+    }
+  repeated.resize(size());
+  reaches.assign(size(), BitVector(size()));
+  carries = reaches;
+}
+
+/// A value cannot pass between two loops, so it ties its ends together.
+void Graph::addOperand(unsigned node, Value value) {
+  if (value.getParentBlock() != &loop.getBody() || value == loop.getIndex())
+    return;
+  Operation *op = value.getDefiningOp();
+  if (!op || nodes.contains(op)) {
+    unsigned source =
+        op ? nodes[op] : cast<BlockArgument>(value).getArgNumber() - 1;
+    reaches[node].set(source);
+    reaches[source].set(node);
+  } else if (repeated[node].insert(op).second) {
+    for (Value operand : op->getOperands())
+      addOperand(node, operand);
+  }
+}
+
+void Graph::addDependences() {
+  SmallVector<SmallVector<Access, 0>> accesses(size());
+  for (auto [node, op] : llvm::enumerate(ops)) {
+    reaches[node].set(node);
+    if (!op) {
+      addOperand(node, loop.getYield()->getOperand(node));
+      carries[node][node] = !Reduction::match(loop, node).kind;
+      continue;
+    }
+    accesses[node] = Access::getAll(op);
+    op->walk([&](Operation *inner) {
+      for (Value operand : inner->getOperands())
+        addOperand(node, operand);
+    });
+  }
+  for (unsigned from : llvm::seq(size()))
+    for (unsigned to : llvm::seq(size()))
+      for (const Access &first : accesses[from])
+        for (const Access &second : accesses[to]) {
+          if (!carries[from][to] &&
+              mayConflict(first, second, loop, {{loop, 1, std::nullopt}}))
+            carries[from].set(to);
+          if (carries[from][to] ||
+              (from < to && !reaches[from][to] &&
+               mayConflict(first, second, loop, {{loop, 0, 0}})))
+            reaches[from].set(to);
+        }
+  for (unsigned through : llvm::seq(size()))
+    for (BitVector &row : reaches)
+      if (row[through])
+        row |= reaches[through];
+}
+
+bool Graph::isSerial(const BitVector &piece) const {
+  return llvm::any_of(piece.set_bits(), [&](unsigned node) {
+    return carries[node].anyCommon(piece);
+  });
+}
+
+bool Graph::hasNest(const BitVector &piece, bool deep) const {
+  return llvm::any_of(piece.set_bits(), [&](unsigned node) {
+    return Loop(ops[node]) && guessTrips(ops[node]) >= 16 &&
+           (!deep || !getChildren(ops[node]).empty());
+  });
+}
+
+SmallVector<BitVector> Graph::partition() {
+  addDependences();
+  SmallVector<BitVector> pieces;
+  for (BitVector left(size(), true); left.any();) {
+    // The first statement whose component waits for no other.
+    unsigned next = *llvm::find_if(left.set_bits(), [&](unsigned node) {
+      return llvm::all_of(left.set_bits(), [&](unsigned other) {
+        return !reaches[other][node] || reaches[node][other];
+      });
+    });
+    BitVector component(size());
+    for (unsigned node : left.set_bits())
+      component[node] = reaches[next][node] && reaches[node][next];
+    left.reset(component);
+    if (!pieces.empty()) {
+      BitVector both = pieces.back();
+      both |= component;
+      bool joins =
+          isSerial(both)
+              ? isSerial(pieces.back()) && isSerial(component)
+              : !(hasNest(both, true) && hasNest(pieces.back(), false) &&
+                  hasNest(component, false));
+      if (joins) {
+        pieces.back() = both;
+        continue;
+      }
+    }
+    pieces.push_back(component);
+  }
+  return pieces;
+}
+
+void Graph::buildLoop(OpBuilder &b, const BitVector &piece) const {
+  OpBuilder::InsertionGuard guard(b);
+  DenseSet<Operation *> kept;
+  SmallVector<unsigned> positions;
+  SmallVector<Value> inits, yields;
+  for (unsigned node : piece.set_bits()) {
+    kept.insert_range(repeated[node]);
+    if (ops[node]) {
+      kept.insert(ops[node]);
+    } else {
+      positions.push_back(node);
+      inits.push_back(loop.getInits()[node]);
+    }
+  }
+  Loop copy = loop.recreate(b, inits);
+  IRMapping map;
+  map.map(loop.getIndex(), copy.getIndex());
+  for (auto [i, position] : llvm::enumerate(positions)) {
+    map.map(loop.getCarried()[position], copy.getCarried()[i]);
+    loop->getResult(position).replaceAllUsesWith(copy->getResult(i));
+  }
+  b.setInsertionPointToStart(&copy.getBody());
+  for (Operation &op : loop.getBody())
+    if (kept.contains(&op))
+      b.clone(op, map);
+  for (unsigned position : positions)
+    yields.push_back(
+        map.lookupOrDefault(loop.getYield()->getOperand(position)));
+  buildYield(b, copy, yields);
+}
+
+static void distribute(Loop loop) {
+  Graph graph(loop);
+  if (graph.size() < 2 || graph.size() > 100 || guessTrips(loop) < 8 ||
+      Access::getAll(loop).size() > 200 || hasOrderedExit(loop))
+    return;
+  SmallVector<BitVector> pieces = graph.partition();
+  if (pieces.size() < 2)
+    return;
+  explain(loop, "distributed into " + Twine(pieces.size()) + " loops");
+  OpBuilder b(loop);
+  for (const BitVector &piece : pieces)
+    graph.buildLoop(b, piece);
+  loop->erase();
+}
+
+//===----------------------------------------------------------------------===//
+// Interchange
+//===----------------------------------------------------------------------===//
+
+/// High for a loop that should be far from innermost.
+static double getSpread(Loop loop, ArrayRef<Access> accesses) {
+  DenseSet<Value> varying = getVarying(loop);
+  double spread = 0;
+  for (const Access &access : accesses)
+    spread +=
+        std::log2(1 +
+                  std::abs(getStride(access, loop, varying).value_or(4096))) *
+        (1 + access.writes);
+  return spread;
+}
+
+/// Returns the new outermost loop.
+static Loop permute(ArrayRef<Loop> band, ArrayRef<Loop> order) {
+  OpBuilder b(band.front());
+  SmallVector<Loop> copies;
+  for (Loop loop : order) {
+    Loop copy = copies.emplace_back(loop.recreate(b, {}));
+    buildYield(b, copy, {});
+    b.setInsertionPoint(copy.getYield());
+  }
+  for (auto [loop, copy] : llvm::zip(order, copies))
+    loop.getIndex().replaceAllUsesWith(copy.getIndex());
+  for (Loop loop : band)
+    for (Operation &op :
+         llvm::make_early_inc_range(loop.getBody().without_terminator()))
+      if (!llvm::is_contained(band, &op))
+        op.moveBefore(copies.back().getYield());
+  band.front()->erase();
+  return copies.front();
+}
+
+static void interchange(Loop root) {
+  SmallVector<Loop> band;
+  for (Loop loop = root;
+       loop && !loop->getNumResults() && loop.hasBoundsFixedIn(root);
+       loop = loop.getOnlyChild())
+    band.push_back(loop);
+  SmallVector<Access, 0> accesses = Access::getAll(root);
+  if (band.size() > 1 && accesses.size() <= 200 && !hasOrderedExit(root)) {
+    // A loop that no dependence crosses may go anywhere.
+    std::multimap<double, Loop> free;
+    SmallVector<Loop> order;
+    for (Loop loop : band) {
+      bool crossed = llvm::any_of(accesses, [&](const Access &first) {
+        return llvm::any_of(accesses, [&](const Access &second) {
+          return mayConflict(first, second, root, {{loop, 1, std::nullopt}});
+        });
+      });
+      if (crossed)
+        order.push_back(loop);
+      else
+        free.emplace(-getSpread(loop, accesses), loop);
+    }
+
+    for (auto [spread, loop] : llvm::reverse(free))
+      order.insert(order.begin(), loop);
+    for (auto [before, loop] : llvm::enumerate(band))
+      if (size_t now = llvm::find(order, loop) - order.begin(); now != before)
+        explain(loop, Twine("interchanged ") +
+                          (now < before ? "outwards" : "inwards"));
+    if (order != band)
+      root = permute(band, order);
+  }
+  llvm::for_each(getChildren(root), interchange);
+}
+
+namespace {
+struct Distribute : LoopPass<jit::impl::DistributePassBase<Distribute>> {
+  void run(func::FuncOp function) override {
+    llvm::for_each(getLoops(function), distribute);
+  }
+};
+
+struct Interchange : LoopPass<jit::impl::InterchangePassBase<Interchange>> {
+  void run(func::FuncOp function) override {
+    llvm::for_each(getChildren(function), interchange);
+  }
+};
+} // namespace

@@ -1,0 +1,357 @@
+//===- Tile.cpp - Tiles for caches and registers --------------------------===//
+//
+// A loop with lanes, and the loop of rows around it if there is one, become
+//
+//   for each block of columns
+//     for each strip of the accumulation
+//       pack the block's panels
+//       for each group of rows
+//         for each tile of the block
+//           for each lane: the body, once for each row of the group
+//
+//===----------------------------------------------------------------------===//
+
+#include "Detail.h"
+#include "cel/Dialect/Jit/Analysis/Cost.h"
+#include "cel/Dialect/Jit/Analysis/Dependence.h"
+
+namespace mlir::jit {
+#define GEN_PASS_DEF_TILEPASS
+#include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
+} // namespace mlir::jit
+
+using namespace mlir;
+using namespace mlir::jit;
+using Test = arith::CmpIPredicate;
+
+/// A block's panels should fit in the second-level cache with room to spare.
+static constexpr double panelBytes = 256 << 10;
+/// The iterations in a strip, with panels and without. The latter is about as
+/// many streams as a prefetcher follows.
+static constexpr int64_t packedStrip = 512, streamedStrip = 8;
+
+namespace {
+struct Packed {
+  Access access;
+  Panel panel;
+  Value buffer;
+};
+
+class Tiler {
+public:
+  explicit Tiler(scf::ForOp loop)
+      : b(loop.getLoc(), loop), loop(loop),
+        lanes(Loop(loop).getMark(lanesAttrName)),
+        scope(loop->hasAttr(rowsAttrName) ? loop->getParentOp() : loop) {}
+  void run();
+
+private:
+  scf::ForOp findAccumulation();
+  void enterStrip(int64_t length);
+  /// Leaves `b` in a loop over tiles; gives its index, first column and width.
+  std::tuple<Value, Form, Value> enterTile();
+  void pack(const Packed &packed, bool contiguous);
+
+  ImplicitLocOpBuilder b;
+  scf::ForOp loop, accumulation;
+  int64_t lanes;
+  Operation *scope;
+  /// The current block.
+  Form start, upper;
+  Value tiles;
+  bool wholeTiles = false;
+};
+} // namespace
+
+/// The one inner loop, if it can be stopped and resumed: each result goes
+/// straight to an element that nothing else uses meanwhile.
+scf::ForOp Tiler::findAccumulation() {
+  SmallVector<Loop> children = getChildren(loop);
+  if (children.size() != 1 || children[0]->getParentOp() != loop ||
+      !children[0].hasBoundsFixedIn(scope))
+    return nullptr;
+  Loop inner = children[0];
+  DenseSet<Operation *> own{inner};
+  SmallVector<Access, 0> stores;
+  for (auto [init, result] : llvm::zip(inner.getInits(), inner->getResults())) {
+    auto store = result.hasOneUse()
+                     ? dyn_cast<memref::StoreOp>(*result.user_begin())
+                     : nullptr;
+    if (!store || store.getValue() != result || store->getParentOp() != loop)
+      return nullptr;
+    Access access = *Access::get(store);
+    for (const Form &index : access.indices)
+      for (auto [atom, factor] : index.terms)
+        if (isInside(atom, loop) && atom != loop.getInductionVar())
+          return nullptr;
+    own.insert(store);
+    stores.push_back(access);
+    if (auto load = init.getDefiningOp<memref::LoadOp>();
+        load && load->hasOneUse() && Access::get(load)->isSameElement(access))
+      own.insert(load);
+  }
+  for (const Access &store : stores)
+    for (const Access &other : Access::getAll(loop))
+      if (other.op != store.op && !(own.contains(other.op) && !other.writes) &&
+          mayConflict(store, other, loop, {{Loop(loop), 0, 0}}))
+        return nullptr;
+  for (Operation &op : loop.getBody()->without_terminator())
+    if (!own.contains(&op) && !isRepeatable(&op, scope))
+      return nullptr;
+  return cast<scf::ForOp>(*inner);
+}
+
+void Tiler::enterStrip(int64_t length) {
+  Loop inner(accumulation);
+  Value count = buildBlockCount(b, inner.getTrips().build(b), length);
+  // An empty accumulation still stores its first values.
+  Value strip =
+      enterLoop(b, makeIndex(b, 0),
+                b.createOrFold<arith::MaxSIOp>(count, makeIndex(b, 1)))
+          .getInductionVar();
+  Form first = inner.getLower() + Form::atom(strip) * length;
+  Form trips = inner.getTrips();
+  Value end = (first + length).build(b);
+  if (!trips.isConstant() || trips.constant % length)
+    end = arith::MinSIOp::create(b, end, accumulation.getUpperBound());
+  accumulation.setLowerBound(first.build(b));
+  accumulation.setUpperBound(end);
+  Value isFirst = buildTest(b, Test::eq, strip, 0);
+
+  ImplicitLocOpBuilder at(b.getLoc(), accumulation);
+  for (auto [init, result] :
+       llvm::zip(accumulation.getInitArgsMutable(), inner->getResults())) {
+    Access store = *Access::get(*result.user_begin());
+    if (auto load = init.get().getDefiningOp<memref::LoadOp>();
+        load && Access::get(load)->isSameElement(store))
+      continue;
+    Value sofar = memref::LoadOp::create(
+        at, store.memref,
+        llvm::map_to_vector(store.indices,
+                            [&](const Form &x) { return x.build(at); }));
+    init.set(arith::SelectOp::create(at, isFirst, init.get(), sofar));
+  }
+}
+
+std::tuple<Value, Form, Value> Tiler::enterTile() {
+  Value tile = enterLoop(b, makeIndex(b, 0), tiles).getInductionVar();
+  Form first = start + Form::atom(tile) * lanes;
+  Value width = makeIndex(b, lanes);
+  if (!wholeTiles)
+    width = arith::MinSIOp::create(b, (upper - first).build(b), width);
+  return {tile, first, width};
+}
+
+void Tiler::pack(const Packed &packed, bool contiguous) {
+  OpBuilder::InsertionGuard guard(b);
+  // The load is known to be in range only if it would have run.
+  Value runs = makeInteger(b, b.getI1Type(), -1);
+  for (Loop repeat : packed.panel.repeats)
+    runs = b.createOrFold<arith::AndIOp>(
+        buildTest(b, Test::sgt, repeat.getTrips().build(b), 0), runs);
+  b.setInsertionPointToStart(scf::IfOp::create(b, runs).thenBlock());
+
+  SmallVector<Form, 2> source = packed.access.indices;
+  SmallVector<Value> target(1);
+  auto substitute = [&](Value index, const Form &by) {
+    for (Form &form : source)
+      form = form.replace(index, by);
+  };
+  // The source is read in the order in which it lies.
+  Form first;
+  Value width;
+  if (!contiguous)
+    std::tie(target[0], first, width) = enterTile();
+  for (Loop axis : packed.panel.axes) {
+    target.push_back(enterLoop(b, makeIndex(b, 0), axis.getTrips().build(b))
+                         .getInductionVar());
+    substitute(axis.getIndex(), axis.getLower() + Form::atom(target.back()));
+  }
+  if (contiguous)
+    std::tie(target[0], first, width) = enterTile();
+  scf::ForOp copy = enterLoop(b, makeIndex(b, 0), width);
+  copy->setAttr(lanesAttrName, b.getI64IntegerAttr(lanes));
+  target.push_back(copy.getInductionVar());
+  substitute(loop.getInductionVar(), first + Form::atom(target.back()));
+  Value element = memref::LoadOp::create(
+      b, packed.access.memref,
+      llvm::map_to_vector(source, [&](const Form &x) { return x.build(b); }));
+  memref::StoreOp::create(b, element, packed.buffer, target);
+}
+
+/// Copies `block` once for each row, but only once what the rows share.
+static void jam(ImplicitLocOpBuilder &b, Block &block,
+                const DenseSet<Value> &varying,
+                MutableArrayRef<IRMapping> rows) {
+  for (Operation &op : block.without_terminator()) {
+    auto inner = dyn_cast<scf::ForOp>(op);
+    if (!usesAny(&op, varying)) {
+      Operation *shared = b.clone(op, rows.front());
+      for (IRMapping &row : rows)
+        row.map(op.getResults(), shared->getResults());
+      continue;
+    }
+    if (!inner || varying.contains(inner.getInductionVar())) {
+      for (IRMapping &row : rows)
+        b.clone(op, row);
+      continue;
+    }
+    auto gather = [&](ValueRange values) {
+      SmallVector<Value> all;
+      for (IRMapping &row : rows)
+        for (Value value : values)
+          all.push_back(row.lookupOrDefault(value));
+      return all;
+    };
+    Loop copy = Loop(inner).recreate(b, gather(inner.getInitArgs()));
+    for (OpOperand &bound : copy->getOpOperands().take_front(3))
+      bound.set(rows.front().lookupOrDefault(bound.get()));
+    size_t count = op.getNumResults();
+    for (auto [i, row] : llvm::enumerate(rows)) {
+      row.map(inner.getInductionVar(), copy.getIndex());
+      row.map(inner.getRegionIterArgs(),
+              copy.getCarried().slice(i * count, count));
+      row.map(op.getResults(), copy->getResults().slice(i * count, count));
+    }
+    b.setInsertionPointToStart(&copy.getBody());
+    jam(b, *inner.getBody(), varying, rows);
+    buildYield(b, copy, gather(inner.getYieldedValues()));
+    b.setInsertionPointAfter(copy);
+  }
+}
+
+/// The original loop is left with the rows that fill no group.
+static void unrollAndJam(scf::ForOp loop, int64_t count) {
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  Form lower = Loop(loop).getLower(), trips = Loop(loop).getTrips();
+  Value groups = buildBlockCount(b, (trips - (count - 1)).build(b), count);
+  loop.setLowerBound((lower + Form::of(groups) * count).build(b));
+  Value group = enterLoop(b, makeIndex(b, 0), groups).getInductionVar();
+  SmallVector<IRMapping> rows(count);
+  for (auto [i, row] : llvm::enumerate(rows))
+    row.map(loop.getInductionVar(),
+            (lower + Form::atom(group) * count + i).build(b));
+  jam(b, *loop.getBody(), getVarying(Loop(loop)), rows);
+  if (trips.isConstant() && trips.constant % count == 0)
+    loop.erase();
+}
+
+void Tiler::run() {
+  DenseSet<Value> varying = getVarying(Loop(loop));
+  SmallVector<Packed, 0> panels;
+  SmallVector<bool> contiguous;
+  bool walksColumns = false;
+  accumulation = findAccumulation();
+  for (const Access &access : Access::getAll(loop)) {
+    bool unit = getStride(access, Loop(loop), varying) == 1;
+    if (auto panel = Panel::get(access, Loop(loop), scope, varying)) {
+      panels.push_back({access, *panel, nullptr});
+      contiguous.push_back(unit);
+    } else if (accumulation && accumulation->isAncestor(access.op)) {
+      Loop inner(accumulation);
+      walksColumns |=
+          unit && std::abs(getStride(access, inner, getVarying(inner))
+                               .value_or(INT32_MAX)) >= 4 * lanes;
+    }
+  }
+  bool hasRows = scope != loop;
+  int64_t strip = hasRows && !panels.empty()       ? packedStrip
+                  : walksColumns && panels.empty() ? streamedStrip
+                                                   : 0;
+  if (!accumulation ||
+      guessTrips(Loop(accumulation)) < std::max(1.5 * double(strip), 32.0))
+    strip = 0;
+  if (!hasRows && !strip && panels.empty())
+    return;
+
+  double tileBytes = 0;
+  for (const Packed &packed : panels) {
+    Type type = packed.access.getType().getElementType();
+    double bytes = double(lanes) *
+                   (type.isIndex() ? 64 : type.getIntOrFloatBitWidth()) / 8;
+    for (Loop axis : packed.panel.axes)
+      bytes *= strip && axis == accumulation ? double(strip) : guessTrips(axis);
+    tileBytes += bytes;
+  }
+  Form trips = Loop(loop).getTrips();
+  int64_t perBlock =
+      panels.empty() ? 8192 / lanes
+      : hasRows      ? std::max(1.0, panelBytes / std::max(tileBytes, 256.0))
+                     : 1;
+  if (trips.isConstant())
+    perBlock = std::clamp<int64_t>(
+        llvm::divideCeilSigned(trips.constant, lanes), 1, perBlock);
+  wholeTiles = trips.isConstant() && trips.constant % lanes == 0;
+
+  b.setInsertionPoint(scope);
+  for (Packed &packed : panels) {
+    SmallVector<Value> sizes{makeIndex(b, perBlock)};
+    for (Loop axis : packed.panel.axes)
+      sizes.push_back(strip && axis == accumulation
+                          ? makeIndex(b, strip)
+                          : buildBlockCount(b, axis.getTrips().build(b), 1));
+    sizes.push_back(makeIndex(b, lanes));
+    packed.buffer = memref::AllocOp::create(
+        b, getAsOpFoldResult(sizes), packed.access.getType().getElementType());
+    explain(loop, "packs " + getName(packed.access.memref) + " into panels");
+  }
+  upper = Loop(loop).getUpper();
+  Value blocks = buildBlockCount(b, trips.build(b), perBlock * lanes);
+  start = Loop(loop).getLower() +
+          Form::atom(enterLoop(b, makeIndex(b, 0), blocks).getInductionVar()) *
+              (perBlock * lanes);
+  tiles = b.createOrFold<arith::MinSIOp>(
+      buildBlockCount(b, (upper - start).build(b), lanes),
+      makeIndex(b, perBlock));
+  if (strip) {
+    enterStrip(strip);
+    explain(accumulation, "tiled by " + Twine(strip) + " for the cache");
+  }
+  for (auto [packed, unit] : llvm::zip(panels, contiguous))
+    pack(packed, unit);
+  scope->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
+
+  b.setInsertionPoint(loop);
+  auto [tile, first, width] = enterTile();
+  loop.setLowerBound(makeIndex(b, 0));
+  loop.setUpperBound(width);
+  loop->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
+  Value lane = loop.getInductionVar();
+  auto uses = llvm::to_vector(llvm::make_pointer_range(lane.getUses()));
+  b.setInsertionPointToStart(loop.getBody());
+  Value column = (first + Form::atom(lane)).build(b);
+  for (OpOperand *use : uses)
+    use->set(column);
+  for (const Packed &packed : panels) {
+    b.setInsertionPoint(packed.access.op);
+    SmallVector<Value> place{tile};
+    for (Loop axis : packed.panel.axes)
+      place.push_back((Form::atom(axis.getIndex()) - axis.getLower()).build(b));
+    place.push_back(lane);
+    packed.access.op->replaceAllUsesWith(
+        memref::LoadOp::create(b, packed.buffer, place));
+    packed.access.op->erase();
+  }
+
+  int64_t rows = Loop(loop).getMark(rowsAttrName);
+  loop->removeAttr(rowsAttrName);
+  if (rows > 1) {
+    explain(scope, "tiled by " + Twine(rows) + " for registers");
+    unrollAndJam(cast<scf::ForOp>(scope), rows);
+  }
+}
+
+namespace {
+struct Tile : LoopPass<jit::impl::TilePassBase<Tile>> {
+  void run(func::FuncOp function) override {
+    SmallVector<scf::ForOp> loops;
+    function.walk([&](scf::ForOp loop) {
+      if (Loop(loop).getMark(lanesAttrName) > 0 &&
+          loop->hasAttr(parallelAttrName) && !loop.getNumResults())
+        loops.push_back(loop);
+    });
+    for (scf::ForOp loop : loops)
+      Tiler(loop).run();
+  }
+};
+} // namespace

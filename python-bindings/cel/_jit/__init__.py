@@ -1,0 +1,1 @@
+"""`cel.jit`: prints a function's loops as MLIR, and calls what that compiles to."""

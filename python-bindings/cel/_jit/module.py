@@ -1,0 +1,267 @@
+"""Prints one version of a function: its arguments, its body and its results."""
+
+import ast
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from types import CellType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._errors import Location
+from . import arrays
+from .arrays import Array, Memory
+from .casts import convert, holds
+from .ir import FLOAT, I64, INT, Number, Printer, Type, Unsupported, literal
+from .merging import MISSING, Value
+from .signature import MISALIGNED, READ_ONLY, SMALL, TANGLED, Argument
+from .translate import Frame, Place, Source, static
+
+# Builds a result from the kernel's words and the call's arguments.
+Decoder: TypeAlias = Callable[[Iterator[Any], Sequence[Any]], Any]
+
+
+class NeedsInput(Exception):
+    """A global or a captured variable is data, and must be passed like an argument."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+
+
+def look_up(place: Place) -> Any:
+    holder, name = place
+    if isinstance(holder, CellType):
+        with contextlib.suppress(ValueError):
+            return holder.cell_contents
+        return MISSING
+    return holder.get(name, MISSING)
+
+
+def _is_data(value: object) -> bool:
+    if type(value) is tuple:
+        return any(isinstance(item, np.ndarray) for item in value)
+    return isinstance(value, np.ndarray | float | complex | np.inexact)
+
+
+class Module:
+    """`symbolic` holds the words that the code must read at each call. The others are pinned."""
+
+    def __init__(
+        self,
+        function: Source,
+        words: Sequence[int],
+        arguments: Sequence[Argument],
+        inputs: Sequence[Place],
+        symbolic: Collection[int],
+    ) -> None:
+        self.function, self.words, self.symbolic = function, words, symbolic
+        self.arguments, self.inputs = arguments, inputs
+        self.printer = Printer(function._location)
+        self.loops: dict[ast.stmt, tuple[Location, int]] = {}
+        self.bounds: list[str] = []
+        self.watches: list[tuple[Any, str, Any]] = []
+        self.pins: dict[int, int] = {}
+        self.feeds: list[int] = []
+        self.letters = ""
+        self._parameters: list[str] = []
+        self._results: list[tuple[str, str]] = []
+        self._integers: list[Argument] = []
+        self._memories: dict[int, Memory] = {}
+        self._values: list[Value] = []
+        self._flat: set[int] = set()
+
+    def read(self, place: Place) -> Value:
+        for known, value in zip(self.inputs, self._values[-len(self.inputs) :], strict=False):
+            if known[0] is place[0] and known[1] == place[1]:
+                return value
+        value = look_up(place)
+        if value is MISSING:
+            raise Unsupported(f"`{place[1]}` is not defined")
+        is_library = isinstance(place[0], dict) and place[0].get("__name__") in (
+            "math",
+            "cmath",
+            "numpy",
+            "builtins",
+        )
+        if not is_library:
+            if _is_data(value):
+                raise NeedsInput(place)
+            self.watches.append((*place, value))
+        return static(value)
+
+    def _feed(self, position: int, type: str, attribute: str = "") -> str:
+        self.feeds.append(position)
+        self._parameters.append(f"%w{position}: {type}{attribute}")
+        return f"%w{position}"
+
+    def _static(self, position: int) -> int | str:
+        if position in self.symbolic:
+            self.feeds.append(position)
+            return "?"
+        self.pins[position] = self.words[position]
+        return self.words[position]
+
+    def _integer(self, position: int, is_small: bool = False) -> str:
+        if position in self.symbolic:
+            return self._feed(position, "index", " {jit.small}" * is_small)
+        return self.printer.constant(self._static(position), INT)
+
+    def _array(self, x: Argument) -> Array:
+        p, group = self.printer, self.words[x.at + 2] // 4
+        label = p.loc(x.name)
+        if group in self._flat:
+            first = self._memories.get(group)
+            if self.words[x.at + 2] & MISALIGNED or (first and first.type.real != x.type.real):
+                raise Unsupported(f"`{x.name}` shares memory with an array of another type")
+            mlir = arrays.memref_type(x.type.real, ["?"])
+            if not first:
+                self._feed(x.at + 1, mlir, f" {label}")
+                self.feeds.append(x.at)
+            memory = Memory(f"%w{group + 1}", mlir, x.type, self._integer(x.at + 3))
+            memory.strides = [self._integer(k) for k in x.strides]
+            sizes = [self._integer(k, bool(x.flags & SMALL)) for k in x.sizes]
+        else:
+            shared = self._memories.get(group) if not self.words[x.at + 2] & TANGLED else None
+            if shared:
+                memory = Memory(shared.name, shared.mlir, x.type)
+            else:
+                self.feeds.append(x.at + 1)
+                mlir = arrays.memref_type(
+                    x.type, *([self._static(k) for k in ks] for ks in (x.sizes, x.strides))
+                )
+                memory = Memory(f"%w{x.at + 1}", mlir, x.type)
+                self._parameters.append(
+                    f"{memory.name}: {mlir}{' {jit.small}' * (x.flags & SMALL)} {label}"
+                )
+            sizes = [
+                p.op(f"memref.dim {memory.name}, {p.constant(axis, INT)} : {memory.mlir}")
+                for axis in range(x.rank)
+            ]
+        memory.is_read_only = bool(x.flags & READ_ONLY)
+        self._memories[x.at] = memory
+        return arrays.whole(memory, [Number(INT, (size,)) for size in sizes])
+
+    def _bind(self, x: Argument) -> Value:
+        if x.letter == "t":
+            return tuple(map(self._bind, x.items))
+        if x.letter == "a":
+            return self._array(x)
+        if x.letter == "o":
+            if x.is_constant:
+                return x.value
+            if type(x.value) is np.ndarray:
+                raise Unsupported(f"`{x.name}` is an array of {x.value.dtype}, or is not aligned")
+            raise Unsupported(
+                f"`{x.name}` is {'too large' if type(x.value) is int else 'of type ' + type(x.value).__name__}"
+            )
+        if x.type.kind in "fc":
+            parts = tuple(self._feed(k, "f64") for k in range(x.at + 1, x.end))
+            return convert(self.printer, Number(Type(x.type.kind), parts), x.type)
+        self._integers.append(x)
+        return convert(self.printer, Number(INT, (f"%w{x.at + 1}",)), x.type, checked=False)
+
+    def _encode(self, x: Number, type: Type) -> None:
+        for part in convert(self.printer, x, type, checked=False).parts:
+            self._results.append((part, type.mlir))
+            self.letters += type.mlir[0]
+
+    def _decoder(self, value: Value) -> Decoder:
+        if isinstance(value, tuple):
+            items = [self._decoder(item) for item in value]
+            return lambda words, given: tuple([item(words, given) for item in items])
+        if isinstance(value, Number):
+            return self._number_decoder(value)
+        if value is None or isinstance(value, str):
+            return lambda words, given: value
+        count = len(self.arguments) - len(self.inputs)
+        for position, argument in enumerate(self._values[:count]):
+            if isinstance(value, Array) and value == argument:
+                return lambda words, given: given[position]
+        if (
+            not isinstance(value, Array)
+            or not value.memory.is_local
+            or value.fixed
+            or value.part is not None
+            or value != arrays.whole(value.memory, value.shape)
+        ):
+            raise Unsupported("only numbers, whole arrays and tuples of them can be returned")
+        memory, rank, dtype = value.memory, len(value.axes), value.type.dtype
+        address = self.printer.op(
+            f"memref.extract_aligned_pointer_as_index {memory.name} : {memory.mlir} -> index"
+        )
+        if (memory.name, "") in self._results:
+            raise Unsupported("one array is returned twice")
+        self._results += [(address, "index"), (memory.name, "")]
+        self.letters += "p"
+        for size in value.shape:
+            self._encode(size, INT)
+
+        def decode(words: Iterator[Any], given: Sequence[Any]) -> Any:
+            block = next(words)
+            return np.ndarray([next(words) for _ in range(rank)], dtype, block)
+
+        return decode
+
+    def _number_decoder(self, x: Number) -> Decoder:
+        type, origin = x.type, x.type.origin
+        make: Callable[[Any], Any] = (
+            type.dtype.type
+            if type.size
+            else {"b": bool, "i": int, "f": float, "c": complex}[type.kind]
+        )
+        if x.literal is not None:
+            return lambda words, given: make(x.literal)
+        self._encode(x, Type("c") if type.kind == "c" else FLOAT if type.kind == "f" else I64)
+        if origin:
+
+            def make(value: Any) -> Any:
+                return origin.dtype.type(value) if holds(origin, literal(value)) else value
+
+        if type.kind == "c":
+            return lambda words, given: make(complex(next(words), next(words)))
+        if type.kind == "u":
+            return lambda words, given: make(next(words) % 2**64)
+        return lambda words, given: make(next(words))
+
+    def print(self, assume: int, flat: Collection[int] = ()) -> None:
+        """Sets `text` and `decode`. Overlapping arrays share one flat memref if one is written."""
+        p = self.printer
+        self._flat = set(flat)
+        self._values = [self._bind(x) for x in self.arguments]
+        count = len(self.arguments) - len(self.inputs)
+        named = {
+            x.name: value for x, value in zip(self.arguments[:count], self._values, strict=False)
+        }
+        result = Frame(self, self.function).run(named)
+        self.decode = self._decoder(result)
+        self.returns = result is not None
+        body, p.lines = p.lines, []
+        bounds = p.sources(self.bounds)
+        for x in self._integers:
+            name = f"%w{x.at + 1}"
+            if name in bounds and x.at + 1 not in self.symbolic:
+                p.do(f"{name} = arith.constant {self._static(x.at + 1)} : index")
+            else:
+                self._feed(x.at + 1, "index", " {jit.small}" * (x.flags & SMALL))
+        results = [(name, type) for name, type in self._results if type]
+        names, types = (", ".join(result[k] for result in results) for k in (0, 1))
+        self.text = "\n".join(
+            [
+                f"module attributes {{jit.assume = {assume}}} {{",
+                f"func.func @main({', '.join(self._parameters)}) -> ({types}) {{",
+                *p.lines,
+                *body,
+                f"return {names} : {types}" if names else "return",
+                "}\n}\n",
+            ]
+        )
+
+    @property
+    def writes(self) -> bool:
+        return any(memory.is_written for memory in self._memories.values())
+
+    def find_tangles(self) -> set[int]:
+        """The groups of arrays that overlap, and in which one is written."""
+        groups = {at: self.words[at + 2] for at in self._memories}
+        written = {groups[at] // 4 for at, memory in self._memories.items() if memory.is_written}
+        return {sharing // 4 for sharing in groups.values() if sharing & TANGLED} & written

@@ -1,0 +1,14 @@
+"""Random loop nests, with carried dependences, overlapping views and empty ranges."""
+
+import pytest
+from random_loops import compare
+
+
+@pytest.mark.parametrize(
+    ("first", "options"),
+    [(0, {}), (100, {"symbolic": list("abcxynm")}), (200, {"cpu": "x86-64", "threads": 3})],
+)
+def test_random_nests_agree_with_the_interpreter(first, options):
+    explanations = "".join(compare(seed, **options) for seed in range(first, first + 40))
+    for step in ("vectorised", "distributed", "interchanged", "serial"):
+        assert step in explanations
