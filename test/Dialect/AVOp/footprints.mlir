@@ -119,6 +119,26 @@ avop.stream @s cores 1 depth 1 {
 
 // -----
 
+// Rounding up keeps the least integer negative.
+avop.buffer @p parameter label "p" bytes 128 : tensor<128xi1>
+func.func @k(%p: memref<128xi8>) {
+  %c2 = arith.constant 2 : i8
+  %c63 = arith.constant 63 : index
+  %x = affine.load %p[0] : memref<128xi8>
+  %half = arith.ceildivsi %x, %c2 : i8
+  %i = arith.index_cast %half : i8 to index
+  %at = arith.addi %i, %c63 : index
+  // expected-error @below {{may read within bytes [-1, 128) of @p}}
+  %y = memref.load %p[%at] : memref<128xi8>
+  return
+}
+avop.stream @s cores 1 depth 1 {
+  // expected-note @below {{in operation 0}}
+  avop.run @k [] core 0 [#avop.box<read @p at 0 sizes [128] strides [1]>]
+}
+
+// -----
+
 // A triangle in whole vectors and a remainder, with a stride that is an index.
 avop.buffer @x variable bytes 400 : tensor<10x10xf32>
 func.func @k(%row: index, %stride: index, %x: memref<100xf32>) {

@@ -187,7 +187,8 @@ Form Integers::computeDivision(Operation *op) {
   Wide divisor = shifts ? Wide(1) << number : number;
   if (isa<arith::ShLIOp>(op))
     return a * divisor;
-  if (!isa<arith::ShRSIOp, arith::FloorDivSIOp>(op) && !isNatural(a))
+  if (!isa<arith::ShRSIOp, arith::FloorDivSIOp, arith::CeilDivSIOp>(op) &&
+      !isNatural(a))
     return Form::ofUnknown();
   if (isa<arith::RemSIOp, arith::RemUIOp>(op))
     return remainder(a, divisor);
@@ -210,12 +211,16 @@ Form Integers::computeMinUnsigned(const Form &a, const Form &b) {
   return atoms.add({Definition::UnsignedMin, other, limit});
 }
 
-/// For what is not linear, MLIR's own rules give a range.
+/// For what is not linear, MLIR's own rules give a range. Only those that the
+/// tests cover are used: the rule for `ceildivsi` is wrong at the least
+/// integer.
 Form Integers::computeRange(Operation *op, unsigned bits) {
   Bounds range = Bounds::ofBits(bits);
-  auto rules = dyn_cast<InferIntRangeInterface>(op);
-  if (!rules ||
-      !isa<arith::ArithDialect, vector::VectorDialect>(op->getDialect()))
+  if (!isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::MulIOp,
+           arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+           arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp, arith::MinUIOp,
+           arith::MaxUIOp, arith::ExtUIOp, arith::IndexCastUIOp,
+           vector::ExtractOp>(op))
     return atoms.addFree(range);
   SmallVector<ConstantIntRanges> operands;
   for (Value operand : op->getOperands()) {
@@ -233,10 +238,12 @@ Form Integers::computeRange(Operation *op, unsigned bits) {
           APInt(width, int64_t(known.low), /*isSigned=*/true),
           APInt(width, int64_t(known.high), /*isSigned=*/true));
   }
-  rules.inferResultRanges(operands, [&](Value, const ConstantIntRanges &found) {
-    if (found.smin().getBitWidth() == bits && found.smin().sle(found.smax()))
-      range = {found.smin().getSExtValue(), found.smax().getSExtValue()};
-  });
+  cast<InferIntRangeInterface>(op).inferResultRanges(
+      operands, [&](Value, const ConstantIntRanges &found) {
+        if (found.smin().getBitWidth() == bits &&
+            found.smin().sle(found.smax()))
+          range = {found.smin().getSExtValue(), found.smax().getSExtValue()};
+      });
   return atoms.addFree(range);
 }
 
