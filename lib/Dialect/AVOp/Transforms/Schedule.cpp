@@ -51,7 +51,7 @@ public:
 private:
   Footprint getFootprint(RunOp run) const;
   int64_t countNopsToClear(const Core &core, const Footprint &footprint) const;
-  size_t chooseCore(ArrayRef<int64_t> nops) const;
+  size_t chooseFirstCore(ArrayRef<int64_t> nops, size_t length) const;
   void advance(Core &core, int64_t count) const;
 
   SymbolTable &symbols;
@@ -132,9 +132,16 @@ int64_t Scheduler::countNopsToClear(const Core &core,
   return 0;
 }
 
-/// The core with the newest work to wait for, or else the longest idle.
-size_t Scheduler::chooseCore(ArrayRef<int64_t> nops) const {
-  auto rank = [&](size_t c) { return std::pair(nops[c], -cores[c].lastRun); };
+/// Where a loop of `length` runs starts. A lone run goes to the newest work
+/// that it must wait for. A short loop goes to the oldest, so that it lines up
+/// with the loop before it. With nothing to wait for, both take the idlest
+/// core.
+size_t Scheduler::chooseFirstCore(ArrayRef<int64_t> nops, size_t length) const {
+  if (length >= cores.size())
+    return 0;
+  auto rank = [&](size_t c) {
+    return std::pair(length == 1 ? nops[c] : nops[c] > 0, -cores[c].lastRun);
+  };
   size_t best = 0;
   for (size_t c = 1; c < cores.size(); ++c)
     if (rank(c) > rank(best))
@@ -152,20 +159,20 @@ void Scheduler::schedule(StreamOp stream) {
   stream.setCores(cores.size());
   stream.setDepth(depth);
   auto runs = llvm::to_vector(stream.getOps<RunOp>());
-  auto continuesLoop = [&](size_t i) {
-    return i > 0 && i < runs.size() &&
-           runs[i].getKernelAttr() == runs[i - 1].getKernelAttr();
-  };
-
-  size_t chunk = 0;
+  size_t chosen = 0, loopEnd = 0;
   SmallVector<int64_t> nops(cores.size());
   for (auto [i, run] : llvm::enumerate(runs)) {
     Footprint footprint = getFootprint(run);
     for (auto [count, core] : llvm::zip(nops, cores))
       count = countNopsToClear(core, footprint);
-    chunk = continuesLoop(i) ? chunk + 1 : 0;
-    bool alone = chunk == 0 && !continuesLoop(i + 1);
-    size_t chosen = alone ? chooseCore(nops) : chunk % cores.size();
+    if (i < loopEnd) {
+      chosen = (chosen + 1) % cores.size();
+    } else {
+      while (loopEnd < runs.size() &&
+             runs[loopEnd].getKernelAttr() == run.getKernelAttr())
+        ++loopEnd;
+      chosen = chooseFirstCore(nops, loopEnd - i);
+    }
     nops[chosen] = 0;
 
     OpBuilder builder(run);

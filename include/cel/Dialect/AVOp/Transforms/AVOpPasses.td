@@ -19,9 +19,10 @@ def SchedulePass : Pass<"avop-schedule", "::mlir::ModuleOp"> {
   let summary = "Give each operation a core, and clear hazards with no-ops";
   let description = [{
     Consecutive runs of one kernel go round-robin from core 0, so that equal
-    loops meet the same data on the same core. A run on its own follows the work
-    that it depends on, or else takes the core that has been idle longest. The
-    order of the runs never changes. A scheduled stream is left as it is.
+    loops meet the same data on the same core. A loop with fewer runs than there
+    are cores follows the work that it depends on, or else starts at the core
+    that has been idle longest. The order of the runs never changes. A scheduled
+    stream is left as it is.
   }];
   let options = [
     Option<"cores", "cores", "int", "1", "Cores to schedule for">,
@@ -32,9 +33,10 @@ def SchedulePass : Pass<"avop-schedule", "::mlir::ModuleOp"> {
 def VerifyPass : Pass<"avop-verify", "::mlir::ModuleOp"> {
   let summary = "Refuse a program whose result could depend on timing";
   let description = [{
-    Checks each operation against its kernel and buffers, the memory map against
-    the buffers' lifetimes, and then replays the rings: no byte may be written
-    on one core while another core could be using it.
+    Proves that each kernel keeps to its operation's boxes. Checks the boxes
+    against their buffers and what has been written, and the memory map against
+    the buffers' lifetimes. Then replays the rings: no byte may be written on one
+    core while another core could be using it.
   }];
 }
 
