@@ -1,5 +1,5 @@
 add_executable(cel-opt cel-opt/cel-opt.cpp)
-add_executable(cel-run cel-run/cel-run.cpp cel-run/Array.cpp)
+add_executable(cel-run cel-run/cel-run.cpp cel-run/Array.cpp cel-run/Trace.cpp)
 add_executable(cel-translate cel-translate/cel-translate.cpp)
 foreach(tool cel-opt cel-run cel-translate)
   target_link_libraries(${tool} PRIVATE CELCompiler)

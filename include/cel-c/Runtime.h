@@ -89,6 +89,11 @@ CelStatus celInstanceLoad(CelInstance *instance, const char *path);
 CelStatus celInstanceSetInterrupt(CelInstance *instance,
                                   int (*poll)(void *user), void *user);
 
+/** If `enabled` is nonzero, the calling thread only hands out operations, to as
+ *  many more threads as the program was compiled for. That needs a spare core.
+ *  The results have the same bits either way. */
+CelStatus celInstanceSetDispatcher(CelInstance *instance, int enabled);
+
 /** Takes one pointer for each variable and each result. A result may overlap no
  *  other array. An objective's results are its value, as a double, and then the
  *  gradient in each variable. */
@@ -105,6 +110,24 @@ typedef struct CelKernelTime {
 CelStatus celInstanceProfile(CelInstance *instance,
                              const void *const *variables, void *const *results,
                              CelKernelTime *times);
+
+/** One call of a kernel. */
+typedef struct CelEvent {
+  const char *kernel;
+  int64_t operation; /**< Its place in its stream, counting no-ops. */
+  int core;
+  int thread;   /**< The caller is 0. */
+  int prepares; /**< Nonzero unless it is part of the evaluation. */
+  double start; /**< In seconds, from the start of the call. */
+  double seconds;
+} CelEvent;
+
+/** Runs once. After each stream, calls `record` on the caller's thread for each
+ *  of its events, in stream order. */
+CelStatus celInstanceTrace(CelInstance *instance, const void *const *variables,
+                           void *const *results,
+                           void (*record)(void *user, const CelEvent *event),
+                           void *user);
 
 /*===-- Solving -----------------------------------------------------------===*/
 

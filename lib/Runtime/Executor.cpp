@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 #include <thread>
 
 using namespace cel::runtime;
@@ -23,7 +22,7 @@ bool Interrupt::isRequested() {
 Executor::Executor(const CelProgram &program, int cores)
     : program(program),
       threads(std::min(cores, std::max(usableCores(), celDefaultThreads()))),
-      done(cores) {}
+      done(cores), given(cores) {}
 
 bool Executor::shouldStop(int thread) {
   if (stopped.load(std::memory_order_relaxed))
@@ -40,14 +39,9 @@ static void relax() {
 #endif
 }
 
-/// Waits until `core` has finished `count` operations. `seen` remembers its
-/// counter, which spares most reads of another core's cache line.
-bool Executor::await(int core, int64_t count, int64_t &seen, int thread) {
-  auto isReady = [&] {
-    seen = done[core].value.load(std::memory_order_acquire);
-    return seen >= count;
-  };
-  if (seen >= count || isReady())
+/// Returns false if the run stops first.
+template <typename Test> bool Executor::await(const Test &isReady, int thread) {
+  if (isReady())
     return true;
   auto spinUntil = Clock::now() + std::chrono::microseconds(2);
   while (!isReady()) {
@@ -61,52 +55,76 @@ bool Executor::await(int core, int64_t count, int64_t &seen, int thread) {
   return true;
 }
 
-static void callTimed(Kernel kernel, void *const *buffers,
-                      const int64_t *indices, CelKernelTime &time) {
-  auto start = Clock::now();
+/// Waits until `core` has finished `count` operations. `seen` remembers its
+/// counter, which spares most reads of another core's cache line.
+bool Executor::awaitDone(int64_t core, int64_t count, int64_t &seen,
+                         int thread) {
+  auto isReady = [&] {
+    seen = done[core].value.load(std::memory_order_acquire);
+    return seen >= count;
+  };
+  return seen >= count || await(isReady, thread);
+}
+
+static double toSeconds(Clock::duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+void Executor::execute(const Job &job, const Op &op, int thread) {
+  Kernel kernel = program.kernels[op.kernel];
+  void *const *buffers = job.tables + op.core * program.numBuffers;
+  const int64_t *indices = program.integers + op.indices;
+  if (!job.times && !tracer.record)
+    return kernel(buffers, indices);
+
+  auto begin = Clock::now();
   kernel(buffers, indices);
-  std::chrono::duration<double> elapsed = Clock::now() - start;
-  std::atomic_ref(time.calls).fetch_add(1, std::memory_order_relaxed);
-  std::atomic_ref(time.seconds)
-      .fetch_add(elapsed.count(), std::memory_order_relaxed);
+  double seconds = toSeconds(Clock::now() - begin);
+  if (job.times) {
+    CelKernelTime &time = job.times[op.kernel];
+    std::atomic_ref(time.calls).fetch_add(1, std::memory_order_relaxed);
+    std::atomic_ref(time.seconds).fetch_add(seconds, std::memory_order_relaxed);
+  }
+  if (int64_t position = &op - job.ops.data(); tracer.record)
+    events[position] = {program.strings + program.kernelNames[op.kernel],
+                        position,
+                        static_cast<int>(op.core),
+                        thread,
+                        !job.stream.isEvaluation,
+                        toSeconds(begin - tracer.start),
+                        seconds};
 }
 
 /// Every thread walks the whole stream and runs its own cores' operations. The
 /// first unfinished operation waits for nothing, so no team can deadlock.
-void Executor::work(const Stream &stream, void *const *tables,
-                    CelKernelTime *times, int thread, int team) {
+void Executor::work(const Job &job, int thread, int team) {
   struct CoreView {
     int64_t earlier;
     int64_t seen;
     bool mine;
   };
   std::array<CoreView, maxCores> cores;
-  for (int core = 0; core < stream.cores; ++core)
+  for (int core = 0; core < job.stream.cores; ++core)
     cores[core] = {0, 0, core % team == thread};
 
   auto awaitOthers = [&](int64_t slack) {
-    for (int core = 0; core < stream.cores; ++core)
+    for (int core = 0; core < job.stream.cores; ++core)
       if (CoreView &view = cores[core];
-          !view.mine && !await(core, view.earlier - slack, view.seen, thread))
+          !view.mine &&
+          !awaitDone(core, view.earlier - slack, view.seen, thread))
         return false;
     return true;
   };
 
-  for (const Op &op : std::span(program.ops + stream.firstOp, stream.numOps)) {
+  for (const Op &op : job.ops) {
     int64_t position = ++cores[op.core].earlier;
     if (!cores[op.core].mine)
       continue;
     // A no-op touches nothing, so it has nothing to wait for.
     if (op.kernel != noKernel) {
-      if (shouldStop(thread) || !awaitOthers(stream.depth))
+      if (shouldStop(thread) || !awaitOthers(job.stream.depth))
         return;
-      Kernel kernel = program.kernels[op.kernel];
-      void *const *buffers = tables + op.core * program.numBuffers;
-      const int64_t *indices = program.integers + op.indices;
-      if (times)
-        callTimed(kernel, buffers, indices, times[op.kernel]);
-      else
-        kernel(buffers, indices);
+      execute(job, op, thread);
     }
     done[op.core].value.store(position, std::memory_order_release);
   }
@@ -115,13 +133,77 @@ void Executor::work(const Stream &stream, void *const *tables,
     awaitOthers(0);
 }
 
+const Op *&Executor::getSlot(const Job &job, int64_t core, int64_t position) {
+  int64_t size = job.stream.depth + 1;
+  return slots[core * size + position % size];
+}
+
+/// Hands out the operations in order, and goes on only when no ring holds more
+/// than R. So workers need never look at one another.
+void Executor::dispatch(const Job &job) {
+  std::array<int64_t, maxCores> seen;
+  std::fill_n(seen.begin(), job.stream.cores, 0);
+  for (const Op &op : job.ops) {
+    int64_t position = given[op.core].value.load(std::memory_order_relaxed);
+    getSlot(job, op.core, position) = &op;
+    given[op.core].value.store(++position, std::memory_order_release);
+    if (shouldStop(0) ||
+        !awaitDone(op.core, position - job.stream.depth, seen[op.core], 0))
+      return;
+  }
+  for (int core = 0; core < job.stream.cores; ++core)
+    if (!awaitDone(core, given[core].value, seen[core], 0))
+      return;
+  dismissed = true;
+}
+
+/// Takes operations from this thread's rings, each in turn.
+void Executor::serve(const Job &job, int thread, int team) {
+  auto takeTurns = [&] {
+    bool any = false;
+    for (int core = thread - 1; core < job.stream.cores; core += team - 1) {
+      int64_t position = done[core].value.load(std::memory_order_relaxed);
+      if (position == given[core].value.load(std::memory_order_acquire) ||
+          shouldStop(thread))
+        continue;
+      if (const Op &op = *getSlot(job, core, position); op.kernel != noKernel)
+        execute(job, op, thread);
+      done[core].value.store(position + 1, std::memory_order_release);
+      any = true;
+    }
+    return any || dismissed;
+  };
+  while (!dismissed && await(takeTurns, thread))
+    continue;
+}
+
 bool Executor::run(const Stream &stream, void *const *tables,
                    CelKernelTime *times) {
-  for (Counter &counter : done)
-    counter.value.store(0, std::memory_order_relaxed);
+  Job job{stream,
+          {program.ops + stream.firstOp, static_cast<size_t>(stream.numOps)},
+          tables,
+          times};
+  for (int core = 0; core < stream.cores; ++core) {
+    done[core].value.store(0, std::memory_order_relaxed);
+    given[core].value.store(0, std::memory_order_relaxed);
+  }
   stopped.store(false, std::memory_order_relaxed);
-  runOnTeam(
-      std::min(threads, static_cast<int>(stream.cores)),
-      [&](int thread, int team) { work(stream, tables, times, thread, team); });
+  dismissed.store(false, std::memory_order_relaxed);
+  if (hasDispatcher)
+    slots.resize(stream.cores * (stream.depth + 1));
+  events.assign(tracer.record ? job.ops.size() : 0, {});
+
+  runOnTeam(std::min(threads, static_cast<int>(stream.cores)) + hasDispatcher,
+            [&](int thread, int team) {
+              if (!hasDispatcher || team == 1)
+                work(job, thread, team);
+              else if (thread == 0)
+                dispatch(job);
+              else
+                serve(job, thread, team);
+            });
+  for (const CelEvent &event : events)
+    if (event.kernel)
+      tracer.record(tracer.user, &event);
   return !stopped.load(std::memory_order_relaxed);
 }

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <span>
 #include <vector>
 
 namespace cel::runtime {
@@ -30,9 +31,16 @@ private:
   Clock::time_point due;
 };
 
-/// Keeps the AVOp contract without a dispatcher: for ring depth R, an operation
-/// starts once all earlier ones on its core, and all but the last R earlier
-/// ones on every other core, have finished.
+/// Where to report each operation.
+struct Tracer {
+  void (*record)(void *user, const CelEvent *event) = nullptr;
+  void *user = nullptr;
+  Clock::time_point start;
+};
+
+/// Keeps the AVOp contract: for ring depth R, an operation starts once all
+/// earlier ones on its core, and all but the last R earlier ones on every other
+/// core, have finished.
 class Executor {
 public:
   Executor(const CelProgram &program, int cores);
@@ -44,13 +52,35 @@ public:
   /// Cores beyond what the process may use are folded onto these threads.
   int getThreads() const { return threads; }
 
+  /// Takes on the settings below from another executor.
+  void follow(const Executor &other) {
+    interrupt = other.interrupt;
+    tracer = other.tracer;
+    hasDispatcher = other.hasDispatcher;
+  }
+
   Interrupt interrupt;
+  Tracer tracer;
+  /// Whether the calling thread fills rings for the others.
+  bool hasDispatcher = false;
 
 private:
-  void work(const Stream &stream, void *const *tables, CelKernelTime *times,
-            int thread, int team);
+  /// One run of a stream.
+  struct Job {
+    const Stream &stream;
+    std::span<const Op> ops;
+    void *const *tables;
+    CelKernelTime *times;
+  };
+
+  void work(const Job &job, int thread, int team);
+  void dispatch(const Job &job);
+  void serve(const Job &job, int thread, int team);
+  void execute(const Job &job, const Op &op, int thread);
+  const Op *&getSlot(const Job &job, int64_t core, int64_t position);
   bool shouldStop(int thread);
-  bool await(int core, int64_t count, int64_t &seen, int thread);
+  template <typename Test> bool await(const Test &isReady, int thread);
+  bool awaitDone(int64_t core, int64_t count, int64_t &seen, int thread);
 
   /// Two cache lines each, as neighbouring lines are fetched in pairs.
   struct alignas(128) Counter {
@@ -59,8 +89,12 @@ private:
 
   const CelProgram &program;
   int threads;
-  std::vector<Counter> done;
-  std::atomic<bool> stopped = false;
+  /// For each core: the operations that it has finished, and been given.
+  std::vector<Counter> done, given;
+  /// The rings. Only the dispatcher writes a slot, and then advances `given`.
+  std::vector<const Op *> slots;
+  std::vector<CelEvent> events;
+  std::atomic<bool> stopped = false, dismissed = false;
 };
 
 } // namespace cel::runtime

@@ -5,11 +5,16 @@
 #include "cel-c/Runtime.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <mutex>
 #include <omp.h>
+#include <pthread.h>
 #include <sched.h>
+#include <span>
+#include <sys/mman.h>
 #include <unistd.h>
 
 using namespace cel::runtime;
@@ -62,6 +67,55 @@ int cel::runtime::usableCores() {
   double cores = ownMask ? CPU_COUNT(&mask) : omp_get_num_procs();
   cores = std::min(cores, std::ceil(readGroupLimits().cores));
   return std::clamp(static_cast<int>(cores), 1, maxCores);
+}
+
+/// Starts up to `count` threads with stacks like OpenMP's, all alive at once.
+static int tryThreads(int count) {
+  pthread_attr_t options;
+  pthread_attr_init(&options);
+  size_t bytes = 0;
+  pthread_attr_getstacksize(&options, &bytes);
+  struct Trial {
+    void *stack;
+    pthread_t thread;
+  };
+  std::array<Trial, maxCores> trials;
+  std::mutex gate;
+  auto wait = [](void *gate) -> void * {
+    std::scoped_lock lock(*static_cast<std::mutex *>(gate));
+    return nullptr;
+  };
+
+  int started = 0;
+  for (std::scoped_lock lock(gate); started < std::min(count, maxCores);
+       ++started) {
+    // The C library would keep stacks of its own mapped afterwards.
+    auto &[stack, thread] = trials[started];
+    stack = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED)
+      break;
+    if (pthread_attr_setstack(&options, stack, bytes) != 0 ||
+        pthread_create(&thread, &options, wait, &gate) != 0) {
+      munmap(stack, bytes);
+      break;
+    }
+  }
+  for (auto [stack, thread] : std::span(trials).first(started)) {
+    pthread_join(thread, nullptr);
+    munmap(stack, bytes);
+  }
+  pthread_attr_destroy(&options);
+  return started;
+}
+
+int cel::runtime::limitTeam(int threads) {
+  // OpenMP keeps a team for each thread that has started one.
+  static thread_local int granted = 1;
+  // One more than is needed, so as not to take the very last.
+  if (threads > granted)
+    granted += std::max(tryThreads(threads - granted + 1) - 1, 0);
+  return std::min(threads, granted);
 }
 
 double cel::runtime::usableBytes() {

@@ -21,6 +21,10 @@ GroupLimits readGroupLimits(const std::string &root = "");
 /// The CPUs in the affinity mask, cut down to the CPU quota.
 int usableCores();
 
+/// How many of `threads`, counting this one, the system will start. OpenMP
+/// aborts when it is refused one, for want of memory or of process IDs.
+int limitTeam(int threads);
+
 /// Physical memory, cut down to the control group's limit.
 double usableBytes();
 

@@ -180,7 +180,7 @@ CelStatus Player::play(const Block &block, Fields &fields,
 CelStatus Player::run(void *const *addresses, CelKernelTime *kernelTimes) {
   times = kernelTimes;
   for (Segment &segment : segments)
-    segment.instance->executor.interrupt = owner.executor.interrupt;
+    segment.instance->executor.follow(owner.executor);
   Fields arguments, results;
   for (int64_t row = 0; row < owner.program.numBuffers; ++row) {
     const Buffer &buffer = owner.program.buffers[row];

@@ -146,8 +146,16 @@ CelStatus celInstanceSetInterrupt(CelInstance *instance, int (*poll)(void *),
   });
 }
 
+CelStatus celInstanceSetDispatcher(CelInstance *instance, int enabled) {
+  return takeTurn(instance, Access::Change, [&] {
+    instance->executor.hasDispatcher = enabled != 0;
+    return CEL_OK;
+  });
+}
+
 static CelStatus evaluate(CelInstance *instance, const void *const *variables,
-                          void *const *results, CelKernelTime *times) {
+                          void *const *results, CelKernelTime *times,
+                          Tracer tracer = {}) {
   return takeTurn(instance, Access::Evaluate, [&] {
     if (CelStatus status = instance->checkBound())
       return status;
@@ -160,6 +168,10 @@ static CelStatus evaluate(CelInstance *instance, const void *const *variables,
     const CelProgram &program = instance->program;
     for (int64_t i = 0; times && i < program.numKernels; ++i)
       times[i] = {program.strings + program.kernelNames[i], 0, 0};
+    // The solver runs the instance too, and must find no tracer left behind.
+    auto reset = [](Tracer *used) { *used = {}; };
+    std::unique_ptr<Tracer, decltype(reset)> used(&instance->executor.tracer);
+    *used = {tracer.record, tracer.user, Clock::now()};
     return instance->run(times);
   });
 }
@@ -175,6 +187,15 @@ CelStatus celInstanceProfile(CelInstance *instance,
   if (!times && instance && instance->program.numKernels != 0)
     return refuseNull("the table of times");
   return evaluate(instance, variables, results, times);
+}
+
+CelStatus celInstanceTrace(CelInstance *instance, const void *const *variables,
+                           void *const *results,
+                           void (*record)(void *, const CelEvent *),
+                           void *user) {
+  if (!record)
+    return refuseNull("the function that records events");
+  return evaluate(instance, variables, results, nullptr, {record, user, {}});
 }
 
 CelStatus celInstanceMinimize(CelInstance *instance, void *const *variables,

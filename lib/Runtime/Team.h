@@ -3,6 +3,8 @@
 #ifndef CEL_LIB_RUNTIME_TEAM_H
 #define CEL_LIB_RUNTIME_TEAM_H
 
+#include "Host.h"
+
 #include <cstdlib>
 #include <omp.h>
 
@@ -25,6 +27,7 @@ namespace cel::runtime {
 /// Calls `work(thread, team)` on each thread of a team of at most `threads`.
 /// The caller is thread 0.
 template <typename Work> void runOnTeam(int threads, const Work &work) {
+  threads = limitTeam(threads);
   if (threads <= 1)
     return work(0, 1);
 #ifdef CEL_LIBGOMP

@@ -49,7 +49,10 @@ def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """An array aligned for vector code, on memory that is recycled when it is freed."""
     from . import _native
 
-    return np.ndarray(shape, dtype, _native.empty(math.prod(shape) * dtype.itemsize))
+    try:
+        return np.ndarray(shape, dtype, _native.empty(math.prod(shape) * dtype.itemsize))
+    except _native.Error as cause:
+        raise error(str(cause)) from None
 
 
 def copy(array: Array, dtype: np.dtype[Any]) -> Array:

@@ -61,6 +61,12 @@ class Program:
     def describe(self, role: int) -> list[tuple[str, int, tuple[int, ...]]]:
         """The name, CelType and shape of each field of a CelRole."""
 
+    def set_dispatcher(self, enabled: bool) -> None: ...
+    def trace(
+        self, variables: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]
+    ) -> list[tuple[str, int, float]]:
+        """Run once, and give each operation's kernel, thread and seconds."""
+
     def explain(self) -> str: ...
     def profile(
         self, variables: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]

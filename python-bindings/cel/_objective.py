@@ -95,6 +95,7 @@ class Objective:
         *,
         threads: int | None = None,
         rules: Rules = None,
+        dispatcher: bool = False,
         cpu: str = "",
         plan: bool = True,
     ) -> None:
@@ -102,7 +103,10 @@ class Objective:
 
         self._expression = f
         self._module, parameters = emit_objective(f, rules=rules)
+        if dispatcher and threads is None:
+            threads = max(thread_count(None) - 1, 1)
         self._program = load(self._module, parameters, threads, cpu, plan)
+        self._program.set_dispatcher(bool(dispatcher))
         self._parameters, self._threads = parameters, threads
         self._parts = Parts(self._module.text, parameters, threads, whole=self._program)
 
@@ -154,13 +158,16 @@ class Objective:
         return f"<cel objective of {', '.join(self._module.variables)}>"
 
 
-def compile(f: Expression, *, threads: int | None = None, rules: Rules = None) -> Objective:
+def compile(
+    f: Expression, *, threads: int | None = None, rules: Rules = None, dispatcher: bool = False
+) -> Objective:
     """Compiles a real scalar expression and its gradient.
 
     `threads` defaults to OMP_NUM_THREADS, or else to the usable cores. `rules` are PDLL rewrite
-    rules to add to the built-in ones, each a path or text.
+    rules to add to the built-in ones, each a path or text. With `dispatcher`, the calling thread
+    only hands out work to `threads` others, whose default is then one fewer.
     """
-    return Objective(f, threads=threads, rules=rules)
+    return Objective(f, threads=threads, rules=rules, dispatcher=dispatcher)
 
 
 def emit_fields(f: Operand | Sequence[Operand]) -> tuple[Module, dict[str, Array]]:

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array
+from ._arrays import Array, empty
 from ._derivatives import EXPAND
 from ._emit import Module
 from ._expression import Expression
-from ._objective import emit_fields, emit_objective, load, native, run
+from ._objective import Objective, emit_fields, emit_objective, load, native, run
 
 Fields = Expression | Sequence[Expression]
 
@@ -20,6 +20,27 @@ Fields = Expression | Sequence[Expression]
 def mlir(f: Fields, *, objective: bool = True) -> str:
     """What `cel.compile`, or with `objective=False` `cel.evaluate`, hands to the compiler."""
     return (emit_objective(f) if objective else emit_fields(f))[0].text  # type: ignore[arg-type]
+
+
+def streams(f: Expression, *, cores: int | None) -> str:
+    """The objective as AVOps for a CPU with AVX-512; with no `cores`, not yet scheduled."""
+    schedule = f",avop-schedule{{cores={cores}}}" if cores else ""
+    passes = "cel-gradient-pipeline,plan-pipeline,avop-map-memory" + schedule
+    return native(_native.run_passes, mlir(f), passes)
+
+
+class Event(NamedTuple):
+    kernel: str
+    thread: int
+    seconds: float
+
+
+def trace(objective: Objective, /, **variables: ArrayLike) -> list[Event]:
+    """Each operation of one call, in stream order."""
+    module = objective._module
+    results = [empty(slot.shape, slot.dtype) for slot in module.results]
+    rows = native(objective._program.trace, module.arguments(variables), results)
+    return [Event(*row) for row in rows]
 
 
 def _interpret(

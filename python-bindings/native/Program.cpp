@@ -29,6 +29,11 @@ public:
     evaluate(inputs, outputs, nullptr);
   }
   nb::list profile(const nb::sequence &inputs, const nb::sequence &outputs);
+  nb::list trace(const nb::sequence &inputs, const nb::sequence &outputs);
+  void setDispatcher(bool enabled) {
+    check(withoutGil(
+        [&] { return celInstanceSetDispatcher(instance.get(), enabled); }));
+  }
   nb::dict minimize(const nb::sequence &x, const nb::sequence &lower,
                     const nb::sequence &upper, int64_t maxIterations,
                     std::optional<double> tolerance, nb::handle callback,
@@ -131,6 +136,24 @@ nb::list Program::profile(const nb::sequence &inputs,
   return rows;
 }
 
+nb::list Program::trace(const nb::sequence &inputs,
+                        const nb::sequence &outputs) {
+  Arrays in(inputs, variables, "variable", Use::Read);
+  Arrays out(outputs, results, "result", Use::Write);
+  std::vector<CelEvent> events;
+  auto record = [](void *list, const CelEvent *event) {
+    static_cast<std::vector<CelEvent> *>(list)->push_back(*event);
+  };
+  check(withoutGil([&] {
+    return celInstanceTrace(instance.get(), in.data(), out.data(), record,
+                            &events);
+  }));
+  nb::list rows;
+  for (const CelEvent &event : events)
+    rows.append(nb::make_tuple(event.kernel, event.thread, event.seconds));
+  return rows;
+}
+
 /// An exception stops the solve and stays pending, as in `pollSignals`.
 static int callPython(void *callback, int64_t iteration, double value) {
   nb::gil_scoped_acquire acquire;
@@ -220,6 +243,8 @@ void cel::python::defineProgram(nb::module_ &module) {
            "separable"_a = false, "penalty"_a.none() = nb::none(),
            "diagonal"_a.none() = nb::none(), "duals"_a = nb::tuple())
       .def("describe", &Program::describe, "role"_a)
+      .def("set_dispatcher", &Program::setDispatcher, "enabled"_a)
+      .def("trace", &Program::trace, "variables"_a, "results"_a)
       .def("explain", &Program::explain)
       .def("profile", &Program::profile, "variables"_a, "results"_a);
 }

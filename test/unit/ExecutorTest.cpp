@@ -2,6 +2,7 @@
 
 #include "TestProgram.h"
 
+#include <array>
 #include <atomic>
 #include <omp.h>
 #include <random>
@@ -58,17 +59,26 @@ struct CheckedStream : TestProgram {
   std::atomic<int> violations = 0;
 };
 
-TEST(Executor, KeepsTheContractOnRandomStreams) {
+/// Without a dispatcher, and with one.
+struct EitherWay : testing::TestWithParam<bool> {
+  void configure(const TestProgram &program) const {
+    ASSERT_EQ(celInstanceSetDispatcher(program.instance, GetParam()), CEL_OK);
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Executor, EitherWay, testing::Bool());
+
+TEST_P(EitherWay, KeepsTheContractOnRandomStreams) {
   for (int cores : {1, 2, 3, 8, 64})
     for (int depth : {0, 1, 4}) {
       CheckedStream stream(cores, depth, cores * 10 + depth);
+      configure(stream);
       for (int run = 0; run < 3; ++run)
         ASSERT_EQ(stream.run(), CEL_OK);
       EXPECT_TRUE(stream.keptContract(3)) << cores << " cores, depth " << depth;
     }
 }
 
-TEST(Executor, OverlapsOperationsInsideTheWindow) {
+TEST_P(EitherWay, OverlapsOperationsInsideTheWindow) {
   if (celDefaultThreads() < 2)
     GTEST_SKIP() << "needs two threads";
   std::binary_semaphore secondRan(0);
@@ -78,20 +88,23 @@ TEST(Executor, OverlapsOperationsInsideTheWindow) {
   program.addOp(0, [&](auto) { overlapped = secondRan.try_acquire_for(30s); });
   program.addOp(1, [&](auto) { secondRan.release(); });
   ASSERT_EQ(program.create(), CEL_OK);
+  configure(program);
   ASSERT_EQ(program.run(), CEL_OK);
   EXPECT_TRUE(overlapped);
 }
 
-TEST(Executor, RunsInsideAnotherParallelRegion) {
+TEST_P(EitherWay, RunsInsideAnotherParallelRegion) {
   CheckedStream stream(8, 2, 1);
+  configure(stream);
 #pragma omp parallel num_threads(2)
 #pragma omp master
   EXPECT_EQ(stream.run(), CEL_OK);
   EXPECT_TRUE(stream.keptContract(1));
 }
 
-TEST(Executor, CallsFromSeveralThreadsTakeTurns) {
+TEST_P(EitherWay, CallsFromSeveralThreadsTakeTurns) {
   CheckedStream stream(3, 2, 2);
+  configure(stream);
   {
     std::vector<std::jthread> callers(4);
     for (std::jthread &caller : callers)
@@ -104,7 +117,7 @@ TEST(Executor, CallsFromSeveralThreadsTakeTurns) {
 }
 
 #if !__has_feature(thread_sanitizer) // It forbids threads after such a fork.
-TEST(Executor, SurvivesAForkDuringAnotherThreadsCall) {
+TEST_P(EitherWay, SurvivesAForkDuringAnotherThreadsCall) {
   std::binary_semaphore entered(0), forked(0);
   pid_t parent = getpid();
   std::atomic<int> calls = 0;
@@ -118,6 +131,7 @@ TEST(Executor, SurvivesAForkDuringAnotherThreadsCall) {
   });
   program.addOp(1, [&](auto) { calls += getpid() != parent; });
   ASSERT_EQ(program.create(), CEL_OK);
+  configure(program);
 
   std::jthread caller([&] { EXPECT_EQ(program.run(), CEL_OK); });
   entered.acquire();
@@ -133,7 +147,7 @@ TEST(Executor, SurvivesAForkDuringAnotherThreadsCall) {
 }
 #endif
 
-TEST(Executor, AnInterruptedPrepareRunsAgain) {
+TEST_P(EitherWay, AnInterruptedPrepareRunsAgain) {
   constexpr int numOps = 1000;
   bool slow = true;
   std::atomic<int> prepared = 0, evaluated = 0;
@@ -148,6 +162,7 @@ TEST(Executor, AnInterruptedPrepareRunsAgain) {
   program.addStream(2, 2);
   program.addOp(0, [&](auto) { ++evaluated; });
   ASSERT_EQ(program.create(), CEL_OK);
+  configure(program);
   ASSERT_EQ(celInstanceBind(program.instance, "p", &slow, 1), CEL_OK);
 
   celInstanceSetInterrupt(program.instance, [](void *) { return 1; }, nullptr);
@@ -161,6 +176,29 @@ TEST(Executor, AnInterruptedPrepareRunsAgain) {
   EXPECT_EQ(program.run(), CEL_OK);
   EXPECT_EQ(prepared, numOps);
   EXPECT_EQ(evaluated, 1);
+}
+
+TEST_P(EitherWay, TracesEachCallOnItsCore) {
+  CheckedStream stream(3, 2, 4);
+  configure(stream);
+  std::vector<CelEvent> events;
+  auto record = [](void *list, const CelEvent *event) {
+    static_cast<std::vector<CelEvent> *>(list)->push_back(*event);
+  };
+  ASSERT_EQ(
+      celInstanceTrace(stream.instance, nullptr, nullptr, record, &events),
+      CEL_OK);
+  ASSERT_EQ(stream.run(), CEL_OK);
+  ASSERT_EQ(std::ssize(events), stream.numReal);
+  EXPECT_TRUE(std::ranges::is_sorted(events, {}, &CelEvent::operation));
+  std::array<double, 3> free{};
+  for (const CelEvent &event : events) {
+    EXPECT_EQ(stream.marks[event.operation], 2);
+    EXPECT_GE(event.start + 1e-9, free.at(event.core));
+    free[event.core] = event.start + event.seconds;
+  }
+  // A dispatcher runs no kernel itself.
+  EXPECT_EQ(std::ranges::count(events, 0, &CelEvent::thread) == 0, GetParam());
 }
 
 TEST(Executor, ProfilesEachCallButNoNoOp) {

@@ -1,6 +1,7 @@
 //===- cel-run.cpp - Compiles a module, runs it and prints its results ----===//
 
 #include "Array.h"
+#include "Trace.h"
 #include "cel-c/Compiler.h"
 
 #include "llvm/ADT/StringMap.h"
@@ -25,6 +26,12 @@ static cl::opt<std::string> cpu("cpu", cl::cat(category),
                                 cl::desc("LLVM's name; default: the host"));
 static cl::opt<bool> plan("plan", cl::init(true), cl::cat(category),
                           cl::desc("Fuse and tile operations (default)"));
+static cl::opt<bool>
+    dispatcher("dispatcher", cl::cat(category),
+               cl::desc("Hand out operations from one more thread"));
+static cl::opt<std::string>
+    tracePath("trace", cl::value_desc("file"), cl::cat(category),
+              cl::desc("Write the cores' timelines as a Chrome trace"));
 
 static const ExitOnError orExit("cel-run: ");
 
@@ -72,9 +79,19 @@ static void run(const CelProgram *program, CelInstance *instance) {
   for (const CelField &field : getFields(program, CEL_RESULT))
     results.push_back(
         outputs.emplace_back(orExit(Array::create(field))).data());
-  check(celInstanceRun(instance, variables.data(), results.data()));
+  check(celInstanceSetDispatcher(instance, dispatcher));
+  std::vector<CelEvent> events;
+  auto record = [](void *list, const CelEvent *event) {
+    static_cast<std::vector<CelEvent> *>(list)->push_back(*event);
+  };
+  check(tracePath.empty()
+            ? celInstanceRun(instance, variables.data(), results.data())
+            : celInstanceTrace(instance, variables.data(), results.data(),
+                               record, &events));
   for (const Array &output : outputs)
     output.print(outs());
+  if (!tracePath.empty())
+    orExit(cel::writeChromeTrace(tracePath, events));
 }
 
 int main(int argc, char **argv) {
@@ -87,7 +104,10 @@ int main(int argc, char **argv) {
     orExit(createFileError(path, file.getError()));
 
   StringRef text = (*file)->getBuffer();
-  CelCompileOptions options{sizeof(options), cores, !plan, cpu.c_str()};
+  int threads = cores;
+  if (threads == 0 && dispatcher)
+    threads = std::max(celDefaultThreads() - 1, 1);
+  CelCompileOptions options{sizeof(options), threads, !plan, cpu.c_str()};
   CelExecutable *executable;
   check(celCompile(text.data(), text.size(), &options, &executable));
   const CelProgram *program = celExecutableGetProgram(executable);
