@@ -73,7 +73,7 @@ def module(ops, cores=None, depth=None):
     lines = [
         f"avop.buffer @early temporary bytes {SIZE} at 0",
         f"avop.buffer @late temporary bytes {SIZE} at 64",
-        f"avop.buffer @result result bytes {SIZE} : tensor<{SIZE}xi1>",
+        "avop.buffer @result result bytes 2000 : tensor<2000xi1>",
         "func.func @k1(%a: memref<1xi8>) { return }",
         "func.func @k2(%a: memref<1xi8>, %b: memref<1xi8>) { return }",
         f"avop.stream @s cores {cores} depth {depth} {{" if cores else "avop.stream @s {",
@@ -182,22 +182,18 @@ def test_unwritten_bytes_are_found_exactly(make_box):
 
 
 def test_long_streams_on_many_cores():
-    """Too long to search, so each pair of operations is held against the contract."""
-    rng = random.Random(6)
-    cores, depth = 16, 8
-    for _ in range(30):
-        rows, width = rng.choice([(1, 1), (2, 48), (3, 32)])
-        cells = [Box("write", "early", i, [rows], [width]) for i in range(SIZE // rows)]
-        ops = [Op(i % len(cells) % cores, (cells[i % len(cells)],)) for i in range(400)]
+    """Too long to search. The last operation writes again what one of the others wrote."""
+    rng, cores, depth, verdicts = random.Random(6), 64, 10, []
+    for _ in range(24):
+        rows = rng.randint(1, 2)
+        cells = [Box("write", "result", i, [rows], [1000]) for i in range(rng.randint(700, 1000))]
+        ops = [Op(rng.randrange(cores), (cell,)) for cell in cells]
         i = rng.randrange(len(ops))
-        ops[i] = ops[i]._replace(boxes=(rng.choice(cells[ops[i].core :: cores // 2]),))
-        rings, safe = [[] for _ in range(cores)], True
-        for op in ops:
-            safe &= not any(
-                op.boxes in ring[-depth:] for ring in rings if ring is not rings[op.core]
-            )
-            rings[op.core].append(op.boxes)
-        assert verifier_accepts(ops, cores, depth) == safe
+        behind = sum(op.core == ops[i].core for op in ops[i + 1 :])
+        ops.append(ops[i]._replace(core=(ops[i].core + 1) % cores))
+        verdicts.append(verifier_accepts(ops, cores, depth))
+        assert verdicts[-1] == (behind >= depth)
+    assert set(verdicts) == {True, False}
 
 
 @pytest.mark.parametrize("make_box", [any_box, slice_box])

@@ -4,6 +4,8 @@
 
 #include "Comb.h"
 
+#include <array>
+
 using namespace mlir;
 using namespace mlir::avop;
 
@@ -54,20 +56,38 @@ struct Access {
 
 /// The accesses that are in a ring, and some that have left, oldest first.
 struct Window {
-  static constexpr size_t batchSize = 16;
+  static constexpr size_t numLevels = 3;
+  /// How many accesses one outline of a level holds: 8, 64 or 512.
+  static constexpr size_t getSpan(size_t level) { return 8 << 3 * level; }
 
   void append(const Access &access) {
-    if (accesses.size() % batchSize == 0)
-      batches.push_back(access.outline);
-    else
-      batches.back().add(access.outline);
+    for (size_t level = 0; level < numLevels; ++level)
+      if ((accesses.size() & (getSpan(level) - 1)) == 0)
+        outlines[level].push_back(access.outline);
+      else
+        outlines[level].back().add(access.outline);
     accesses.push_back(access);
   }
 
+  /// Lowers `end` past whole outlines that cannot meet `outline`.
+  size_t skip(const Outline &outline, size_t end) const {
+    for (size_t level = numLevels; end > 0 && level-- > 0;) {
+      size_t shift = 3 * level + 3, i = (end - 1) >> shift;
+      if (outline.mayMeet(outlines[level][i]))
+        continue;
+      end = i << shift;
+      // Only at the end of a wider outline is that one worth a look.
+      level = i % 8 == 0 ? numLevels : level + 1;
+    }
+    return end;
+  }
+
   std::vector<Access> accesses;
-  std::vector<Outline> batches;
+  std::array<std::vector<Outline>, numLevels> outlines;
   /// How many accesses it may hold before those that have left are dropped.
-  size_t limit = batchSize;
+  size_t limit = 0;
+  /// How often checks have come upon one since then.
+  size_t wasted = 0;
 };
 
 /// Buffers that share memory.
@@ -91,7 +111,7 @@ private:
     return issued[access.core] < access.retiresAt;
   }
   LogicalResult admit(RunOp run, BoxAttr box, int64_t core, int64_t depth);
-  LogicalResult check(const Access &access, Comb comb, const Window &earlier);
+  LogicalResult check(const Access &access, Comb comb, Window &earlier);
   void dropRetired(Window &window);
   LogicalResult report(Access later, Access earlier, Interval overlap) const;
 
@@ -151,25 +171,27 @@ LogicalResult Replay::report(Access later, Access earlier,
 void Replay::dropRetired(Window &window) {
   spare.swap(window.accesses);
   window.accesses.clear();
-  window.batches.clear();
+  for (std::vector<Outline> &level : window.outlines)
+    level.clear();
   for (const Access &access : spare)
     if (isInRing(access))
       window.append(access);
-  window.limit = window.accesses.size() * 3 / 2 + Window::batchSize;
+  window.limit = 2 * window.accesses.size() + 16;
+  window.wasted = 0;
 }
 
-LogicalResult Replay::check(const Access &access, Comb comb,
-                            const Window &earlier) {
-  for (size_t batch = earlier.batches.size(); batch-- > 0;) {
-    if (!access.outline.mayMeet(earlier.batches[batch]))
-      continue;
-    size_t first = batch * Window::batchSize;
-    for (size_t i =
-             std::min(first + Window::batchSize, earlier.accesses.size());
-         i-- > first;) {
-      const Access &other = earlier.accesses[i];
-      if (!access.outline.mayMeet(other.outline) || other.core == access.core ||
-          !isInRing(other))
+LogicalResult Replay::check(const Access &access, Comb comb, Window &earlier) {
+  if (earlier.wasted > earlier.accesses.size())
+    dropRetired(earlier);
+  size_t end = earlier.accesses.size();
+  while ((end = earlier.skip(access.outline, end)) > 0) {
+    for (size_t first = llvm::alignDown(end - 1, Window::getSpan(0));
+         end > first;) {
+      const Access &other = earlier.accesses[--end];
+      if (!access.outline.mayMeet(other.outline))
+        continue;
+      earlier.wasted += !isInRing(other);
+      if (other.core == access.core || !isInRing(other))
         continue;
       Shape shape(other.box, other.outline.hull.begin - other.box.getOffset());
       if (std::optional<Interval> overlap = intersect(comb, shape.getComb()))
