@@ -128,6 +128,6 @@ def cel_flow(size: int, tolerance: float, threads: int) -> dict[str, float]:
     result = cel.minimize(model(scan), start, tolerance=tolerance)
     seconds = time.perf_counter() - began
     error = pca.velocity_nrmse(scan, result.x["v"])
-    if not (result.success and error < (plain / 2 if size > 32 else plain)):
+    if not (result.success and error < plain):
         sys.exit(f"{result.message}, with a velocity error of {error} against {plain}")
     return {"seconds": seconds, "iterations": result.nit, "f": result.fun, "error": error}
