@@ -1,0 +1,1 @@
+"""Chemical similarity, composed from jitted components."""

@@ -1,0 +1,157 @@
+"""Sets of fingerprints, from whatever users hold them in, and their layouts for the kernels."""
+
+import functools
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array
+from .._errors import error
+
+# Sums of two counts stay exact in f32.
+MAX_BITS = 2**22
+
+
+class Fingerprints:
+    """Fingerprints of one length. Bit k of fingerprint i is `bits[i, k // 8] >> k % 8 & 1`.
+
+    `data` is RDKit bit vectors, a boolean array, or a uint8 array like `bits`. It is copied, and
+    `bits` is read-only, so that what a search prepares can serve the next.
+    """
+
+    __module__ = "cel.similarity"
+
+    def __init__(
+        self, data: Any, ids: Iterable[str] | None = None, num_bits: int | None = None
+    ) -> None:
+        bits, length = _to_bytes(data)
+        if num_bits is not None:
+            if not isinstance(num_bits, numbers.Integral) or num_bits < 1:
+                raise error(f"num_bits must be a positive integer, not {num_bits!r}")
+            if not bits.size and not length:
+                bits = np.zeros((0, (num_bits + 7) // 8), np.uint8)
+            if length not in (None, num_bits) or (num_bits + 7) // 8 != bits.shape[1]:
+                found = length or 8 * bits.shape[1]
+                raise error(f"num_bits is {num_bits}, but the fingerprints have {found} bits")
+            if num_bits % 8 and (bits[:, -1] >> num_bits % 8).any():
+                raise error(f"a bit is set beyond the {num_bits} of num_bits")
+            length = int(num_bits)
+        if 8 * bits.shape[1] > MAX_BITS:
+            raise error(f"a fingerprint has at most {MAX_BITS} bits, not {8 * bits.shape[1]}")
+        bits.flags.writeable = False
+        # Bytes alone give the length only to the next multiple of 8.
+        self._bits, self._length = bits, length
+        self._ids = None if ids is None else list(ids)
+        if self._ids is not None and len(self._ids) != len(bits):
+            raise error(f"there are {len(self._ids)} ids for {len(bits)} fingerprints")
+        self._folds: dict[int, Array] = {}
+
+    @property
+    def bits(self) -> Array:
+        return self._bits
+
+    @property
+    def num_bits(self) -> int:
+        return self._length or 8 * int(self._bits.shape[1])
+
+    @property
+    def ids(self) -> list[str]:
+        if self._ids is None:
+            self._ids = [str(i) for i in range(len(self))]
+        return self._ids
+
+    def __len__(self) -> int:
+        return len(self._bits)
+
+    def __getitem__(self, index: Any) -> "Fingerprints":
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        return Fingerprints(self._bits[rows], [self.ids[i] for i in rows], self._length)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fingerprints of {self.num_bits} bits>"
+
+    @functools.cached_property
+    def _rows(self) -> Array:
+        """A row of 64-bit words each."""
+        extra = -self._bits.shape[1] % 8
+        return (np.pad(self._bits, [(0, 0), (0, extra)]) if extra else self._bits).view(np.uint64)
+
+    @functools.cached_property
+    def _counts(self) -> Array:
+        return np.asarray(np.bitwise_count(self._rows).sum(axis=1, dtype=np.uint32))
+
+    @functools.cached_property
+    def _order(self) -> Array:
+        return np.argsort(self._counts, kind="stable")
+
+    def _columns(self, words: int, order: Array | slice = slice(None)) -> Array:
+        """Packed in this many words, onto which any further ones are folded."""
+        rows = self._rows.view(np.uint32)
+        # An odd number of cache lines apart, so that the rows do not share cache sets.
+        packed = np.zeros((words + 1, (len(self) // 16 + 1 | 1) * 16), np.uint32)[:, : len(self)]
+        folded = rows[:, :words].copy()
+        for start in range(words, rows.shape[1], words):
+            piece = rows[:, start : start + words]
+            folded[:, : piece.shape[1]] ^= piece
+        packed[: folded.shape[1]], packed[-1] = folded[order].T, self._counts[order]
+        return packed
+
+    def _sorted(self, words: int) -> Array:
+        if words not in self._folds:
+            self._folds[words] = self._columns(words, self._order)
+        return self._folds[words]
+
+
+def _to_bytes(data: Any) -> tuple[Array, int | None]:
+    if isinstance(data, Fingerprints):
+        return data.bits, data._length
+    if hasattr(data, "ToBitString"):
+        data = [data]
+    if not isinstance(data, Iterable) or isinstance(data, str | bytes):
+        raise error(f"fingerprints cannot be a {type(data).__name__}; read a file with read_fps")
+    if not hasattr(data, "__array__") or np.asarray(data).dtype == object:
+        data = [_unpack(i, item) for i, item in enumerate(data)]
+        if not data:
+            return np.zeros((0, 0), np.uint8), None
+        for i, item in enumerate(data):
+            if item.shape != data[0].shape:
+                raise error(f"fingerprint {i} has length {item.size}, the first {data[0].size}")
+    array = np.atleast_2d(data)
+    if array.ndim != 2 or (len(array) and not array.size):
+        raise error(f"fingerprints need a row of bits each, not the shape {array.shape}")
+    if array.dtype == np.uint8:
+        return np.array(array, order="C"), None
+    if array.dtype != bool and not (array.dtype.kind in "iuf" and np.isin(array, (0, 1)).all()):
+        raise error(f"fingerprints must be boolean, 0 and 1, or packed in uint8, not {array.dtype}")
+    packed = np.packbits(array.astype(bool, copy=False), axis=1, bitorder="little")
+    return np.ascontiguousarray(packed), array.shape[1]
+
+
+def _unpack(index: int, item: Any) -> Array:
+    if hasattr(item, "ToBitString"):
+        return np.asarray(np.frombuffer(item.ToBitString().encode(), np.uint8) == ord("1"))
+    if not isinstance(item, np.ndarray | np.generic | list | tuple | int | float):
+        raise error(f"fingerprint {index} is a {type(item).__name__}, not a bit vector")
+    return np.asarray(item)
+
+
+def as_fingerprints(data: Any) -> Fingerprints:
+    return data if isinstance(data, Fingerprints) else Fingerprints(data)
+
+
+def check_lengths(a: Fingerprints, b: Fingerprints) -> None:
+    if not (a.num_bits and b.num_bits):
+        return
+    if a.bits.shape[1] != b.bits.shape[1] or (a._length and b._length and a._length != b._length):
+        hint = "" if a._length and b._length else " (a byte of packed input counts as 8)"
+        raise error(
+            f"the queries have {a.num_bits} bits, but the targets have {b.num_bits} bits{hint}"
+        )
+
+
+def pack(fingerprints: Any) -> Array:
+    """What the loops take: a column of uint32 words each, over a last row of their bit counts."""
+    given = as_fingerprints(fingerprints)
+    return given._columns(max((given.num_bits + 31) // 32, 1))

@@ -1,0 +1,25 @@
+"""Shares strips of rows between threads, as the sinks' writes cannot be proved apart."""
+
+import numbers
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from .._errors import error
+from .._expression import R
+
+
+def count_threads(threads: int | None) -> int:
+    if threads is None:
+        return len(os.sched_getaffinity(0))
+    if not (isinstance(threads, numbers.Integral) and 1 <= threads <= 1024):
+        raise error(f"threads must be an integer from 1 to 1024, not {threads!r}")
+    return int(threads)
+
+
+def each(work: Callable[[int], R], starts: Sequence[int], threads: int) -> list[R]:
+    if threads == 1 or len(starts) < 2:
+        return [work(start) for start in starts]
+    # Leaving `map` early, as on Ctrl-C, cancels the strips that have not begun.
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, starts))
