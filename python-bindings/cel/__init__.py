@@ -201,6 +201,7 @@ __all__ = [
     "roll",
     "round",
     "sign",
+    "similarity",
     "sin",
     "sinc",
     "sinh",
@@ -235,12 +236,12 @@ __all__ = [
 
 # These load on first use, to keep `import cel` quick.
 if _typing.TYPE_CHECKING:
-    from . import io, ir, mri
+    from . import io, ir, mri, similarity
     from ._adapters import to_linear_operator, to_scipy, to_torch
 else:
 
     def __getattr__(name):
-        if name in ("io", "ir", "mri"):
+        if name in ("io", "ir", "mri", "similarity"):
             return _importlib.import_module(f".{name}", __name__)
         if name in ("to_linear_operator", "to_scipy", "to_torch"):
             return getattr(_importlib.import_module("._adapters", __name__), name)

@@ -11,6 +11,8 @@ from typing import NoReturn
 from . import _commands, _mri, _solve_command
 from ._errors import Error, user_location
 from ._minimize import METHODS
+from ._similarity import command
+from ._similarity.metrics import NAMES as METRICS
 
 _SIZES = range(8, 257)
 
@@ -116,6 +118,24 @@ def _solve(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_solve_command.solve)
 
 
+def _similarity(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("queries", type=Path, metavar="QUERIES", help="an FPS or FPS.gz file")
+    add("targets", type=Path, nargs="?", metavar="TARGETS", help="default: the other queries")
+    text = "a .npy file for the matrix, or a TSV file for the hits (default: print the hits)"
+    add("-o", "--out", "--output", type=Path, metavar="FILE", help=text)
+    add("--threshold", type=_weight, metavar="T", help="list the hits that score at least T")
+    add("-k", "--k", type=_count, metavar="K", help="list each query's best K hits")
+    text = "default: %(default)s"
+    add("--metric", type=str.lower, choices=METRICS, default=METRICS[0], help=text)
+    for flag, side in {"--alpha": "query", "--beta": "target"}.items():
+        text = f"Tversky's weight of the bits that only the {side} has (default: 1)"
+        add(flag, type=_weight, metavar="W", help=text)
+    add("--heatmap", "--heat-map", type=Path, metavar="PNG", help="also draw the matrix")
+    add("--threads", type=_count, metavar="N", help="default: the usable cores")
+    parser.set_defaults(run=command.similarity)
+
+
 def _add_scan(parser: argparse.ArgumentParser, out: str) -> None:
     add = parser.add_argument
     add("kspace", metavar="KSPACE", help="centred k-space, 0 where not measured: FILE or FILE:NAME")
@@ -168,4 +188,5 @@ _COMMANDS = {
     "sense": ("Reconstruct an image from multi-coil Cartesian k-space.", _sense),
     "flow": ("Reconstruct velocities from four-point phase-contrast k-space.", _flow),
     "solve": ("Minimize your own objective over data from files.", _solve),
+    "similarity": ("Compare chemical fingerprints: all pairs, or a search.", _similarity),
 }

@@ -59,14 +59,20 @@ def _row(metric: Component, sink: Component) -> Component:
     return kernel
 
 
+@jit
+def _tile_width(packed: Any) -> int:
+    return 256 * (_TILE_WORDS // 256 // len(packed) + 1)
+
+
 @functools.lru_cache(maxsize=64)
 def _rectangle(along: Component) -> Component:
     @jit
     def kernel(a: Any, b: Any, state: Any) -> None:
-        width = 256 * (_TILE_WORDS // 256 // len(b) + 1)
-        for tile in range((b.shape[1] + width - 1) // width):
+        start, width = 0, _tile_width(b)
+        while start < b.shape[1]:
             for i in range(a.shape[1]):
-                along(a, i, b, tile * width, (tile + 1) * width, state)
+                along(a, i, b, start, start + width, state)
+            start += width
 
     return kernel
 
@@ -75,10 +81,11 @@ def _rectangle(along: Component) -> Component:
 def _triangle(along: Component) -> Component:
     @jit
     def kernel(a: Any, state: Any, rows: int | None = None) -> None:
-        width = 256 * (_TILE_WORDS // 256 // len(a) + 1)
-        for tile in range((a.shape[1] + width - 1) // width):
+        start, width = 0, _tile_width(a)
+        while start < a.shape[1]:
             for i in range(a.shape[1] if rows is None else rows):
-                along(a, i, a, max(tile * width, i + 1), (tile + 1) * width, state)
+                along(a, i, a, max(start, i + 1), start + width, state)
+            start += width
 
     return kernel
 

@@ -110,7 +110,9 @@ class Finder:
             rows, strip = order[start : start + height], packed[:, start : start + height]
             near = int(np.searchsorted(self._packed[-1], strip[-1, len(rows) // 2]))
             targets = self._packed, self._targets._rows, self._targets._order
-            run = functools.partial(kernel, strip, queries._rows[rows], *targets, near // loops.TILE)
+            run = functools.partial(
+                kernel, strip, queries._rows[rows], *targets, near // loops.TILE
+            )
             hits = self._keep_best(run, len(rows), k) if k else self._keep_above(run)
             return hits._replace(rows=rows[hits.rows])
 

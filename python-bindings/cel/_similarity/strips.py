@@ -1,17 +1,17 @@
 """Shares strips of rows between threads, as the sinks' writes cannot be proved apart."""
 
 import numbers
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from .. import _native
 from .._errors import error
 from .._expression import R
 
 
 def count_threads(threads: int | None) -> int:
     if threads is None:
-        return len(os.sched_getaffinity(0))
+        return _native.default_threads()
     if not (isinstance(threads, numbers.Integral) and 1 <= threads <= 1024):
         raise error(f"threads must be an integer from 1 to 1024, not {threads!r}")
     return int(threads)
