@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from chart import draw
 from launcher import RunFailed, launch
 from rows import Quantity, Row, Run, table
 
@@ -91,6 +92,7 @@ def main() -> int:
     add("--profile", action="store_true", help="print CEL's plans and its time by kernel")
     add("--quick", action="store_true", help="use small sizes, where the targets do not apply")
     add("--json", type=Path, metavar="FILE", help="also write the results to FILE")
+    add("--plot", type=Path, metavar="FILE", help="also draw each ratio beside its target")
     options = parser.parse_args()
 
     def selects(name: str, row: Row) -> bool:
@@ -112,6 +114,8 @@ def main() -> int:
             print(format_row(row, records[-1]), flush=True)
     if options.json:
         options.json.write_text(json.dumps(records, indent=2) + "\n")
+    if options.plot:
+        draw(records, options.plot)
     return int(any(record["status"] == "failed" for record in records))
 
 
