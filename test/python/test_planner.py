@@ -159,6 +159,13 @@ def test_strided_rows(step, dtype):
     check(cel.norm2(rows * rows - noise(rng, rows.shape, dtype)), {"x": x})
 
 
+@pytest.mark.parametrize("shape", [(12, 20), (7, 48), (5, 3, 33)])
+def test_reshaped_lanes_cross_rows(shape):
+    x = noise(np.random.default_rng(7), shape, np.float32)
+    found = cel.evaluate(cel.roll(cel.variable("x", shape, x.dtype), 1), x=x)
+    np.testing.assert_array_equal(found, np.roll(x, 1))
+
+
 @pytest.mark.parametrize("cpu", ["", *OTHER_CPUS])
 def test_sine_and_cosine_at_every_scale(cpu):
     """Small and large angles share vectors, and take different paths."""

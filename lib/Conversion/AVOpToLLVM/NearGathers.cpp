@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -102,7 +104,24 @@ static void expandScatter(vector::ScatterOp op) {
     op.erase();
 }
 
+/// The footprint proof needs the offsets' formulas, so they are folded only
+/// now.
+static void foldOffsets(Operation *op) {
+  if (!isa_and_present<arith::ArithDialect>(op->getDialect()) ||
+      op->getNumOperands() == 0 || op->getNumResults() != 1 ||
+      !isa<VectorType>(op->getResult(0).getType()) ||
+      !getElementTypeOrSelf(op->getResult(0)).isInteger() ||
+      !llvm::all_of(op->getOperands(),
+                    [](Value x) { return matchPattern(x, m_Constant()); }))
+    return;
+  IRRewriter rewriter(op);
+  SmallVector<Value> folded;
+  if (succeeded(rewriter.tryFold(op, folded)) && !folded.empty())
+    rewriter.replaceOp(op, folded);
+}
+
 void avop::expandNearGathers(ModuleOp module) {
+  module.walk(foldOffsets);
   module.walk(expandGather);
   module.walk(expandScatter);
 }

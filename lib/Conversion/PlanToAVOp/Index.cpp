@@ -4,7 +4,6 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/Matchers.h"
 
 #include <numeric>
 
@@ -170,19 +169,15 @@ std::pair<Index, Index> IndexBuilder::divide(const Index &index,
     }
   }
 
-  // If only constants differ between lanes, so do the results' lanes.
-  if (auto [lanes, rest] = splitLanes(index);
-      isVarying(index) && llvm::all_of(rest.terms, [&](auto term) {
-        return term.second % divisor == 0;
-      })) {
-    SmallVector<int64_t> remainders;
-    for (auto &term : rest.terms)
-      term.second /= divisor;
-    for (int64_t &lane : lanes) {
-      remainders.push_back(llvm::mod(lane, divisor));
-      lane = llvm::divideFloorSigned(lane, divisor);
-    }
-    return {rest + wrapLanes(lanes), wrapLanes(remainders)};
+  // Without its whole multiples, a vector's division is often of constants.
+  Index multiples;
+  for (auto [atom, coefficient] : index.terms)
+    if (coefficient % divisor == 0)
+      multiples = multiples + Index::ofAtom(atom) * (coefficient / divisor);
+  if (isVarying(index) && !multiples.terms.empty()) {
+    auto [quotient, remainder] =
+        divide(index - multiples * divisor, divisor, wanted);
+    return {quotient + multiples, remainder};
   }
 
   int64_t carry = llvm::divideFloorSigned(getRange(index).first, divisor);
@@ -255,42 +250,18 @@ Value IndexBuilder::toScalar(const Index &index) {
   return b.remember(makeKey(KernelBuilder::Sum, index), build).re;
 }
 
-std::pair<SmallVector<int64_t>, Index>
-IndexBuilder::splitLanes(const Index &index) const {
-  SmallVector<int64_t> lanes;
-  for (int64_t lane : llvm::seq(b.width))
-    lanes.push_back(index.offset + index.getLaneStep() * lane);
-  Index rest;
-  for (auto [atom, coefficient] : index.atFirstLane().terms) {
-    DenseIntElementsAttr known;
-    if (!matchPattern(atoms[atom].value, m_Constant(&known)))
-      rest = rest + Index::ofAtom(atom) * coefficient;
-    else
-      for (auto [lane, value] : llvm::zip(lanes, known.getValues<int64_t>()))
-        lane += coefficient * value;
-  }
-  return {lanes, rest};
-}
-
-Value IndexBuilder::createLanes(ArrayRef<int64_t> lanes, Type element) {
-  return b.constant(DenseElementsAttr::get(
-      b.vectorOf(element), llvm::map_to_vector(lanes, [&](int64_t lane) {
-        return APInt(64, lane, true).trunc(element.getIntOrFloatBitWidth());
-      })));
-}
-
-Index IndexBuilder::wrapLanes(ArrayRef<int64_t> lanes) {
-  auto [low, high] = std::ranges::minmax(lanes);
-  return low == high ? low
-                     : wrap(createLanes(lanes, b.getI64Type()), low, high);
-}
-
 Value IndexBuilder::toVector(const Index &index, Type element) {
   VectorType type = b.vectorOf(element);
-  auto [lanes, rest] = splitLanes(index);
-  Value sum = createLanes(lanes, element);
+  auto ramp = [&](int64_t start, int64_t step) {
+    return b.constant(DenseElementsAttr::get(
+        type, llvm::map_to_vector(llvm::seq(b.width), [&](int64_t lane) {
+          return APInt(64, start + step * lane, true)
+              .trunc(element.getIntOrFloatBitWidth());
+        })));
+  };
+  Value sum = ramp(index.offset, index.getLaneStep());
   Index uniform;
-  for (auto [atom, coefficient] : rest.terms) {
+  for (auto [atom, coefficient] : index.atFirstLane().terms) {
     Value value = atoms[atom].value;
     if (!isa<VectorType>(value.getType())) {
       uniform = uniform + Index::ofAtom(atom) * coefficient;
@@ -299,8 +270,7 @@ Value IndexBuilder::toVector(const Index &index, Type element) {
     if (value.getType() != type)
       value = arith::TruncIOp::create(b, type, value);
     sum = arith::AddIOp::create(
-        b, sum,
-        arith::MulIOp::create(b, value, toVector(coefficient, element)));
+        b, sum, arith::MulIOp::create(b, value, ramp(coefficient, 0)));
   }
   if (uniform.terms.empty())
     return sum;

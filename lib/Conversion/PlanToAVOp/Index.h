@@ -96,10 +96,6 @@ private:
     int64_t low, high;
     bool isAffine;
   };
-  /// Separates what is known of each lane from the rest.
-  std::pair<SmallVector<int64_t>, Index> splitLanes(const Index &index) const;
-  Value createLanes(ArrayRef<int64_t> lanes, Type element);
-  Index wrapLanes(ArrayRef<int64_t> lanes);
   Value toVector(const Index &index, Type element);
   std::pair<Index, Index> divide(const Index &index, int64_t divisor,
                                  KernelBuilder::Tag wanted);
