@@ -20,8 +20,8 @@ bool Interrupt::isRequested() {
 }
 
 Executor::Executor(const CelProgram &program, int cores)
-    : program(program),
-      threads(std::min(cores, std::max(usableCores(), celDefaultThreads()))),
+    : program(program), usable(usableCores()),
+      threads(std::min(cores, std::max(usable, celDefaultThreads()))),
       done(cores), given(cores) {}
 
 bool Executor::shouldStop(int thread) {
@@ -43,7 +43,11 @@ static void relax() {
 template <typename Test> bool Executor::await(const Test &isReady, int thread) {
   if (isReady())
     return true;
-  auto spinUntil = Clock::now() + std::chrono::microseconds(2);
+  // A dispatcher that yields its own core can stay away until the rings run
+  // dry.
+  bool ownsCore = hasDispatcher && thread == 0 && threads < usable;
+  auto spinUntil =
+      Clock::now() + std::chrono::microseconds(ownsCore ? 1000 : 2);
   while (!isReady()) {
     if (Clock::now() < spinUntil)
       relax();

@@ -88,7 +88,7 @@ private:
   };
 
   const CelProgram &program;
-  int threads;
+  int usable, threads;
   /// For each core: the operations that it has finished, and been given.
   std::vector<Counter> done, given;
   /// The rings. Only the dispatcher writes a slot, and then advances `given`.
