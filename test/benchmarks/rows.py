@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import suites
@@ -26,11 +27,12 @@ class Run:
 
 @dataclass(frozen=True)
 class Quantity:
-    """The least of `key` over the runs, times `scale`."""
+    """`key` combined over the runs, by default to the least, times `scale`."""
 
     runs: tuple[Run, ...]
     key: str = "seconds"
     scale: float = 1
+    combine: Callable[[list[float]], float] = min
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ class Session:
             values.append(self.measure(run)[quantity.key])
             found = {"name": run.name, "key": quantity.key, "amount": values[-1]}
             measurements.append(dataclasses.asdict(run) | found)
-        return quantity.scale * min(values) if len(values) == len(quantity.runs) else None
+        complete = len(values) == len(quantity.runs)
+        return quantity.scale * quantity.combine(values) if complete else None
 
     def evaluate(self, row: Row) -> dict:
         found = []

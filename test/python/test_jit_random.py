@@ -1,6 +1,7 @@
 """Random loop nests, with carried dependences, overlapping views and empty ranges."""
 
 import pytest
+
 from random_loops import compare
 
 

@@ -74,6 +74,8 @@ private:
   Value frame, arrays;
   Block *exit = nullptr;
   int64_t sites = 0;
+  /// Element types, noted before memrefs become pointers.
+  DenseMap<Operation *, Type> prefetched;
 };
 } // namespace
 
@@ -186,6 +188,14 @@ void Lowering::lower(Operation *op) {
           vector::MaskedLoadOp, vector::MaskedStoreOp, vector::GatherOp,
           vector::ScatterOp>(op)) {
     result = lowerAccess(op);
+  } else if (auto prefetch = dyn_cast<memref::PrefetchOp>(op)) {
+    Type element = prefetched.lookup(op);
+    Value address =
+        LLVM::GEPOp::create(b, pointer, getStored(element), op->getOperand(0),
+                            toStored(op->getOperand(1)));
+    LLVM::Prefetch::create(b, address, prefetch.getIsWrite(),
+                           prefetch.getLocalityHint(),
+                           prefetch.getIsDataCache());
   } else if (auto alloc = dyn_cast<memref::AllocOp>(op)) {
     result = lowerAlloc(alloc);
   } else if (isa<memref::ExtractAlignedPointerAsIndexOp>(op)) {
@@ -225,6 +235,8 @@ void Lowering::lower(Operation *op) {
 
 void Lowering::lowerBody() {
   SmallVector<Operation *> ops(llvm::make_pointer_range(function.getOps()));
+  for (auto prefetch : function.getOps<memref::PrefetchOp>())
+    prefetched[prefetch] = prefetch.getMemRefType().getElementType();
   Block &entry = function.front();
   for (BlockArgument argument : entry.getArguments())
     if (isa<MemRefType>(argument.getType()))

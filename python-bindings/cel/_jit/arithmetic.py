@@ -207,7 +207,7 @@ def _power(p: Printer, x: Number, y: Number, type: Type) -> Number:
     if type == INT and exponent is not None and exponent < 0:
         type = FLOAT
     base = convert(p, x, type)
-    if exponent in range(1, 5 if type.kind == "f" else 17):
+    if exponent and exponent in range(1, 5 if type.kind == "f" else 17):
         result = base
         for _ in range(int(exponent) - 1):
             result = binary(p, "mul", result, base)

@@ -107,7 +107,7 @@ class Function(Source, Generic[P, R]):
                 or match[1] not in parameters
             ):
                 raise error(
-                    f"symbolic names an argument or one of its sizes, like 'a.shape[0]', not {name!r}"
+                    f"symbolic names an argument, or a size like 'a.shape[0]', not {name!r}"
                 )
         plain = all(x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters.values())
         self._arity = len(parameters) if plain else -1
@@ -249,7 +249,14 @@ class Function(Source, Generic[P, R]):
             if x.letter == "o"
         ]
         watches, name = tuple(module.watches), self.__name__
-        if problem:
+        try:
+            loops = None if problem else _compile(module.text, self._threads, self._cpu)
+        except Error as refusal:
+            # An unknown CPU is the caller's mistake. Anything else is a limit of the compiler.
+            if self._cpu:
+                raise
+            loops, problem = None, Unsupported(str(refusal))
+        if loops is None:
             text = self._decline(module.printer.location, str(problem))
             plan = _native.Plan(list(pins.items()), [], "")
             version = _Version(
@@ -257,7 +264,6 @@ class Function(Source, Generic[P, R]):
             )
         else:
             pins |= module.pins
-            loops = _compile(module.text, self._threads, self._cpu)
             decode, sites, writes, nests = (
                 module.decode,
                 module.printer.sites,

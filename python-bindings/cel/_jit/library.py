@@ -204,7 +204,7 @@ def _math(name: str, p: Printer, *arguments: Value) -> Number:
 
 def _loop_types(ufunc: np.ufunc, arguments: tuple[Value, ...]) -> tuple[list[Number], Type]:
     values = [number(x) for x in arguments]
-    weak = {"b": np.dtype(bool), "i": int, "f": float, "c": complex}
+    weak: dict[str, Any] = {"b": np.dtype(bool), "i": int, "f": float, "c": complex}
     given = [t.dtype if t.size else weak[t.kind] for t in (x.type.origin or x.type for x in values)]
     try:
         return values, Type.of(ufunc.resolve_dtypes((*given, None))[0])

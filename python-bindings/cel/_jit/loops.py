@@ -78,7 +78,8 @@ class _LoopPrinter:
         patterns = {name: common(name, value, value) for name, value in before.items()}
         for attempt in range(8):
             names, index = [p.fresh() for _ in types_of(patterns)], p.fresh()
-            with p.into(lines := []):
+            lines: list[str] = []
+            with p.into(lines):
                 after = self.iterate(unflatten(patterns, names), index, carried)
             start = patterns if attempt else before
             wider = {

@@ -111,7 +111,8 @@ def choose(
     location = p.location
     sides: list[tuple[list[str], Variables]] = []
     for side in (yes, no):
-        with p.into(lines := []):
+        lines: list[str] = []
+        with p.into(lines):
             sides.append((lines, side()))
     p.location = location
     first, second = (variables for _, variables in sides)

@@ -151,9 +151,8 @@ class Module:
                 return x.value
             if type(x.value) is np.ndarray:
                 raise Unsupported(f"`{x.name}` is an array of {x.value.dtype}, or is not aligned")
-            raise Unsupported(
-                f"`{x.name}` is {'too large' if type(x.value) is int else 'of type ' + type(x.value).__name__}"
-            )
+            what = "too large" if type(x.value) is int else f"of type {type(x.value).__name__}"
+            raise Unsupported(f"`{x.name}` is {what}")
         if x.type.kind in "fc":
             parts = tuple(self._feed(k, "f64") for k in range(x.at + 1, x.end))
             return convert(self.printer, Number(Type(x.type.kind), parts), x.type)

@@ -127,9 +127,12 @@ def _never_ends(body: Sequence[ast.stmt]) -> bool:
         if isinstance(node, ast.If) and _never_ends(node.body) and _never_ends(node.orelse):
             return True
         forever = isinstance(node, ast.While) and getattr(node.test, "value", None) in (True, 1)
-        if isinstance(node, ast.For | ast.While) and not _jumps(node.body, (ast.Break,)):
-            if forever or _never_ends(node.orelse):
-                return True
+        if (
+            isinstance(node, ast.For | ast.While)
+            and not _jumps(node.body, (ast.Break,))
+            and (forever or _never_ends(node.orelse))
+        ):
+            return True
     return False
 
 

@@ -15,7 +15,7 @@ from .._errors import Location
 from . import arrays, library, merging, source
 from .arithmetic import binary, compare, unary
 from .arrays import Array
-from .casts import truth
+from .casts import to_index, truth
 from .ir import BOOL, INT, Number, Printer, Unsupported, literal
 from .library import Method, Series, number
 from .merging import MISSING, Value, Variables
@@ -332,7 +332,7 @@ class Frame:
             ):
                 raise Unsupported("a slice of a tuple must be literal")
             return items[slice(*ends)]
-        k = library.to_index(self.p, index)
+        k = to_index(self.p, index)
         if k.literal is not None and -len(items) <= k.literal < len(items):
             return items[k.literal]
         size, site = (

@@ -135,7 +135,7 @@ std::optional<Panel> Panel::get(const Access &access, Loop lanes,
   }
   // Rows that are contiguous already are copied only to bring them together.
   bool contiguous = getStride(access, lanes, varying) == 1;
-  if (uses < (contiguous ? 32 : 3) || rows > 1 << 20 ||
+  if (uses < (contiguous ? 16 : 3) || rows > 1 << 20 ||
       (contiguous && (rows < 16 || scope == lanes)))
     return std::nullopt;
   return panel;

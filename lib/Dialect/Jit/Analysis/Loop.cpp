@@ -255,6 +255,10 @@ static bool isSupported(Operation *op) {
       return false;
   if (isa<affine::AffineLoadOp, affine::AffineStoreOp>(op))
     return isLinear(op->getAttrOfType<AffineMapAttr>("map").getValue());
+  // The canonicalizer leaves these where it finds the size of a result.
+  if (isa<memref::CastOp>(op))
+    return llvm::all_of(op->getUsers(),
+                        llvm::IsaPred<memref::ExtractAlignedPointerAsIndexOp>);
   if (isa<memref::LoadOp, memref::StoreOp, memref::DimOp, memref::AllocOp,
           memref::ExtractAlignedPointerAsIndexOp, func::FuncOp>(op))
     return true;

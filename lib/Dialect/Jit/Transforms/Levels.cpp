@@ -130,6 +130,9 @@ static void flattenUses(Value memref, ArrayRef<Value> sizes,
     if (auto dim = dyn_cast<memref::DimOp>(op)) {
       dim.replaceAllUsesWith(sizes[*dim.getConstantIndex()]);
       dim.erase();
+    } else if (isa<memref::CastOp>(op)) {
+      op->getResult(0).replaceAllUsesWith(memref);
+      op->erase();
     } else if (isa<memref::LoadOp, memref::StoreOp>(op)) {
       Value offset = makeIndex(b, 0);
       for (auto [index, stride] :

@@ -108,22 +108,36 @@ std::optional<Line> StreamBuilder::findBound(Form form, bool upper,
   return Line{slope, form.constant, form - form.constant};
 }
 
-/// Keeps the axes along which a write moves with the loop.
+/// Keeps the axes that can tell accesses apart.
 void StreamBuilder::chooseAxes(Value memref) {
   auto own = llvm::make_filter_range(
       uses, [&](const Use &use) { return use.access.memref == memref; });
   auto &axes = layouts[memref];
   axes.resize(cast<MemRefType>(memref.getType()).getRank());
   __int128 bytes = 1;
+  bool isPeriodic = false;
   for (size_t k = 0; k < axes.size(); ++k) {
     Axis &axis = axes[k];
     int64_t pace = 0;
     for (const Use &use : own)
       if (!pace && use.access.writes && use.low[k] && use.high[k] &&
-          use.low[k]->slope && (!cut.round || bytes == 1)) {
+          use.low[k]->slope && !isPeriodic) {
         pace = std::abs(use.low[k]->slope);
         axis = {use.low[k]->shift, use.low[k]->slope / pace};
       }
+    isPeriodic |= cut.round && pace;
+    // One row written and its neighbour read are apart, wherever the rest is.
+    const Use &any = *own.begin();
+    if (!pace &&
+        llvm::all_of(own,
+                     [&](const Use &use) {
+                       return use.low[k] && any.low[k] && !use.low[k]->slope &&
+                              use.low[k]->shift == any.low[k]->shift &&
+                              (use.access.indices[k] - any.access.indices[k])
+                                  .isConstant();
+                     }) &&
+        any.high[k] && any.high[k]->constant == any.low[k]->constant)
+      axis = {any.low[k]->shift, 1};
     int64_t least = INT64_MAX, most = INT64_MIN;
     int64_t last =
         cut.round ? horizon / std::max<int64_t>(pace, 1) : cut.trips - 1;
@@ -131,7 +145,7 @@ void StreamBuilder::chooseAxes(Value memref) {
       if (axis.sign < 0)
         std::swap(use.low[k], use.high[k]);
       for (std::optional<Line> *side : {&use.low[k], &use.high[k]}) {
-        if (!pace || !*side || (*side)->shift != axis.shift) {
+        if (!axis.sign || !*side || (*side)->shift != axis.shift) {
           side->reset();
           continue;
         }
@@ -147,7 +161,7 @@ void StreamBuilder::chooseAxes(Value memref) {
         }
       }
     }
-    if (pace && bytes * (most - least + 1) < avop::maxBytes >> 6) {
+    if (axis.sign && bytes * (most - least + 1) < avop::maxBytes >> 6) {
       axis.origin = least;
       bytes *= axis.size = most - least + 1;
     } else {
@@ -178,7 +192,7 @@ avop::BoxAttr StreamBuilder::getBox(const Use &use, int64_t chunk) {
       int64_t period = high->slope * cut.block * cut.count;
       if (low && low->slope && to - from < period) {
         sizes.push_back(horizon / period);
-        strides.push_back(period);
+        strides.push_back(period * axis.stride);
       } else {
         to = axis.size - 1;
       }
@@ -267,9 +281,12 @@ void StreamBuilder::buildKernel(Operation *op) {
           pace = std::max(pace, line ? line->slope : 1);
       upper = horizon / (pace * cut.block * cut.count);
     }
-    Value lower = rebuild(loop.getLower());
-    copies.map(loop.getIndex(),
-               enterLoop(b, lower, rebuild(upper)).getInductionVar());
+    // Counted from zero, so that the period of the index shows.
+    Value first = rebuild(loop.getLower());
+    Value steps =
+        enterLoop(b, makeIndex(b, 0), rebuild(upper - loop.getLower()))
+            .getInductionVar();
+    copies.map(loop.getIndex(), arith::AddIOp::create(b, first, steps));
   }
   for (Region &region : op->getRegions())
     for (Operation &inner : region.getOps())

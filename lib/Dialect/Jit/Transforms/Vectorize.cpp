@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Detail.h"
+#include "cel/Dialect/Jit/Analysis/Cost.h"
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
 
 namespace mlir::jit {
@@ -35,7 +36,9 @@ public:
   explicit Vectorizer(scf::ForOp loop)
       : b(loop.getLoc(), loop), loop(loop),
         lanes(Loop(loop).getMark(lanesAttrName)),
-        varying(getVarying(Loop(loop))) {}
+        varying(getVarying(Loop(loop))),
+        isStream(getChildren(loop).empty() && guessTrips(Loop(loop)) >= 512 &&
+                 Access::getAll(loop).size() <= 8) {}
   LogicalResult run();
 
 private:
@@ -69,6 +72,8 @@ private:
   scf::ForOp loop;
   int64_t lanes;
   DenseSet<Value> varying;
+  /// Whether the loop does little but pass over long rows.
+  bool isStream;
   IRMapping values;
   DenseMap<Value, Ramp> ramps;
 };
@@ -312,6 +317,15 @@ Values Vectorizer::emitAccess(Operation *op, Value mask, const Ramp *ramp) {
     vector::ScatterOp::create(b, Type(), memref, first, offsets, mask, data);
     return {};
   }
+
+  // An access that straddles two cache lines stalls unless both have arrived.
+  if (int64_t line = 512 / getWidth(element); isStream && !mask && step == 1)
+    for (int64_t lane = 0; lane < lanes; lane += line)
+      memref::PrefetchOp::create(b, memref,
+                                 Value(arith::AddIOp::create(
+                                     b, first, makeIndex(b, 16 * line + lane))),
+                                 /*isWrite=*/false, /*localityHint=*/3,
+                                 /*isDataCache=*/true);
 
   // A short stride is a longer access with holes in its mask.
   auto spread = [&](Value x) {
