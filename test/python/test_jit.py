@@ -336,3 +336,12 @@ def test_components_inline_and_keep_symbolic_sizes():
     assert len(table._state[0]) == 1
     assert "vectorised" in table.explain(distance, a, b, out)
     assert distance.py_func(a[0], b[0]) == out[0, 0]
+
+
+def test_what_is_rounded_to_an_integer_is_not_fused():
+    text = """
+def f(rgb, grey):
+    for i in range(len(grey)):
+        grey[i] = 0.3 * rgb[i, 0] + 0.6 * rgb[i, 1] + 0.1 * rgb[i, 2]
+"""
+    agree(text, RNG.integers(256, size=(4000, 3), dtype=np.uint8), np.zeros(4000, np.uint8))

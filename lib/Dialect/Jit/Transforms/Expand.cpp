@@ -84,10 +84,7 @@ static void expand(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   Value result, failure;
   SmallVector<Value> details;
-  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op)) {
-    op->setAttr("fastmath", b.getAttr<arith::FastMathFlagsAttr>(
-                                arith::FastMathFlags::contract));
-  } else if (auto mod = dyn_cast<ModOp>(op)) {
+  if (auto mod = dyn_cast<ModOp>(op)) {
     result = expand(b, mod);
   } else if (auto exact = dyn_cast<ExactOp>(op)) {
     std::tie(result, failure) =
@@ -112,10 +109,33 @@ static void expand(Operation *op) {
   }
 }
 
+/// A last bit could move a rounded result by a whole unit, as in a grey level.
+static void allowFusion(ModuleOp module) {
+  SetVector<Operation *> rounded;
+  module.walk([&](Operation *op) {
+    if (isa<arith::FPToSIOp, arith::FPToUIOp, math::FloorOp, math::CeilOp,
+            math::RoundEvenOp, math::TruncOp>(op))
+      rounded.insert(op);
+  });
+  for (size_t i = 0; i < rounded.size(); ++i)
+    for (Value operand : rounded[i]->getOperands())
+      if (Operation *source = operand.getDefiningOp();
+          source && isa<FloatType>(getElementTypeOrSelf(operand)))
+        rounded.insert(source);
+  auto contract = arith::FastMathFlagsAttr::get(module.getContext(),
+                                                arith::FastMathFlags::contract);
+  module.walk([&](Operation *op) {
+    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
+        !rounded.contains(op))
+      op->setAttr("fastmath", contract);
+  });
+}
+
 namespace {
 struct Expand : jit::impl::ExpandPassBase<Expand> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) { expand(op); });
+    allowFusion(getOperation());
   }
 };
 } // namespace
