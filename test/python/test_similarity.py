@@ -231,7 +231,12 @@ def test_rdkit_on_its_nci_compounds():
 
     rdkit.RDLogger.DisableLog("rdApp.*")
     lines = Path(RDConfig.RDDataDir, "NCI", "first_5K.smi").read_text().splitlines()
-    molecules = [m for line in lines if (m := Chem.MolFromSmiles(line.split()[0]))]
+    molecules = [Chem.MolFromSmiles(line.split()[0], sanitize=False) for line in lines]
+    assert len(molecules) == 4999
+    for molecule in molecules:
+        # A few have valences that RDKit refuses.
+        molecule.UpdatePropertyCache(strict=False)
+        Chem.SanitizeMol(molecule, Chem.SANITIZE_ALL ^ Chem.SANITIZE_PROPERTIES)
     morgan = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048).GetFingerprint
     for make in (MACCSkeys.GenMACCSKeys, morgan):
         vectors = [make(m) for m in molecules]

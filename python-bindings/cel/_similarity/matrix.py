@@ -38,7 +38,7 @@ def matrix(
         out = np.empty(pairs.shape, np.float32)
     elif not isinstance(out, np.ndarray):
         raise error(f"out must be a NumPy array, not {type(out).__name__}")
-    elif (out.dtype, out.shape) != (np.float32, pairs.shape):
+    elif out.dtype != np.float32 or out.shape != pairs.shape:
         raise error(f"out must be float32 of shape {pairs.shape}, not {out.dtype} of {out.shape}")
     elif not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
         raise error("out must be writable, aligned and C-contiguous")

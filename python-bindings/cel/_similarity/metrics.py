@@ -69,7 +69,7 @@ def _tversky(alpha: float, beta: float) -> Component:
     first, second, both = alpha, beta, 1.0
     if [float(x) for x in ratios] == [alpha, beta]:
         scale = math.lcm(*(x.denominator for x in ratios))
-        first, second, both = (float(x * scale) for x in (*ratios, 1))
+        first, second, both = (float(x * scale) for x in (*ratios, Fraction(1)))
 
     @jit
     def metric(a: Any, b: Any, c: Any) -> Any:

@@ -37,7 +37,7 @@ def search(
     those. Ties go to the lower index, and a hit that scores 0 is an explicit zero. Without
     `targets`, each query is compared with the other queries.
     """
-    from scipy.sparse import csr_matrix
+    from scipy.sparse import csr_matrix  # type: ignore[import-untyped]
 
     first = as_fingerprints(queries)
     second = first if targets is None else as_fingerprints(targets)
