@@ -18,7 +18,7 @@ _xor = jit(lambda x, y: x ^ y)
 @jit
 def _add(x: Any, y: Any, z: Any) -> Any:
     """A full adder in each bit: the sums and the carries."""
-    return x ^ y ^ z, (x & y) | (z & (x ^ y))
+    return x ^ y ^ z, x ^ ((x ^ y) & (x ^ z))
 
 
 @jit
