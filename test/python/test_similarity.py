@@ -51,7 +51,7 @@ def assert_hits(found, scores, threshold=-np.inf, k=None):
         assert np.abs(found.data[span] - line[wanted]).max(initial=0) < 1e-15
 
 
-@pytest.mark.parametrize("bits", [1, 166, 167, 1021, 2048])
+@pytest.mark.parametrize("bits", [1, 167, 248, 256, 1021, 2048])
 def test_any_length(bits):
     x, y = families(37, bits), families(700, bits, 1)
     assert np.array_equal(similarity.matrix(x, y), reference(x, y).astype("f"))
@@ -104,7 +104,7 @@ def test_strips_and_tiles_fill_out(threads):
     out = np.full(5200 * 5199 // 2, np.nan, "f")
     assert similarity.matrix(x, out=out, threads=threads) is out
     assert not np.isnan(out).any()
-    for i in (0, 921, 922, 4863, 4864, 5198):
+    for i in (0, 767, 768, 1215, 1216, 4863, 4864, 5000, 5198):
         start = i * 5200 - i * (i + 1) // 2
         expected = reference(x[i : i + 1], x[i + 1 :])[0].astype("f")
         assert np.array_equal(out[start : start + len(expected)], expected)
@@ -135,8 +135,12 @@ def test_own_metrics():
     def shared(x, y):
         return similarity.count_and(x, y) / max(similarity.count_or(x, y), 1)
 
-    x, y = families(20, 300), families(90, 300, 1)
+    x, y = families(20, 166), families(300, 166, 1)
     assert np.array_equal(similarity.matrix(x, y, shared), reference(x, y).astype("f"))
+    assert np.array_equal(
+        similarity.matrix(x, y, lambda a, b, c: a - b * c),
+        x.sum(1)[:, None] - y.sum(1) * (x.astype(int) @ y.T),
+    )
     # It falls as c rises, so pruning would lose its hits.
     found = similarity.search(x, y, k=4, metric=lambda a, b, c: a - 3 * c)
     assert_hits(found, x.sum(1)[:, None] - 3 * (x.astype(int) @ y.T), k=4)
@@ -169,6 +173,7 @@ def test_without_the_compiler(tmp_path):
         import numpy as np, cel
         cel._native.Loops = None
         x, s = np.load("x.npy"), cel.similarity
+        assert s.matrix(np.ones(9, bool), np.ones((300, 9), bool)).tolist() == [[1] * 300]
         found = s.search(x, x, threshold=0.5), s.search(x, x, k=12, metric="cosine")
         np.save("out.npy", [s.matrix(x, x), *(hits.toarray() for hits in found)])
     """

@@ -27,7 +27,7 @@ def _word(op: Any, x: Any, y: Any, k: int, whole: bool) -> Any:
 
 
 @jit
-def _count_group(op: Any, x: Any, y: Any, k: int, whole: bool) -> Any:
+def _count_group(op: Any, x: Any, y: Any, k: int, whole: bool, tally: Any = np.int32) -> Any:
     """Three popcounts for seven words, as a vector popcount is slow where it is emulated."""
     u, p = _add(
         _word(op, x, y, k, whole), _word(op, x, y, k + 1, whole), _word(op, x, y, k + 2, whole)
@@ -35,7 +35,7 @@ def _count_group(op: Any, x: Any, y: Any, k: int, whole: bool) -> Any:
     v, q = _add(u, _word(op, x, y, k + 3, whole), _word(op, x, y, k + 4, whole))
     ones, r = _add(v, _word(op, x, y, k + 5, whole), _word(op, x, y, k + 6, whole))
     twos, fours = _add(p, q, r)
-    return np.int32(popcount(ones)) + 2 * np.int32(popcount(twos)) + 4 * np.int32(popcount(fours))
+    return tally(popcount(ones)) + 2 * tally(popcount(twos)) + 4 * tally(popcount(fours))
 
 
 @jit
@@ -81,3 +81,12 @@ def count_xor(x: Any, y: Any) -> Any:
 def count_xor_in_groups(x: Any, y: Any) -> Any:
     """For a length that is known only to be a multiple of `GROUP`."""
     return _count_groups(_xor, x, y)
+
+
+@jit
+def count_and_in_bytes(x: Any, y: Any) -> Any:
+    """For up to 31 bytes. No byte leaves its lane, which halves an emulated popcount."""
+    total = np.uint8(0)
+    for k in (0, 7, 14, 21, 28):
+        total += _count_group(_and, x, y, k, False, np.uint8)
+    return total

@@ -89,19 +89,27 @@ class Fingerprints:
     def _columns(self, words: int, order: Array | slice = slice(None)) -> Array:
         """Packed in this many words, onto which any further ones are folded."""
         rows = self._rows.view(np.uint32)
-        # An odd number of cache lines apart, so that the rows do not share cache sets.
-        packed = np.zeros((words + 1, (len(self) // 16 + 1 | 1) * 16), np.uint32)[:, : len(self)]
         folded = rows[:, :words].copy()
         for start in range(words, rows.shape[1], words):
             piece = rows[:, start : start + words]
             folded[:, : piece.shape[1]] ^= piece
-        packed[: folded.shape[1]], packed[-1] = folded[order].T, self._counts[order]
-        return packed
+        return _transpose(folded[order], self._counts[order], words)
 
     def _sorted(self, words: int) -> Array:
         if words not in self._folds:
             self._folds[words] = self._columns(words, self._order)
         return self._folds[words]
+
+
+def _transpose(rows: Array, counts: Array, words: int) -> Array:
+    # An odd number of cache lines apart, so that the rows do not share cache sets.
+    line = 64 // rows.itemsize
+    width = (len(rows) // line + 1 | 1) * line
+    spare = np.zeros((words + 1) * width + line, rows.dtype)
+    aligned = spare[-spare.ctypes.data % 64 // rows.itemsize :][: (words + 1) * width]
+    packed = aligned.reshape(words + 1, width)[:, : len(rows)]
+    packed[: rows.shape[1]], packed[-1] = rows.T, counts
+    return packed
 
 
 def _to_bytes(data: Any) -> tuple[Array, int | None]:
@@ -149,6 +157,12 @@ def check_lengths(a: Fingerprints, b: Fingerprints) -> None:
         raise error(
             f"the queries have {a.num_bits} bits, but the targets have {b.num_bits} bits{hint}"
         )
+
+
+def pack_for_counting(given: Fingerprints) -> Array:
+    """Like `pack`, but in bytes where a byte can hold any count."""
+    size = given.bits.shape[1]
+    return _transpose(given.bits, given._counts, size) if 0 < 8 * size < 256 else pack(given)
 
 
 def pack(fingerprints: Any) -> Array:

@@ -1,6 +1,6 @@
 """Loops over pairs of fingerprints. Each inlines a metric and a sink.
 
-Packed fingerprints are columns of 32-bit words, over a last row of their bit counts, so that the
+Packed fingerprints are columns of words, over a last row of their bit counts, so that the
 lanes of a vector hold consecutive fingerprints.
 """
 
@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from .._jit.function import jit
-from .bits import count_and, count_xor_in_groups
+from .bits import count_and, count_and_in_bytes, count_xor_in_groups
 from .metrics import Component, arity, choose, dice, jitted, tanimoto
 from .sinks import store, store_condensed
 
-# The words of the targets that stay in the cache while the queries pass.
-_TILE_WORDS = 32768
+# The bytes of the targets that stay in the cache while the queries pass.
+_TILE_BYTES = 2**14
+# The scores that are written at a time, few enough to drain while the next are counted.
+_RUN = 256
 # The targets that a search accepts or skips together.
 TILE = 256
 # Covers the rounding of a bound in f32.
@@ -44,24 +46,37 @@ def _row(metric: Component, sink: Component) -> Component:
     narrow = metric in (tanimoto, dice) and sink in (store, store_condensed)
 
     @jit
+    def number(count: Any) -> Any:
+        return np.float32(np.int32(count)) if narrow else int(count)
+
+    @jit
     def kernel(a: Any, i: int, b: Any, start: int, stop: int, state: Any) -> None:
-        for j in range(max(start, 0), min(stop, b.shape[1])):
-            x, y = a[:-1, i], b[:-1, j]
-            if not takes_counts:
-                score = metric(x, y)
-            elif narrow:
-                first, second = np.float32(np.int32(a[-1, i])), np.float32(np.int32(b[-1, j]))
-                score = metric(first, second, np.float32(count_and(x, y)))
-            else:
-                score = metric(int(a[-1, i]), int(b[-1, j]), int(count_and(x, y)))
-            sink(state, i, j, score)
+        first, last = max(start, 0), min(stop, b.shape[1])
+        x, bits = a[:-1, i], number(a[-1, i])
+        if not takes_counts:
+            for j in range(first, last):
+                sink(state, i, j, metric(x, b[:-1, j]))
+        elif b.dtype != np.uint8 or b.shape[1] < _RUN:
+            for j in range(first, last):
+                sink(state, i, j, metric(bits, number(b[-1, j]), number(count_and(x, b[:-1, j]))))
+        else:
+            # Two loops, as a vector holds four times as many bytes as scores.
+            common = np.empty(_RUN, np.uint8)
+            while first < last:
+                # The last run steps back, so that the first loop's length never varies.
+                base = max(min(first, b.shape[1] - _RUN), 0)
+                for j in range(_RUN):
+                    common[j] = count_and_in_bytes(x, b[:-1, base + j])
+                for j in range(max(first, base), min(base + _RUN, last)):
+                    sink(state, i, j, metric(bits, number(b[-1, j]), number(common[j - base])))
+                first = base + _RUN
 
     return kernel
 
 
 @jit
-def _tile_width(packed: Any) -> int:
-    return 256 * (_TILE_WORDS // 256 // len(packed) + 1)
+def _tile_width(packed: Any) -> Any:
+    return _RUN * (_TILE_BYTES // _RUN // (len(packed) * packed.itemsize) + 1)
 
 
 @functools.lru_cache(maxsize=64)

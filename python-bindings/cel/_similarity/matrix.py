@@ -10,11 +10,11 @@ from .._arrays import Array
 from .._errors import error
 from .._jit.function import jit
 from . import loops, sinks, strips
-from .fingerprints import Fingerprints, as_fingerprints, check_lengths, pack
-from .metrics import Component, choose
+from .fingerprints import Fingerprints, as_fingerprints, check_lengths, pack, pack_for_counting
+from .metrics import Component, arity, choose
 
-# Words compared in one call of a kernel: some milliseconds.
-_STRIP_WORDS = 2**25
+# Bytes compared in one call of a kernel: some milliseconds.
+_STRIP_BYTES = 2**27
 
 
 def matrix(
@@ -56,7 +56,8 @@ class Pairs:
             check_lengths(a, b)
         self.rows, self.columns = len(a), len(a if b is None else b)
         self._metric, self._threads = metric, strips.count_threads(threads)
-        self._a, self._b = pack(a), None if b is None else pack(b)
+        lay_out = pack_for_counting if arity(metric) == 3 else pack
+        self._a, self._b = lay_out(a), None if b is None else lay_out(b)
         self.shape = (self.offset(self.rows),) if b is None else (self.rows, self.columns)
 
     def offset(self, row: int) -> int:
@@ -68,7 +69,9 @@ class Pairs:
         if not math.prod(self.shape):
             return
         rectangle, triangle = _kernels(self._metric)
-        height = max(_STRIP_WORDS // (self.columns * len(self._a)), 16)
+        height = max(_STRIP_BYTES // (self.columns * self._a[:, 0].nbytes), 16)
+        if height > 32:
+            height += -height % 64  # Each strip of a triangle then starts on a cache line.
 
         def work(first: int) -> None:
             last = min(first + height, stop)

@@ -34,7 +34,11 @@ def rows(quick: bool) -> list[Row]:
     for rung in RUNGS[1:]:
         python, this = (_of("ladder", x, n, threads=1) for x in ("python", rung))
         generation = _of("ladder", rung, n, key="compile_seconds", threads=1)
-        table.append(Row(f"ladder/{rung}", "Python / this", python, this, True, 1))
+        if rung == "metric":
+            cached = _of("ladder", "cached", n, threads=1)
+            table.append(Row("ladder/metric", "this / cached", this, cached, True, 1))
+        else:
+            table.append(Row(f"ladder/{rung}", "Python / this", python, this, True, 1))
         table.append(Row(f"ladder/{rung}-compile", "seconds", generation, 1, False, 2))
     return table
 
@@ -187,14 +191,14 @@ def ladder(rung: str, n: int, threads: int) -> dict[str, float]:
         scores[:] = [metric(items[0], y) for y in items[1:]]
 
     if rung == "metric":
-        # As in the report, the metric is generated anew for each pair.
+        # As in the report, the metric is generated for each pair, and the time includes that.
         times = []
         for y in vectors[1:21]:
             fresh = cel.jit(compare)
             times.append([seconds(partial(f, vectors[0], y)) for f in (fresh.explain, fresh)])
             _check([fresh(vectors[0], y)], _scores(words[0], y[None]))
         generation, time = np.median(times, axis=0)
-        return {"seconds": n * time, "compile_seconds": generation}
+        return {"seconds": n * (generation + time), "compile_seconds": generation}
     if rung == "matrix":
         given = s.Fingerprints(x[:5001])
         pairs = len(given) * (len(given) - 1) // 2
