@@ -177,3 +177,31 @@ def test_sine_and_cosine_at_every_scale(cpu):
     np.testing.assert_allclose(cosine, np.cos(np.float64(x)), rtol=2e-7, atol=1e-12)
     sine = cel.evaluate(cel.sin(cel.variable("x", x.shape, x.dtype)), x=x)
     np.testing.assert_allclose(sine, np.sin(np.float64(x)), rtol=2e-7, atol=1e-12)
+
+
+def random_view(rng, y):
+    axis, n = int(rng.integers(y.ndim)), int(rng.integers(1, 5))
+    views = [
+        lambda: y[(slice(None),) * axis + (slice(None, None, int(rng.choice([-3, -1, 2, 3]))),)],
+        lambda: cel.roll(y, n, axis if n % 2 else None),
+        lambda: cel.pad(y, [(n, 1)] * y.ndim, mode=rng.choice(["constant", "edge", "wrap"])),
+        lambda: cel.reshape(y, y.shape[::-1]),
+        lambda: cel.transpose(y),
+        lambda: cel.dwt(y, "db2", axes=axis),
+        lambda: cel.concatenate([y, cel.sin(y)], axis),
+    ]
+    return views[rng.integers(len(views))]()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_chain_of_views(seed):
+    """Their indices are what the footprint proof finds hardest."""
+    rng = np.random.default_rng(seed)
+    shape = (*rng.integers(2, 20, seed % 3), rng.choice([3, 20, 48, 97, 128]))
+    x = noise(rng, shape, rng.choice([np.float32, np.complex64, np.float64]))
+    y = cel.variable("x", x.shape, x.dtype)
+    for _ in range(3):
+        y = random_view(rng, y)
+    check(
+        cel.norm2(y - noise(rng, y.shape, x.dtype)), {"x": x}, cpu=("", *OTHER_CPUS)[seed % 5 % 3]
+    )
