@@ -12,7 +12,8 @@ using mlir::cel::Target;
 
 static Target makeTarget(StringRef cpu, std::string features,
                          ArrayRef<StringRef> enabled) {
-  if (is_contained(enabled, "avx512f"))
+  // LLVM's list for a CPU leaves out avx512f where other features imply it.
+  if (is_contained(enabled, "avx512f") || is_contained(enabled, "avx512vl"))
     return {cpu.str(), std::move(features), 512, 32};
   int bits = is_contained(enabled, "avx2") ? 256 : 128;
   return {cpu.str(), std::move(features), bits, 16};

@@ -38,8 +38,6 @@ from ._expression import Expression
 from ._graphviz import to_dot
 from ._indexing import take
 from ._iterate import iterate
-from ._jit.function import JitWarning, jit
-from ._jit.library import popcount
 from ._leaves import parameter, variable
 from ._linear import dot, ft, ift, matmul, mean, norm, norm2, sum, tensordot
 from ._minimize import minimize
@@ -238,13 +236,21 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from . import io, ir, mri, similarity
     from ._adapters import to_linear_operator, to_scipy, to_torch
+    from ._jit.function import JitWarning, jit
+    from ._jit.library import popcount
 else:
+    _HOMES = {
+        **dict.fromkeys(("to_linear_operator", "to_scipy", "to_torch"), "._adapters"),
+        **dict.fromkeys(("JitWarning", "jit"), "._jit.function"),
+        "popcount": "._jit.library",
+    }
 
     def __getattr__(name):
         if name in ("io", "ir", "mri", "similarity"):
             return _importlib.import_module(f".{name}", __name__)
-        if name in ("to_linear_operator", "to_scipy", "to_torch"):
-            return getattr(_importlib.import_module("._adapters", __name__), name)
+        if name in _HOMES:
+            globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
+            return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

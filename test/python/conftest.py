@@ -1,5 +1,9 @@
+import signal
+
 import pytest
 
+# A shell starts its background jobs with Ctrl-C ignored, and some tests send one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("support")
 
 from support import Compiler, Interpreter  # noqa: E402

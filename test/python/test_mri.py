@@ -40,7 +40,9 @@ def outside(*commands):
     for command in map(str.split, commands):
         if not shutil.which(command[0]):
             pytest.skip(f"{command[0]} is not installed")
-        subprocess.run(command, check=True, capture_output=True)
+        # BART's threads spin, which takes minutes on a busy machine.
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        subprocess.run(command, check=True, capture_output=True, env=environment)
 
 
 def error(actual, expected):
