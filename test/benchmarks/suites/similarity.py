@@ -107,7 +107,7 @@ def rdkit_matrix(n: int, threads: int) -> dict[str, float]:
     vectors = [DataStructs.CreateFromBitString((y + np.uint8(48)).tobytes().decode()) for y in x]
     bulk, tails = DataStructs.BulkTanimotoSimilarity, [vectors[i:] for i in range(0, n, 500)]
     _check(bulk(vectors[0], vectors), _scores(_words(x[:1]), _words(x)))
-    time = seconds(lambda: [len(bulk(tail[0], tail)) for tail in tails])
+    time = min(seconds(lambda: [len(bulk(x[0], x)) for x in tails]) for _ in range(5))
     return {"seconds": time / sum(map(len, tails)) * n * (n - 1) / 2 / threads}
 
 
