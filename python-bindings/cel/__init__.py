@@ -239,17 +239,18 @@ if _typing.TYPE_CHECKING:
     from ._jit.function import JitWarning, jit
     from ._jit.library import popcount
 else:
-    _HOMES = {
-        **dict.fromkeys(("to_linear_operator", "to_scipy", "to_torch"), "._adapters"),
-        **dict.fromkeys(("JitWarning", "jit"), "._jit.function"),
-        "popcount": "._jit.library",
-    }
 
     def __getattr__(name):
         if name in ("io", "ir", "mri", "similarity"):
             return _importlib.import_module(f".{name}", __name__)
-        if name in _HOMES:
-            globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
+        if name in ("to_linear_operator", "to_scipy", "to_torch"):
+            return getattr(_importlib.import_module("._adapters", __name__), name)
+        if name in ("JitWarning", "jit", "popcount"):
+            # Together, as jitted code finds `cel.popcount` in this module's dictionary.
+            global JitWarning, jit, popcount
+            from ._jit.function import JitWarning, jit
+            from ._jit.library import popcount
+
             return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

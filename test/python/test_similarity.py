@@ -170,7 +170,7 @@ def test_without_the_compiler(tmp_path):
     x = families(12, 300)
     np.save(tmp_path / "x.npy", x)
     script = """if 1:
-        import numpy as np, cel
+        import numpy as np, cel, cel._native
         cel._native.Loops = None
         x, s = np.load("x.npy"), cel.similarity
         assert s.matrix(np.ones(9, bool), np.ones((300, 9), bool)).tolist() == [[1] * 300]
