@@ -75,6 +75,8 @@ static int tryThreads(int count) {
   pthread_attr_init(&options);
   size_t bytes = 0;
   pthread_attr_getstacksize(&options, &bytes);
+  // Each worker calls malloc, for which glibc reserves an arena of this size.
+  bytes += size_t{64} << 20;
   struct Trial {
     void *stack;
     pthread_t thread;
@@ -91,8 +93,9 @@ static int tryThreads(int count) {
        ++started) {
     // The C library would keep stacks of its own mapped afterwards.
     auto &[stack, thread] = trials[started];
-    stack = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    stack =
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
     if (stack == MAP_FAILED)
       break;
     if (pthread_attr_setstack(&options, stack, bytes) != 0 ||

@@ -91,7 +91,6 @@ def test_fewer_threads_than_asked(limit, threads):
     assert output_of(script, OMP_NUM_THREADS="8", OMP_THREAD_LIMIT=str(limit)) == threads
 
 
-@pytest.mark.xfail(reason="OpenMP sometimes fails to start a thread that the probe could")
 def test_threads_that_cannot_start_are_done_without():
     script = """
         objective = cel.compile(f)
