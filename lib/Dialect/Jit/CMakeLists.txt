@@ -15,4 +15,5 @@ target_sources(CELCompiler PRIVATE
   Transforms/Scalars.cpp
   Transforms/Stream.cpp
   Transforms/Tile.cpp
-  Transforms/Vectorize.cpp)
+  Transforms/Vectorize.cpp
+  Transforms/VectorizeOps.cpp)

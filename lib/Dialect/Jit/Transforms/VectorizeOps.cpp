@@ -1,0 +1,284 @@
+//===- VectorizeOps.cpp - Values and accesses, lane by lane ---------------===//
+
+#include "Vectorizer.h"
+
+using namespace mlir;
+using namespace mlir::jit;
+using Test = arith::CmpIPredicate;
+using Values = Vectorizer::Values;
+
+//===----------------------------------------------------------------------===//
+// Values
+//===----------------------------------------------------------------------===//
+
+static unsigned getWidth(Type type) {
+  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+}
+
+Value Vectorizer::getSteps(Type type, int64_t step) {
+  SmallVector<APInt> steps;
+  for (int64_t lane : llvm::seq(lanes))
+    steps.push_back(APInt(64, lane * step, true).trunc(getWidth(type)));
+  return arith::ConstantOp::create(b,
+                                   DenseElementsAttr::get(widen(type), steps));
+}
+
+Value Vectorizer::getVector(Value value) {
+  auto broadcast = [&](Value x) {
+    return b.createOrFold<vector::BroadcastOp>(widen(x.getType()), x);
+  };
+  if (!varying.contains(value))
+    return broadcast(values.lookupOrDefault(value));
+  auto found = ramps.find(value);
+  if (found == ramps.end())
+    return values.lookup(value);
+  // Built where it is used, which is mostly a branch that is seldom taken.
+  Ramp ramp = found->second;
+  if (ramp.valid)
+    return emitVector(value.getDefiningOp(), nullptr, /*checked=*/false);
+  Value first = broadcast(ramp.first);
+  return arith::AddIOp::create(b, first, getSteps(value.getType(), ramp.step));
+}
+
+Values Vectorizer::getVectors(ValueRange list) {
+  return llvm::map_to_vector(list, [&](Value x) { return getVector(x); });
+}
+
+Values Vectorizer::getLike(ValueRange list, ValueRange like) {
+  Values result;
+  for (auto [value, partner] : llvm::zip(list, like))
+    result.push_back(varying.contains(partner) ? getVector(value)
+                                               : values.lookupOrDefault(value));
+  return result;
+}
+
+std::optional<Ramp> Vectorizer::getRamp(Value value) {
+  if (!varying.contains(value))
+    return Ramp{values.lookupOrDefault(value), 0, nullptr};
+  auto found = ramps.find(value);
+  return found == ramps.end() ? std::nullopt : std::optional(found->second);
+}
+
+Value Vectorizer::both(Value x, Value y) {
+  return x && y ? b.createOrFold<arith::AndIOp>(x, y) : x ? x : y;
+}
+
+Value Vectorizer::negate(Value x) {
+  return arith::XOrIOp::create(b, x, makeInteger(b, x.getType(), -1));
+}
+
+Value Vectorizer::any(Value mask) {
+  return vector::ReductionOp::create(b, vector::CombiningKind::OR, mask);
+}
+
+/// A source past the end of `x` gives zero.
+Value Vectorizer::shuffle(Value x, int64_t count,
+                          function_ref<int64_t(int64_t)> source) {
+  return vector::ShuffleOp::create(
+      b, x, arith::ConstantOp::create(b, b.getZeroAttr(x.getType())),
+      llvm::map_to_vector(llvm::seq(count), source));
+}
+
+Values Vectorizer::branch(Value condition, function_ref<Values()> yes,
+                          function_ref<Values()> no) {
+  auto side = [&](function_ref<Values()> build) {
+    return [this, build](OpBuilder &inner, Location) {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToEnd(inner.getBlock());
+      scf::YieldOp::create(b, build ? build() : Values());
+    };
+  };
+  // The builder is shared with the callbacks, so the op gets a copy of it.
+  OpBuilder outer = b;
+  return Values(
+      scf::IfOp::create(outer, b.getLoc(), condition, side(yes), side(no))
+          .getResults());
+}
+
+void Vectorizer::failIf(Value bad, Value mask, int64_t site,
+                        ValueRange details) {
+  bad = both(bad, mask);
+  auto fail = [&] {
+    Value lane = vector::ReductionOp::create(
+        b, vector::CombiningKind::MINUI,
+        arith::SelectOp::create(
+            b, bad, getSteps(b.getI32Type(), 1),
+            makeInteger(b, widen(b.getI32Type()), lanes - 1)));
+    lane = arith::IndexCastOp::create(b, b.getIndexType(), lane);
+    FailOp::create(b,
+                   llvm::map_to_vector(details,
+                                       [&](Value x) -> Value {
+                                         return vector::ExtractOp::create(
+                                             b, x, OpFoldResult(lane));
+                                       }),
+                   site);
+    return Values();
+  };
+  branch(any(bad), fail, nullptr);
+}
+
+//===----------------------------------------------------------------------===//
+// Operations
+//===----------------------------------------------------------------------===//
+
+std::optional<Ramp> Vectorizer::emitRamp(Operation *op) {
+  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::IndexCastOp,
+           arith::ExtSIOp, arith::TruncIOp, ExactOp, IndexOp, ModOp>(op))
+    return std::nullopt;
+  auto x = getRamp(op->getOperand(0)), y = getRamp(op->getOperands().back());
+  if (!x || !y)
+    return std::nullopt;
+  Value valid = both(x->valid, y->valid);
+  Type type = op->getResult(0).getType();
+  auto getLast = [&](Value first) -> Value {
+    return arith::AddIOp::create(
+        b, first, makeInteger(b, first.getType(), x->step * (lanes - 1)));
+  };
+  auto isBelow = [&](Value value, Value limit) -> Value {
+    return arith::CmpIOp::create(b, Test::ult, value, limit);
+  };
+  // Whether -2^(bits-1) <= value < 2^(bits-1).
+  auto fits = [&](Value value, unsigned bits) {
+    Type own = value.getType();
+    Value half = makeInteger(b, own, int64_t(1) << (bits - 1));
+    return buildTest(b, Test::ult, arith::AddIOp::create(b, value, half),
+                     int64_t(1) << bits);
+  };
+
+  if (op->getNumOperands() == 1) {
+    unsigned bits = getWidth(x->first.getType());
+    if (bits < getWidth(type) && (bits < 32 || getWidth(type) < 64))
+      return std::nullopt;
+    Operation *cast = b.clone(*op);
+    cast->setOperand(0, x->first);
+    if (bits < getWidth(type))
+      valid = both(valid, fits(getLast(cast->getResult(0)), bits));
+    return Ramp{cast->getResult(0), x->step, valid};
+  }
+  if (isa<IndexOp, ModOp>(op)) {
+    if (y->step || getWidth(type) != 64)
+      return std::nullopt;
+    if (auto index = dyn_cast<IndexOp>(op); index && index.getNonnegative())
+      return x;
+    Value limit = y->first;
+    if (isa<ModOp>(op))
+      limit = arith::MaxSIOp::create(b, limit, makeInteger(b, type, 0));
+    valid = both(valid, isBelow(x->first, limit));
+    return Ramp{x->first, x->step,
+                both(valid, isBelow(getLast(x->first), limit))};
+  }
+
+  auto exact = dyn_cast<ExactOp>(op);
+  Arithmetic kind = exact                    ? exact.getKind()
+                    : isa<arith::AddIOp>(op) ? Arithmetic::add
+                    : isa<arith::SubIOp>(op) ? Arithmetic::sub
+                                             : Arithmetic::mul;
+  __int128 step =
+      kind == Arithmetic::add ? x->step + y->step : x->step - y->step;
+  if (kind == Arithmetic::mul) {
+    auto factor = getConstantIntValue(op->getOperand(y->step == 0));
+    if (!factor)
+      return std::nullopt;
+    step = __int128(x->step + y->step) * *factor;
+  }
+  if (step > (1 << 23) || step < -(1 << 23))
+    return std::nullopt;
+  if (exact)
+    for (Value first : {x->first, y->first})
+      valid = both(valid, fits(first, kind == Arithmetic::mul ? 31 : 62));
+  return Ramp{buildArithmetic(b, kind, x->first, y->first).first, int64_t(step),
+              valid};
+}
+
+Value Vectorizer::emitVector(Operation *op, Value mask, bool checked) {
+  Values operands = getVectors(op->getOperands());
+  Value result, bad;
+  ValueRange details;
+  if (auto exact = dyn_cast<ExactOp>(op)) {
+    std::tie(result, bad) =
+        buildArithmetic(b, exact.getKind(), operands[0], operands[1]);
+  } else if (auto index = dyn_cast<IndexOp>(op)) {
+    std::tie(result, bad) =
+        buildIndex(b, operands[0], operands[1], index.getNonnegative());
+    details = operands;
+  } else if (isa<CheckOp>(op)) {
+    result = operands[1];
+    bad = negate(operands[0]);
+    details =
+        ValueRange(operands).take_back(op->getResult(0).getType().isIndex());
+  }
+  if (result) {
+    if (checked)
+      failIf(bad, mask, op->getAttrOfType<IntegerAttr>("site").getInt(),
+             details);
+    return result;
+  }
+  // An idle lane holds anything, and must not trap.
+  if (mask && !isPure(op) && !getConstantIntValue(op->getOperand(1)))
+    operands[1] = arith::SelectOp::create(
+        b, mask, operands[1], makeInteger(b, operands[1].getType(), 1));
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  for (Value value : copy->getResults())
+    value.setType(widen(value.getType()));
+  return copy->getResult(0);
+}
+
+Values Vectorizer::emitAccess(Operation *op, Value mask, const Ramp *ramp) {
+  bool writes = op->getNumResults() == 0;
+  Value memref = op->getOperand(writes);
+  Type element = cast<MemRefType>(memref.getType()).getElementType();
+  Value data = writes ? getVector(op->getOperand(0)) : nullptr;
+  int64_t step = ramp ? ramp->step : 0;
+  bool dense = step == -1 || (step >= 1 && step <= 4);
+  if (!mask && step != 1 && step != -1)
+    mask = makeInteger(b, widen(b.getI1Type()), -1);
+  auto type = VectorType::get(dense ? lanes * std::abs(step) : lanes, element);
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
+  Value first = ramp ? ramp->first : makeIndex(b, 0);
+  if (!dense) {
+    Value offsets = ramp ? getSteps(b.getI32Type(), step)
+                         : getVector(op->getOperands().back());
+    if (!writes)
+      return {vector::GatherOp::create(b, type, memref, first, offsets, mask,
+                                       zero)};
+    vector::ScatterOp::create(b, Type(), memref, first, offsets, mask, data);
+    return {};
+  }
+
+  // An access that straddles two cache lines stalls unless both have arrived.
+  if (int64_t line = 512 / getWidth(element); isStream && !mask && step == 1)
+    for (int64_t lane = 0; lane < lanes; lane += line)
+      memref::PrefetchOp::create(b, memref,
+                                 Value(arith::AddIOp::create(
+                                     b, first, makeIndex(b, 16 * line + lane))),
+                                 /*isWrite=*/false, /*localityHint=*/3,
+                                 /*isDataCache=*/true);
+
+  // A short stride is a longer access with holes in its mask.
+  auto spread = [&](Value x) {
+    if (!x || step == 1)
+      return x;
+    return shuffle(x, type.getNumElements(), [&](int64_t i) {
+      return step < 0 ? lanes - 1 - i : i % step ? lanes : i / step;
+    });
+  };
+  if (step < 0)
+    first = arith::SubIOp::create(b, first, makeIndex(b, lanes - 1));
+  mask = spread(mask);
+  if (writes) {
+    if (mask)
+      vector::MaskedStoreOp::create(b, memref, first, mask, spread(data));
+    else
+      vector::StoreOp::create(b, spread(data), memref, first);
+    return {};
+  }
+  data = mask ? Value(vector::MaskedLoadOp::create(b, type, memref, first, mask,
+                                                   zero))
+              : vector::LoadOp::create(b, type, memref, first);
+  if (step == 1)
+    return {data};
+  return {shuffle(data, lanes, [&](int64_t i) {
+    return step < 0 ? lanes - 1 - i : i * step;
+  })};
+}

@@ -1,0 +1,79 @@
+//===- Vectorizer.h - Iterations as SIMD lanes ------------------*- C++ -*-===//
+//
+// A value is the same in every lane, or steps evenly from lane to lane, or is a
+// vector. An even step may hold only on a condition, such as that no lane's
+// index wraps; an access then branches between a plain load and a gather.
+//
+// A scalar op that can fail or trap runs only if some lane is active.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef CEL_LIB_DIALECT_JIT_TRANSFORMS_VECTORIZER_H
+#define CEL_LIB_DIALECT_JIT_TRANSFORMS_VECTORIZER_H
+
+#include "Detail.h"
+#include "cel/Dialect/Jit/Analysis/Cost.h"
+#include "cel/Dialect/Jit/Analysis/Dependence.h"
+
+namespace mlir::jit {
+
+/// Lane k is `first + k * step`, if `valid` is true or null.
+struct Ramp {
+  Value first;
+  int64_t step;
+  Value valid;
+};
+
+/// A null mask has every lane active.
+class Vectorizer {
+public:
+  using Values = SmallVector<Value>;
+
+  explicit Vectorizer(scf::ForOp loop)
+      : b(loop.getLoc(), loop), loop(loop),
+        lanes(Loop(loop).getMark(lanesAttrName)),
+        varying(getVarying(Loop(loop))),
+        isStream(getChildren(loop).empty() && guessTrips(Loop(loop)) >= 512 &&
+                 Access::getAll(loop).size() <= 8) {}
+  LogicalResult run();
+
+private:
+  VectorType widen(Type type) const { return VectorType::get(lanes, type); }
+  Value getSteps(Type type, int64_t step);
+  Value getVector(Value value);
+  Values getVectors(ValueRange values);
+  /// Each value as a vector if its partner in `like` is one.
+  Values getLike(ValueRange values, ValueRange like);
+  std::optional<Ramp> getRamp(Value value);
+  Value both(Value x, Value y);
+  Value negate(Value x);
+  Value any(Value mask);
+  Value shuffle(Value x, int64_t count, function_ref<int64_t(int64_t)> source);
+  Values branch(Value condition, function_ref<Values()> yes,
+                function_ref<Values()> no);
+  void failIf(Value bad, Value mask, int64_t site, ValueRange details);
+
+  Values emitIterations(Value first, ValueRange carried, Value mask);
+  void emit(Block &block, Value mask);
+  std::optional<Ramp> emitRamp(Operation *op);
+  Value emitVector(Operation *op, Value mask, bool checked);
+  Values emitAccess(Operation *op, Value mask, const Ramp *ramp);
+  Values emitSide(Region &region, Value mask);
+  Values emitIf(scf::IfOp op, Value mask);
+  Values emitFor(scf::ForOp op, Value mask);
+  Values emitWhile(scf::WhileOp op, Value mask);
+  Value reduce(const Reduction &reduction, Value x);
+
+  ImplicitLocOpBuilder b;
+  scf::ForOp loop;
+  int64_t lanes;
+  DenseSet<Value> varying;
+  /// Whether the loop does little but pass over long rows.
+  bool isStream;
+  IRMapping values;
+  DenseMap<Value, Ramp> ramps;
+};
+
+} // namespace mlir::jit
+
+#endif // CEL_LIB_DIALECT_JIT_TRANSFORMS_VECTORIZER_H
