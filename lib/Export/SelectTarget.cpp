@@ -1,5 +1,6 @@
 //===- SelectTarget.cpp - Fixes a program's machine and name --------------===//
 
+#include "../Conversion/Libmvec.h"
 #include "Program.h"
 #include "cel/Export/ObjectTarget.h"
 #include "cel/Export/Passes.h"
@@ -52,9 +53,8 @@ static void narrowVectorFunction(LLVM::LLVMFuncOp function,
   std::string name = scalar;
   Type piece = type.getElementType();
   if (lanes > 1) {
-    name = llvm::formatv("_ZGV{0}N{1}{2}_{3}", "bde"[target.vectorBits / 256],
-                         lanes, std::string(signature.getNumParams(), 'v'),
-                         scalar);
+    name = getLibmvecName(scalar, target.vectorBits, lanes,
+                          signature.getNumParams());
     piece = VectorType::get(lanes, piece);
   }
   ImplicitLocOpBuilder b(function.getLoc(), function.getContext());

@@ -1,21 +1,13 @@
 //===- AVOpToLLVM.cpp - Lowers a verified program to the LLVM dialect -----===//
 
 #include "Descriptor.h"
+#include "Lowering.h"
 #include "NearGathers.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
-#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
-#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -62,37 +54,21 @@ static LogicalResult lowerKernels(ModuleOp module) {
   RewritePatternSet patterns(context);
   populateAffineToStdConversionPatterns(patterns);
   populateSCFToControlFlowConversionPatterns(patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  vector::populateVectorBroadcastLoweringPatterns(patterns);
   vector::populateVectorMaskOpLoweringPatterns(patterns);
   vector::populateVectorMaskMaterializationPatterns(
       patterns, /*force32BitVectorIndices=*/false);
   vector::populateVectorStepLoweringPatterns(patterns);
-  arith::populateArithToLLVMConversionPatterns(converter, patterns);
-  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
-  ub::populateUBToLLVMConversionPatterns(converter, patterns);
   populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
-  populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
-  populateMathToLLVMConversionPatterns(converter, patterns);
-  populateVectorToLLVMConversionPatterns(converter, patterns);
-
-  LLVMConversionTarget target(*context);
-  target.addLegalOp<ModuleOp>();
-  if (failed(applyFullConversion(module, target, std::move(patterns))))
+  if (failed(lowerToLLVM(module, converter, std::move(patterns), &symbols)))
     return failure();
 
-  SmallVector<UnrealizedConversionCastOp> casts;
-  module.walk([&](Operation *op) {
-    if (auto cast = dyn_cast<UnrealizedConversionCastOp>(op))
-      casts.push_back(cast);
-    // Unlike a masked access, a plain one has to start inside its buffer.
-    else if (auto address = dyn_cast<LLVM::GEPOp>(op))
-      if (llvm::all_of(address->getUsers(),
-                       llvm::IsaPred<LLVM::LoadOp, LLVM::StoreOp>))
-        address.setNoWrapFlags(address.getNoWrapFlags() |
-                               LLVM::GEPNoWrapFlags::inbounds);
+  // Unlike a masked access, a plain one has to start inside its buffer.
+  module.walk([](LLVM::GEPOp address) {
+    if (llvm::all_of(address->getUsers(),
+                     llvm::IsaPred<LLVM::LoadOp, LLVM::StoreOp>))
+      address.setNoWrapFlags(address.getNoWrapFlags() |
+                             LLVM::GEPNoWrapFlags::inbounds);
   });
-  reconcileUnrealizedCasts(casts);
   return success();
 }
 

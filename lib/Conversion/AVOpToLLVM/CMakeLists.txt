@@ -2,5 +2,6 @@ target_sources(CELCompiler PRIVATE
   AVOpToLLVM.cpp
   Descriptor.cpp
   LinkSegments.cpp
+  Lowering.cpp
   NearGathers.cpp
   ScheduleTables.cpp)

@@ -1,25 +1,17 @@
 //===- JitToLLVM.cpp - Lowers loops to a program --------------------------===//
 
 #include "../AVOpToLLVM/Descriptor.h"
+#include "../AVOpToLLVM/Lowering.h"
+#include "../Libmvec.h"
 #include "Kernel.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
 #include "cel/Dialect/Jit/Transforms/Passes.h"
 #include "cel/Runtime/Loops.h"
 
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
-#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
-#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 
 namespace mlir::jit {
 #define GEN_PASS_DEF_CONVERTJITTOLLVMPASS
@@ -68,12 +60,11 @@ static void callLibrary(MathOp op, int64_t vectorBits, SymbolTable &symbols) {
           return vector::ShuffleOp::create(
               b, x, x, llvm::to_vector(llvm::seq(first, first + width)));
         });
-    lanes.push_back(call(
-        width == 1
-            ? name
-            : llvm::formatv("_ZGV{0}N{1}{2}_{3}", "bde"[width * bits / 256],
-                            width, std::string(arguments.size(), 'v'), name),
-        arguments));
+    lanes.push_back(
+        call(width == 1 ? name
+                        : mlir::cel::getLibmvecName(name, width * bits, width,
+                                                    arguments.size()),
+             arguments));
   }
   if (!type)
     lanes = {call(name, op.getArguments())};
@@ -133,28 +124,6 @@ static LogicalResult lowerControlFlow(ModuleOp module) {
   return applyPartialConversion(
       module, target, std::move(patterns),
       {.foldingMode = DialectConversionFoldingMode::Never});
-}
-
-static LogicalResult lowerTheRest(ModuleOp module) {
-  MLIRContext *context = module.getContext();
-  LLVMTypeConverter converter(context);
-  RewritePatternSet patterns(context);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  vector::populateVectorBroadcastLoweringPatterns(patterns);
-  arith::populateArithToLLVMConversionPatterns(converter, patterns);
-  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
-  ub::populateUBToLLVMConversionPatterns(converter, patterns);
-  populateFuncToLLVMConversionPatterns(converter, patterns);
-  populateMathToLLVMConversionPatterns(converter, patterns);
-  populateVectorToLLVMConversionPatterns(converter, patterns);
-  LLVMConversionTarget target(*context);
-  target.addLegalOp<ModuleOp>();
-  if (failed(applyFullConversion(module, target, std::move(patterns))))
-    return failure();
-  SmallVector<UnrealizedConversionCastOp> casts;
-  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
-  reconcileUnrealizedCasts(casts);
-  return success();
 }
 
 /// The runtime needs only each operation's core and index, and the frame. No
@@ -243,7 +212,8 @@ void ConvertJitToLLVM::runOnOperation() {
     return lowerToKernel(function, function == main, streams, symbols)
         .getSymNameAttr();
   });
-  if (failed(lowerTheRest(module)))
+  if (failed(avop::lowerToLLVM(module, LLVMTypeConverter(&getContext()),
+                               RewritePatternSet(&getContext()))))
     return signalPassFailure();
 
   module->removeAttr(assumeAttrName);

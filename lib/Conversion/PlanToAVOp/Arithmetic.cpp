@@ -2,6 +2,8 @@
 
 #include "Arithmetic.h"
 
+#include "../Libmvec.h"
+
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -89,9 +91,7 @@ Value Arithmetic::call(StringRef name, ArrayRef<Value> operands, Type real) {
   static const bool onX86 = llvm::Triple(llvm::sys::getProcessTriple()).isX86();
   int64_t bits = b.width * real.getIntOrFloatBitWidth();
   if (onX86 && (bits == 128 || bits == 256 || bits == 512))
-    return emitCall(llvm::formatv("_ZGV{0}N{1}{2}_{3}", "bde"[bits / 256],
-                                  b.width, std::string(operands.size(), 'v'),
-                                  scalar),
+    return emitCall(cel::getLibmvecName(scalar, bits, b.width, operands.size()),
                     arguments);
   SmallVector<Value> lanes;
   for (int64_t lane : llvm::seq(b.width))
