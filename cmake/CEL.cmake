@@ -9,14 +9,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
 endif()
 
-# With the settings of tools/dev, a wheel reuses that build's objects.
-find_program(CCACHE ccache)
-if(SKBUILD AND CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_PCH_EXTSUM=1
-    CCACHE_IGNOREOPTIONS=-Xclang
-    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
-endif()
-
 add_custom_target(cel-headers)
 
 # cel_tablegen(FILE.td OUTPUT "FLAGS" [OUTPUT "FLAGS"]...)
@@ -48,8 +40,3 @@ add_library(CELStaticMLIR INTERFACE)
 target_link_libraries(CELStaticMLIR INTERFACE ${archives} ZLIB::ZLIB zstd::libzstd_static)
 target_link_options(CELStaticMLIR INTERFACE LINKER:--gc-sections,--exclude-libs,ALL)
 set(CEL_MLIR_LIBRARIES $<IF:$<BOOL:$<TARGET_PROPERTY:CEL_STATIC>>,CELStaticMLIR,CELSharedMLIR>)
-
-# The precompiled header holds absolute paths. With CCACHE_PCH_EXTSUM, ccache hashes this file in
-# its place; the headers themselves are hashed with each source file.
-file(CONFIGURE CONTENT "${LLVM_VERSION}"
-  OUTPUT ${PROJECT_BINARY_DIR}/lib/CMakeFiles/CELCompiler.dir/cmake_pch.hxx.pch.sum)
