@@ -5,7 +5,7 @@ add_library(CELRuntime STATIC
   Solvers/LineSearch.cpp Solvers/Penalty.cpp Solvers/Proximal.cpp
   Solvers/Scaling.cpp Solvers/Solver.cpp Solvers/Space.cpp Solvers/Vectors.cpp)
 target_sources(CELRuntime PRIVATE CpuFeatures.cpp DataFile.cpp)
-target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp)
+target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp Transfers.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)
 
 option(CEL_LIBGOMP "Run threads on GCC's OpenMP, where there is no libomp" OFF)

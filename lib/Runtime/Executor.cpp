@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <thread>
 
 using namespace cel::runtime;
@@ -74,7 +75,25 @@ static double toSeconds(Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+void Executor::communicate(const Job &job, const Op &op) {
+  Transfer transfer;
+  std::memcpy(&transfer, program.integers + op.indices, sizeof transfer);
+  auto locate = [&](Transfer::Place place) {
+    return static_cast<std::byte *>(job.tables[place.buffer]) + place.offset;
+  };
+  inFlight += transfer.kind == Transfer::Wait ? -1 : 1;
+  if (transfer.kind == Transfer::Wait)
+    transport->wait(transfer.number);
+  else
+    transport->start(transfer.number, locate(transfer.from), locate(transfer.to));
+}
+
 void Executor::execute(const Job &job, const Op &op, int thread) {
+  if (op.kernel == transferKernel)
+    return communicate(job, op);
+  // MPI moves data only during its calls.
+  if (op.core == 0 && inFlight > 0)
+    transport->progress();
   Kernel kernel = program.kernels[op.kernel];
   void *const *buffers = job.tables + op.core * program.numBuffers;
   const int64_t *indices = program.integers + op.indices;

@@ -5,6 +5,7 @@
 
 #include "cel-c/Runtime.h"
 #include "cel/Runtime/Program.h"
+#include "cel/Runtime/Transfers.h"
 
 #include <atomic>
 #include <chrono>
@@ -63,6 +64,8 @@ public:
   Tracer tracer;
   /// Whether the calling thread fills rings for the others.
   bool hasDispatcher = false;
+  /// Null unless the program is one of several ranks.
+  Transport *transport = nullptr;
 
 private:
   /// One run of a stream.
@@ -77,6 +80,7 @@ private:
   void dispatch(const Job &job);
   void serve(const Job &job, int thread, int team);
   void execute(const Job &job, const Op &op, int thread);
+  void communicate(const Job &job, const Op &op);
   const Op *&getSlot(const Job &job, int64_t core, int64_t position);
   bool shouldStop(int thread);
   template <typename Test> bool await(const Test &isReady, int thread);
@@ -94,6 +98,8 @@ private:
   /// The rings. Only the dispatcher writes a slot, and then advances `given`.
   std::vector<const Op *> slots;
   std::vector<CelEvent> events;
+  /// Transfers that core 0 has started and not yet waited for.
+  int64_t inFlight = 0;
   std::atomic<bool> stopped = false, dismissed = false;
 };
 

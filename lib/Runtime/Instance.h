@@ -34,6 +34,7 @@ public:
 
   /// Sets the arrays of `role`, which must be aligned and not null.
   CelStatus attach(Role role, const void *const *arrays);
+  /// Refuses to run without a parameter, or without the other ranks.
   CelStatus checkBound() const;
 
   /// Refuses an attached array of role `written` that overlaps another of that
@@ -67,7 +68,8 @@ private:
   std::array<std::vector<int64_t>, static_cast<size_t>(Role::Local) + 1> rows;
   std::vector<void *> tables; ///< For each core, each buffer's address.
   std::vector<bool> bound;    ///< For each buffer.
-  std::vector<bool> stale;    ///< For each stream.
+  std::vector<bool> stale; ///< For each stream.
+  bool communicates;
   Mapping prepared, temporary, local;
   std::unique_ptr<Player> player; ///< If the program has a schedule.
 };

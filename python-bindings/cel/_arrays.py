@@ -64,13 +64,21 @@ def copy(array: Array, dtype: np.dtype[Any]) -> Array:
 def fit(value: object, shape: Shape, dtype: np.dtype[Any], what: str) -> Array:
     """`value` as compiled code reads it. An array that already fits is not copied."""
     array = as_array(value, what)
-    if array.shape != shape:
-        raise error(f"{what} has shape {shape}, but was given shape {array.shape}")
-    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
-        return array
-    if kind_of(array.dtype) > kind_of(dtype):
-        raise error(f"{what} is {kind_of(dtype)}, but was given {kind_of(array.dtype)} values")
+    if array.shape == shape and array.dtype == dtype:
+        if array.flags.c_contiguous and array.flags.aligned:
+            return array
+    else:
+        check_fits(array.shape, array.dtype, shape, dtype, what)
     return copy(array, dtype)
+
+
+def check_fits(
+    given: Shape, given_dtype: np.dtype[Any], shape: Shape, dtype: np.dtype[Any], what: str
+) -> None:
+    if given != shape:
+        raise error(f"{what} has shape {shape}, but was given shape {given}")
+    if kind_of(given_dtype) > kind_of(dtype):
+        raise error(f"{what} is {kind_of(dtype)}, but was given {kind_of(given_dtype)} values")
 
 
 def integer(value: Any, what: str, least: int | None = None) -> int:

@@ -115,6 +115,10 @@ def _solve(parser: argparse.ArgumentParser) -> None:
         )
     _add_iterations(parser, 1000)
     add("--method", choices=METHODS, default="auto", help="default: by the objective's structure")
+    text = "under mpirun: divide the model and its files among the ranks"
+    add("--distributed", action="store_true", help=text)
+    text = "save the point in DIR this often, to go on from if killed (default: %(default)s)"
+    add("--checkpoint-interval", type=_weight, default=60, metavar="SECONDS", help=text)
     parser.set_defaults(run=_solve_command.solve)
 
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, fit
+from ._arrays import Array, as_array, check_fits, fit
 from ._errors import Location, error
 from ._expression import MAX_OPERATIONS, Expression, Kind, Shape, check_operation_count, topological
+from ._stored import Source
 
 _ELEMENTS = {"?": "i1", "f": "f32", "d": "f64", "F": "complex<f32>", "D": "complex<f64>"}
 _LEAVES = ("variable", "parameter", "data")
@@ -46,6 +47,19 @@ class Slot:
     def fit(self, value: object) -> Array:
         return fit(value, self.shape, self.dtype, self.description)
 
+    def check(self, source: Source) -> Source:
+        """Refuses what `fit` would, but reads nothing."""
+        check_fits(source.shape, source.dtype, self.shape, self.dtype, self.description)
+        return source
+
+    def broadcast(self, value: object) -> Array:
+        return np.broadcast_to(as_array(value, self.description), self.shape)
+
+    @property
+    def whole_shape(self) -> Shape:
+        """The shape over all ranks."""
+        return self.shape
+
 
 @dataclass(frozen=True)
 class Module:
@@ -75,11 +89,12 @@ class Module:
 
 
 def emit(
-    roots: Sequence[Expression], *, objective: bool, double: bool = False
+    roots: Sequence[Expression], *, objective: bool, double: bool = False, fit: bool = True
 ) -> tuple[Module, dict[str, Array]]:
     """The module that computes `roots`, and the value of each of its parameters.
 
-    With `double`, every variable is taken to be 64-bit.
+    With `double`, every variable is taken to be 64-bit. Without `fit`, the values stay as they
+    were given, in any type and layout.
     """
     for root in roots:
         if root._scope is not None:
@@ -145,7 +160,7 @@ def emit(
         results = [Slot(root.shape, printer.dtypes[root._kind]) for root in roots]
     named = tuple(name for name in parameters if name in owners)
     module = Module("\n".join(lines), variables, parameters, named, results, formal)
-    return module, {name: parameters[name].fit(array) for name, array in values.items()}
+    return module, {name: parameters[name].fit(x) if fit else x for name, x in values.items()}
 
 
 def result_type(x: Expression) -> np.dtype[Any]:

@@ -13,6 +13,7 @@ from . import _formats
 from ._arrays import Array, as_array, is_ordinary
 from ._errors import error
 from ._expression import R
+from ._stored import Source, Stored
 
 FileName: TypeAlias = str | os.PathLike[str]
 
@@ -23,6 +24,7 @@ _READERS = {
     ".h5": _formats.read_hdf5,
     ".mat": _formats.read_mat,
 }
+_OPENERS = {".npy": _formats.map_npy, ".cfl": _formats.map_cfl, ".h5": _formats.open_hdf5}
 _ARCHIVE_WRITERS = {
     ".npz": _formats.write_npz,
     ".h5": _formats.write_hdf5,
@@ -42,16 +44,41 @@ def load(path: FileName, name: str | None = None, *, allow_nan: bool = False) ->
 
     `name` picks one array from a file that holds several.
     """
-    file = find(_path(path))
+    file, kind = _choose_reader(path, name)
+    array = guarded(file, "read", lambda: _READERS[kind](file, name))
+    return array if allow_nan else _without_nan(file, array)
+
+
+def open_stored(path: FileName, name: str | None = None) -> Source:
+    """As `load`, but a .npy, BART or plain HDF5 array is read and checked only when indexed."""
+    file, kind = _choose_reader(path, name)
+    found = guarded(file, "read", lambda: _OPENERS[kind](file, name)) if kind in _OPENERS else None
+    if found is None or not found.shape:
+        return load(file, name)
+
+    def read(index: object) -> Array:
+        part = guarded(file, "read", lambda: np.asarray(found[index]))
+        return _without_nan(file, part, " of one share" * (part.size < found.size))
+
+    return Stored(found.shape, found.dtype, read)
+
+
+def _choose_reader(path: FileName, name: str | None) -> tuple[Path, str]:
+    file = find(as_path(path))
     kind = format_of(file)
     if kind not in _READERS:
         raise error(f"{file}: cannot read this kind of file; use {', '.join(_READERS)} or .mrd")
     if name is not None and kind not in _ARCHIVE_WRITERS:
         raise error(f"{file}: holds one array, without a name, but {name!r} was asked for")
-    array = guarded(file, "read", lambda: _READERS[kind](file, name))
-    if not allow_nan and not is_ordinary(array) and (bad := np.isnan(array)).any():
+    return file, kind
+
+
+def _without_nan(file: Path, array: Array, where: str = "") -> Array:
+    if not is_ordinary(array) and (bad := np.isnan(array)).any():
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
-        raise error(f"{file}: holds NaN in {bad.sum()} of {bad.size} samples, first at {first}")
+        raise error(
+            f"{file}: holds NaN in {bad.sum()} of {bad.size} samples{where}, first at {first}"
+        )
     return array
 
 
@@ -66,7 +93,7 @@ def save(
     A dict stores several arrays in a .npz, HDF5 or MATLAB file, where a lone array is named
     "data". `voxel_size` gives a NIfTI file's spacing along the first axes, in millimetres.
     """
-    file = _path(path)
+    file = as_path(path)
     kind = check_output(file)
     if voxel_size is not None and kind != ".nii":
         raise error(f"{file}: only NIfTI files store a voxel size")
@@ -140,7 +167,7 @@ def guarded(file: Path, verb: str, action: Callable[[], R]) -> R:
         raise error(f"{file}: cannot {verb} it{hint}: {reason}") from cause
 
 
-def _path(path: FileName) -> Path:
+def as_path(path: FileName) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise error(f"a file name must be a string or a path, not {type(path).__name__}")
     return Path(path)

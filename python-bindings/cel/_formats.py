@@ -32,19 +32,21 @@ def library(module: str) -> ModuleType:
         raise Refusal(f"this format needs {package}; run: pip install {package}") from None
 
 
-def check_size(shape: Sequence[int], itemsize: int, present: int | None = None) -> None:
-    """Refuses a shape that needs more bytes than are `present`, or than the machine has."""
+def check_size(
+    shape: Sequence[int], itemsize: int, present: int | None = None, mapped: bool = False
+) -> None:
+    """Refuses more bytes than are `present` or, unless `mapped`, than the machine has."""
     needed = math.prod(shape) * itemsize
     claim = f"its header claims shape {tuple(shape)}, or {needed:,} bytes"
     if present is not None and needed > present:
         raise Refusal(f"is truncated: {claim}, but there are {present:,}")
-    if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+    if not mapped and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise Refusal(f"is too large: {claim}, which is more than this machine's memory")
 
 
-def check_claim(shape: Sequence[int], itemsize: int, stored: int) -> None:
+def check_claim(shape: Sequence[int], itemsize: int, stored: int, mapped: bool = False) -> None:
     """`check_size`, for a format that compresses or leaves gaps, given the bytes that it holds."""
-    check_size(shape, itemsize)
+    check_size(shape, itemsize, mapped=mapped)
     # Deflate shrinks nothing by more than 1,032 times.
     if (needed := itemsize * math.prod(shape)) > max(1 << 30, 2000 * stored):
         raise Refusal(
@@ -70,14 +72,24 @@ def _check_numbers(dtype: np.dtype[Any]) -> None:
         raise Refusal(f"holds values of type {dtype}, not numbers")
 
 
-def _read_npy_stream(stream: IO[bytes], size: int) -> Array:
+def _check_npy(stream: IO[bytes], size: int, mapped: bool = False) -> None:
     npy = np.lib.format
     first = npy.read_magic(stream) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
     _check_numbers(dtype)
-    check_size(shape, dtype.itemsize, size - stream.tell())
+    check_size(shape, dtype.itemsize, size - stream.tell(), mapped)
+
+
+def _read_npy_stream(stream: IO[bytes], size: int) -> Array:
+    _check_npy(stream, size)
     stream.seek(0)
-    return npy.read_array(stream, allow_pickle=False)
+    return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def map_npy(file: Path, name: str | None) -> Any:
+    with file.open("rb") as stream:
+        _check_npy(stream, file.stat().st_size, mapped=True)
+    return np.load(file, "r")
 
 
 def read_npy(file: Path, name: str | None) -> Array:
@@ -132,16 +144,26 @@ def _bart_pair(file: Path) -> tuple[Path, Path]:
     return file.with_suffix(header), file.with_suffix(data)
 
 
-def read_cfl(file: Path, name: str | None) -> Array:
+def _check_cfl(file: Path, mapped: bool = False) -> tuple[Path, tuple[int, ...]]:
     header, data = _bart_pair(file)
     if header.exists() != data.exists():
         part = f"data file {data.name}" if header.exists() else f"header {header.name}"
         raise Refusal(f"its {part} is missing")
     shape, present = _bart_shape(header), data.stat().st_size
-    check_size(shape, 8, present)
+    check_size(shape, 8, present, mapped)
     if present > (needed := 8 * math.prod(shape)):
         raise Refusal(f"has {present:,} bytes, but its header's {tuple(shape)} needs {needed:,}")
+    return data, tuple(shape)
+
+
+def read_cfl(file: Path, name: str | None) -> Array:
+    data, shape = _check_cfl(file)
     return np.fromfile(data, "<c8").reshape(shape, order="F")
+
+
+def map_cfl(file: Path, name: str | None) -> Any:
+    data, shape = _check_cfl(file, mapped=True)
+    return np.memmap(data, "<c8", "r", shape=shape, order="F")
 
 
 def write_cfl(file: Path, array: Array) -> None:
@@ -190,6 +212,22 @@ def read_hdf5(file: Path, name: str | None) -> Array:
         chosen = "kspace" if raw and name is None else name and name.lstrip("/")
         chosen = choose([*raw, *datasets], chosen)
         return _ismrmrd.read(root, chosen) if chosen in raw else _read_dataset(datasets[chosen])
+
+
+def open_hdf5(file: Path, name: str | None) -> Any:
+    """A dataset, which keeps its file open; or None if it has to be assembled in memory."""
+    from . import _ismrmrd
+
+    root = library("h5py").File(file, "r")
+    if _ismrmrd.is_raw(root):
+        return None
+    datasets = _datasets(root)
+    dataset = datasets[choose(datasets, name and name.lstrip("/"))]
+    if dataset.shape is None or dataset.dtype.names:
+        return None
+    if not dataset.is_virtual:
+        check_claim(dataset.shape, dataset.dtype.itemsize, dataset.id.get_storage_size(), True)
+    return dataset
 
 
 def write_hdf5(file: Path, arrays: dict[str, Array]) -> None:

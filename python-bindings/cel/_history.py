@@ -1,13 +1,14 @@
 """Records values after each iteration of a solve."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from ._arrays import Array
 from ._errors import error
 from ._expression import Expression, Kind
-from ._objective import emit_fields, load, run
+from ._objective import emit_fields, run
+from ._parts import Parts
 
 _MAX_TERMS, _MAX_LABEL = 64, 72
 
@@ -20,7 +21,8 @@ class History:
         wanted: bool | Mapping[str, Expression],
         f: Expression | None,
         variables: Mapping[str, Array],
-        parameters: Mapping[str, Array],
+        named: Collection[str],
+        parts: Parts,
     ) -> None:
         if isinstance(wanted, bool | np.bool_):
             wanted = _terms(f) if wanted and f is not None else {}
@@ -33,15 +35,17 @@ class History:
             raise error("the name 'fun' is taken by the history of the objective itself")
         self._names = ["fun", *wanted]
         self._rows: list[list[float]] = []
+        parts.check_alike({"the history": self._names})
         if wanted:
-            self._module, own = emit_fields(list(wanted.values()))
+            module, own = emit_fields(list(wanted.values()), fit=False)
             # Named parameters are as the objective has them bound now.
-            for name in set(self._module.named) & parameters.keys():
-                own[name] = self._module.parameters[name].fit(parameters[name])
-            if unknown := self._module.variables.keys() - variables.keys():
+            for name in set(module.named) & set(named):
+                own[name] = parts.parameters[name]
+                module.parameters[name].check(own[name])
+            if unknown := module.variables.keys() - variables.keys():
                 raise error(f"the history uses {min(unknown)!r}, which the objective does not")
-            self._point = {name: variables[name] for name in self._module.variables}
-            self._program = load(self._module, own)
+            self._point = {name: variables[name] for name in module.variables}
+            self._module, self._program = parts.load(module, own)
 
     def record(self, value: float) -> None:
         row = [value]

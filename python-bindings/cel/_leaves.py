@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ._arrays import Array, as_array, copy, integers, kind_of
 from ._errors import error
 from ._expression import FUNCTIONS, MAX_RANK, Expression, Kind, Operand, Shape, implements
+from ._stored import as_source, is_in_a_file
 
 _VARIABLE_TYPES = ("float32", "float64", "complex64", "complex128")
 
@@ -33,7 +34,7 @@ def variable(
 def parameter(name: str, value: ArrayLike) -> Expression:
     """Named data, held by reference, that `objective.bind` replaces without compiling again."""
     _check_name(name)
-    array = as_array(value, f"parameter {name!r}")
+    array = as_source(value, f"parameter {name!r}")
     return Expression("parameter", (), array.shape, kind_of(array.dtype), name=name, array=array)
 
 
@@ -48,9 +49,13 @@ def constant(value: complex, shape: Shape, kind: Kind) -> Expression:
 
 @implements("positive")
 def field(value: Operand) -> Expression:
-    """Any operand as an expression: a scalar is a constant, and an array is copied."""
+    """Any operand as an expression: a scalar is a constant, and an array in memory is copied."""
     if isinstance(value, Expression):
         return value
+    if is_in_a_file(value):
+        source = as_source(value, "an operand")
+        if source.size and source.dtype != bool:
+            return Expression("data", (), source.shape, kind_of(source.dtype), array=value)
     if _holds_expression(value, MAX_RANK):
         stacked: Expression = FUNCTIONS["stack"](value)
         return stacked

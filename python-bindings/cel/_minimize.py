@@ -1,5 +1,6 @@
 """Checks a problem and hands it to the runtime's solvers."""
 
+import functools
 import math
 import numbers
 import re
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, as_array, copy, integer
+from ._arrays import Array, copy, integer
 from ._emit import Module, Slot
 from ._errors import Error, error
 from ._expression import Expression
@@ -18,8 +19,12 @@ from ._history import History
 from ._objective import Objective, emit_objective, native
 from ._parts import VARIABLE, Parts, slots
 from ._rules import Rules
+from ._stored import as_source
 
 if TYPE_CHECKING:
+    from os import PathLike
+
+    from ._checkpoint import Checkpoint
     from ._native import Outcome
 
 Bounds: TypeAlias = Mapping[str, tuple[ArrayLike | None, ArrayLike | None]]
@@ -68,6 +73,8 @@ def minimize(
     history: bool | Mapping[str, Expression] = False,
     progress: bool = True,
     rules: Rules = None,
+    checkpoint: "str | PathLike[str] | None" = None,
+    checkpoint_interval: float = 60,
 ) -> Result:
     """Minimizes an expression or a compiled objective from the values `x0`, which it leaves alone.
 
@@ -78,6 +85,9 @@ def minimize(
     StopIteration. `history` is True to record each term of the objective, or a dict of scalar
     expressions to record. A progress bar is drawn on a terminal, unless `progress` is false.
     `rules` are as in `cel.compile`.
+
+    With `checkpoint`, a folder, the point is saved there every `checkpoint_interval` seconds. A
+    solve that finds one there goes on from it instead of `x0`, and one that ends removes it.
     """
     if isinstance(f, Objective):
         if rules:
@@ -86,9 +96,21 @@ def minimize(
     else:
         module, parameters = emit_objective(f, rules=rules)
         parts = Parts(module.text, parameters)
-    solve = Solve(module, parts, x0, bounds, max_iterations, tolerance)
-    named = {name: parts.parameters[name] for name in module.named}
-    return solve.run(method, callback, History(history, f, solve.x, named), progress)
+
+    def run() -> Result:
+        saver = None
+        if checkpoint is not None:
+            from ._checkpoint import Checkpoint
+
+            saver = Checkpoint(checkpoint, checkpoint_interval, module, parts)
+        solve = Solve(module, parts, x0, bounds, max_iterations, tolerance, saver)
+        records = History(history, f, solve.x, module.named, parts)
+        result = solve.run(method, callback, records, progress)
+        if saver and result.message != "interrupted":
+            saver.clear()
+        return result
+
+    return parts.together(run)
 
 
 class Solve:
@@ -102,8 +124,9 @@ class Solve:
         bounds: Bounds | None,
         max_iterations: int,
         tolerance: float | None = None,
+        checkpoint: "Checkpoint | None" = None,
     ) -> None:
-        self._parts, self._tolerance = parts, tolerance
+        self._parts, self._tolerance, self._checkpoint = parts, tolerance, checkpoint
         self._limit = min(integer(max_iterations, "max_iterations", 0), 2**62)
         if tolerance is not None and not (
             isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1
@@ -115,7 +138,12 @@ class Solve:
             x0 = x0.x
         if not isinstance(x0, Mapping):
             raise error(f"x0 must map variable names to values, not be a {type(x0).__name__}")
-        start = zip(module.variables, module.arguments(dict(x0)), strict=True)
+        values: dict[str, object] = dict(x0)
+        self._done = 0
+        if checkpoint and (saved := checkpoint.restore()):
+            values, self._duals, self._done = dict(saved), [], checkpoint.done
+            self._limit = max(self._limit - self._done, 0)
+        start = zip(module.variables, module.arguments(values), strict=True)
         self.x = {name: copy(array, array.dtype) for name, array in start}
         for name, array in self.x.items():
             if not np.isfinite(array).all():
@@ -123,6 +151,14 @@ class Solve:
                     f"the start of variable {name!r} is not finite: it holds NaN or infinity"
                 )
         self._lower, self._upper = _bounds(module, {} if bounds is None else bounds)
+        parts.check_alike(
+            {
+                "the iterations left": self._limit,
+                "the tolerance": tolerance,
+                "which bounds are given": [x is not None for x in self._lower + self._upper],
+                "having a checkpoint": checkpoint is not None,
+            }
+        )
 
     def run(
         self,
@@ -136,21 +172,35 @@ class Solve:
         chosen = _method(method)
         if callback is not None and not callable(callback):
             raise error(f"callback must be a function, not {type(callback).__name__}")
-        records = history or History(False, None, {}, {})
-        with tqdm(total=self._limit, desc="minimize", disable=None if progress else True) as bar:
+        parts, checkpoint = self._parts, self._checkpoint
+        records = history or History(False, None, {}, (), parts)
+        parts.check_alike({"the method": chosen})
+        (watched,) = parts.any(callback is not None)
 
-            def step(iteration: int, value: float) -> bool:
+        def ask(iterate: Iterate) -> bool:
+            try:
+                answer = callback and callback(iterate)
+            except StopIteration:
+                return True
+            return answer is True or answer is np.True_
+
+        hidden = None if progress and parts.is_first else True
+        with tqdm(total=self._limit, desc="minimize", disable=hidden) as bar:
+
+            def observe(iteration: int, value: float) -> bool:
                 records.record(value)
                 bar.set_postfix_str(f"f={value:.7g}", refresh=False)
                 bar.update()
-                if callback is None:
+                if not watched:
                     return False
-                point = {name: array.copy() for name, array in self.x.items()}
-                try:
-                    answer = callback(Iterate(point, value, iteration))
-                except StopIteration:
-                    return True
-                return answer is True or answer is np.True_
+                return ask(Iterate(parts.publish(self.x, True), value, self._done + iteration))
+
+            def step(iteration: int, value: float) -> bool:
+                wish = parts.together(lambda: observe(iteration, value))
+                stop, due = parts.any(wish, bool(checkpoint and checkpoint.is_due()))
+                if checkpoint and due:
+                    checkpoint.save(self.x, iteration)
+                return stop
 
             try:
                 outcome = self._call(chosen, step)
@@ -162,9 +212,9 @@ class Solve:
             bar.total = outcome["nit"]
         used = METHODS[outcome["method"]]
         return Result(
-            self.x,
+            parts.publish(self.x, False),
             outcome["fun"],
-            outcome["nit"],
+            self._done + outcome["nit"],
             outcome["success"],
             outcome["message"],
             outcome["nfev"],
@@ -189,8 +239,11 @@ class Solve:
             self._duals = [dual.copy() for dual in self._duals]
         else:
             self._duals = [np.zeros(shape, dtype) for shape, dtype in wanted]
-        return native(
-            parts.program("smooth" if split else "whole").minimize,
+        program = parts.program("smooth" if split else "whole")
+        diagonal = parts.program("diagonal") if scaled else None
+        solve = functools.partial(
+            native,
+            program.minimize,
             list(self.x.values()),
             self._lower,
             self._upper,
@@ -201,9 +254,10 @@ class Solve:
             quadratic="quadratic" in known,
             separable="separable" in known,
             penalty=penalty,
-            diagonal=parts.program("diagonal") if scaled else None,
+            diagonal=diagonal,
             duals=self._duals,
         )
+        return parts.together(solve)
 
 
 def _method(name: str | None) -> str:
@@ -238,12 +292,15 @@ def _bounds(module: Module, bounds: Bounds) -> tuple[list[Array | None], list[Ar
 def _bound(value: ArrayLike | None, slot: Slot, what: str, infeasible: float) -> Array | None:
     if value is None:
         return None
-    array = as_array(value, what)
+    source = as_source(value, what)
+    try:
+        array = slot.broadcast(source)
+    except Error:
+        raise
+    except ValueError:
+        whole = slot.whole_shape
+        raise error(f"{what} has shape {source.shape}, which does not fit {whole}") from None
     if np.isnan(array).any() or (array == infeasible).any():
         raise error(f"{what} holds NaN or {infeasible}")
-    try:
-        array = np.broadcast_to(array, slot.shape)
-    except ValueError:
-        raise error(f"{what} has shape {array.shape}, which does not fit {slot.shape}") from None
     with np.errstate(over="ignore"):  # Beyond the range of float32 is no bound at all.
         return Slot(slot.shape, slot.dtype, what).fit(array)

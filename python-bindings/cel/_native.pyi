@@ -18,6 +18,9 @@ class Outcome(TypedDict):
 def compile_object(text: str, threads: int, triple: str, cpu: str, name: str) -> tuple[bytes, str]:
     """The object file and its C header."""
 
+def describe_model(text: str, role: int) -> list[tuple[str, int, tuple[int, ...]]]:
+    """As `Program.describe`, without compiling."""
+
 def default_threads() -> int: ...
 def empty(nbytes: int) -> NDArray[np.uint8]:
     """Uninitialised and 64-byte aligned. Freed blocks are reused, to spare page faults."""
@@ -60,6 +63,12 @@ class Program:
 
     def describe(self, role: int) -> list[tuple[str, int, tuple[int, ...]]]:
         """The name, CelType and shape of each field of a CelRole."""
+
+    def transfers(self) -> bytes:
+        """The `Transfer` records of its stream."""
+
+    def connect(self, carrier: object, rank: int, tables: Sequence[bytes]) -> None:
+        """Verifies all ranks' transfers together, and has `carrier` perform this one's."""
 
     def set_dispatcher(self, enabled: bool) -> None: ...
     def trace(

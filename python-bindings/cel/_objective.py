@@ -1,7 +1,7 @@
 """Compiles expressions and calls the compiled code."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
 
 from numpy.typing import ArrayLike
@@ -35,7 +35,7 @@ def native(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
 
 
 def emit_objective(
-    f: Expression, *, double: bool = False, rules: Rules = None
+    f: Expression, *, double: bool = False, rules: Rules = None, fit: bool = True
 ) -> tuple[Module, dict[str, Array]]:
     if not isinstance(f, Expression):
         raise error(f"an objective must be an expression, not {type(f).__name__}")
@@ -43,7 +43,7 @@ def emit_objective(
         raise error(f"an objective must be a scalar, not shape {f.shape}; use cel.norm2 or cel.sum")
     if f._kind is not Kind.REAL:
         raise error(f"an objective must be real, not {f._kind}; use cel.norm2, cel.abs or cel.real")
-    module, parameters = emit([f], objective=True, double=double)
+    module, parameters = emit([f], objective=True, double=double, fit=fit)
     module = attach(module, rules)
     if not module.variables:
         raise error("the objective depends on no variable")
@@ -117,13 +117,21 @@ class Objective:
 
     def bind(self, /, **parameters: ArrayLike) -> None:
         """Replaces named parameters, or tells the objective that their arrays have changed."""
-        for name in parameters:
+        self._check_named(parameters)
+        arrays = {name: self._module.parameters[name].fit(v) for name, v in parameters.items()}
+        for name, array in arrays.items():
+            self._parts.bind(name, array, self._module.parameters[name])
+
+    def _check_named(self, names: Iterable[str]) -> None:
+        for name in names:
             if name not in self._module.named:
                 known = ", ".join(map(repr, self._module.named)) or "none"
                 raise error(f"unknown parameter {name!r}; the parameters are: {known}")
-        arrays = {name: self._module.parameters[name].fit(v) for name, v in parameters.items()}
-        for name, array in arrays.items():
-            self._parts.bind(name, array)
+
+    @property
+    def shares(self) -> dict[str, tuple[slice, ...]]:
+        """The index of this rank's share of each variable. One process has all of each."""
+        return {name: (slice(None),) * len(s.shape) for name, s in self._module.variables.items()}
 
     def export(
         self,
@@ -159,22 +167,37 @@ class Objective:
 
 
 def compile(
-    f: Expression, *, threads: int | None = None, rules: Rules = None, dispatcher: bool = False
+    f: Expression,
+    *,
+    threads: int | None = None,
+    rules: Rules = None,
+    dispatcher: bool = False,
+    comm: object = None,
+    gather: bool = True,
 ) -> Objective:
     """Compiles a real scalar expression and its gradient.
 
     `threads` defaults to OMP_NUM_THREADS, or else to the usable cores. `rules` are PDLL rewrite
     rules to add to the built-in ones, each a path or text. With `dispatcher`, the calling thread
     only hands out work to `threads` others, whose default is then one fewer.
+
+    With `comm`, an mpi4py communicator, its ranks divide the work and must all make the same
+    calls. Gradients and solutions come back whole or, unless `gather`, as this rank's `shares`.
     """
+    if comm is not None:
+        from ._mpi import DistributedObjective
+
+        return DistributedObjective(f, comm, threads, rules, dispatcher, gather)
     return Objective(f, threads=threads, rules=rules, dispatcher=dispatcher)
 
 
-def emit_fields(f: Operand | Sequence[Operand]) -> tuple[Module, dict[str, Array]]:
+def emit_fields(
+    f: Operand | Sequence[Operand], fit: bool = True
+) -> tuple[Module, dict[str, Array]]:
     roots = [field(x) for x in f] if isinstance(f, tuple | list) else [field(f)]  # type: ignore[arg-type]
     if not roots:
         raise error("there is nothing to evaluate")
-    return emit(roots, objective=False)
+    return emit(roots, objective=False, fit=fit)
 
 
 Values: TypeAlias = Mapping[str, ArrayLike] | None

@@ -2,37 +2,52 @@
 
 import functools
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._arrays import Array
-from ._emit import Slot
+from ._emit import Module, Slot
 from ._errors import Error
-from ._objective import native, thread_count
+from ._expression import R
+from ._objective import load, native, thread_count
+from ._stored import Source
 
 if TYPE_CHECKING:
     from ._native import Program
 
-VARIABLE, PARAMETER = 0, 1  # As in CelRole.
+VARIABLE, PARAMETER, RESULT = range(3)  # As in CelRole.
 TYPES = " ?fdFDil"  # As in CelType.
 
 
-def slots(program: "Program", role: int) -> dict[str, Slot]:
-    noun = "variable" if role == VARIABLE else "parameter"
+def slots(program: "Program | str", role: int) -> dict[str, Slot]:
+    """Of a program, or of the text of a model."""
+    from . import _native
+
+    noun = ("variable", "parameter", "result")[role]
+    if isinstance(program, str):
+        rows = native(_native.describe_model, program, role)
+    else:
+        rows = program.describe(role)
     return {
-        name: Slot(shape, np.dtype(TYPES[code]), f"{noun} {name!r}")
-        for name, code, shape in program.describe(role)
+        name: Slot(shape, np.dtype(TYPES[code]), f"{noun} {name!r}") for name, code, shape in rows
     }
 
 
 class Parts:
-    """`data` names a file of parameters, and `parameters` replaces some or all of them."""
+    """`data` names a file of parameters, and `parameters` replaces some or all of them.
+
+    The methods from `together` on say how ranks act as one, which for one process is trivial.
+    """
+
+    is_first = True
 
     def __init__(
         self,
         text: str,
-        parameters: dict[str, Array],
+        parameters: dict[str, Any],
         threads: int | None = None,
         *,
         whole: "Program | None" = None,
@@ -44,7 +59,7 @@ class Parts:
 
     @functools.cached_property
     def _simplified(self) -> str:
-        return self._run_pass(self._text, "cel-find-structure")
+        return self.run_pass(self._text, "cel-find-structure")
 
     @functools.cached_property
     def structure(self) -> frozenset[str]:
@@ -57,7 +72,7 @@ class Parts:
         """The "whole" objective, or its "smooth", "penalty" or "diagonal" part."""
         if part == "whole":
             return self._text
-        return self._run_pass(self._simplified, f"cel-extract-{part}")
+        return self.run_pass(self._simplified, f"cel-extract-{part}")
 
     def program(self, part: str) -> "Program":
         from . import _native
@@ -71,8 +86,13 @@ class Parts:
             self._programs[part] = program
         return self._programs[part]
 
-    def bind(self, name: str, array: Array) -> None:
+    def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
+        """Compiles some scalar fields of the objective's variables."""
+        return module, load(module, {k: module.parameters[k].fit(v) for k, v in parameters.items()})
+
+    def bind(self, name: str, source: Source, slot: Slot) -> None:
         """Binds it in every program or, as when one is in the middle of a solve, in none."""
+        array = slot.fit(source)
         done: list[Program] = []
         try:
             for program in list(self._programs.values()):
@@ -85,7 +105,31 @@ class Parts:
         self.parameters[name] = array
 
     @staticmethod
-    def _run_pass(text: str, name: str) -> str:
+    def run_pass(text: str, name: str) -> str:
         from . import _native
 
         return native(_native.run_passes, text, name)
+
+    def together(self, action: Callable[[], R]) -> R:
+        """Fails on all ranks if it does on any."""
+        return action()
+
+    def on_first(self, action: Callable[[], object]) -> None:
+        self.together(action if self.is_first else lambda: None)
+
+    def any(self, *flags: bool) -> list[bool]:
+        """For each flag, whether some rank has it."""
+        return list(flags)
+
+    def check_alike(self, facts: dict[str, object]) -> None:
+        """Refuses ranks that differ in any of these."""
+
+    def publish(self, arrays: dict[str, Array], copy: bool) -> dict[str, Array]:
+        """Arrays like the variables, as the user gets them."""
+        return {name: array.copy() for name, array in arrays.items()} if copy else arrays
+
+    def save(self, file: Path, name: str, array: Array) -> None:
+        """Writes an array like the variable `name` as a .npy file."""
+        from ._files import save
+
+        save(file, array)

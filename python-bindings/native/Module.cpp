@@ -30,6 +30,7 @@ NB_MODULE(_native, module) {
 
   module.def("default_threads", celDefaultThreads);
   module.def("run_passes", runPasses, "text"_a, "pipeline"_a);
+  defineDescribe(module);
   defineEmpty(module);
   defineExport(module);
   defineInterpret(module);

@@ -30,6 +30,7 @@ template <typename Call> auto withoutGil(const Call &call) {
   return call();
 }
 
+void defineDescribe(nb::module_ &module);
 void defineEmpty(nb::module_ &module);
 void defineExport(nb::module_ &module);
 void defineInterpret(nb::module_ &module);

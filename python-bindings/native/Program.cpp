@@ -1,6 +1,7 @@
 //===- Program.cpp - A compiled model with its buffers --------------------===//
 
 #include "Arrays.h"
+#include "Transport.h"
 #include "cel-c/Compiler.h"
 #include "cel-c/Solvers.h"
 
@@ -40,6 +41,8 @@ public:
                     int method, bool quadratic, bool separable,
                     const Program *penalty, const Program *diagonal,
                     const nb::sequence &duals);
+  nb::bytes getTransfers() const;
+  void connect(nb::object carrier, int64_t rank, const nb::sequence &tables);
   nb::list describe(int role) const;
   const char *explain() const { return celProgramExplain(program); }
 
@@ -47,6 +50,7 @@ private:
   void evaluate(const nb::sequence &inputs, const nb::sequence &outputs,
                 CelKernelTime *times);
 
+  std::unique_ptr<PythonTransport> transport;
   std::unique_ptr<CelExecutable, decltype(&celExecutableDestroy)> executable{
       nullptr, celExecutableDestroy};
   std::unique_ptr<CelInstance, decltype(&celInstanceDestroy)> instance{
@@ -218,6 +222,24 @@ nb::dict Program::minimize(const nb::sequence &x, const nb::sequence &lower,
   return answer;
 }
 
+nb::bytes Program::getTransfers() const {
+  cel::runtime::Transfers table = cel::runtime::getTransfers(*program);
+  return nb::bytes(table.data(), std::span(table).size_bytes());
+}
+
+void Program::connect(nb::object carrier, int64_t rank, const nb::sequence &tables) {
+  using cel::runtime::Transfer;
+  std::vector<cel::runtime::Transfers> ranks;
+  for (nb::handle table : tables) {
+    auto bytes = nb::cast<nb::bytes>(table);
+    const auto *first = static_cast<const Transfer *>(bytes.data());
+    ranks.emplace_back(first, first + bytes.size() / sizeof(Transfer));
+  }
+  auto connected = std::make_unique<PythonTransport>(std::move(carrier), rank);
+  check(cel::runtime::connect(instance.get(), *connected, ranks));
+  transport = std::move(connected);
+}
+
 nb::list Program::describe(int role) const {
   nb::list rows;
   for (const CelField &field : getFields(program, static_cast<CelRole>(role))) {
@@ -242,7 +264,9 @@ void cel::python::defineProgram(nb::module_ &module) {
            "callback"_a.none(), "method"_a = 0, "quadratic"_a = false,
            "separable"_a = false, "penalty"_a.none() = nb::none(),
            "diagonal"_a.none() = nb::none(), "duals"_a = nb::tuple())
-      .def("describe", &Program::describe, "role"_a)
+      .def("transfers", &Program::getTransfers)
+.def("connect", &Program::connect, "carrier"_a, "rank"_a, "tables"_a)
+.def("describe", &Program::describe, "role"_a)
       .def("set_dispatcher", &Program::setDispatcher, "enabled"_a)
       .def("trace", &Program::trace, "variables"_a, "results"_a)
       .def("explain", &Program::explain)

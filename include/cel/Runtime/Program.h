@@ -46,6 +46,8 @@ struct Buffer {
 };
 
 inline constexpr int64_t noKernel = -1;
+/// The operation's `indices` are a `Transfer`, and its core is 0.
+inline constexpr int64_t transferKernel = -2;
 
 struct Op {
   int64_t core;

@@ -73,7 +73,7 @@ int64_t Descriptor::addEntry(RunOp run) {
   return it->second;
 }
 
-void Descriptor::addStream(StreamOp stream) {
+void Descriptor::addStream(StreamOp stream, const llvm::MapVector<Operation *, runtime::Transfer> &transfers) {
   SmallVector<int64_t> parameters;
   if (ArrayAttr names = stream.getPreparesAttr())
     for (Attribute name : names)
@@ -87,12 +87,14 @@ void Descriptor::addStream(StreamOp stream) {
   row.numParameters = parameters.size();
   row.firstOp = numOps;
   for (Operation &op : stream.getOps()) {
-    if (auto run = dyn_cast<RunOp>(op))
-      append(ops, runtime::Op{int64_t(run.getCore().value_or(0)), addEntry(run),
-                              addList(run.getIndices())});
-    else
-      append(ops, runtime::Op{int64_t(cast<NopOp>(op).getCore()),
-                              runtime::noKernel, 0});
+    if (auto run = dyn_cast<RunOp>(op)) {
+      append(ops, runtime::Op{int64_t(run.getCore().value_or(0)), addEntry(run), addList(run.getIndices())});
+    } else if (auto nop = dyn_cast<NopOp>(op)) {
+      append(ops, runtime::Op{int64_t(nop.getCore()), runtime::noKernel, 0});
+    } else {
+      append(ops, runtime::Op{0, runtime::transferKernel, std::ssize(integers)});
+      append(integers, transfers.lookup(&op));
+    }
     ++row.numOps;
   }
   append(streams, row);
@@ -105,8 +107,9 @@ Descriptor::Descriptor(ModuleOp module) {
   explanation = addText(text ? text.getValue() : "");
   for (BufferOp buffer : module.getOps<BufferOp>())
     addBuffer(buffer);
+  auto transfers = describeTransfers(module);
   for (StreamOp stream : module.getOps<StreamOp>())
-    addStream(stream);
+    addStream(stream, transfers);
 }
 
 void Descriptor::emit(SymbolTable &symbols,

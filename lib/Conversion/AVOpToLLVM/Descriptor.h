@@ -3,7 +3,7 @@
 #ifndef CEL_LIB_CONVERSION_AVOPTOLLVM_DESCRIPTOR_H
 #define CEL_LIB_CONVERSION_AVOPTOLLVM_DESCRIPTOR_H
 
-#include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/AVOp/Analysis/Transfers.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 #include <map>
@@ -37,7 +37,7 @@ private:
   int64_t addList(ArrayRef<int64_t> list);
   int64_t addEntry(RunOp run);
   void addBuffer(BufferOp buffer);
-  void addStream(StreamOp stream);
+  void addStream(StreamOp stream, const llvm::MapVector<Operation *, ::cel::runtime::Transfer> &transfers);
 
   DenseMap<Attribute, int64_t> bufferRows;
   std::map<std::pair<StringRef, SmallVector<int64_t>>, int64_t> entryRows;

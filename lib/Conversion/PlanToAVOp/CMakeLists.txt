@@ -9,6 +9,7 @@ target_sources(CELCompiler PRIVATE
   Kernel.cpp
   Layout.cpp
   Memory.cpp
+  Messenger.cpp
   PlanToAVOp.cpp
   Prefetch.cpp
   RegisterTile.cpp

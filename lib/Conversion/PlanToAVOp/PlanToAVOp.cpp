@@ -4,6 +4,7 @@
 #include "Explain.h"
 #include "Kernel.h"
 #include "Layout.h"
+#include "Messenger.h"
 
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -56,7 +57,8 @@ private:
   void emitCall(Operation *root, Span chunk);
   void emitCalls(Operation *op);
   void emitTotalsWithin(Operation *op);
-  void emitStream(Block &block, StringRef name, ArrayAttr prepares);
+  void startStream(Location loc, StringRef name, ArrayAttr prepares);
+  void emitWork(Operation *op);
 
   func::FuncOp function;
   ModuleOp module;
@@ -85,21 +87,30 @@ static FlatSymbolRefAttr refer(avop::BufferOp buffer) {
   return FlatSymbolRefAttr::get(buffer.getSymNameAttr());
 }
 
+static Role getRole(BlockArgument argument) {
+  if (hasRole(argument, cel::keptAttrName))
+    return Role::result;
+  if (hasRole(argument, cel::sendsAttrName) || hasRole(argument, cel::receivesAttrName))
+    return Role::temporary;
+  if (hasRole(argument, resultAttrName))
+    return Role::result;
+  return hasRole(argument, cel::parameterAttrName) ? Role::parameter : Role::variable;
+}
+
 void ProgramEmitter::declareArguments() {
   for (BlockArgument argument : function.getArguments()) {
-    Role role = hasRole(argument, resultAttrName)           ? Role::result
-                : hasRole(argument, cel::parameterAttrName) ? Role::parameter
-                                                            : Role::variable;
+    Role role = getRole(argument);
+    unsigned number = argument.getArgNumber();
+    auto empty = function.getArgAttrOfType<DenseI64ArrayAttr>(number, cel::emptyAttrName);
     avop::BufferOp buffer =
-        createBuffer(argument.getLoc(), role, getBytes(argument));
-    auto label = function.getArgAttrOfType<StringAttr>(
-        argument.getArgNumber(), role == Role::parameter
-                                     ? cel::parameterAttrName
-                                     : cel::variableAttrName);
-    buffer.setLabelAttr(label ? label : buffer.getSymNameAttr());
-    buffer.setField(
-        RankedTensorType::get(getShape(argument), getElementType(argument)));
+        createBuffer(argument.getLoc(), role, empty ? 0 : getBytes(argument));
     buffers[argument] = {refer(buffer), Layout::of(argument)};
+    if (!buffer.isCallerOwned())
+      continue;
+    auto label = function.getArgAttrOfType<StringAttr>(
+        number, role == Role::parameter ? cel::parameterAttrName : cel::variableAttrName);
+    buffer.setLabelAttr(label ? label : buffer.getSymNameAttr());
+    buffer.setField(RankedTensorType::get(empty ? empty.asArrayRef() : getShape(argument), getElementType(argument)));
   }
 }
 
@@ -219,18 +230,16 @@ void ProgramEmitter::emitTotalsWithin(Operation *op) {
   });
 }
 
-void ProgramEmitter::emitStream(Block &block, StringRef name,
-                                ArrayAttr prepares) {
+void ProgramEmitter::emitWork(Operation *op) {
+  emitCalls(op);
+  emitTotalsWithin(op);
+}
+
+void ProgramEmitter::startStream(Location loc, StringRef name, ArrayAttr prepares) {
   builder.clearInsertionPoint();
-  auto stream = avop::StreamOp::create(builder, block.getParentOp()->getLoc(),
-                                       name, prepares, nullptr, nullptr);
+  auto stream = avop::StreamOp::create(builder, loc, name, prepares, nullptr, nullptr);
   globals.insert(stream);
   builder.createBlock(&stream->getRegion(0));
-  for (Operation &op : block)
-    if (!isa<PrepareOp>(op)) {
-      emitCalls(&op);
-      emitTotalsWithin(&op);
-    }
 }
 
 void ProgramEmitter::run() {
@@ -244,15 +253,24 @@ void ProgramEmitter::run() {
     return WalkResult::skip();
   });
 
-  for (PrepareOp prepare : function.getOps<PrepareOp>())
-    emitStream(*prepare.getBody(), "prepare",
-               builder.getArrayAttr(llvm::map_to_vector(
-                   prepare.getParameters(), [&](Value buffer) -> Attribute {
-                     return buffers.at(buffer).first;
-                   })));
-  emitStream(function.front(), "evaluate", nullptr);
+  auto getSymbol = [&](Value buffer) { return buffers.at(buffer).first; };
+  for (PrepareOp prepare : function.getOps<PrepareOp>()) {
+    startStream(prepare.getLoc(), "prepare",
+                builder.getArrayAttr(llvm::to_vector_of<Attribute>(llvm::map_range(prepare.getParameters(), getSymbol))));
+    for (Operation &op : *prepare.getBody())
+      emitWork(&op);
+  }
+  startStream(function.getLoc(), "evaluate", nullptr);
+  Messenger messenger(function, builder, getSymbol);
+  for (Operation &op : function.front())
+    if (!isa<PrepareOp>(op)) {
+      messenger.before(&op);
+      emitWork(&op);
+      messenger.after(&op);
+    }
+  messenger.finish();
   module->setAttr(avop::explanationAttrName,
-                  builder.getStringAttr(explain(function, kernels)));
+                  builder.getStringAttr(explain(function, kernels) + messenger.describe()));
   function.erase();
 }
 
@@ -275,7 +293,7 @@ struct ConvertPlanToAVOp
     // The user's name must not take the place of a library function's.
     func::FuncOp function = *functions.begin();
     function.setSymName("plan");
-    if (failed(checkPlanned(function)))
+    if (failed(checkPlanned(function)) || failed(checkExchanges(function)))
       return signalPassFailure();
     ProgramEmitter(function, vectorRegisters).run();
   }

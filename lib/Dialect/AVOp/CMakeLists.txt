@@ -7,6 +7,7 @@ target_sources(CELCompiler PRIVATE
   Analysis/Integers.cpp
   Analysis/Linear.cpp
   Analysis/RingReplay.cpp
+  Analysis/Transfers.cpp
   IR/AVOpDialect.cpp
   IR/AVOpOps.cpp
   Transforms/MapMemory.cpp

@@ -2,6 +2,10 @@ target_sources(CELCompiler PRIVATE
   Interpreter.cpp
   Scalar.cpp
   Term.cpp
+  Distribute/Distribute.cpp
+  Distribute/Partition.cpp
+  Distribute/Router.cpp
+  Distribute/Sharding.cpp
   IR/Adjoints.cpp
   IR/CelDialect.cpp
   IR/Derivatives.cpp

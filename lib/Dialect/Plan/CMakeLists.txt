@@ -10,6 +10,7 @@ target_sources(CELCompiler PRIVATE
   Transforms/FuseLoops.cpp
   Transforms/HalveSpectra.cpp
   Transforms/HoistPrepare.cpp
+  Transforms/OrderPhases.cpp
   Transforms/PackSamples.cpp
   Transforms/PlanPipeline.cpp
   Transforms/PruneTransforms.cpp

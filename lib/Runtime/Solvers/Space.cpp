@@ -17,8 +17,25 @@ Space::Space(Instance &instance, std::span<const int64_t> rows)
     int64_t size = buffer.bytes / scalarBytes;
     for (int64_t begin = 0; begin < size; begin += chunkSize)
       chunks.emplace_back(blocks.size(), begin);
-    blocks.push_back({size, scalarBytes == sizeof(double)});
+    blocks.push_back({size, size, scalarBytes == sizeof(double), buffer.rank == 0});
   }
+  std::vector<double> totals;
+  for (Block block : blocks)
+    totals.push_back(static_cast<double>(block.size));
+  sumOverRanks(totals);
+  for (size_t block = 0; block < blocks.size(); ++block)
+    blocks[block].total = static_cast<int64_t>(totals[block]);
+}
+
+void Space::sumOverRanks(std::span<double> values) const {
+  Transport *transport = instance.executor.transport;
+  if (!transport || values.empty())
+    return;
+  size_t width = values.size() / blocks.size();
+  for (size_t block = 0; block < blocks.size(); ++block)
+    if (blocks[block].isScalar && transport->rank != 0)
+      std::ranges::fill(values.subspan(block * width, width), 0);
+  transport->sum(values);
 }
 
 CelStatus Space::allocate(const std::vector<Vector *> &vectors) {
@@ -69,6 +86,7 @@ void Space::reduce(const Body &body, size_t width, void *totals) {
   for (size_t i = 0; i < count; ++i)
     for (size_t j = 0; j < width; ++j)
       sums[chunks[i].first * width + j] += partialSums[i * width + j];
+  sumOverRanks(sums);
   std::copy_n(reinterpret_cast<const std::byte *>(sums.data()),
               sums.size() * sizeof(double), static_cast<std::byte *>(totals));
 }
@@ -91,6 +109,8 @@ void Space::randomize(const Vector &to) {
   sum<double>([&]<typename T>(Chunk<T> at, double &) {
     T *out = at(to);
     auto first = static_cast<uint32_t>(at.begin + (at.block + 1) * 0x9e3779b9);
+    if (Transport *transport = instance.executor.transport; transport && !blocks[at.block].isScalar)
+      first += static_cast<uint32_t>(transport->rank * 0x7f4a7c15);
     for (int i = 0; i < at.size; ++i) {
       uint32_t bits = (first + i) * 0x85ebca6b;
       bits = (bits ^ bits >> 15) * 0xc2b2ae35;

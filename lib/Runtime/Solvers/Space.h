@@ -50,7 +50,8 @@ double total(const std::vector<Sums> &blocks, double Sums::*member) {
   return sum;
 }
 
-/// Vectors that are made of blocks, each like one of a program's arrays.
+/// Vectors that are made of blocks, each like one of a program's arrays. Among
+/// several ranks each holds a share of every block, or a copy of a scalar.
 class Space {
 public:
   Space(Instance &instance, std::span<const int64_t> rows);
@@ -59,8 +60,8 @@ public:
   CelStatus allocate(const std::vector<Vector *> &vectors);
 
   size_t getNumBlocks() const { return blocks.size(); }
-  /// The real numbers in a block.
-  int64_t getSize(size_t block) const { return blocks[block].size; }
+  /// The real numbers in a block, over all ranks.
+  int64_t getSize(size_t block) const { return blocks[block].total; }
   double getEpsilon(size_t block) const;
 
   /// Calls `kernel(chunk, sums)` on every chunk in parallel, with the chunk's
@@ -90,13 +91,15 @@ public:
 
 private:
   struct Block {
-    int64_t size;
-    bool isDouble;
+    int64_t size, total;
+    bool isDouble, isScalar;
   };
   using Body = std::function<void(size_t, int64_t, int, void *)>;
 
   /// Every sum over the elements of a vector is finished here.
   void reduce(const Body &body, size_t width, void *totals);
+  /// Takes the same number of values for each block.
+  void sumOverRanks(std::span<double> values) const;
 
 #ifdef __x86_64__
   template <typename Kernel, typename T, typename Sums>

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._files import FileName, _path, guarded
+from .._files import FileName, as_path, guarded
 from .._formats import Refusal
 from .fingerprints import MAX_BITS, Fingerprints
 
 
 def read_fps(path: FileName) -> Fingerprints:
     """The fingerprints in an FPS file, which is compressed if its name ends in .gz."""
-    file = _path(path)
+    file = as_path(path)
 
     def read() -> Fingerprints:
         opener = gzip.open if file.suffix.lower() == ".gz" else open

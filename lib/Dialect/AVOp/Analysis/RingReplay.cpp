@@ -47,10 +47,11 @@ struct Outline {
 /// One box of one operation, with addresses counted from the arena's start.
 struct Access {
   Outline outline;
+  /// Or, past the stream's cores, a transfer that holds the box.
   int64_t core;
   /// It has left the ring once its core has been given this many operations.
   int64_t retiresAt;
-  RunOp run;
+  Operation *op;
   BoxAttr box;
 };
 
@@ -110,7 +111,9 @@ private:
   bool isInRing(const Access &access) const {
     return issued[access.core] < access.retiresAt;
   }
-  LogicalResult admit(RunOp run, BoxAttr box, int64_t core, int64_t depth);
+  LogicalResult admit(Operation *op, int64_t core, int64_t depth);
+  LogicalResult admit(Operation *op, BoxAttr box, int64_t core, int64_t depth);
+  void hold(Operation *op);
   LogicalResult check(const Access &access, Comb comb, Window &earlier);
   void dropRetired(Window &window);
   LogicalResult report(Access later, Access earlier, Interval overlap) const;
@@ -118,7 +121,9 @@ private:
   /// Only for the buffers that one core can write and another can see.
   DenseMap<Attribute, Place> places;
   std::vector<Bank> banks;
+  int64_t numCores = 0;
   std::vector<int64_t> issued;
+  DenseMap<Value, int64_t> holders;
   std::vector<Access> spare;
 };
 } // namespace
@@ -151,20 +156,26 @@ LogicalResult Replay::report(Access later, Access earlier,
                              Interval overlap) const {
   auto describe = [&](Diagnostic &text, Access &access) {
     int64_t offset = places.at(access.box.getBuffer()).offset;
-    Operation *op = access.run;
+    Operation *op = access.op;
     text << "operation "
-         << std::distance(op->getBlock()->begin(), op->getIterator()) << " ("
-         << access.run.getKernelAttr() << " on core " << access.core << ") "
-         << stringifyMode(access.box.getMode()) << "s bytes ["
+         << std::distance(op->getBlock()->begin(), op->getIterator()) << " (";
+    if (auto run = dyn_cast<RunOp>(op))
+      text << run.getKernelAttr() << " on core " << access.core;
+    else
+      text << op->getName().getStringRef();
+    text << ") " << stringifyMode(access.box.getMode()) << "s bytes ["
          << overlap.begin - offset << ", " << overlap.end - offset << ") of "
          << access.box.getBuffer();
   };
-  InFlightDiagnostic error = emitError(later.run.getLoc(), "hazard: ");
+  InFlightDiagnostic error = emitError(later.op->getLoc(), "hazard: ");
   describe(*error.getUnderlyingDiagnostic(), later);
-  Diagnostic &note = error.attachNote(earlier.run.getLoc()) << "while ";
+  Diagnostic &note = error.attachNote(earlier.op->getLoc()) << "while ";
   describe(note, earlier);
-  note << "; no-ops needed on core " << earlier.core << ": "
-       << earlier.retiresAt - issued[earlier.core];
+  if (earlier.core >= numCores)
+    note << "; it holds them until its wait";
+  else
+    note << "; no-ops needed on core " << earlier.core << ": "
+         << earlier.retiresAt - issued[earlier.core];
   return error;
 }
 
@@ -201,7 +212,7 @@ LogicalResult Replay::check(const Access &access, Comb comb, Window &earlier) {
   return success();
 }
 
-LogicalResult Replay::admit(RunOp run, BoxAttr box, int64_t core,
+LogicalResult Replay::admit(Operation *op, BoxAttr box, int64_t core,
                             int64_t depth) {
   auto place = places.find(box.getBuffer());
   if (place == places.end())
@@ -209,7 +220,7 @@ LogicalResult Replay::admit(RunOp run, BoxAttr box, int64_t core,
   Shape shape(box, place->second.offset);
   if (shape.hull.isEmpty())
     return success();
-  Access access{Outline(shape), core, issued[core] + 1 + depth, run, box};
+  Access access{Outline(shape), core, issued[core] + 1 + depth, op, box};
 
   Bank &bank = banks[place->second.bank];
   bool writes = box.getMode() == Mode::write;
@@ -223,19 +234,47 @@ LogicalResult Replay::admit(RunOp run, BoxAttr box, int64_t core,
   return success();
 }
 
+LogicalResult Replay::admit(Operation *op, int64_t core, int64_t depth) {
+  for (BoxAttr box : getBoxes(op))
+    if (failed(admit(op, box, core, depth)))
+      return failure();
+  ++issued[core];
+  return success();
+}
+
+/// A transfer in flight is like a core of its own, whose ring its wait empties.
+void Replay::hold(Operation *op) {
+  int64_t holder = holders[op->getResult(0)] = std::ssize(issued);
+  issued.push_back(0);
+  for (BoxAttr box : getBoxes(op)) {
+    auto place = places.find(box.getBuffer());
+    if (place == places.end())
+      continue;
+    Bank &bank = banks[place->second.bank];
+    Shape shape(box, place->second.offset);
+    Access access{Outline(shape), holder, 1, op, box};
+    (box.getMode() == Mode::write ? bank.writes : bank.reads).append(access);
+  }
+}
+
 LogicalResult Replay::run(StreamOp stream) {
   // The cores join between streams.
   llvm::fill(banks, Bank());
-  issued.assign(*stream.getCores(), 0);
+  numCores = *stream.getCores();
+  issued.assign(numCores, 0);
   int64_t depth = *stream.getDepth();
   for (Operation &op : stream.getOps()) {
+    if (auto nop = dyn_cast<NopOp>(op)) {
+      ++issued[nop.getCore()];
+      continue;
+    }
+    if (auto wait = dyn_cast<WaitOp>(op))
+      ++issued[holders.at(wait.getTransfer())];
     auto run = dyn_cast<RunOp>(op);
-    int64_t core = run ? *run.getCore() : cast<NopOp>(op).getCore();
-    if (run)
-      for (BoxAttr box : run.getBoxRange())
-        if (failed(admit(run, box, core, depth)))
-          return failure();
-    ++issued[core];
+    if (failed(admit(&op, run ? *run.getCore() : 0, depth)))
+      return failure();
+    if (startsTransfer(&op))
+      hold(&op);
   }
   return success();
 }

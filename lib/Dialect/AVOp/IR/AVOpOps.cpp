@@ -3,6 +3,7 @@
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
@@ -58,8 +59,8 @@ LogicalResult BufferOp::verify() {
   return success();
 }
 
-static LogicalResult verifyBox(RunOp run, BoxAttr box) {
-  auto refuse = [&] { return run.emitOpError() << "has " << box << ", "; };
+static LogicalResult verifyBox(Operation *op, BoxAttr box) {
+  auto refuse = [&] { return op->emitOpError() << "has " << box << ", "; };
   if (box.getSizes().size() != box.getStrides().size())
     return refuse() << "which needs one stride for each size";
   if (box.getOffset() < 0 || box.getOffset() > maxBytes)
@@ -88,6 +89,53 @@ LogicalResult RunOp::verify() {
   return success();
 }
 
+SmallVector<BoxAttr, 8> avop::getBoxes(Operation *op) {
+  using Boxes = SmallVector<BoxAttr, 8>;
+  return llvm::TypeSwitch<Operation *, Boxes>(op)
+      .Case([](RunOp run) { return Boxes(run.getBoxRange()); })
+      .Case<SendOp, SignalOp>([](auto end) { return Boxes{end.getBox()}; })
+      .Case([](AllReduceOp sum) { return Boxes{sum.getTerms(), sum.getSums()}; })
+      .Case([](WaitOp wait) { return getBoxes(wait.getTransfer().getDefiningOp()); })
+      .Default(Boxes());
+}
+
+static LogicalResult verifyTransferBox(Operation *op, BoxAttr box, Mode mode, size_t maxAxes) {
+  if (failed(verifyBox(op, box)))
+    return failure();
+  if (box.getMode() != mode || box.getSizes().empty() || box.getSizes().size() > maxAxes ||
+      box.getStrides().back() != 1 || llvm::is_contained(box.getSizes(), 0))
+    return op->emitOpError() << "has " << box << "; expected a " << stringifyMode(mode)
+           << " box of " << (maxAxes == 1 ? "one run" : "one or more runs") << " of bytes";
+  return success();
+}
+
+template <typename Op> static LogicalResult verifyEnd(Op op, Mode mode) {
+  if (failed(verifyRange(op, "tag", op.getTag(), 0, INT32_MAX)))
+    return failure();
+  return verifyTransferBox(op, op.getBox(), mode, 2);
+}
+
+LogicalResult SendOp::verify() { return verifyEnd(*this, Mode::read); }
+LogicalResult SignalOp::verify() { return verifyEnd(*this, Mode::write); }
+
+LogicalResult AllReduceOp::verify() {
+  if (failed(verifyTransferBox(*this, getTerms(), Mode::read, 1)) ||
+      failed(verifyTransferBox(*this, getSums(), Mode::write, 1)))
+    return failure();
+  int64_t bytes = getTerms().getSizes()[0];
+  if (bytes != getSums().getSizes()[0] ||
+      (bytes | getTerms().getOffset() | getSums().getOffset()) % getElementBytes(getScalar()) != 0)
+    return emitOpError("needs two boxes of as many whole, aligned numbers");
+  return success();
+}
+
+LogicalResult WaitOp::verify() {
+  Operation *start = getTransfer().getDefiningOp();
+  if (!start || !startsTransfer(start) || start->getBlock() != (*this)->getBlock())
+    return emitOpError("needs a transfer of its own stream");
+  return success();
+}
+
 LogicalResult StreamOp::verifyRegions() {
   std::optional<uint64_t> cores = getCores();
   if (cores.has_value() != getDepth().has_value())
@@ -99,14 +147,15 @@ LogicalResult StreamOp::verifyRegions() {
     return emitOpError("takes no arguments");
 
   for (Operation &op : getOps()) {
+    if (startsTransfer(&op) || isa<WaitOp>(op))
+      continue;
     std::optional<uint64_t> core;
     if (auto run = dyn_cast<RunOp>(op))
       core = run.getCore();
     else if (auto nop = dyn_cast<NopOp>(op))
       core = nop.getCore();
     else
-      return op.emitOpError("cannot be in a stream; expected avop.run or "
-                            "avop.nop");
+      return op.emitOpError("cannot be in a stream; expected avop.run, " "avop.nop or a transfer");
     if (core.has_value() != cores.has_value())
       return op.emitOpError("must have a core exactly when its stream has "
                             "`cores`");
@@ -125,13 +174,13 @@ LogicalResult StreamOp::verifySymbolUses(SymbolTableCollection &tables) {
         return emitOpError() << "prepares " << name << ", which is not a "
                              << "parameter";
     }
-  for (RunOp run : getOps<RunOp>()) {
-    if (!symbols.lookup<FunctionOpInterface>(run.getKernelAttr().getAttr()))
+  for (Operation &op : getOps()) {
+    if (auto run = dyn_cast<RunOp>(op); run && !symbols.lookup<FunctionOpInterface>(run.getKernelAttr().getAttr()))
       return run.emitOpError()
              << "runs " << run.getKernelAttr() << ", which is not a function";
-    for (BoxAttr box : run.getBoxRange())
+    for (BoxAttr box : getBoxes(&op))
       if (!symbols.lookup<BufferOp>(box.getBuffer().getAttr()))
-        return run.emitOpError()
+        return op.emitOpError()
                << "uses " << box.getBuffer() << ", which is not a buffer";
   }
   return success();

@@ -86,9 +86,9 @@ static void recordUses(ModuleOp module,
                        llvm::MapVector<StringAttr, Slot> &slots) {
   int64_t time = 0;
   for (StreamOp stream : module.getOps<StreamOp>())
-    for (RunOp run : stream.getOps<RunOp>()) {
+    for (Operation &op : stream.getOps()) {
       SmallVector<Slot *> locals;
-      for (BoxAttr box : run.getBoxRange()) {
+      for (BoxAttr box : getBoxes(&op)) {
         Slot &slot = slots.find(box.getBuffer().getAttr())->second;
         slot.firstUse = std::min(slot.firstUse, time);
         slot.lastUse = time;

@@ -49,7 +49,7 @@ public:
   void schedule(StreamOp stream);
 
 private:
-  Footprint getFootprint(RunOp run) const;
+  Footprint getFootprint(Operation *op) const;
   int64_t countNopsToClear(const Core &core, const Footprint &footprint) const;
   size_t chooseFirstCore(ArrayRef<int64_t> nops, size_t length) const;
   void advance(Core &core, int64_t count) const;
@@ -102,9 +102,9 @@ static bool mayMeet(ArrayRef<Use> some, ArrayRef<Use> others) {
   return false;
 }
 
-Footprint Scheduler::getFootprint(RunOp run) const {
+Footprint Scheduler::getFootprint(Operation *op) const {
   Footprint footprint;
-  for (BoxAttr box : run.getBoxRange()) {
+  for (BoxAttr box : getBoxes(op)) {
     auto buffer = symbols.lookup<BufferOp>(box.getBuffer().getAttr());
     Role role = buffer.getRole();
     if (role == Role::variable || role == Role::parameter ||
@@ -158,30 +158,35 @@ void Scheduler::advance(Core &core, int64_t count) const {
 void Scheduler::schedule(StreamOp stream) {
   stream.setCores(cores.size());
   stream.setDepth(depth);
-  auto runs = llvm::to_vector(stream.getOps<RunOp>());
+  SmallVector<Operation *> ops(llvm::make_pointer_range(stream.getOps()));
   size_t chosen = 0, loopEnd = 0;
   SmallVector<int64_t> nops(cores.size());
-  for (auto [i, run] : llvm::enumerate(runs)) {
-    Footprint footprint = getFootprint(run);
+  for (auto [i, op] : llvm::enumerate(ops)) {
+    auto run = dyn_cast<RunOp>(op);
+    auto isAlike = [&](Operation *other) { return isa<RunOp>(other) && cast<RunOp>(other).getKernelAttr() == run.getKernelAttr(); };
+    Footprint footprint = getFootprint(op);
     for (auto [count, core] : llvm::zip(nops, cores))
       count = countNopsToClear(core, footprint);
-    if (i < loopEnd) {
+    if (!run) {
+      chosen = 0;
+      loopEnd = i + 1;
+    } else if (i < loopEnd) {
       chosen = (chosen + 1) % cores.size();
     } else {
-      while (loopEnd < runs.size() &&
-             runs[loopEnd].getKernelAttr() == run.getKernelAttr())
+      while (loopEnd < ops.size() && isAlike(ops[loopEnd]))
         ++loopEnd;
       chosen = chooseFirstCore(nops, loopEnd - i);
     }
     nops[chosen] = 0;
 
-    OpBuilder builder(run);
+    OpBuilder builder(op);
     for (auto [c, count] : llvm::enumerate(nops)) {
       for (int64_t n = 0; n < count; ++n)
-        NopOp::create(builder, run.getLoc(), c);
+        NopOp::create(builder, op->getLoc(), c);
       advance(cores[c], count);
     }
-    run.setCore(chosen);
+    if (run)
+      run.setCore(chosen);
     Core &core = cores[chosen];
     core.ring.emplace_front(core.issued, std::move(footprint));
     core.lastRun = i;

@@ -3,6 +3,7 @@
 #include "../Analysis/ByteSet.h"
 #include "../Analysis/Footprints.h"
 #include "../Analysis/RingReplay.h"
+#include "cel/Dialect/AVOp/Analysis/Transfers.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -61,10 +62,10 @@ private:
     return buffers.find(box.getBuffer())->second;
   }
   LogicalResult checkSignature(RunOp run);
-  LogicalResult checkRun(RunOp run, bool prepares);
-  LogicalResult checkWritten(RunOp run, BufferState &buffer, Mode mode,
+  LogicalResult checkOp(Operation *op, bool prepares);
+  LogicalResult checkWritten(Operation *op, BufferState &buffer, Mode mode,
                              Comb comb);
-  LogicalResult checkPreparation(RunOp run, BoxAttr box, BufferState &buffer);
+  LogicalResult checkPreparation(Operation *op, BoxAttr box, BufferState &buffer);
   LogicalResult beginLifetime(BufferState &buffer, Operation *user);
   void endLifetime(BufferState &buffer);
 
@@ -80,7 +81,11 @@ private:
 
 struct VerifyPass : avop::impl::VerifyPassBase<VerifyPass> {
   void runOnOperation() override {
-    if (failed(verifyProgram(getOperation())))
+    ModuleOp module = getOperation();
+    SmallVector<ModuleOp> ranks(module.getOps<ModuleOp>());
+    bool isJob = !ranks.empty() && module.getOps<StreamOp>().empty();
+    if (isJob ? !llvm::all_of(ranks, [](ModuleOp rank) { return succeeded(verifyProgram(rank)); }) || failed(matchTransfers(ranks))
+              : failed(verifyProgram(module)))
       signalPassFailure();
     markAllAnalysesPreserved();
   }
@@ -160,14 +165,14 @@ LogicalResult Checker::checkSignature(RunOp run) {
 }
 
 /// A prepare stream must run again whenever anything that it reads changes.
-LogicalResult Checker::checkPreparation(RunOp run, BoxAttr box,
+LogicalResult Checker::checkPreparation(Operation *op, BoxAttr box,
                                         BufferState &buffer) {
   if (buffer.role == Role::variable || buffer.role == Role::result)
-    return emitError(run.getLoc())
+    return emitError(op->getLoc())
            << "a prepare stream cannot use the " << stringifyRole(buffer.role)
            << " " << buffer.name;
   if (!llvm::set_is_subset(buffer.sources, prepared))
-    return emitError(run.getLoc())
+    return emitError(op->getLoc())
            << buffer.name << " changes with a parameter that this stream does "
            << "not list in `prepares`";
   if (box.getMode() == Mode::write && buffer.role == Role::prepared)
@@ -175,7 +180,7 @@ LogicalResult Checker::checkPreparation(RunOp run, BoxAttr box,
   return success();
 }
 
-LogicalResult Checker::checkWritten(RunOp run, BufferState &buffer, Mode mode,
+LogicalResult Checker::checkWritten(Operation *op, BufferState &buffer, Mode mode,
                                     Comb comb) {
   FailureOr<Interval> missing = Interval{};
   if (mode == Mode::read)
@@ -183,48 +188,51 @@ LogicalResult Checker::checkWritten(RunOp run, BufferState &buffer, Mode mode,
   else if (failed(buffer.written.insert(comb)))
     missing = failure();
   if (failed(missing))
-    return emitError(run.getLoc())
+    return emitError(op->getLoc())
            << "the boxes of " << buffer.name << " have too many rows of "
            << "unrelated strides to tell what has been written";
   if (!missing->isEmpty())
-    return emitError(run.getLoc())
+    return emitError(op->getLoc())
            << "nothing has written the bytes [" << missing->begin << ", "
            << missing->end << ") of " << buffer.name << " that are read here";
   return success();
 }
 
-LogicalResult Checker::checkRun(RunOp run, bool prepares) {
+LogicalResult Checker::checkOp(Operation *op, bool prepares) {
   SmallVector<Shape, 8> shapes;
   SmallVector<std::pair<BufferState *, Mode>, 8> uses;
-  for (BoxAttr box : run.getBoxRange()) {
+  for (BoxAttr box : getBoxes(op)) {
     BufferState &buffer = getState(box);
     uses.emplace_back(&buffer, box.getMode());
     if (int64_t end = shapes.emplace_back(box).hull.end; end > buffer.bytes)
-      return emitError(run.getLoc())
+      return emitError(op->getLoc())
              << "a box ends at byte " << end << " of " << buffer.name
              << ", which has " << buffer.bytes;
-    if ((prepares && failed(checkPreparation(run, box, buffer))) ||
-        failed(beginLifetime(buffer, run)))
+    if ((prepares && failed(checkPreparation(op, box, buffer))) ||
+        failed(beginLifetime(buffer, op)))
       return failure();
     if (box.getMode() == Mode::write && buffer.isInput())
-      return emitError(run.getLoc())
+      return emitError(op->getLoc())
              << "cannot write to the " << stringifyRole(buffer.role) << " "
              << buffer.name;
+    if (buffer.role == Role::local && !isa<RunOp>(op))
+      return op->emitOpError() << "outlasts the local buffer " << buffer.name;
   }
 
   // An operation may read what it writes itself.
   for (Mode mode : {Mode::write, Mode::read})
     for (size_t i = 0; i < uses.size(); ++i)
       if (uses[i].second == mode && uses[i].first->needsWrites &&
-          failed(checkWritten(run, *uses[i].first, mode, shapes[i].getComb())))
+          failed(checkWritten(op, *uses[i].first, mode, shapes[i].getComb())))
         return failure();
 
   for (BufferState *buffer : llvm::make_first_range(uses))
     if (buffer->role == Role::local ||
         (buffer->role == Role::temporary &&
-         llvm::is_contained(buffer->lastUsers, run)))
+         llvm::is_contained(buffer->lastUsers, op)))
       endLifetime(*buffer);
-  return kernels.at(run.getKernelAttr())->footprint.prove(run, shapes);
+  auto run = dyn_cast<RunOp>(op);
+  return run ? kernels.at(run.getKernelAttr())->footprint.prove(run, shapes) : success();
 }
 
 static bool haveSameBuffers(RunOp a, RunOp b) {
@@ -252,9 +260,11 @@ LogicalResult Checker::survey(StreamOp stream) {
       kernel->example = run;
     }
     kernel->footprint.expect(run);
-    for (BoxAttr box : run.getBoxRange()) {
+  }
+  for (Operation &op : stream.getOps()) {
+    for (BoxAttr box : getBoxes(&op)) {
       BufferState &buffer = getState(box);
-      buffer.lastUsers.back() = run;
+      buffer.lastUsers.back() = &op;
       if (buffer.isInput())
         continue;
       buffer.needsWrites |= box.getMode() == Mode::read;
@@ -269,8 +279,8 @@ LogicalResult Checker::checkStream(StreamOp stream) {
   ArrayAttr parameters = stream.getPreparesAttr();
   if (parameters)
     prepared.insert_range(parameters);
-  for (RunOp run : stream.getOps<RunOp>())
-    if (failed(checkRun(run, parameters != nullptr)))
+  for (Operation &op : stream.getOps())
+    if (!isa<NopOp>(op) && failed(checkOp(&op, parameters != nullptr)))
       return failure();
   return success();
 }
@@ -284,6 +294,8 @@ LogicalResult avop::verifyProgram(ModuleOp module) {
            << "expected one avop.stream without `prepares`, but found "
            << evaluations.size();
 
+  if (failed(checkTransfers(module)))
+    return failure();
   Checker checker(module);
   for (BufferOp buffer : module.getOps<BufferOp>())
     if (failed(checker.addBuffer(buffer)))

@@ -2,6 +2,7 @@
 
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
+#include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "cel/Dialect/Cel/Transforms/LoopPasses.h"
 #include "mlir/Pass/PassManager.h"
@@ -49,6 +50,13 @@ struct GradientPipeline
         holds(getOperation(), isAVOp))
       return markAllAnalysesPreserved();
     OpPassManager pm(ModuleOp::getOperationName());
+    // One rank's share has been through the rest as part of the whole.
+    if (getOperation()->hasAttr(avop::ranksAttrName)) {
+      addSimplification(pm);
+      if (failed(runPipeline(pm, getOperation())))
+        signalPassFailure();
+      return;
+    }
     // A rule may build any op, so each round of them is followed by expansion.
     auto addUserRules = [&] {
       if (!getOperation()->hasAttr(rulesAttrName))

@@ -219,6 +219,37 @@ DenseMap<Value, Parameters> plan::findConstantBuffers(func::FuncOp function) {
   return constants;
 }
 
+std::optional<cel::Exchange> plan::getExchange(Value value, StringRef attrName) {
+  if (!hasRole(value, attrName))
+    return std::nullopt;
+  auto function = cast<func::FuncOp>(value.getParentBlock()->getParentOp());
+  return cel::Exchange::match(function.getArgAttr(cast<BlockArgument>(value).getArgNumber(), attrName));
+}
+
+int64_t plan::getPhase(Value argument) {
+  auto exchange = getExchange(argument, cel::receivesAttrName);
+  return exchange ? exchange->round + 1 : 0;
+}
+
+DenseMap<Operation *, int64_t> plan::findPhases(func::FuncOp function) {
+  DenseMap<Value, int64_t> buffers;
+  for (Value argument : function.getArguments())
+    if (int64_t phase = getPhase(argument))
+      buffers[argument] = phase;
+  DenseMap<Operation *, int64_t> phases;
+  if (buffers.empty())
+    return phases;
+  for (Operation &op : function.front()) {
+    int64_t &phase = phases[&op];
+    op.walk([&](ReadOp read) { phase = std::max(phase, buffers.lookup(read.getBuffer())); });
+    op.walk([&](Operation *sink) {
+      if (isa<WriteOp, AccumulateOp>(sink))
+        buffers[sink->getOperand(1)] = phase;
+    });
+  }
+  return phases;
+}
+
 int64_t plan::getContiguousAxis(ArrayRef<int64_t> shape) {
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis)
     if (shape[axis] > 1)

@@ -99,7 +99,8 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
   const Root &first = group.roots.front();
   const FieldInfo &info = fields.at(root.value);
   if (first.copy || getShape(first.term) != getShape(root.term) ||
-      fields.at(first.value).arguments != info.arguments)
+      fields.at(first.value).arguments != info.arguments ||
+ fields.at(first.value).phase != info.phase)
     return std::nullopt;
 
   std::optional<unsigned> segment;
@@ -249,8 +250,10 @@ void StageFormer::run() {
   // A result is written where it is computed, unless that happens in `prepare`
   // or term by term.
   SmallVector<std::pair<Value, Value>> copies;
-  for (Value value : terminator->getOperands()) {
+  for (auto [index, value] : llvm::enumerate(terminator->getOperands())) {
     Value result = body.addArgument(getBufferType(value), value.getLoc());
+    if (function.getResultAttr(index, cel::emptyAttrName))
+      continue;
     FieldInfo &info = fields.at(value);
     if (info.variable && !buffers.contains(value) &&
         !isAccumulated(value.getDefiningOp(), fields)) {
@@ -274,9 +277,11 @@ void StageFormer::run() {
 
   SmallVector<DictionaryAttr> attrs;
   function.getAllArgAttrs(attrs);
-  attrs.append(terminator->getNumOperands(),
-               builder.getDictionaryAttr(builder.getNamedAttr(
-                   resultAttrName, builder.getUnitAttr())));
+  for (unsigned index : llvm::seq(terminator->getNumOperands())) {
+    NamedAttrList own(function.getResultAttrDict(index));
+    own.set(resultAttrName, builder.getUnitAttr());
+    attrs.push_back(own.getDictionary(builder.getContext()));
+  }
   for (Operation *op : llvm::reverse(ops))
     op->erase();
   body.eraseArguments(0, arguments.size());

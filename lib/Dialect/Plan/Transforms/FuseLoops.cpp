@@ -74,6 +74,8 @@ private:
   /// Vector instructions for the current tiles.
   SmallVector<double> work;
   SmallVector<size_t> ops;
+  /// A loop cannot stop for a transfer, so its stages share a phase.
+  DenseMap<Operation *, int64_t> phases;
   std::vector<Edge> edges;
   SmallVector<SmallVector<unsigned>> edgesOf;
   /// The stages that each one shares a loop with; empty until it is placed.
@@ -85,6 +87,8 @@ Fuser::Fuser(Block &block, bool inKernel, bool fuse)
     : block(block), inKernel(inKernel), fuse(fuse),
       width(getWidth(block.getParentOp())), stages(block.getOps<StageOp>()),
       edgesOf(stages.size()), fellows(stages.size()) {
+  if (auto function = dyn_cast<func::FuncOp>(block.getParentOp()))
+    phases = findPhases(function);
   DenseMap<Value, std::pair<unsigned, Access>> writers;
   for (unsigned index : llvm::seq<unsigned>(stages.size())) {
     StageOp stage = stages[index];
@@ -176,6 +180,8 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
       getTileSize(stages[stage], axis) != candidate.tile ||
       !llvm::is_contained(getFreeAxes(stage), axis) ||
       (keepIndependent && sumsOver(stage, axis)))
+    return false;
+  if (!candidate.axes.empty() && phases.lookup(stages[stage]) != phases.lookup(stages[candidate.axes.front().first]))
     return false;
   auto axisOf = [&](unsigned other) {
     return other == stage ? axis : candidate.axes.lookup(other);

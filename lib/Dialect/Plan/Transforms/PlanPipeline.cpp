@@ -37,6 +37,7 @@ struct PlanPipeline : plan::impl::PlanPipelinePassBase<PlanPipeline> {
       functions.addPass(createPackSamplesPass());
     functions.addPass(createHoistPreparePass());
     functions.addPass(createFuseLoopsPass({optimize}));
+    functions.addPass(createOrderPhasesPass());
     functions.addPass(createAssignLayoutsPass());
     if (optimize)
       pm.addPass(cel::createUpdateInPlacePass());

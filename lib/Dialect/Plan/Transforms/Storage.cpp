@@ -2,6 +2,7 @@
 
 #include "Storage.h"
 
+#include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -82,6 +83,7 @@ DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
     info.variable = !hasRole(argument, cel::parameterAttrName);
     info.arguments.resize(bits, info.variable);
     info.arguments.set(argument.getArgNumber());
+    info.phase = getPhase(argument);
   }
   for (Operation &op : function.front().without_terminator()) {
     FieldInfo info;
@@ -91,6 +93,7 @@ DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
       const FieldInfo &source = fields.at(operand);
       info.arguments |= source.arguments;
       info.variable |= source.variable;
+      info.phase = std::max(info.phase, source.phase);
       info.afterTransform |= source.afterTransform;
     }
     fields[op.getResult(0)] = std::move(info);

@@ -14,6 +14,8 @@ struct FieldInfo {
   double cost = 0;
   /// The arguments that it depends on. Depending on a variable sets them all.
   llvm::BitVector arguments;
+  /// How many rounds of transfers it depends on.
+  int64_t phase = 0;
   bool variable = false;
   bool afterTransform = false;
   bool beforeTransform = false;

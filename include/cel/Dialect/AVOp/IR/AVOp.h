@@ -21,11 +21,19 @@
 
 namespace mlir::avop {
 constexpr StringLiteral explanationAttrName = "avop.explanation";
+constexpr StringLiteral rankAttrName = "avop.rank";
+constexpr StringLiteral ranksAttrName = "avop.ranks";
 
 /// Bounds sizes, offsets and strides, so that sums of a few cannot overflow.
 constexpr int64_t maxBytes = int64_t(1) << 56;
 constexpr int64_t maxCores = 1024;
 constexpr int64_t maxDepth = 1024;
+
+inline bool startsTransfer(Operation *op) {
+  return isa<SendOp, SignalOp, AllReduceOp>(op);
+}
+/// What an op of a stream uses. A wait has the boxes of its transfer.
+SmallVector<BoxAttr, 8> getBoxes(Operation *op);
 } // namespace mlir::avop
 
 #endif // CEL_DIALECT_AVOP_IR_AVOP_H

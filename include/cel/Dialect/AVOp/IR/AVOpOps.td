@@ -15,6 +15,7 @@ def AVOp_Dialect : Dialect {
   let description = [{
     A module is one program: its buffers, its kernels as `func.func`, and its
     streams. The module attribute `avop.explanation` holds the plan in words.
+    A program with transfers is rank `avop.rank` of `avop.ranks`.
   }];
   let useDefaultAttributePrinterParser = 1;
 }
@@ -120,6 +121,48 @@ def AVOp_NopOp : AVOp_Op<"nop", [HasParent<"StreamOp">]> {
   let summary = "Takes a slot in a core's ring, to push older work out";
   let arguments = (ins I64Attr:$core);
   let assemblyFormat = "`core` $core attr-dict";
+}
+
+class AVOp_TransferOp<string mnemonic, dag attributes, string format>
+    : AVOp_Op<mnemonic, [HasParent<"StreamOp">]> {
+  let arguments = attributes;
+  let results = (outs NoneType:$transfer);
+  let assemblyFormat = format # " attr-dict";
+  let hasVerifier = 1;
+}
+
+def AVOp_SendOp : AVOp_TransferOp<"send",
+    (ins I64Attr:$peer, I64Attr:$tag, AVOp_BoxAttr:$box),
+    "`to` $peer `tag` $tag qualified($box)"> {
+  let summary = "Starts to send a box to another rank, or to this one";
+  let description = [{
+    The bytes move once the peer has reached the `avop.signal` with this tag.
+    Like every transfer it runs on core 0, holds its boxes until its one
+    `avop.wait`, and takes a box that is one run of bytes or rows of them.
+  }];
+}
+
+def AVOp_SignalOp : AVOp_TransferOp<"signal",
+    (ins I64Attr:$peer, I64Attr:$tag, AVOp_BoxAttr:$box),
+    "`from` $peer `tag` $tag qualified($box)"> {
+  let summary = "Signals that a box is free to receive a peer's `avop.send`";
+}
+
+def AVOp_AllReduceOp : AVOp_TransferOp<"all_reduce",
+    (ins TypeAttrOf<AnyTypeOf<[F32, F64]>>:$scalar, AVOp_BoxAttr:$terms,
+         AVOp_BoxAttr:$sums),
+    "$scalar qualified($terms) `,` qualified($sums)"> {
+  let summary = "Starts to add a run of numbers over all ranks";
+  let description = [{
+    Each rank's n-th all-reduce meets every other's, and all get the same sums.
+  }];
+}
+
+def AVOp_WaitOp : AVOp_Op<"wait", [HasParent<"StreamOp">]> {
+  let summary = "Holds core 0 until a transfer has finished with its boxes";
+  let arguments = (ins NoneType:$transfer);
+  let assemblyFormat = "$transfer attr-dict";
+  let hasVerifier = 1;
 }
 
 #endif // CEL_DIALECT_AVOP_IR_AVOPOPS_TD

@@ -36,7 +36,10 @@ def VerifyPass : Pass<"avop-verify", "::mlir::ModuleOp"> {
     Proves that each kernel keeps to its operation's boxes. Checks the boxes
     against their buffers and what has been written, and the memory map against
     the buffers' lifetimes. Then replays the rings: no byte may be written on one
-    core while another core could be using it.
+    core while another core, or a transfer, could be using it.
+
+    Given a module that holds one module for each rank, it verifies each. Then it
+    checks that all their messages match, and that none waits for ever.
   }];
 }
 

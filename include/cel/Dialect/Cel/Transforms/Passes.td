@@ -103,4 +103,27 @@ def GradientPipelinePass : Pass<"cel-gradient-pipeline", "::mlir::ModuleOp"> {
                         "Split projections and hoist transforms">];
 }
 
+def DistributePass : Pass<"cel-distribute", "::mlir::ModuleOp"> {
+  let summary = "Cuts out one rank's share of a model";
+  let description = [{
+    Run `--cel-gradient-pipeline` first. Each field gets an axis that the ranks
+    divide, by a model of work and traffic. Variables and results of one shape
+    share an axis, and every rank holds the scalars. Wherever a rank needs planes
+    that another computes, the function gets a result marked `cel.sends` or a
+    variable marked `cel.receives`. A parameter becomes the planes of it that
+    this rank reads, named `axis:begin:end:name`.
+
+    Exchanges that need no variable are left to a second function, which `setup`
+    gives. Its results are the parameters `setup:0`, `setup:1` and so on. If
+    any rank needs it, the module gets `cel.setup`. `cel.axes` has the axis of
+    each variable, or -1.
+  }];
+  let options = [
+    Option<"ranks", "ranks", "int64_t", "1", "How many ranks there are">,
+    Option<"rank", "rank", "int64_t", "0", "The one whose share to keep">,
+    ListOption<"axes", "axes", "int64_t", "Fixes the first variables' axes">,
+    Option<"setup", "setup", "bool", "false", "Keep the setup function instead">
+  ];
+}
+
 #endif // CEL_DIALECT_CEL_TRANSFORMS_PASSES_TD

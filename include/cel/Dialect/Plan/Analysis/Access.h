@@ -3,6 +3,7 @@
 #ifndef CEL_DIALECT_PLAN_ANALYSIS_ACCESS_H
 #define CEL_DIALECT_PLAN_ANALYSIS_ACCESS_H
 
+#include "cel/Dialect/Cel/IR/Exchange.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -66,6 +67,13 @@ bool isCopy(StageOp stage);
 using Parameters = std::set<unsigned>;
 /// The buffers that depend on no variable, and what they do depend on.
 DenseMap<Value, Parameters> findConstantBuffers(func::FuncOp function);
+
+/// The exchange in attribute `attrName`, if `value` is an argument with one.
+std::optional<cel::Exchange> getExchange(Value value, StringRef attrName);
+/// How many rounds of transfers must end before an argument can be read.
+int64_t getPhase(Value argument);
+/// The same for each stage and loop at the top of `function`.
+DenseMap<Operation *, int64_t> findPhases(func::FuncOp function);
 
 /// The last axis longer than 1, or `noAxis`.
 int64_t getContiguousAxis(ArrayRef<int64_t> shape);

@@ -81,6 +81,15 @@ def FuseLoopsPass : Plan_Pass<"plan-fuse-loops"> {
   ];
 }
 
+def OrderPhasesPass : Pass<"plan-order-phases", "::mlir::func::FuncOp"> {
+  let summary = "Order one rank's work so that it overlaps with transfers";
+  let description = [{
+    A stage's phase is the number of rounds of transfers that it depends on.
+    Phases go in order. Within one, the work that feeds a message goes first, so
+    that the rest runs while the message travels.
+  }];
+}
+
 def AssignLayoutsPass : Plan_Pass<"plan-assign-layouts"> {
   let summary = "Orders each buffer as it is visited, and works in place";
 }

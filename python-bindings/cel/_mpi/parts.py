@@ -1,0 +1,208 @@
+"""One rank's programs for an objective, and the shares of the parameters that they read."""
+
+import dataclasses
+import hashlib
+import re
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._arrays import Array
+from .._emit import Module, Slot
+from .._errors import Error
+from .._expression import R
+from .._objective import native, thread_count
+from .._parts import PARAMETER, RESULT, VARIABLE, Parts, slots
+from .._stored import Source
+from .carrier import connect
+from .ranks import Ranks
+from .shares import Share, planes
+
+if TYPE_CHECKING:
+    from .._native import Program
+
+
+class SharedParts(Parts):
+    """All ranks must make the same calls. `module` has slots for this rank's shares."""
+
+    def __init__(
+        self,
+        module: Module,
+        parameters: Mapping[str, Source],
+        ranks: Ranks,
+        threads: int | None = None,
+        gather: bool = False,
+    ) -> None:
+        super().__init__(module.text, dict(parameters), threads)
+        self.ranks, self._gather = ranks, gather
+        self.is_first = ranks.rank == 0
+        self._default_threads = ranks.threads
+        self._cuts: weakref.WeakValueDictionary[str, Array] = weakref.WeakValueDictionary()
+        self._pieces: dict[str, _Piece] = {}
+
+        fields = [*module.variables.values(), *module.parameters.values()]
+        ranks.check_alike({slot.description: f"{slot.dtype} {slot.shape}" for slot in fields})
+        whole = _Piece(self, module.text, [])
+        self._axes = dict(zip(module.variables, whole.axes, strict=True))
+        self._pieces["whole"] = whole
+        self.shares = {
+            name: Share.of(slot, self._axes[name], ranks, not gather)
+            for name, slot in module.variables.items()
+        }
+        self.module = self._localize(module)
+
+    def _localize(self, module: Module) -> Module:
+        variables: dict[str, Slot] = {name: self.shares[name] for name in module.variables}
+        results = module.results[:1] + list(variables.values()) if module.results else []
+        return dataclasses.replace(module, variables=variables, results=results)
+
+    def program(self, part: str) -> "Program":
+        if part not in self._pieces:
+            self._pieces[part] = _Piece(self, self.text(part), self._axes.values())
+        return self._pieces[part].load(self.parameters, self._cuts)
+
+    def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
+        piece = _Piece(self, module.text, [self._axes[name] for name in module.variables])
+        variables: dict[str, Slot] = {
+            name: dataclasses.replace(self.shares[name], alone=True) for name in module.variables
+        }
+        return dataclasses.replace(module, variables=variables), piece.load(parameters, {})
+
+    def bind(self, name: str, source: Source, slot: Slot) -> None:
+        self.rebind({name: slot.check(source)})
+
+    def rebind(self, arrays: Mapping[str, Source]) -> None:
+        self.ranks.check_alike({"the parameters to bind": sorted(arrays)})
+        for label in [label for label in self._cuts if _parse(label)[0] in arrays]:
+            del self._cuts[label]
+        for piece in self._pieces.values():
+            piece.bind(self.parameters | dict(arrays), self._cuts, set(arrays))
+        self.parameters |= arrays
+
+    def compile(self, text: str) -> "Program":
+        from .. import _native
+
+        count = self._default_threads if self._threads is None else self._threads
+        program = self.together(lambda: native(_native.Program, text, thread_count(count)))
+        connect(program, self.ranks)
+        return program
+
+    def together(self, action: Callable[[], R]) -> R:
+        return self.ranks.together(action)
+
+    def any(self, *flags: bool) -> list[bool]:
+        return self.ranks.any(*flags)
+
+    def check_alike(self, facts: dict[str, object]) -> None:
+        self.ranks.check_alike(facts)
+
+    def publish(self, arrays: dict[str, Array], copy: bool) -> dict[str, Array]:
+        if not self._gather:
+            return super().publish(arrays, copy)
+        return {name: self.shares[name].gather(array) for name, array in arrays.items()}
+
+    def save(self, file: Path, name: str, array: Array) -> None:
+        self.shares[name].save(file, array)
+
+
+class _Piece:
+    """This rank's share of one model. It is compiled when it is first needed."""
+
+    def __init__(self, parts: SharedParts, text: str, axes: Iterable[int]) -> None:
+        # The parts own their pieces, and a cycle would keep large arrays alive.
+        self._parts: SharedParts = weakref.proxy(parts)
+        ranks = parts.ranks
+        options = f"ranks={ranks.size} rank={ranks.rank}"
+        if fixed := ",".join(map(str, axes)):
+            options += f" axes={fixed}"
+        gradient = parts.together(lambda: parts.run_pass(text, "cel-gradient-pipeline"))
+        digest = hashlib.sha256(gradient.encode()).hexdigest()[:12]
+        ranks.check_alike({"their models": f"digest {digest}"})
+
+        def distribute() -> tuple[str, str | None]:
+            try:
+                main = parts.run_pass(gradient, f"cel-distribute{{{options}}}")
+            except Error:  # Only the first text has the user's lines.
+                parts.run_pass(text, f"cel-gradient-pipeline,cel-distribute{{{options}}}")
+                raise
+            if "cel.setup" not in main.partition("\n")[0]:
+                return main, None
+            return main, parts.run_pass(gradient, f"cel-distribute{{{options} setup=true}}")
+
+        self._main, self._setup = parts.together(distribute)
+        listed = self._main.partition("cel.axes = [")[2].partition("]")[0]
+        self.axes = list(map(int, re.findall(r"-?\d+", listed)))
+        self._program: Program | None = None
+        self._setup_reads: set[str] = set()
+
+    def load(self, sources: Mapping[str, Source], cuts: "_Cuts") -> "Program":
+        if self._program is None:
+            program = self._parts.compile(self._main)
+            self._fill(program, sources, cuts, None)
+            self._program = program
+        return self._program
+
+    def bind(self, sources: Mapping[str, Source], cuts: "_Cuts", names: set[str]) -> None:
+        if self._program is not None:
+            self._fill(self._program, sources, cuts, names)
+
+    def _fill(
+        self,
+        program: "Program",
+        sources: Mapping[str, Source],
+        cuts: "_Cuts",
+        names: set[str] | None,
+    ) -> None:
+        """Binds what follows from the parameters `names`, or else from any."""
+        arrays: dict[str, Array] = {}
+        if self._setup and (names is None or names & self._setup_reads):
+            arrays = {f"setup:{i}": x for i, x in enumerate(self._run_setup(self._setup, sources))}
+
+        def take() -> None:
+            for label, slot in slots(program, PARAMETER).items():
+                if not label.startswith("setup:") and (names is None or _parse(label)[0] in names):
+                    known = cuts.get(label)
+                    arrays[label] = cuts[label] = (
+                        _cut(label, slot, sources) if known is None else known
+                    )
+
+        def bind() -> None:
+            for label, array in arrays.items():
+                native(program.bind, label, array)
+
+        self._parts.together(take)
+        self._parts.together(bind)
+
+    def _run_setup(self, text: str, sources: Mapping[str, Source]) -> list[Array]:
+        """Its program is not kept, as its buffers are as large as the data."""
+        program, parts = self._parts.compile(text), self._parts
+        wanted = slots(program, VARIABLE)
+        reads = parts.ranks.comm.allgather({_parse(label)[0] for label in wanted})
+        self._setup_reads = set().union(*reads)
+
+        def run() -> list[Array]:
+            shares = [_cut(label, slot, sources) for label, slot in wanted.items()]
+            results = [np.empty(slot.shape, slot.dtype) for slot in slots(program, RESULT).values()]
+            parts.together(lambda: None)
+            native(program.run, shares, results)
+            return results
+
+        return parts.together(run)
+
+
+_Cuts = weakref.WeakValueDictionary[str, Array] | dict[str, Array]
+
+
+def _parse(label: str) -> tuple[str, int, int, int]:
+    axis, begin, end, name = label.split(":", 3)
+    return name, int(axis), int(begin), int(end)
+
+
+def _cut(label: str, slot: Slot, sources: Mapping[str, Source]) -> Array:
+    """Planes that are contiguous and of the right type are not copied."""
+    name, axis, begin, end = _parse(label)
+    index = planes(len(slot.shape), axis, begin, end)
+    return np.require(np.asarray(sources[name][index]), slot.dtype, ("C", "A"))

@@ -1,0 +1,201 @@
+"""What each rank runs for test_distributed.py: `python on_ranks.py CASE [ARGUMENT]...`."""
+
+import dataclasses
+import runpy
+import sys
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+import cel
+from cel._testing import interpret_value_and_grad
+from random_models import Model
+from support import ROOT, assert_close, random
+
+WORLD = MPI.COMM_WORLD
+
+
+def distance(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def check_gradient(f, point, **options):
+    """Against one process, and the same bits on all ranks."""
+    objective = cel.compile(f, comm=WORLD, **options)
+    value, gradients = objective.value_and_grad(**point)
+    assert set(WORLD.allgather(value)) == {value}
+    expected, wanted = cel.compile(f, threads=1).value_and_grad(**point)
+    assert value == pytest.approx(expected, rel=1e-6)
+    for name in point:
+        assert distance(gradients[name], wanted[name]) < 1e-6, name
+    return objective
+
+
+def check_minimum(objective, f, start, within=1e-6, **options):
+    found = cel.minimize(objective, start, **options)
+    expected = cel.minimize(cel.compile(f, threads=1), start, **options)
+    assert found.success and expected.success, (found.message, expected.message)
+    assert found.method == expected.method
+    assert found.fun == pytest.approx(expected.fun, rel=within)
+    for name in start:
+        assert distance(found.x[name], expected.x[name]) < 10 * within**0.5, name
+    return found, expected
+
+
+def imaging():
+    sys.path.insert(0, str(ROOT / "docs/examples"))
+    example = runpy.run_path(str(ROOT / "docs/examples/phase_contrast.py"))
+    rng = np.random.default_rng(0)
+    # Uneven shares; then three of everything but the encodings, for up to four ranks.
+    for shape, coils, sampling in (((14, 12, 13), 3, 2), ((3, 3, 3), 3, 2), ((13, 10, 11), 2, 3)):
+        scan = example["generate"](shape, coils, 0.5 if min(shape) > 3 else 1)
+        if sampling == 3:
+            mask = rng.random((4, 1, *shape)) < 0.9
+            scan = dataclasses.replace(scan, mask=mask * scan.mask)
+        f = example["model"](scan)
+        rho, v = example["zero_filled"](scan)
+        objective = check_gradient(f, {"rho": rho, "v": v}, threads=1 + (sampling == 3))
+        if WORLD.size == 4 and min(shape) == 3:
+            assert 0 in WORLD.allgather(rho[objective.shares["rho"]].size)
+        check_minimum(objective, f, {"rho": rho, "v": 0 * v}, 1e-5)
+
+    # With no batch axis, only slab transposes divide these transforms.
+    for shape in ((13, 10, 11), (3, 2, 3)):
+        x = cel.variable("x", shape, np.complex64)
+        mask, data = rng.random(shape) < 0.5, random(shape, complex)
+        f = cel.norm2(mask * (cel.ft(x, centered=True) - data)) + 0.1 * cel.norm2(cel.diff(x, axis=1))
+        f += 0.1 * cel.norm2(x)
+        objective = check_gradient(f, {"x": random(shape, np.complex64, 1)})
+        check_minimum(objective, f, {"x": np.zeros(shape)})
+
+
+def random_objectives(first, count):
+    for seed in range(int(first), int(first) + int(count)):
+        model = Model(seed)
+        single = model.real == np.float32
+        objective = cel.compile(model.objective, comm=WORLD, threads=1 + seed % 2)
+        value, gradients = objective.value_and_grad(**model.point)
+        expected, wanted = interpret_value_and_grad(model.objective, **model.point)
+        tolerance = 2e-4 if single else 1e-10
+        assert value == pytest.approx(expected, rel=tolerance), seed
+        for name, gradient in wanted.items():
+            error = np.linalg.norm(gradients[name] - gradient)
+            assert error <= tolerance * (np.linalg.norm(gradient) + 1), (seed, name)
+
+
+def operations():
+    shape = (8, 6, 5)
+    x, gain = cel.variable("x", shape), cel.variable("gain")
+    few = cel.variable("few", (2,))
+    scaled = x / cel.sqrt(cel.norm2(x)) * gain
+    deep = x
+    for _ in range(40):
+        deep = cel.roll(deep, 1, 0)[::-1]
+        deep = cel.pad(deep[1:], [(0, 1), (0, 0), (0, 0)]).transpose(0, 2, 1)
+    terms = [
+        cel.norm2(scaled - random(shape)),
+        cel.max(x) * few[0] + x[5, 2, 1] * few[1],
+        cel.norm2(cel.ft(x.reshape(-1)) * random(240, seed=1)),
+        cel.norm2(cel.tensordot(random((3, 8)), x, 1) - 1),
+        cel.norm2(cel.concatenate([x[5:], x[:2] ** 2]) * random((5, 6, 5))),
+        cel.norm2(x[:5, :5].transpose(1, 0, 2) * x[3:, 1:]) + cel.sum(deep * x),
+    ]
+    point = {"x": random(shape, seed=2), "gain": np.array(1.5), "few": np.array([2.0, -1.0])}
+    check_gradient(sum(terms), point)
+
+
+def solvers():
+    shape = (9, 10)
+    x, offset = cel.variable("x", shape), cel.variable("offset")
+    weights, data = 1 + random(shape, seed=1) ** 2, random(shape)
+    fit = cel.norm2(weights * (x + 0.3 * cel.roll(x, 1, 0)) + offset - data) + offset**2
+    start = {"x": np.zeros(shape), "offset": 0.0}
+    smooth = fit + cel.norm2(x)
+    sparse = fit + cel.sum(abs(x))
+    flat = smooth + sum(cel.sum(abs(cel.diff(x, axis=axis))) for axis in (0, 1))
+    bounds = {"x": (-0.1 * weights, 0.2), "offset": (0.1, None)}
+    for f, options, method in (
+        (smooth, {"history": True}, "cg"),
+        (smooth, {"bounds": bounds}, "lbfgs"),
+        (sparse, {}, "fista"),
+        (flat, {"method": "primal-dual", "max_iterations": 20000}, "primal-dual"),
+    ):
+        found, expected = check_minimum(cel.compile(f, comm=WORLD), f, start, **options)
+        assert found.method == method
+        for name, values in expected.history.items():
+            assert found.history[name][-1] == pytest.approx(values[-1], rel=1e-4)
+
+    seen = []
+
+    def stop_at_three(iterate):
+        seen.append(iterate.x["x"].shape)
+        return iterate.nit == 3
+
+    callback = stop_at_three if WORLD.rank == 1 else None
+    assert cel.minimize(cel.compile(smooth, comm=WORLD), start, callback=callback).nit == 3
+    assert seen == [shape] * (3 if callback else 0)
+
+
+def shares_and_bindings():
+    shape = (6, 4, 9)
+    x, mask = cel.variable("x", shape, complex), random((6, 4, 1)) > 0
+    data, weight = cel.parameter("data", random(shape, complex)), cel.parameter("weight", 1.0)
+    f = cel.norm2(mask * cel.ft(x) - data) + weight * cel.norm2(x)
+    objective, alone = cel.compile(f, comm=WORLD, gather=False), cel.compile(f)
+    point, index = random(shape, complex, 1), objective.shares["x"]
+    assert sum(WORLD.allgather(point[index].size)) == point.size
+    for change in ({}, {"weight": 3}, {"data": random(shape, complex, 2)}):
+        objective.bind(**change)
+        alone.bind(**change)
+        expected, wanted = alone.value_and_grad(x=point)
+        for given in (point, point[index]):
+            value, gradients = objective.value_and_grad(x=given)
+            assert value == pytest.approx(expected, rel=1e-12)
+            assert_close(gradients["x"], wanted["x"][index])
+    first = cel.minimize(objective, {"x": point}, max_iterations=1)
+    found = cel.minimize(objective, first).x["x"]
+    assert_close(found, cel.minimize(alone, {"x": point}).x["x"][index], 1e-6)
+
+
+def refusals():
+    """Every rank gets the error, and they can go on together."""
+    odd = WORLD.rank == 1
+    x = cel.variable("x", 8)
+    with pytest.raises(cel.Error, match=r"variable 'x': float64 \(8,\) on rank 0, but .* \(9,\)"):
+        cel.compile(cel.norm2(cel.variable("x", 8 + odd)), comm=WORLD)
+    with pytest.raises(cel.Error, match="the ranks differ in their models"):
+        cel.compile(cel.norm2(x - 1 - odd), comm=WORLD)
+    with pytest.raises(cel.Error, match=r"on_ranks.py:\d+.*time loop cannot be distributed"):
+        cel.compile(cel.norm2(cel.iterate(lambda u: cel.sin(u) * x, x, 5)), comm=WORLD)
+    with pytest.raises(cel.Error, match="comm must be an mpi4py intracommunicator, not int"):
+        cel.compile(cel.norm2(x), comm=4)
+
+    objective = cel.compile(cel.sum(cel.cosh(x - cel.parameter("p", np.ones(8)))), comm=WORLD)
+    start = {"x": np.arange(8.0)}
+    with pytest.raises(cel.Error, match=r"given shape \(7,\) \(on rank 1\)"):
+        objective.value_and_grad(x=np.zeros(8 - odd))
+    with pytest.raises(cel.Error, match="differ in the parameters to bind"):
+        objective.bind(**({"p": np.zeros(8)} if odd else {}))
+    with pytest.raises(cel.Error, match=r"not finite.* \(on rank 0\)"):
+        cel.minimize(objective, {"x": [np.nan] + [0] * 7})
+    with pytest.raises(cel.Error, match="differ in the iterations left"):
+        cel.minimize(objective, start, max_iterations=5 + odd)
+    with pytest.raises(cel.Error, match="need a quadratic"):
+        cel.minimize(objective, start, method="cg")
+    with pytest.raises(ZeroDivisionError if odd else cel.Error, match="division by zero"):
+        cel.minimize(objective, start, callback=lambda _: 1 / (not odd))
+    assert_close(cel.minimize(objective, start).x["x"], np.ones(8), 1e-6)
+
+
+def uncaught():
+    objective = cel.compile(cel.norm2(cel.variable("x", 8)), comm=WORLD)
+    if WORLD.rank == 1:
+        raise RuntimeError("only here")
+    objective.value_and_grad(x=np.ones(8))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
+    if WORLD.rank == 0:
+        print("passed")
