@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from ._errors import Error, error, user_location
 from ._expression import Shape
 from ._scan import split_name
 from ._stored import Source, Stored, as_source
-
-if TYPE_CHECKING:
-    pass
 
 
 class Given(NamedTuple):

@@ -14,8 +14,12 @@ using namespace mlir::plan;
 static KernelBuilder::Key makeKey(Value field, const Position &position) {
   KernelBuilder::Key key{KernelBuilder::Field, reinterpret_cast<intptr_t>(
                                                    field.getAsOpaquePointer())};
-  for (const Index &index : position)
-    index.appendTo(key);
+  // A transform cannot be computed again, so every way to write the one index
+  // of a unit axis must find the value that define() gave.
+  bool defined = Transform::match(field.getDefiningOp()).has_value();
+  for (auto [extent, index] : llvm::zip(getShape(field), position))
+    if (!defined || extent > 1)
+      index.appendTo(key);
   return key;
 }
 

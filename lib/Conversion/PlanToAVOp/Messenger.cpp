@@ -48,9 +48,9 @@ Messenger::Messenger(func::FuncOp function, OpBuilder &builder,
       if (std::optional<Exchange> exchange = getExchange(buffer, name))
         ports.push_back({buffer, getSymbol(buffer), *exchange, name == cel::sendsAttrName});
   // The terms of a sum come just before its result.
-  llvm::stable_sort(ports, [](const Port &a, const Port &b) {
+  llvm::sort(ports, [](const Port &a, const Port &b) {
     auto key = [](const Port &port) {
-      return std::tuple(port.exchange.round, port.exchange.tag, port.exchange.parts.empty(), !port.sends);
+      return std::tuple(port.exchange.round, port.exchange.tag, port.exchange.parts.empty(), !port.sends, cast<BlockArgument>(port.buffer).getArgNumber());
     };
     return key(a) < key(b);
   });

@@ -336,7 +336,7 @@ Sharding Chooser::run(ArrayRef<int64_t> fixed) {
   for (auto [variable, axis] : llvm::zip(getVariables(function), fixed))
     nodes[nodeOf.at(variable)].axis = axis;
   auto seeds = llvm::to_vector(llvm::seq<unsigned>(nodes.size()));
-  llvm::stable_sort(seeds, [&](unsigned a, unsigned b) { return nodes[a].work > nodes[b].work; });
+  llvm::sort(seeds, [&](unsigned a, unsigned b) { return std::pair(nodes[b].work, a) < std::pair(nodes[a].work, b); });
   for (unsigned seed : seeds)
     if (!nodes[seed].axis)
       settle(seed);

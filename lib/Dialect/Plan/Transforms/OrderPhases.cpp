@@ -27,8 +27,9 @@ struct OrderPhases : plan::impl::OrderPhasesPassBase<OrderPhases> {
     for (Value argument : function.getArguments())
       if (auto sent = getExchange(argument, cel::sendsAttrName); sent && !sent->parts.empty())
         neededIn[argument] = sent->round;
-    DenseMap<Operation *, int64_t> urgency;
-    for (Operation *op : llvm::reverse(ops)) {
+    SmallVector<std::tuple<int64_t, int64_t, size_t>> order;
+    for (size_t index : llvm::reverse(llvm::seq(ops.size()))) {
+      Operation *op = ops[index];
       int64_t round = INT64_MAX;
       op->walk([&](Operation *sink) {
         if (isa<WriteOp, AccumulateOp>(sink))
@@ -38,14 +39,12 @@ struct OrderPhases : plan::impl::OrderPhasesPassBase<OrderPhases> {
         int64_t &needed = neededIn.try_emplace(read.getBuffer(), round).first->second;
         needed = std::min(needed, round);
       });
-      urgency[op] = round;
+      order.emplace_back(phases[op], round, index);
     }
 
-    llvm::stable_sort(ops, [&](Operation *a, Operation *b) {
-      return std::pair(phases[a], urgency[a]) < std::pair(phases[b], urgency[b]);
-    });
-    for (Operation *op : ops)
-      op->moveBefore(function.front().getTerminator());
+    llvm::sort(order);
+    for (auto [phase, round, index] : order)
+      ops[index]->moveBefore(function.front().getTerminator());
   }
 };
 } // namespace
