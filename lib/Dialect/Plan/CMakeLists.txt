@@ -11,6 +11,7 @@ target_sources(CELCompiler PRIVATE
   Transforms/HalveSpectra.cpp
   Transforms/HoistPrepare.cpp
   Transforms/OrderPhases.cpp
+  Transforms/OverwriteTiles.cpp
   Transforms/PackSamples.cpp
   Transforms/PlanPipeline.cpp
   Transforms/PruneTransforms.cpp

@@ -39,8 +39,10 @@ struct PlanPipeline : plan::impl::PlanPipelinePassBase<PlanPipeline> {
     functions.addPass(createFuseLoopsPass({optimize}));
     functions.addPass(createOrderPhasesPass());
     functions.addPass(createAssignLayoutsPass());
-    if (optimize)
+    if (optimize) {
+      functions.addPass(createOverwriteTilesPass());
       pm.addPass(cel::createUpdateInPlacePass());
+    }
     pm.addPass(createConvertPlanToAVOpPass({vectorRegisters}));
     return pm;
   }

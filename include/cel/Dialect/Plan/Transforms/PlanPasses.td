@@ -94,6 +94,15 @@ def AssignLayoutsPass : Plan_Pass<"plan-assign-layouts"> {
   let summary = "Orders each buffer as it is visited, and works in place";
 }
 
+def OverwriteTilesPass : Plan_Pass<"plan-overwrite-tiles"> {
+  let summary = "Puts a large buffer that a loop fills where one that it uses up was";
+  let description = [{
+    Each iteration builds its tile of the output in local memory, and then copies
+    it over its tile of the input. Only a loop that does much work for each
+    element gets the copy. Run it after `--plan-assign-layouts`.
+  }];
+}
+
 def PlanPipelinePass : Pass<"plan-pipeline", "::mlir::ModuleOp"> {
   let summary = "Takes a function of fields to unscheduled AVOps";
   let description = "A module that holds AVOps already is left as it is.";
