@@ -85,7 +85,8 @@ void Executor::communicate(const Job &job, const Op &op) {
   if (transfer.kind == Transfer::Wait)
     transport->wait(transfer.number);
   else
-    transport->start(transfer.number, locate(transfer.from), locate(transfer.to));
+    transport->start(transfer.number, locate(transfer.from),
+                     locate(transfer.to));
 }
 
 void Executor::execute(const Job &job, const Op &op, int thread) {

@@ -77,7 +77,8 @@ static int countCores(const CelProgram &program) {
 Instance::Instance(const CelProgram &program)
     : program(program), cores(countCores(program)), executor(program, cores),
       tables(cores * program.numBuffers), bound(program.numBuffers),
-      stale(program.numStreams, true), communicates(!getTransfers(program).empty()) {
+      stale(program.numStreams, true),
+      communicates(!getTransfers(program).empty()) {
   for (int64_t row = 0; row < program.numBuffers; ++row)
     rows[static_cast<size_t>(program.buffers[row].role)].push_back(row);
   if (program.schedule)
@@ -234,7 +235,9 @@ CelStatus Instance::attach(Role role, const void *const *arrays) {
 
 CelStatus Instance::checkBound() const {
   if (communicates && !executor.transport)
-    return fail(CEL_INVALID_ARGUMENT, "the program is one rank's share of a distributed model, so it cannot run alone");
+    return fail(CEL_INVALID_ARGUMENT,
+                "the program is one rank's share of a distributed model, so it "
+                "cannot run alone");
   for (int64_t row : getRows(Role::Parameter))
     if (!bound[row])
       return fail(CEL_INVALID_ARGUMENT, describe(row) + " is not bound");

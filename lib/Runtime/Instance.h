@@ -68,7 +68,7 @@ private:
   std::array<std::vector<int64_t>, static_cast<size_t>(Role::Local) + 1> rows;
   std::vector<void *> tables; ///< For each core, each buffer's address.
   std::vector<bool> bound;    ///< For each buffer.
-  std::vector<bool> stale; ///< For each stream.
+  std::vector<bool> stale;    ///< For each stream.
   bool communicates;
   Mapping prepared, temporary, local;
   std::unique_ptr<Player> player; ///< If the program has a schedule.

@@ -158,9 +158,12 @@ CelStatus cel::runtime::connect(CelInstance *instance, Transport &transport,
   return takeTurn(instance, Access::Change, [&] {
     if (static_cast<size_t>(transport.rank) >= ranks.size() ||
         ranks[transport.rank] != getTransfers(instance->program))
-      return fail(CEL_INVALID_ARGUMENT, "this rank's transfers are not among those given");
+      return fail(CEL_INVALID_ARGUMENT,
+                  "this rank's transfers are not among those given");
     if (std::optional<TransferFault> fault = findFault(ranks))
-      return fail(CEL_INVALID_ARGUMENT, "on rank " + std::to_string(fault->rank) + ", " + fault->message);
+      return fail(CEL_INVALID_ARGUMENT, "on rank " +
+                                            std::to_string(fault->rank) + ", " +
+                                            fault->message);
     instance->executor.transport = &transport;
     instance->executor.interrupt.set(nullptr, nullptr);
     return CEL_OK;

@@ -18,6 +18,8 @@ from ._stored import Source
 
 _ELEMENTS = {"?": "i1", "f": "f32", "d": "f64", "F": "complex<f32>", "D": "complex<f64>"}
 _LEAVES = ("variable", "parameter", "data")
+# Code for a mask's own lines is faster, but only a large model repays compiling for each mask.
+_LONGEST_LISTED, _WORTH_LISTING = 1024, 1 << 22
 
 # What follows the op's name. The default suits pointwise ops.
 _DEFAULT = "{operands} : {last}"
@@ -107,6 +109,7 @@ def emit(
     owners = _owners(leaves)
     printer.watched = {id(x) for node in everything for x in node._attrs.get("wrt", ())}
     formal = _formal(everything, roots)
+    largest = max(math.prod(node.shape) for node in nodes)
 
     variables: dict[str, Slot] = {}
     parameters: dict[str, Slot] = {}
@@ -139,7 +142,7 @@ def emit(
             if leaf._op == "data":
                 data[id(array)] = value
                 if leaf._kind is Kind.BOOL:
-                    attributes += f", cel.count = {np.count_nonzero(array)}"
+                    attributes += _promises(array, largest)
         arguments.append(f"{value}: {_tensor(leaf.shape, dtype)} {{{attributes}}} {_loc(leaf)}")
 
     for node in nodes:
@@ -161,6 +164,15 @@ def emit(
     named = tuple(name for name in parameters if name in owners)
     module = Module("\n".join(lines), variables, parameters, named, results, formal)
     return module, {name: parameters[name].fit(x) if fit else x for name, x in values.items()}
+
+
+def _promises(mask: Array, largest_field: int) -> str:
+    count = np.count_nonzero(mask)
+    text = f", cel.count = {count}"
+    is_line = mask.size in mask.shape and mask.size <= _LONGEST_LISTED
+    if is_line and 0 < 2 * count <= mask.size and largest_field >= _WORTH_LISTING:
+        text += f", cel.positions = array<i64: {', '.join(map(str, np.flatnonzero(mask)))}>"
+    return text
 
 
 def result_type(x: Expression) -> np.dtype[Any]:

@@ -26,10 +26,13 @@ static nb::list describeModel(const std::string &text, int role) {
   nb::list rows;
   for (mlir::BlockArgument argument : function.getArguments())
     if (auto name = function.getArgAttrOfType<mlir::StringAttr>(
-            argument.getArgNumber(), role == CEL_VARIABLE ? mlir::cel::variableAttrName : mlir::cel::parameterAttrName)) {
+            argument.getArgNumber(), role == CEL_VARIABLE
+                                         ? mlir::cel::variableAttrName
+                                         : mlir::cel::parameterAttrName)) {
       auto type = mlir::cel::getFieldType(argument);
-      rows.append(nb::make_tuple(name.str(), static_cast<int>(getType(type.getElementType())),
-                                 nb::tuple(nb::cast(type.getShape().vec()))));
+      rows.append(nb::make_tuple(
+          name.str(), static_cast<int>(getType(type.getElementType())),
+          nb::tuple(nb::cast(type.getShape().vec()))));
     }
   return rows;
 }

@@ -227,7 +227,8 @@ nb::bytes Program::getTransfers() const {
   return nb::bytes(table.data(), std::span(table).size_bytes());
 }
 
-void Program::connect(nb::object carrier, int64_t rank, const nb::sequence &tables) {
+void Program::connect(nb::object carrier, int64_t rank,
+                      const nb::sequence &tables) {
   using cel::runtime::Transfer;
   std::vector<cel::runtime::Transfers> ranks;
   for (nb::handle table : tables) {
@@ -265,8 +266,8 @@ void cel::python::defineProgram(nb::module_ &module) {
            "separable"_a = false, "penalty"_a.none() = nb::none(),
            "diagonal"_a.none() = nb::none(), "duals"_a = nb::tuple())
       .def("transfers", &Program::getTransfers)
-.def("connect", &Program::connect, "carrier"_a, "rank"_a, "tables"_a)
-.def("describe", &Program::describe, "role"_a)
+      .def("connect", &Program::connect, "carrier"_a, "rank"_a, "tables"_a)
+      .def("describe", &Program::describe, "role"_a)
       .def("set_dispatcher", &Program::setDispatcher, "enabled"_a)
       .def("trace", &Program::trace, "variables"_a, "results"_a)
       .def("explain", &Program::explain)

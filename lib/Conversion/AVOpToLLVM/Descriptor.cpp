@@ -73,7 +73,9 @@ int64_t Descriptor::addEntry(RunOp run) {
   return it->second;
 }
 
-void Descriptor::addStream(StreamOp stream, const llvm::MapVector<Operation *, runtime::Transfer> &transfers) {
+void Descriptor::addStream(
+    StreamOp stream,
+    const llvm::MapVector<Operation *, runtime::Transfer> &transfers) {
   SmallVector<int64_t> parameters;
   if (ArrayAttr names = stream.getPreparesAttr())
     for (Attribute name : names)
@@ -88,11 +90,13 @@ void Descriptor::addStream(StreamOp stream, const llvm::MapVector<Operation *, r
   row.firstOp = numOps;
   for (Operation &op : stream.getOps()) {
     if (auto run = dyn_cast<RunOp>(op)) {
-      append(ops, runtime::Op{int64_t(run.getCore().value_or(0)), addEntry(run), addList(run.getIndices())});
+      append(ops, runtime::Op{int64_t(run.getCore().value_or(0)), addEntry(run),
+                              addList(run.getIndices())});
     } else if (auto nop = dyn_cast<NopOp>(op)) {
       append(ops, runtime::Op{int64_t(nop.getCore()), runtime::noKernel, 0});
     } else {
-      append(ops, runtime::Op{0, runtime::transferKernel, std::ssize(integers)});
+      append(ops,
+             runtime::Op{0, runtime::transferKernel, std::ssize(integers)});
       append(integers, transfers.lookup(&op));
     }
     ++row.numOps;

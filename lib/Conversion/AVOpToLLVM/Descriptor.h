@@ -37,7 +37,9 @@ private:
   int64_t addList(ArrayRef<int64_t> list);
   int64_t addEntry(RunOp run);
   void addBuffer(BufferOp buffer);
-  void addStream(StreamOp stream, const llvm::MapVector<Operation *, ::cel::runtime::Transfer> &transfers);
+  void addStream(
+      StreamOp stream,
+      const llvm::MapVector<Operation *, ::cel::runtime::Transfer> &transfers);
 
   DenseMap<Attribute, int64_t> bufferRows;
   std::map<std::pair<StringRef, SmallVector<int64_t>>, int64_t> entryRows;

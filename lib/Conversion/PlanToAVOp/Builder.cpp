@@ -69,10 +69,15 @@ Value KernelBuilder::broadcast(Value scalar) {
 
 Value KernelBuilder::table(Type element, ArrayRef<double> values) {
   auto type = RankedTensorType::get(std::ssize(values), element);
-  auto attr = element.isF64()
-                  ? DenseElementsAttr::get(type, values)
-                  : DenseElementsAttr::get(
-                        type, ArrayRef(llvm::to_vector_of<float>(values)));
+  DenseElementsAttr attr;
+  if (element.isF64())
+    attr = DenseElementsAttr::get(type, values);
+  else if (element.isF32())
+    attr = DenseElementsAttr::get(type,
+                                  ArrayRef(llvm::to_vector_of<float>(values)));
+  else
+    attr = DenseElementsAttr::get(type,
+                                  ArrayRef(llvm::to_vector_of<int8_t>(values)));
   Value &known = constants[attr];
   if (!known) {
     ImplicitLocOpBuilder b = atEntry();

@@ -7,6 +7,7 @@ target_sources(CELCompiler PRIVATE
   Explain.cpp
   Index.cpp
   Kernel.cpp
+  KnownLines.cpp
   Layout.cpp
   Memory.cpp
   Messenger.cpp

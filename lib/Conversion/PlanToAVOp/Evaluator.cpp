@@ -2,6 +2,8 @@
 
 #include "Evaluator.h"
 
+#include "KnownLines.h"
+
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -89,6 +91,8 @@ Lanes Evaluator::compute(Operation *op, Position position) {
       .Default([&](Operation *) {
         auto operands = llvm::map_to_vector(
             op->getOperands(), [&](Value x) { return evaluate(x, position); });
+        if (isa<cel::ProjectOp>(op) && !operands.front().re)
+          return Lanes();
         if (isa<cel::CompareOp>(op))
           real = getPrecision(op->getOperand(0));
         return math.emit(op, operands, real);
@@ -108,6 +112,8 @@ Value Evaluator::evaluateMask(Value mask, const Position &position) {
 }
 
 Lanes Evaluator::read(ReadOp op, const Position &position) {
+  if (op.getMask() && !evaluate(op.getMask(), position).re)
+    return {};
   const Storage &storage = context.storage.at(op.getBuffer());
   Lanes value =
       op.getMask()
@@ -118,8 +124,13 @@ Lanes Evaluator::read(ReadOp op, const Position &position) {
 }
 
 Lanes Evaluator::readTable(TableOp op, const Position &position) {
+  bool isMask = getElementType(op).isInteger(1);
+  if (auto known = getKnownElement(op, position); known && isMask)
+    return {*known != 0 ? b.splat(-1, b.getI1Type()) : Value()};
   SmallVector<double> values;
-  if (getParts(op) == 2)
+  if (isMask)
+    llvm::append_range(values, op.getValues().getValues<bool>());
+  else if (getParts(op) == 2)
     for (std::complex<APFloat> value :
          op.getValues().getValues<std::complex<APFloat>>())
       values.append(
@@ -218,6 +229,13 @@ Lanes Evaluator::sum(cel::ReduceOp op, Position position, size_t done) {
 
 Lanes Evaluator::take(TakeOp op, Position position) {
   Index &index = position[op.getAxis()];
+  if (auto known = getKnownElement(op.getPositions(), {index})) {
+    if (!(*known > -1 &&
+          *known < static_cast<double>(getShape(op.getInput())[op.getAxis()])))
+      return {};
+    index = static_cast<int64_t>(*known);
+    return evaluate(op.getInput(), position);
+  }
   Value found = math.orZero(evaluate(op.getPositions(), {index}).re,
                             getPrecision(op.getPositions()));
   found = arith::FPToSIOp::create(b, b.vectorOf(b.getI32Type()), found);

@@ -61,6 +61,13 @@ public:
     loop({0, trips}, {}, body);
   }
   void loop(Span span, Chunk chunk, function_ref<void(Index)> body);
+  void loopOrUnroll(int64_t trips, bool unroll,
+                    function_ref<void(Index)> body) {
+    if (unroll)
+      llvm::for_each(llvm::seq(trips), body);
+    else
+      loop(trips, body);
+  }
 
   /// Runs `body` on a counter in `span`, and discards what it emits. Returns
   /// the core of the outer counters, and narrows `span` to its own.

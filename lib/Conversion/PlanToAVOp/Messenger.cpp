@@ -15,9 +15,12 @@ static bool fits(const Exchange &exchange, Value buffer) {
   if (exchange.parts.empty())
     return !getElementType(buffer).isInteger();
   return exchange.axis >= 0 && exchange.axis < std::ssize(shape) &&
-         llvm::all_of(exchange.parts, [&](Exchange::Part part) {
-           return 0 <= part.begin && part.begin < part.end && part.end <= shape[exchange.axis];
-         });
+         llvm::all_of(
+             exchange.parts,
+             [&](Exchange::Part part) {
+               return 0 <= part.begin && part.begin < part.end &&
+                      part.end <= shape[exchange.axis];
+             });
 }
 
 LogicalResult plan::checkExchanges(func::FuncOp function) {
@@ -29,13 +32,16 @@ LogicalResult plan::checkExchanges(func::FuncOp function) {
         continue;
       std::optional<Exchange> exchange = getExchange(buffer, name);
       if (!exchange || !fits(*exchange, buffer))
-        return emitError(buffer.getLoc()) << name << " does not fit " << buffer.getType();
+        return emitError(buffer.getLoc())
+               << name << " does not fit " << buffer.getType();
       if (exchange->parts.empty())
-        sums[{exchange->round, exchange->tag}].push_back(name == cel::sendsAttrName);
+        sums[{exchange->round, exchange->tag}].push_back(name ==
+                                                         cel::sendsAttrName);
     }
   for (const auto &[key, ends] : sums)
     if (ends.size() != 2 || ends[0] == ends[1])
-      return function.emitError() << "the sum with tag " << key.second
+      return function.emitError()
+             << "the sum with tag " << key.second
              << " needs one field that is sent and one that is received";
   return success();
 }
@@ -46,11 +52,14 @@ Messenger::Messenger(func::FuncOp function, OpBuilder &builder,
   for (Value buffer : function.getArguments())
     for (StringRef name : {cel::sendsAttrName, cel::receivesAttrName})
       if (std::optional<Exchange> exchange = getExchange(buffer, name))
-        ports.push_back({buffer, getSymbol(buffer), *exchange, name == cel::sendsAttrName});
+        ports.push_back(
+            {buffer, getSymbol(buffer), *exchange, name == cel::sendsAttrName});
   // The terms of a sum come just before its result.
   llvm::sort(ports, [](const Port &a, const Port &b) {
     auto key = [](const Port &port) {
-      return std::tuple(port.exchange.round, port.exchange.tag, port.exchange.parts.empty(), !port.sends, cast<BlockArgument>(port.buffer).getArgNumber());
+      return std::tuple(port.exchange.round, port.exchange.tag,
+                        port.exchange.parts.empty(), !port.sends,
+                        cast<BlockArgument>(port.buffer).getArgNumber());
     };
     return key(a) < key(b);
   });
@@ -58,13 +67,15 @@ Messenger::Messenger(func::FuncOp function, OpBuilder &builder,
     portsByBuffer[port.buffer] = &port;
 }
 
-avop::BoxAttr Messenger::getBox(const Port &port, std::optional<Exchange::Part> part) const {
+avop::BoxAttr Messenger::getBox(const Port &port,
+                                std::optional<Exchange::Part> part) const {
   int64_t offset = 0;
   SmallVector<int64_t> sizes{getBytes(port.buffer)}, strides{1};
   if (part) {
     ArrayRef<int64_t> shape = getShape(port.buffer);
     int64_t rows = llvm::product_of(shape.take_front(port.exchange.axis));
-    int64_t stride = sizes[0] / rows, plane = stride / shape[port.exchange.axis];
+    int64_t stride = sizes[0] / rows,
+            plane = stride / shape[port.exchange.axis];
     int64_t run = (part->end - part->begin) * plane;
     offset = part->begin * plane;
     if (rows == 1 || run == stride) {
@@ -74,7 +85,8 @@ avop::BoxAttr Messenger::getBox(const Port &port, std::optional<Exchange::Part> 
       strides = {stride, 1};
     }
   }
-  return avop::BoxAttr::get(builder.getContext(), port.sends ? avop::Mode::read : avop::Mode::write,
+  return avop::BoxAttr::get(builder.getContext(),
+                            port.sends ? avop::Mode::read : avop::Mode::write,
                             port.symbol, offset, sizes, strides);
 }
 
@@ -86,8 +98,10 @@ void Messenger::start(Port &port) {
   for (Exchange::Part part : port.exchange.parts) {
     avop::BoxAttr box = getBox(port, part);
     port.pending.push_back(
-        port.sends ? Value(avop::SendOp::create(builder, loc, none, part.peer, port.exchange.tag, box))
-                   : Value(avop::SignalOp::create(builder, loc, none, part.peer, port.exchange.tag, box)));
+        port.sends ? Value(avop::SendOp::create(builder, loc, none, part.peer,
+                                                port.exchange.tag, box))
+                   : Value(avop::SignalOp::create(builder, loc, none, part.peer,
+                                                  port.exchange.tag, box)));
   }
   if (port.exchange.parts.empty() && !port.sends)
     port.pending.push_back(avop::AllReduceOp::create(
@@ -96,17 +110,21 @@ void Messenger::start(Port &port) {
 }
 
 void Messenger::startSignals(int64_t round) {
-  for (; signalled < ports.size() && ports[signalled].exchange.round <= round; ++signalled)
-    if (Port &port = ports[signalled]; !port.sends && !port.exchange.parts.empty())
+  for (; signalled < ports.size() && ports[signalled].exchange.round <= round;
+       ++signalled)
+    if (Port &port = ports[signalled];
+        !port.sends && !port.exchange.parts.empty())
       start(port);
 }
 
 void Messenger::startThrough(int64_t round) {
   startSignals(round);
-  for (; started < ports.size() && ports[started].exchange.round <= round; ++started)
+  for (; started < ports.size() && ports[started].exchange.round <= round;
+       ++started)
     start(ports[started]);
   // By now the peers have most likely taken the round before.
-  for (; released < started && ports[released].exchange.round < round; ++released)
+  for (; released < started && ports[released].exchange.round < round;
+       ++released)
     if (ports[released].sends)
       wait(ports[released]);
 }
@@ -118,7 +136,8 @@ void Messenger::wait(Port &port) {
 
 void Messenger::before(Operation *op) {
   op->walk([&](ReadOp read) {
-    if (Port *port = portsByBuffer.lookup(read.getBuffer()); port && !port->sends) {
+    if (Port *port = portsByBuffer.lookup(read.getBuffer());
+        port && !port->sends) {
       startThrough(port->exchange.round);
       wait(*port);
     }
@@ -127,7 +146,8 @@ void Messenger::before(Operation *op) {
 
 void Messenger::after(Operation *op) {
   op->walk([&](WriteOp write) {
-    if (Port *port = portsByBuffer.lookup(write.getBuffer()); port && !port->exchange.parts.empty()) {
+    if (Port *port = portsByBuffer.lookup(write.getBuffer());
+        port && !port->exchange.parts.empty()) {
       startSignals(port->exchange.round);
       start(*port);
     }
@@ -143,7 +163,8 @@ void Messenger::finish() {
 std::string Messenger::describe() const {
   if (ports.empty())
     return {};
-  auto rank = function->getParentOp()->getAttrOfType<IntegerAttr>(avop::rankAttrName);
+  auto rank =
+      function->getParentOp()->getAttrOfType<IntegerAttr>(avop::rankAttrName);
   int64_t messages = 0, sent = 0, summed = 0;
   std::set<int64_t> rounds;
   for (const Port &port : ports) {
@@ -157,6 +178,7 @@ std::string Messenger::describe() const {
         sent += llvm::product_of(getBox(port, part).getSizes());
       }
   }
-  return llvm::formatv("transfers on each call: {0:N} bytes sent in {1} messages, {2:N} bytes all-reduced, in {3} rounds\n",
+  return llvm::formatv("transfers on each call: {0:N} bytes sent in {1} "
+                       "messages, {2:N} bytes all-reduced, in {3} rounds\n",
                        sent, messages, summed, rounds.size());
 }

@@ -35,7 +35,8 @@ private:
     SmallVector<Value> pending = {};
   };
 
-  avop::BoxAttr getBox(const Port &port, std::optional<cel::Exchange::Part> part) const;
+  avop::BoxAttr getBox(const Port &port,
+                       std::optional<cel::Exchange::Part> part) const;
   void start(Port &port);
   void startSignals(int64_t round);
   void startThrough(int64_t round);

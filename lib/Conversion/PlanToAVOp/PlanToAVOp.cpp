@@ -90,27 +90,33 @@ static FlatSymbolRefAttr refer(avop::BufferOp buffer) {
 static Role getRole(BlockArgument argument) {
   if (hasRole(argument, cel::keptAttrName))
     return Role::result;
-  if (hasRole(argument, cel::sendsAttrName) || hasRole(argument, cel::receivesAttrName))
+  if (hasRole(argument, cel::sendsAttrName) ||
+      hasRole(argument, cel::receivesAttrName))
     return Role::temporary;
   if (hasRole(argument, resultAttrName))
     return Role::result;
-  return hasRole(argument, cel::parameterAttrName) ? Role::parameter : Role::variable;
+  return hasRole(argument, cel::parameterAttrName) ? Role::parameter
+                                                   : Role::variable;
 }
 
 void ProgramEmitter::declareArguments() {
   for (BlockArgument argument : function.getArguments()) {
     Role role = getRole(argument);
     unsigned number = argument.getArgNumber();
-    auto empty = function.getArgAttrOfType<DenseI64ArrayAttr>(number, cel::emptyAttrName);
+    auto empty = function.getArgAttrOfType<DenseI64ArrayAttr>(
+        number, cel::emptyAttrName);
     avop::BufferOp buffer =
         createBuffer(argument.getLoc(), role, empty ? 0 : getBytes(argument));
     buffers[argument] = {refer(buffer), Layout::of(argument)};
     if (!buffer.isCallerOwned())
       continue;
     auto label = function.getArgAttrOfType<StringAttr>(
-        number, role == Role::parameter ? cel::parameterAttrName : cel::variableAttrName);
+        number, role == Role::parameter ? cel::parameterAttrName
+                                        : cel::variableAttrName);
     buffer.setLabelAttr(label ? label : buffer.getSymNameAttr());
-    buffer.setField(RankedTensorType::get(empty ? empty.asArrayRef() : getShape(argument), getElementType(argument)));
+    buffer.setField(
+        RankedTensorType::get(empty ? empty.asArrayRef() : getShape(argument),
+                              getElementType(argument)));
   }
 }
 
@@ -235,9 +241,11 @@ void ProgramEmitter::emitWork(Operation *op) {
   emitTotalsWithin(op);
 }
 
-void ProgramEmitter::startStream(Location loc, StringRef name, ArrayAttr prepares) {
+void ProgramEmitter::startStream(Location loc, StringRef name,
+                                 ArrayAttr prepares) {
   builder.clearInsertionPoint();
-  auto stream = avop::StreamOp::create(builder, loc, name, prepares, nullptr, nullptr);
+  auto stream =
+      avop::StreamOp::create(builder, loc, name, prepares, nullptr, nullptr);
   globals.insert(stream);
   builder.createBlock(&stream->getRegion(0));
 }
@@ -256,7 +264,8 @@ void ProgramEmitter::run() {
   auto getSymbol = [&](Value buffer) { return buffers.at(buffer).first; };
   for (PrepareOp prepare : function.getOps<PrepareOp>()) {
     startStream(prepare.getLoc(), "prepare",
-                builder.getArrayAttr(llvm::to_vector_of<Attribute>(llvm::map_range(prepare.getParameters(), getSymbol))));
+                builder.getArrayAttr(llvm::to_vector_of<Attribute>(
+                    llvm::map_range(prepare.getParameters(), getSymbol))));
     for (Operation &op : *prepare.getBody())
       emitWork(&op);
   }
@@ -269,8 +278,9 @@ void ProgramEmitter::run() {
       messenger.after(&op);
     }
   messenger.finish();
-  module->setAttr(avop::explanationAttrName,
-                  builder.getStringAttr(explain(function, kernels) + messenger.describe()));
+  module->setAttr(
+      avop::explanationAttrName,
+      builder.getStringAttr(explain(function, kernels) + messenger.describe()));
   function.erase();
 }
 

@@ -2,6 +2,7 @@
 
 #include "Stage.h"
 
+#include "KnownLines.h"
 #include "Prefetch.h"
 #include "RegisterTile.h"
 #include "Remainders.h"
@@ -159,7 +160,17 @@ private:
     };
     if (axes.size() > 1 || loopsInBody(stage))
       return context.indices.loop(getTrips(axes.front()), body);
+    if (onlyTakesKnownLines(axes.front()))
+      return context.indices.loopOrUnroll(getTrips(axes.front()), true, body);
     emitInnermostLoop(context, stage, getTrips(axes.front()), {}, body);
+  }
+
+  bool onlyTakesKnownLines(int64_t axis) {
+    Block &body = *stage.getBody();
+    return getTileSize(stage, axis) == 1 &&
+           llvm::all_of(body,
+                        llvm::IsaPred<ReadOp, TableOp, TakeOp, WriteOp>) &&
+           selectsKnownLines(body.back().getOperand(0), axis);
   }
 
   /// Where the stage will be after `steps` more iterations.

@@ -12,11 +12,13 @@
 #include "Sweep.h"
 
 #include "Butterfly.h"
+#include "KnownLines.h"
 #include "Prefetch.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -64,11 +66,13 @@ public:
                         const Index &mirrored = 0) {
     int64_t weight = llvm::product_of(ArrayRef(radices).take_front(digit));
     if (digit < level)
-      return indices.loop(radices[digit], [&](const Index &i) {
-        forEachButterfly(level, body, digit + 1, slot + i * getStride(digit),
-                         mirrored + i * weight);
-      });
-    indices.loop(getStride(level), [&](const Index &column) {
+      return indices.loopOrUnroll(
+          radices[digit], unrolled, [&](const Index &i) {
+            forEachButterfly(level, body, digit + 1,
+                             slot + i * getStride(digit),
+                             mirrored + i * weight);
+          });
+    indices.loopOrUnroll(getStride(level), unrolled, [&](const Index &column) {
       Legs legs{
           {}, {}, column, indices.floorDiv(slot, radices[level]) + column};
       for (int64_t leg : llvm::seq(radices[level])) {
@@ -85,7 +89,7 @@ public:
   Position strip;
   int64_t axis, length, center;
   SmallVector<int64_t> radices;
-  bool reversed;
+  bool reversed, unrolled = false;
 };
 
 class SweepEmitter {
@@ -96,7 +100,10 @@ public:
         passes(context, stage, strip), transforms(getTransforms(stage)),
         sinks(getSinksBySegment(stage)),
         real(getScalarType(transforms.front().getResult())),
-        next(std::move(next)), streams(streams) {}
+        next(std::move(next)), streams(streams) {
+    for (Operation *sink : sinks.back())
+      wanted[sink] = findWantedLines(sink, passes.axis);
+  }
 
   void emit() {
     size_t last = passes.getLastLevel();
@@ -218,8 +225,23 @@ private:
     if (segment < transforms.size())
       value = evaluator.evaluate(transforms[segment].getInput(), position);
     for (Operation *sink : sinks[segment])
-      evaluator.runSink(sink, position);
+      if (isWanted(sink, position[passes.axis]))
+        evaluator.runSink(sink, position);
     return value;
+  }
+
+  bool isWanted(Operation *sink, const Index &line) {
+    return wanted[sink].empty() || !line.terms.empty() ||
+           wanted[sink][line.offset];
+  }
+
+  bool gainsByUnrolling(size_t segment) {
+    if (stage->getParentOfType<PrepareOp>())
+      return false;
+    if (segment < transforms.size())
+      return selectsKnownLines(transforms[segment].getInput(), passes.axis);
+    return llvm::none_of(sinks.back(),
+                         [&](Operation *sink) { return wanted[sink].empty(); });
   }
 
   /// Runs segments `first` to `last`, and one level of the transforms around
@@ -227,6 +249,7 @@ private:
   void emitPass(size_t level, size_t first, size_t last) {
     size_t begin = std::max<size_t>(first, 1) - 1;
     size_t end = std::min(last + 1, transforms.size());
+    llvm::SaveAndRestore unrolling(passes.unrolled, gainsByUnrolling(first));
     emitButterflies(level, [&](const Legs &legs) {
       SmallVector<Lanes> x(legs.slots.size());
       for (size_t transform : llvm::seq(begin, end)) {
@@ -272,6 +295,7 @@ private:
   Type real;
   Position next;
   ArrayRef<Access> streams;
+  DenseMap<Operation *, llvm::BitVector> wanted;
   int64_t passesDone = 0;
   /// The current butterfly's prefetches, how many of them are out, and how many
   /// legs it has taken and given.

@@ -17,7 +17,8 @@ Space::Space(Instance &instance, std::span<const int64_t> rows)
     int64_t size = buffer.bytes / scalarBytes;
     for (int64_t begin = 0; begin < size; begin += chunkSize)
       chunks.emplace_back(blocks.size(), begin);
-    blocks.push_back({size, size, scalarBytes == sizeof(double), buffer.rank == 0});
+    blocks.push_back(
+        {size, size, scalarBytes == sizeof(double), buffer.rank == 0});
   }
   std::vector<double> totals;
   for (Block block : blocks)
@@ -109,7 +110,8 @@ void Space::randomize(const Vector &to) {
   sum<double>([&]<typename T>(Chunk<T> at, double &) {
     T *out = at(to);
     auto first = static_cast<uint32_t>(at.begin + (at.block + 1) * 0x9e3779b9);
-    if (Transport *transport = instance.executor.transport; transport && !blocks[at.block].isScalar)
+    if (Transport *transport = instance.executor.transport;
+        transport && !blocks[at.block].isScalar)
       first += static_cast<uint32_t>(transport->rank * 0x7f4a7c15);
     for (int i = 0; i < at.size; ++i) {
       uint32_t bits = (first + i) * 0x85ebca6b;

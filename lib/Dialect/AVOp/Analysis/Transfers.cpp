@@ -50,7 +50,8 @@ LogicalResult avop::checkTransfers(ModuleOp module) {
   return success();
 }
 
-static Transfer describeStart(Operation *op, const DenseMap<Attribute, int64_t> &rows) {
+static Transfer describeStart(Operation *op,
+                              const DenseMap<Attribute, int64_t> &rows) {
   Transfer transfer{};
   if (auto sum = dyn_cast<AllReduceOp>(op)) {
     transfer.kind = Transfer::AllReduce;
@@ -73,7 +74,8 @@ static Transfer describeStart(Operation *op, const DenseMap<Attribute, int64_t> 
   return transfer;
 }
 
-llvm::MapVector<Operation *, Transfer> avop::describeTransfers(ModuleOp module) {
+llvm::MapVector<Operation *, Transfer>
+avop::describeTransfers(ModuleOp module) {
   DenseMap<Attribute, int64_t> rows;
   for (BufferOp buffer : module.getOps<BufferOp>())
     rows.try_emplace(FlatSymbolRefAttr::get(buffer), rows.size());
@@ -83,7 +85,8 @@ llvm::MapVector<Operation *, Transfer> avop::describeTransfers(ModuleOp module) 
       Transfer transfer{};
       if (auto wait = dyn_cast<WaitOp>(op)) {
         transfer.kind = Transfer::Wait;
-        transfer.number = transfers.lookup(wait.getTransfer().getDefiningOp()).number;
+        transfer.number =
+            transfers.lookup(wait.getTransfer().getDefiningOp()).number;
       } else if (startsTransfer(&op)) {
         transfer = describeStart(&op, rows);
         transfer.number = std::ssize(transfers);
@@ -110,6 +113,8 @@ LogicalResult avop::matchTransfers(ArrayRef<ModuleOp> ranks) {
   auto fault = ::cel::runtime::findFault(tables);
   if (!fault)
     return success();
-  Operation *op = describeTransfers(ranks[fault->rank]).begin()[fault->position].first;
-  return emitError(op->getLoc()) << "on rank " << fault->rank << ", " << fault->message;
+  Operation *op =
+      describeTransfers(ranks[fault->rank]).begin()[fault->position].first;
+  return emitError(op->getLoc())
+         << "on rank " << fault->rank << ", " << fault->message;
 }

@@ -94,18 +94,25 @@ SmallVector<BoxAttr, 8> avop::getBoxes(Operation *op) {
   return llvm::TypeSwitch<Operation *, Boxes>(op)
       .Case([](RunOp run) { return Boxes(run.getBoxRange()); })
       .Case<SendOp, SignalOp>([](auto end) { return Boxes{end.getBox()}; })
-      .Case([](AllReduceOp sum) { return Boxes{sum.getTerms(), sum.getSums()}; })
-      .Case([](WaitOp wait) { return getBoxes(wait.getTransfer().getDefiningOp()); })
+      .Case(
+          [](AllReduceOp sum) { return Boxes{sum.getTerms(), sum.getSums()}; })
+      .Case([](WaitOp wait) {
+        return getBoxes(wait.getTransfer().getDefiningOp());
+      })
       .Default(Boxes());
 }
 
-static LogicalResult verifyTransferBox(Operation *op, BoxAttr box, Mode mode, size_t maxAxes) {
+static LogicalResult verifyTransferBox(Operation *op, BoxAttr box, Mode mode,
+                                       size_t maxAxes) {
   if (failed(verifyBox(op, box)))
     return failure();
-  if (box.getMode() != mode || box.getSizes().empty() || box.getSizes().size() > maxAxes ||
-      box.getStrides().back() != 1 || llvm::is_contained(box.getSizes(), 0))
-    return op->emitOpError() << "has " << box << "; expected a " << stringifyMode(mode)
-           << " box of " << (maxAxes == 1 ? "one run" : "one or more runs") << " of bytes";
+  if (box.getMode() != mode || box.getSizes().empty() ||
+      box.getSizes().size() > maxAxes || box.getStrides().back() != 1 ||
+      llvm::is_contained(box.getSizes(), 0))
+    return op->emitOpError()
+           << "has " << box << "; expected a " << stringifyMode(mode)
+           << " box of " << (maxAxes == 1 ? "one run" : "one or more runs")
+           << " of bytes";
   return success();
 }
 
@@ -124,14 +131,17 @@ LogicalResult AllReduceOp::verify() {
     return failure();
   int64_t bytes = getTerms().getSizes()[0];
   if (bytes != getSums().getSizes()[0] ||
-      (bytes | getTerms().getOffset() | getSums().getOffset()) % getElementBytes(getScalar()) != 0)
+      (bytes | getTerms().getOffset() | getSums().getOffset()) %
+              getElementBytes(getScalar()) !=
+          0)
     return emitOpError("needs two boxes of as many whole, aligned numbers");
   return success();
 }
 
 LogicalResult WaitOp::verify() {
   Operation *start = getTransfer().getDefiningOp();
-  if (!start || !startsTransfer(start) || start->getBlock() != (*this)->getBlock())
+  if (!start || !startsTransfer(start) ||
+      start->getBlock() != (*this)->getBlock())
     return emitOpError("needs a transfer of its own stream");
   return success();
 }
@@ -155,7 +165,8 @@ LogicalResult StreamOp::verifyRegions() {
     else if (auto nop = dyn_cast<NopOp>(op))
       core = nop.getCore();
     else
-      return op.emitOpError("cannot be in a stream; expected avop.run, " "avop.nop or a transfer");
+      return op.emitOpError("cannot be in a stream; expected avop.run, "
+                            "avop.nop or a transfer");
     if (core.has_value() != cores.has_value())
       return op.emitOpError("must have a core exactly when its stream has "
                             "`cores`");
@@ -175,7 +186,9 @@ LogicalResult StreamOp::verifySymbolUses(SymbolTableCollection &tables) {
                              << "parameter";
     }
   for (Operation &op : getOps()) {
-    if (auto run = dyn_cast<RunOp>(op); run && !symbols.lookup<FunctionOpInterface>(run.getKernelAttr().getAttr()))
+    if (auto run = dyn_cast<RunOp>(op);
+        run &&
+        !symbols.lookup<FunctionOpInterface>(run.getKernelAttr().getAttr()))
       return run.emitOpError()
              << "runs " << run.getKernelAttr() << ", which is not a function";
     for (BoxAttr box : getBoxes(&op))

@@ -163,7 +163,10 @@ void Scheduler::schedule(StreamOp stream) {
   SmallVector<int64_t> nops(cores.size());
   for (auto [i, op] : llvm::enumerate(ops)) {
     auto run = dyn_cast<RunOp>(op);
-    auto isAlike = [&](Operation *other) { return isa<RunOp>(other) && cast<RunOp>(other).getKernelAttr() == run.getKernelAttr(); };
+    auto isAlike = [&](Operation *other) {
+      return isa<RunOp>(other) &&
+             cast<RunOp>(other).getKernelAttr() == run.getKernelAttr();
+    };
     Footprint footprint = getFootprint(op);
     for (auto [count, core] : llvm::zip(nops, cores))
       count = countNopsToClear(core, footprint);

@@ -65,7 +65,8 @@ private:
   LogicalResult checkOp(Operation *op, bool prepares);
   LogicalResult checkWritten(Operation *op, BufferState &buffer, Mode mode,
                              Comb comb);
-  LogicalResult checkPreparation(Operation *op, BoxAttr box, BufferState &buffer);
+  LogicalResult checkPreparation(Operation *op, BoxAttr box,
+                                 BufferState &buffer);
   LogicalResult beginLifetime(BufferState &buffer, Operation *user);
   void endLifetime(BufferState &buffer);
 
@@ -84,7 +85,11 @@ struct VerifyPass : avop::impl::VerifyPassBase<VerifyPass> {
     ModuleOp module = getOperation();
     SmallVector<ModuleOp> ranks(module.getOps<ModuleOp>());
     bool isJob = !ranks.empty() && module.getOps<StreamOp>().empty();
-    if (isJob ? !llvm::all_of(ranks, [](ModuleOp rank) { return succeeded(verifyProgram(rank)); }) || failed(matchTransfers(ranks))
+    if (isJob ? !llvm::all_of(ranks,
+                              [](ModuleOp rank) {
+                                return succeeded(verifyProgram(rank));
+                              }) ||
+                    failed(matchTransfers(ranks))
               : failed(verifyProgram(module)))
       signalPassFailure();
     markAllAnalysesPreserved();
@@ -180,8 +185,8 @@ LogicalResult Checker::checkPreparation(Operation *op, BoxAttr box,
   return success();
 }
 
-LogicalResult Checker::checkWritten(Operation *op, BufferState &buffer, Mode mode,
-                                    Comb comb) {
+LogicalResult Checker::checkWritten(Operation *op, BufferState &buffer,
+                                    Mode mode, Comb comb) {
   FailureOr<Interval> missing = Interval{};
   if (mode == Mode::read)
     missing = buffer.written.findMissing(comb);
@@ -232,7 +237,8 @@ LogicalResult Checker::checkOp(Operation *op, bool prepares) {
          llvm::is_contained(buffer->lastUsers, op)))
       endLifetime(*buffer);
   auto run = dyn_cast<RunOp>(op);
-  return run ? kernels.at(run.getKernelAttr())->footprint.prove(run, shapes) : success();
+  return run ? kernels.at(run.getKernelAttr())->footprint.prove(run, shapes)
+             : success();
 }
 
 static bool haveSameBuffers(RunOp a, RunOp b) {

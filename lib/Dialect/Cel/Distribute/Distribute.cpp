@@ -16,11 +16,13 @@ using namespace mlir;
 using namespace mlir::cel;
 
 /// `roots` and all that they are computed from, back to the fields in `cuts`.
-static DenseSet<Value> findSources(SmallVector<Value> roots, const DenseSet<Value> &cuts = {}) {
+static DenseSet<Value> findSources(SmallVector<Value> roots,
+                                   const DenseSet<Value> &cuts = {}) {
   DenseSet<Value> found;
   while (!roots.empty())
     if (Value value = roots.pop_back_val();
-        value && found.insert(value).second && !cuts.contains(value) && value.getDefiningOp())
+        value && found.insert(value).second && !cuts.contains(value) &&
+        value.getDefiningOp())
       llvm::append_range(roots, value.getDefiningOp()->getOperands());
   return found;
 }
@@ -56,13 +58,16 @@ private:
   SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
   SmallVector<Value> results;
   DenseSet<Value> usedByMain;
-  /// What the setup function hands to the main one, in the order of its results.
+  /// What the setup function hands to the main one, in the order of its
+  /// results.
   llvm::SetVector<Value> handed;
 };
 } // namespace
 
-Assembler::Assembler(func::FuncOp model, Partition &partition, const Sharding &sharding)
-    : model(model), partition(partition), sharding(sharding), builder(model.getContext()) {
+Assembler::Assembler(func::FuncOp model, Partition &partition,
+                     const Sharding &sharding)
+    : model(model), partition(partition), sharding(sharding),
+      builder(model.getContext()) {
   builder.setInsertionPointToEnd(body.get());
   SmallVector<Value> cuts;
   for (const Message &message : partition.router.received)
@@ -87,7 +92,8 @@ SmallVector<Value> Assembler::getSent(bool constant) const {
   return fields;
 }
 
-Value Assembler::addArgument(Type type, Location loc, ArrayRef<NamedAttribute> attrs) {
+Value Assembler::addArgument(Type type, Location loc,
+                             ArrayRef<NamedAttribute> attrs) {
   argumentAttrs.push_back(builder.getDictionaryAttr(attrs));
   return body->addArgument(type, loc);
 }
@@ -95,15 +101,20 @@ Value Assembler::addArgument(Type type, Location loc, ArrayRef<NamedAttribute> a
 std::pair<Type, NamedAttribute> Assembler::describeEmpty(Value field) {
   Indices shape(getShape(field));
   shape[sharding.axes.at(getShape(field))] = 0;
-  return {getFieldType(field).clone(ArrayRef<int64_t>()),
-          builder.getNamedAttr(emptyAttrName, builder.getDenseI64ArrayAttr(shape))};
+  return {
+      getFieldType(field).clone(ArrayRef<int64_t>()),
+      builder.getNamedAttr(emptyAttrName, builder.getDenseI64ArrayAttr(shape))};
 }
 
 /// Shares that overlap, as a stencil's do, become one argument.
 void Assembler::addParameters(const DenseSet<Value> &used, StringRef role) {
-  auto shares = llvm::filter_to_vector(partition.parameters, [&](const auto &share) { return used.contains(share.value); });
+  auto shares =
+      llvm::filter_to_vector(partition.parameters, [&](const auto &share) {
+        return used.contains(share.value);
+      });
   llvm::sort(shares, [](const auto &a, const auto &b) {
-    return std::tuple(a.source.getArgNumber(), a.axis, a.range) < std::tuple(b.source.getArgNumber(), b.axis, b.range);
+    return std::tuple(a.source.getArgNumber(), a.axis, a.range) <
+           std::tuple(b.source.getArgNumber(), b.axis, b.range);
   });
   for (ArrayRef<Partition::Share> rest = shares; !rest.empty();) {
     Partition::Share first = rest.front();
@@ -119,15 +130,23 @@ void Assembler::addParameters(const DenseSet<Value> &used, StringRef role) {
     unsigned number = first.source.getArgNumber();
     if (first.axis == whole)
       hull = {};
-    SmallVector<NamedAttribute> attrs{name(role, llvm::formatv("{0}:{1}:{2}:{3}", first.axis, hull.begin, hull.end,
-        model.getArgAttrOfType<StringAttr>(number, parameterAttrName).getValue()))};
-    if (Attribute promise = model.getArgAttr(number, countAttrName); promise && first.axis == whole)
+    SmallVector<NamedAttribute> attrs{name(
+        role, llvm::formatv(
+                  "{0}:{1}:{2}:{3}", first.axis, hull.begin, hull.end,
+                  model.getArgAttrOfType<StringAttr>(number, parameterAttrName)
+                      .getValue()))};
+    if (Attribute promise = model.getArgAttr(number, countAttrName);
+        promise && first.axis == whole)
       attrs.push_back(builder.getNamedAttr(countAttrName, promise));
-    Indices shape = Spread{first.axis, {hull}}.getShape(getShape(first.source), 0);
+    Indices shape =
+        Spread{first.axis, {hull}}.getShape(getShape(first.source), 0);
     Location loc = first.source.getLoc();
-    Term argument(builder, loc, addArgument(getFieldType(first.source).clone(shape), loc, attrs));
+    Term argument(
+        builder, loc,
+        addArgument(getFieldType(first.source).clone(shape), loc, attrs));
     for (const Partition::Share &share : rest.take_front(count))
-      mapping.map(share.value, Value(takePlanes(argument, share.axis, share.range - hull.begin)));
+      mapping.map(share.value, Value(takePlanes(argument, share.axis,
+                                                share.range - hull.begin)));
     rest = rest.drop_front(count);
   }
 }
@@ -137,11 +156,15 @@ void Assembler::addOps(const DenseSet<Value> &used, bool constant) {
     if (message.constant != constant)
       continue;
     SmallVector<NamedAttribute> attrs{
-        name(variableAttrName, "cel.received." + Twine(body->getNumArguments())),
-        builder.getNamedAttr(receivesAttrName, message.exchange.getAttr(builder.getContext()))};
+        name(variableAttrName,
+             "cel.received." + Twine(body->getNumArguments())),
+        builder.getNamedAttr(receivesAttrName,
+                             message.exchange.getAttr(builder.getContext()))};
     if (handed.contains(message.value))
-      attrs.push_back(builder.getNamedAttr(keptAttrName, builder.getUnitAttr()));
-    mapping.map(message.value, addArgument(message.value.getType(), message.value.getLoc(), attrs));
+      attrs.push_back(
+          builder.getNamedAttr(keptAttrName, builder.getUnitAttr()));
+    mapping.map(message.value, addArgument(message.value.getType(),
+                                           message.value.getLoc(), attrs));
   }
   for (Operation &op : partition.block)
     if (used.contains(op.getResult(0)) && !mapping.contains(op.getResult(0)))
@@ -152,8 +175,8 @@ void Assembler::addSent(bool constant) {
   for (const Message &message : partition.router.sent)
     if (message.constant == constant) {
       results.push_back(mapping.lookup(message.value));
-      resultAttrs.push_back(builder.getDictionaryAttr(
-          builder.getNamedAttr(sendsAttrName, message.exchange.getAttr(builder.getContext()))));
+      resultAttrs.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
+          sendsAttrName, message.exchange.getAttr(builder.getContext()))));
     }
 }
 
@@ -162,15 +185,18 @@ static Type getHandedType(Value field) {
   Type wide = Float64Type::get(field.getContext());
   if (isa<BlockArgument>(field))
     return field.getType();
-  return getFieldType(field).clone(isComplex(field) ? ComplexType::get(wide) : wide);
+  return getFieldType(field).clone(isComplex(field) ? ComplexType::get(wide)
+                                                    : wide);
 }
 
 void Assembler::buildMain() {
   for (const Partition::Share &variable : partition.variables) {
     Location loc = variable.source.getLoc();
-    SmallVector<NamedAttribute> attrs(model.getArgAttrDict(variable.source.getArgNumber()).getValue());
+    SmallVector<NamedAttribute> attrs(
+        model.getArgAttrDict(variable.source.getArgNumber()).getValue());
     if (variable.value) {
-      mapping.map(variable.value, addArgument(variable.value.getType(), loc, attrs));
+      mapping.map(variable.value,
+                  addArgument(variable.value.getType(), loc, attrs));
       continue;
     }
     auto [type, empty] = describeEmpty(variable.source);
@@ -179,12 +205,16 @@ void Assembler::buildMain() {
   }
   addParameters(usedByMain, parameterAttrName);
   for (auto [index, field] : llvm::enumerate(handed)) {
-    Term argument(builder, field.getLoc(), addArgument(getHandedType(field), field.getLoc(),
-                              name(parameterAttrName, "setup:" + Twine(index))));
-    mapping.map(field, Value(argument.convert(getFieldType(field).getElementType())));
+    Term argument(
+        builder, field.getLoc(),
+        addArgument(getHandedType(field), field.getLoc(),
+                    name(parameterAttrName, "setup:" + Twine(index))));
+    mapping.map(field,
+                Value(argument.convert(getFieldType(field).getElementType())));
   }
   addOps(usedByMain, false);
-  for (auto [own, field] : llvm::zip(partition.results, model.front().getTerminator()->getOperands())) {
+  for (auto [own, field] : llvm::zip(
+           partition.results, model.front().getTerminator()->getOperands())) {
     if (own) {
       results.push_back(mapping.lookup(own));
       resultAttrs.push_back(builder.getDictionaryAttr({}));
@@ -207,7 +237,8 @@ void Assembler::buildSetup() {
   for (Value field : handed)
     if (!isa<BlockArgument>(field)) {
       Type element = cast<ShapedType>(getHandedType(field)).getElementType();
-      results.push_back(Term(builder, field.getLoc(), mapping.lookup(field)).convert(element));
+      results.push_back(Term(builder, field.getLoc(), mapping.lookup(field))
+                            .convert(element));
       resultAttrs.push_back(builder.getDictionaryAttr({}));
     }
   addSent(true);
@@ -216,8 +247,10 @@ void Assembler::buildSetup() {
 void Assembler::finish() {
   func::ReturnOp::create(builder, model.getLoc(), results);
   builder.setInsertionPoint(model);
-  auto function = func::FuncOp::create(builder, model.getLoc(), model.getName(),
-      builder.getFunctionType(body->getArgumentTypes(), ValueRange(results).getTypes()));
+  auto function = func::FuncOp::create(
+      builder, model.getLoc(), model.getName(),
+      builder.getFunctionType(body->getArgumentTypes(),
+                              ValueRange(results).getTypes()));
   function.getBody().push_back(body.release());
   function.setAllArgAttrs(argumentAttrs);
   function.setAllResultAttrs(resultAttrs);
@@ -227,20 +260,26 @@ static LogicalResult checkModel(func::FuncOp function, ArrayRef<int64_t> axes) {
   if (function->hasAttr(objectiveAttrName) || !function.getBody().hasOneBlock())
     return function.emitError("needs --cel-gradient-pipeline first");
   for (BlockArgument argument : function.getArguments())
-    if (unsigned number = argument.getArgNumber(); !isField(argument.getType()) ||
+    if (unsigned number = argument.getArgNumber();
+        !isField(argument.getType()) ||
         !(function.getArgAttrOfType<StringAttr>(number, variableAttrName) ||
           function.getArgAttrOfType<StringAttr>(number, parameterAttrName)))
       return emitError(argument.getLoc(), "expected a variable or a parameter");
   for (Operation &op : function.front().without_terminator()) {
     if (isa<IterateOp>(op))
-      return emitError(op.getLoc(), "a time loop cannot be distributed; run this model in one process");
+      return emitError(
+          op.getLoc(),
+          "a time loop cannot be distributed; run this model in one process");
     if (!op.hasTrait<Pointwise>() &&
-        !isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp, ConstantOp, ReduceOp, DotOp, FtOp, IftOp>(op))
+        !isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp,
+             ConstantOp, ReduceOp, DotOp, FtOp, IftOp>(op))
       return op.emitOpError("needs --cel-gradient-pipeline first");
   }
   for (auto [variable, axis] : llvm::zip(getVariables(function), axes))
-    if (int64_t rank = std::ssize(getShape(variable)); rank == 0 ? axis != whole : axis < 0 || axis >= rank)
-      return emitError(variable.getLoc()) << "cannot divide axis " << axis << " of " << variable.getType();
+    if (int64_t rank = std::ssize(getShape(variable));
+        rank == 0 ? axis != whole : axis < 0 || axis >= rank)
+      return emitError(variable.getLoc())
+             << "cannot divide axis " << axis << " of " << variable.getType();
   return success();
 }
 
@@ -251,11 +290,13 @@ struct Distribute : mlir::cel::impl::DistributePassBase<Distribute> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (rank < 0 || rank >= ranks || ranks > ::cel::runtime::maxRanks) {
-      module.emitError() << "expected 0 <= rank < ranks <= " << ::cel::runtime::maxRanks;
+      module.emitError() << "expected 0 <= rank < ranks <= "
+                         << ::cel::runtime::maxRanks;
       return signalPassFailure();
     }
     auto functions = module.getOps<func::FuncOp>();
-    if (!llvm::hasSingleElement(functions) || module->hasAttr(avop::ranksAttrName)) {
+    if (!llvm::hasSingleElement(functions) ||
+        module->hasAttr(avop::ranksAttrName)) {
       module.emitError("expected one function that is not distributed yet");
       return signalPassFailure();
     }
@@ -275,7 +316,10 @@ struct Distribute : mlir::cel::impl::DistributePassBase<Distribute> {
     Builder builder(module);
     module->setAttr(avop::rankAttrName, builder.getI64IntegerAttr(rank));
     module->setAttr(avop::ranksAttrName, builder.getI64IntegerAttr(ranks));
-    module->setAttr("cel.axes", builder.getI64ArrayAttr(llvm::map_to_vector(partition.variables, [](const auto &share) { return share.axis; })));
+    module->setAttr("cel.axes", builder.getI64ArrayAttr(llvm::map_to_vector(
+                                    partition.variables, [](const auto &share) {
+                                      return share.axis;
+                                    })));
     if (partition.router.needsSetup)
       module->setAttr("cel.setup", builder.getUnitAttr());
     model.erase();

@@ -8,11 +8,13 @@ using namespace mlir;
 using namespace mlir::cel;
 
 /// The `i` in `[0, count)` that put `start + stride * i` in `range`.
-static Planes findSteps(Planes range, int64_t start, int64_t stride, int64_t count) {
+static Planes findSteps(Planes range, int64_t start, int64_t stride,
+                        int64_t count) {
   if (stride < 0)
     return findSteps({1 - range.end, 1 - range.begin}, -start, -stride, count);
   return Planes{llvm::divideCeilSigned(range.begin - start, stride),
-               llvm::divideCeilSigned(range.end - start, stride)}.meet({0, count});
+                llvm::divideCeilSigned(range.end - start, stride)}
+      .meet({0, count});
 }
 
 /// The planes of a view's input that those of its result come from.
@@ -20,17 +22,21 @@ static Planes findSource(Operation *op, int64_t axis, Planes range) {
   int64_t source = getOperandAxis(op, axis);
   if (!range || source == whole)
     return range;
-  int64_t from = getShape(op->getOperand(0))[source], to = getShape(op->getResult(0))[axis];
+  int64_t from = getShape(op->getOperand(0))[source],
+          to = getShape(op->getResult(0))[axis];
   if (auto slice = dyn_cast<SliceOp>(op)) {
     int64_t start = slice.getStarts()[axis], stride = slice.getStrides()[axis];
-    int64_t first = start + stride * range.begin, last = start + stride * (range.end - 1);
+    int64_t first = start + stride * range.begin,
+            last = start + stride * (range.end - 1);
     return {std::min(first, last), std::max(first, last) + 1};
   }
   if (auto pad = dyn_cast<PadOp>(op))
-    return findSteps(range, pad.getStarts()[axis], pad.getStrides()[axis], from);
+    return findSteps(range, pad.getStarts()[axis], pad.getStrides()[axis],
+                     from);
   if (from >= to)
     return {range.begin * (from / to), range.end * (from / to)};
-  return {range.begin / (to / from), llvm::divideCeilSigned(range.end, to / from)};
+  return {range.begin / (to / from),
+          llvm::divideCeilSigned(range.end, to / from)};
 }
 
 /// Equal needs must compare equal, or their planes would be sent twice.
@@ -40,7 +46,8 @@ static Spread normalize(Spread spread) {
   return spread;
 }
 
-Value Partition::clone(Operation *op, ValueRange operands, ArrayRef<int64_t> shape) {
+Value Partition::clone(Operation *op, ValueRange operands,
+                       ArrayRef<int64_t> shape) {
   Operation *copy = builder.clone(*op);
   copy->setOperands(operands);
   copy->getResult(0).setType(getFieldType(op->getResult(0)).clone(shape));
@@ -51,8 +58,11 @@ Local Partition::readParameter(BlockArgument parameter, const Spread &wanted) {
   if (!wanted.ranges[rank])
     return {};
   Indices shape = wanted.getShape(getShape(parameter), rank);
-  Value value = block.addArgument(getFieldType(parameter).clone(shape), parameter.getLoc());
-  parameters.push_back({value, parameter, shape == getShape(parameter) ? whole : wanted.axis, wanted.ranges[rank]});
+  Value value = block.addArgument(getFieldType(parameter).clone(shape),
+                                  parameter.getLoc());
+  parameters.push_back({value, parameter,
+                        shape == getShape(parameter) ? whole : wanted.axis,
+                        wanted.ranges[rank]});
   return {value};
 }
 
@@ -83,7 +93,8 @@ Local Partition::get(Value field, const Spread &given) {
 /// The setup function's rounds are over before the main one starts.
 Local Partition::getOperand(OpOperand &operand, const Spread &wanted) {
   Local local = get(operand.get(), wanted);
-  if (sharding.constants.contains(operand.get()) && !sharding.constants.contains(operand.getOwner()->getResult(0)))
+  if (sharding.constants.contains(operand.get()) &&
+      !sharding.constants.contains(operand.getOwner()->getResult(0)))
     local.round = 0;
   return local;
 }
@@ -102,7 +113,9 @@ Local Partition::computeRoll(RollOp roll, const Spread &wanted) {
       range = (range - offset).meet({0, extent});
     Local side = get(roll.getInput(), source);
     round = std::max(round, side.round);
-    sum = sum + placePlanes(sum.with(side.value), axis, source.ranges[rank].begin + offset - own.begin, own.size());
+    sum = sum + placePlanes(sum.with(side.value), axis,
+                            source.ranges[rank].begin + offset - own.begin,
+                            own.size());
   }
   return {sum ? Value(sum.roll(shifts)) : Value(), round};
 }
@@ -127,14 +140,18 @@ Local Partition::computeView(Operation *op, const Spread &wanted) {
   } else if (auto pad = dyn_cast<PadOp>(op)) {
     Indices starts(pad.getStarts());
     starts[axis] += pad.getStrides()[axis] * read.begin - own.begin;
-    term = read ? term.pad(shape, starts, pad.getStrides())
-                : term.with(createConstant(builder, op->getLoc(), getFieldType(result).clone(shape), 0));
+    term =
+        read ? term.pad(shape, starts, pad.getStrides())
+             : term.with(createConstant(builder, op->getLoc(),
+                                        getFieldType(result).clone(shape), 0));
   } else {
     // A reshape may make more planes than are wanted.
     Planes made{0, getShape(result)[axis]};
     if (source.axis != whole) {
       int64_t from = getShape(op->getOperand(0))[source.axis], to = made.end;
-      made = from >= to ? own : Planes{read.begin * (to / from), read.end * (to / from)};
+      made = from >= to
+                 ? own
+                 : Planes{read.begin * (to / from), read.end * (to / from)};
     }
     shape[axis] = made.size();
     term = takePlanes(term.reshape(shape), axis, own - made.begin);
@@ -144,13 +161,15 @@ Local Partition::computeView(Operation *op, const Spread &wanted) {
 
 Local Partition::compute(Operation *op, const Spread &wanted) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
-  if (auto slice = dyn_cast<SliceOp>(op); slice && wanted.axis == whole && !shape.empty()) {
+  if (auto slice = dyn_cast<SliceOp>(op);
+      slice && wanted.axis == whole && !shape.empty()) {
     // Ask only for the planes of the axis that it narrows most.
     ArrayRef<int64_t> from = getShape(slice.getInput());
     Spread narrow = wanted;
-    narrow.axis = *llvm::max_element(getOtherAxes({}, std::ssize(shape)), [&](int64_t a, int64_t b) {
-      return from[a] / shape[a] < from[b] / shape[b];
-    });
+    narrow.axis = *llvm::max_element(
+        getOtherAxes({}, std::ssize(shape)), [&](int64_t a, int64_t b) {
+          return from[a] / shape[a] < from[b] / shape[b];
+        });
     for (Planes &range : narrow.ranges)
       range.end *= shape[narrow.axis];
     return computeView(op, narrow);
@@ -163,7 +182,8 @@ Local Partition::compute(Operation *op, const Spread &wanted) {
   Local result;
   SmallVector<Value> operands;
   for (OpOperand &operand : op->getOpOperands()) {
-    Local local = getOperand(operand, {getOperandAxis(op, wanted.axis), wanted.ranges});
+    Local local =
+        getOperand(operand, {getOperandAxis(op, wanted.axis), wanted.ranges});
     operands.push_back(local.value);
     result.round = std::max(result.round, local.round);
   }
@@ -182,9 +202,14 @@ Home Partition::placeTransform(Operation *op, Sharding::Choice choice) {
     if (!local.value || axes.empty())
       return;
     local.value = clone(op, local.value, getShape(local.value));
-    local.value.getDefiningOp()->setAttr("axes", builder.getDenseI64ArrayAttr(axes));
+    local.value.getDefiningOp()->setAttr("axes",
+                                         builder.getDenseI64ArrayAttr(axes));
   };
-  Home home{field, spreadEvenly(field, choice.middle), {}, false, sharding.constants.contains(field)};
+  Home home{field,
+            spreadEvenly(field, choice.middle),
+            {},
+            false,
+            sharding.constants.contains(field)};
   home.local = get(op->getOperand(0), home.spread);
   transform(home.local, [&](int64_t axis) { return axis != choice.middle; });
   Spread after = spreadEvenly(field, choice.axis);
@@ -205,29 +230,37 @@ Home Partition::makePartial(Value scalar) {
     return homes.at(scalar);
   Spread first{whole, std::vector<Planes>(ranks)};
   first.ranges[0] = {0, 1};
-  return {scalar, first, get(scalar, first), true, sharding.constants.contains(scalar)};
+  return {scalar, first, get(scalar, first), true,
+          sharding.constants.contains(scalar)};
 }
 
 /// Sums over the ranks commute with linear ops, so one all-reduce serves all of
 /// an objective's terms.
 std::optional<Home> Partition::placePartialScalar(Operation *op) {
   Value result = op->getResult(0);
-  auto partials = llvm::count_if(op->getOperands(), [&](Value x) { return isPartial(x); });
+  auto partials =
+      llvm::count_if(op->getOperands(), [&](Value x) { return isPartial(x); });
   bool adds = isa<AddOp, SubOp>(op);
   if (!getShape(result).empty() || partials == 0 ||
       !(adds || isa<NegOp, ConvertOp>(op) || (isa<MulOp>(op) && partials == 1)))
     return std::nullopt;
-  Home home{result, spreadEvenly(result, whole), {}, true, sharding.constants.contains(result)};
+  Home home{result,
+            spreadEvenly(result, whole),
+            {},
+            true,
+            sharding.constants.contains(result)};
   SmallVector<Value> operands;
   for (OpOperand &operand : op->getOpOperands()) {
     Value field = operand.get();
-    Local local = adds || isPartial(field) ? makePartial(field).local : get(field, home.spread);
+    Local local = adds || isPartial(field) ? makePartial(field).local
+                                           : get(field, home.spread);
     if (home.constant || !sharding.constants.contains(field))
       home.local.round = std::max(home.local.round, local.round);
     operands.push_back(local.value);
   }
   if (Term first(builder, op->getLoc(), operands[0]); adds)
-    home.local.value = isa<AddOp>(op) ? first + operands[1] : first - operands[1];
+    home.local.value =
+        isa<AddOp>(op) ? first + operands[1] : first - operands[1];
   else if (!llvm::is_contained(operands, Value()))
     home.local.value = clone(op, operands, {});
   return home;
@@ -241,7 +274,8 @@ Home Partition::place(Operation *op, Sharding::Choice choice) {
   Value field = op->getResult(0);
   bool sums = isa<ReduceOp, DotOp>(op);
   Spread spread = spreadEvenly(sums ? op->getOperand(0) : field, choice.axis);
-  Home home{field, spread, compute(op, spread), false, sharding.constants.contains(field)};
+  Home home{field, spread, compute(op, spread), false,
+            sharding.constants.contains(field)};
   home.spread.axis = getResultAxis(op, choice.axis);
   home.partial = choice.axis != whole && home.spread.axis == whole;
   if (sums && home.constant && getShape(field).empty())
@@ -249,25 +283,34 @@ Home Partition::place(Operation *op, Sharding::Choice choice) {
   return home;
 }
 
-Partition::Partition(func::FuncOp function, const Sharding &sharding, int64_t ranks, int64_t rank)
-    : builder(function.getContext()), router(block, builder, rank), sharding(sharding), ranks(ranks), rank(rank) {
+Partition::Partition(func::FuncOp function, const Sharding &sharding,
+                     int64_t ranks, int64_t rank)
+    : builder(function.getContext()), router(block, builder, rank),
+      sharding(sharding), ranks(ranks), rank(rank) {
   builder.setInsertionPointToEnd(&block);
   for (Value variable : getVariables(function)) {
-    Spread spread = spreadEvenly(variable, sharding.axes.at(getShape(variable)));
+    Spread spread =
+        spreadEvenly(variable, sharding.axes.at(getShape(variable)));
     Value value;
     if (spread.ranges[rank])
-      value = block.addArgument(getFieldType(variable).clone(spread.getShape(getShape(variable), rank)), variable.getLoc());
-    variables.push_back({value, cast<BlockArgument>(variable), spread.axis, spread.ranges[rank]});
+      value = block.addArgument(getFieldType(variable).clone(
+                                    spread.getShape(getShape(variable), rank)),
+                                variable.getLoc());
+    variables.push_back({value, cast<BlockArgument>(variable), spread.axis,
+                         spread.ranges[rank]});
     homes[variable] = {variable, spread, {value}};
   }
   for (Operation &op : function.front().without_terminator())
-    if (auto choice = sharding.choices.find(&op); choice != sharding.choices.end()) {
+    if (auto choice = sharding.choices.find(&op);
+        choice != sharding.choices.end()) {
       Home home = place(&op, choice->second);
       homes[op.getResult(0)] = std::move(home);
     }
   for (Value result : function.front().getTerminator()->getOperands()) {
     if (!getShape(result).empty()) {
-      results.push_back(get(result, spreadEvenly(result, sharding.axes.at(getShape(result)))).value);
+      results.push_back(
+          get(result, spreadEvenly(result, sharding.axes.at(getShape(result))))
+              .value);
       continue;
     }
     // Ranks may round differently, yet solvers need the same bits on all.

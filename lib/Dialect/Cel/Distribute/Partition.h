@@ -10,7 +10,8 @@ namespace mlir::cel {
 /// Holds one rank's ops for both the main and the setup function.
 class Partition {
 public:
-  Partition(func::FuncOp function, const Sharding &sharding, int64_t ranks, int64_t rank);
+  Partition(func::FuncOp function, const Sharding &sharding, int64_t ranks,
+            int64_t rank);
 
   /// An argument of `block` that stands for planes of one of the model's.
   struct Share {

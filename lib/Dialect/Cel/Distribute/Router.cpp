@@ -54,7 +54,8 @@ Value Router::receive(const Home &home, Type type, Exchange exchange) {
 }
 
 /// Receives the planes `span` of the home's axis from the ranks that have them.
-Value Router::collect(const Home &home, ArrayRef<int64_t> wanted, Exchange exchange, Planes span) {
+Value Router::collect(const Home &home, ArrayRef<int64_t> wanted,
+                      Exchange exchange, Planes span) {
   if (!span)
     return {};
   Indices shape(wanted);
@@ -62,17 +63,20 @@ Value Router::collect(const Home &home, ArrayRef<int64_t> wanted, Exchange excha
   shape[exchange.axis] = span.size();
   for (auto [peer, held] : llvm::enumerate(home.spread.ranges))
     if (Planes part = held.meet(span) - span.begin)
-      exchange.parts.push_back({static_cast<int64_t>(peer), part.begin, part.end});
+      exchange.parts.push_back(
+          {static_cast<int64_t>(peer), part.begin, part.end});
   return receive(home, getFieldType(home.field).clone(shape), exchange);
 }
 
-/// What this rank has stays where it is, with the planes of others on each side.
+/// What this rank has stays where it is, with the planes of others on each
+/// side.
 Local Router::fetchHalos(const Home &home, const Spread &wanted) {
   int64_t axis = wanted.axis;
   Planes own = home.spread.ranges[rank], need = wanted.ranges[rank];
   Term field = getTerm(home);
   Planes kept = need.meet(own);
-  Term result = placePlanes(takePlanes(field, axis, kept - own.begin), axis, kept.begin - need.begin, need.size());
+  Term result = placePlanes(takePlanes(field, axis, kept - own.begin), axis,
+                            kept.begin - need.begin, need.size());
   if (llvm::all_of(llvm::zip(wanted.ranges, home.spread.ranges), [](auto pair) {
         auto [need, held] = pair;
         return !need || need.meet(held) == need;
@@ -82,18 +86,25 @@ Local Router::fetchHalos(const Home &home, const Spread &wanted) {
   Exchange exchange = open(home, axis);
   std::map<Planes, Exchange> halos;
   for (auto [peer, range] : llvm::enumerate(wanted.ranges))
-    if (Planes part = range.meet(own); part && static_cast<int64_t>(peer) != rank)
-      halos.try_emplace(part, exchange).first->second.parts.push_back({static_cast<int64_t>(peer), 0, part.size()});
+    if (Planes part = range.meet(own);
+        part && static_cast<int64_t>(peer) != rank)
+      halos.try_emplace(part, exchange)
+          .first->second.parts.push_back(
+              {static_cast<int64_t>(peer), 0, part.size()});
   for (auto &[part, halo] : halos)
-    sent.push_back({takePlanes(field, axis, part - own.begin), halo, home.constant});
-  for (Planes side : {need.meet({0, own.begin}), need.meet({own.end, INT64_MAX})})
-    result = result + placePlanes(field.with(collect(home, getShape(home.field), exchange, side)),
+    sent.push_back(
+        {takePlanes(field, axis, part - own.begin), halo, home.constant});
+  for (Planes side :
+       {need.meet({0, own.begin}), need.meet({own.end, INT64_MAX})})
+    result = result + placePlanes(field.with(collect(home, getShape(home.field),
+                                                     exchange, side)),
                                   axis, side.begin - need.begin, need.size());
   return {result, exchange.round + 1};
 }
 
 /// Sends each rank, this one too, its planes of this rank's field.
-void Router::scatter(const Home &home, Exchange exchange, const Spread &wanted) {
+void Router::scatter(const Home &home, Exchange exchange,
+                     const Spread &wanted) {
   Planes hull;
   for (Planes range : wanted.ranges)
     hull = hull.join(range);
@@ -101,30 +112,44 @@ void Router::scatter(const Home &home, Exchange exchange, const Spread &wanted) 
     return;
   exchange.axis = std::max<int64_t>(wanted.axis, 0);
   for (auto [peer, range] : llvm::enumerate(wanted.ranges))
-    if (Planes part = wanted.axis == whole ? Planes{0, getShape(home.local.value)[0]} : range - hull.begin; range)
-      exchange.parts.push_back({static_cast<int64_t>(peer), part.begin, part.end});
-  sent.push_back({takePlanes(getTerm(home), wanted.axis, hull), exchange, home.constant});
+    if (Planes part = wanted.axis == whole
+                          ? Planes{0, getShape(home.local.value)[0]}
+                          : range - hull.begin;
+        range)
+      exchange.parts.push_back(
+          {static_cast<int64_t>(peer), part.begin, part.end});
+  sent.push_back(
+      {takePlanes(getTerm(home), wanted.axis, hull), exchange, home.constant});
 }
 
 Local Router::transpose(const Home &home, const Spread &wanted) {
   Exchange exchange = open(home, wanted.axis);
   scatter(home, exchange, wanted);
-  Planes all{0, wanted.ranges[rank] ? getShape(home.field)[home.spread.axis] : 0};
-  return {collect(home, wanted.getShape(getShape(home.field), rank), exchange, all), exchange.round + 1};
+  Planes all{0,
+             wanted.ranges[rank] ? getShape(home.field)[home.spread.axis] : 0};
+  return {
+      collect(home, wanted.getShape(getShape(home.field), rank), exchange, all),
+      exchange.round + 1};
 }
 
 Local Router::fetch(const Home &home, const Spread &wanted) {
   if (home.spread.axis == whole)
-    return {takePlanes(getTerm(home), wanted.axis, wanted.ranges[rank]), home.local.round};
-  return home.spread.axis == wanted.axis ? fetchHalos(home, wanted) : transpose(home, wanted);
+    return {takePlanes(getTerm(home), wanted.axis, wanted.ranges[rank]),
+            home.local.round};
+  return home.spread.axis == wanted.axis ? fetchHalos(home, wanted)
+                                         : transpose(home, wanted);
 }
 
 Home Router::sum(const Home &home, int64_t axis) {
   RankedTensorType type = getFieldType(home.field);
   Exchange exchange = open(home, 0);
   Term term = getTerm(home);
-  Home total{home.field, Spread::evenly(type.getShape(), axis, std::ssize(home.spread.ranges)),
-             {Value(), exchange.round + 1}, false, home.constant};
+  Home total{
+      home.field,
+      Spread::evenly(type.getShape(), axis, std::ssize(home.spread.ranges)),
+      {Value(), exchange.round + 1},
+      false,
+      home.constant};
   if (axis == whole) {
     if (!term)
       term = term.with(createConstant(builder, home.field.getLoc(), type, 0));
@@ -133,7 +158,8 @@ Home Router::sum(const Home &home, int64_t axis) {
     if (type.getRank() == 0)
       term = term.convert(isComplex(term) ? ComplexType::get(wide) : wide);
     sent.push_back({term, exchange, home.constant});
-    total.local.value = term.with(receive(home, getFieldType(term), exchange)).convert(type.getElementType());
+    total.local.value = term.with(receive(home, getFieldType(term), exchange))
+                            .convert(type.getElementType());
     return total;
   }
 
@@ -146,6 +172,7 @@ Home Router::sum(const Home &home, int64_t axis) {
       exchange.parts.push_back({static_cast<int64_t>(peer), row, row + 1});
   Indices shape = total.spread.getShape(type.getShape(), rank);
   shape.insert(shape.begin(), std::ssize(exchange.parts));
-  total.local.value = term.with(receive(home, type.clone(shape), exchange)).reduce({0});
+  total.local.value =
+      term.with(receive(home, type.clone(shape), exchange)).reduce({0});
   return total;
 }

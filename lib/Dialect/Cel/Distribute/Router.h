@@ -17,13 +17,17 @@ namespace mlir::cel {
 struct Planes {
   int64_t size() const { return std::max<int64_t>(end - begin, 0); }
   explicit operator bool() const { return begin < end; }
-  Planes meet(Planes other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  Planes meet(Planes other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
   Planes join(Planes other) const {
     if (!*this || !other)
       return *this ? *this : other;
     return {std::min(begin, other.begin), std::max(end, other.end)};
   }
-  Planes operator-(int64_t origin) const { return {begin - origin, end - origin}; }
+  Planes operator-(int64_t origin) const {
+    return {begin - origin, end - origin};
+  }
   auto operator<=>(const Planes &) const = default;
 
   int64_t begin = 0, end = 0;
@@ -70,7 +74,8 @@ struct Message {
 class Router {
 public:
   /// Builds at the end of `block`, and adds arguments to it.
-  Router(Block &block, OpBuilder &builder, int64_t rank) : block(block), builder(builder), rank(rank) {}
+  Router(Block &block, OpBuilder &builder, int64_t rank)
+      : block(block), builder(builder), rank(rank) {}
 
   /// From a home that is not partial.
   Local fetch(const Home &home, const Spread &wanted);
@@ -83,9 +88,12 @@ public:
 
 private:
   Exchange open(const Home &home, int64_t axis);
-  Term getTerm(const Home &home) { return {builder, home.field.getLoc(), home.local.value}; }
+  Term getTerm(const Home &home) {
+    return {builder, home.field.getLoc(), home.local.value};
+  }
   Value receive(const Home &home, Type type, Exchange exchange);
-  Value collect(const Home &home, ArrayRef<int64_t> shape, Exchange exchange, Planes span);
+  Value collect(const Home &home, ArrayRef<int64_t> shape, Exchange exchange,
+                Planes span);
   Local fetchHalos(const Home &home, const Spread &wanted);
   Local transpose(const Home &home, const Spread &wanted);
   void scatter(const Home &home, Exchange exchange, const Spread &wanted);

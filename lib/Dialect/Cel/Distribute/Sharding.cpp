@@ -34,10 +34,12 @@ ArrayRef<int64_t> cel::getFourierAxes(Operation *op) {
 }
 
 /// An axis survives a reshape if it is only split or merged with later ones.
-static int64_t followReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to, int64_t axis) {
+static int64_t followReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
+                             int64_t axis) {
   for (auto [index, extent] : llvm::enumerate(from))
     if (extent > 1 && to[axis] > 1 &&
-        llvm::product_of(from.take_front(index)) == llvm::product_of(to.take_front(axis)) &&
+        llvm::product_of(from.take_front(index)) ==
+            llvm::product_of(to.take_front(axis)) &&
         std::max(extent, to[axis]) % std::min(extent, to[axis]) == 0)
       return static_cast<int64_t>(index);
   return whole;
@@ -48,7 +50,8 @@ int64_t cel::getOperandAxis(Operation *op, int64_t axis) {
     return whole;
   ArrayRef<int64_t> from = getShape(op->getOperand(0));
   if (auto broadcast = dyn_cast<BroadcastOp>(op)) {
-    int64_t index = llvm::find(broadcast.getAxes(), axis) - broadcast.getAxes().begin();
+    int64_t index =
+        llvm::find(broadcast.getAxes(), axis) - broadcast.getAxes().begin();
     return index < std::ssize(from) && from[index] > 1 ? index : whole;
   }
   if (auto transpose = dyn_cast<TransposeOp>(op))
@@ -62,7 +65,9 @@ int64_t cel::getResultAxis(Operation *op, int64_t axis) {
   auto sum = dyn_cast<ReduceOp>(op);
   if (isa<DotOp>(op) || (sum && llvm::is_contained(sum.getAxes(), axis)))
     return whole;
-  return sum ? axis - llvm::count_if(sum.getAxes(), [&](int64_t a) { return a < axis; }) : axis;
+  return sum ? axis - llvm::count_if(sum.getAxes(),
+                                     [&](int64_t a) { return a < axis; })
+             : axis;
 }
 
 namespace {
@@ -96,7 +101,8 @@ private:
   unsigned addNode(Operation *op, Value domain, double factor);
   unsigned getShapeNode(Value field);
   void addOp(Operation *op);
-  void addEdges(unsigned node, Edge edge, std::set<std::pair<void *, Indices>> &seen);
+  void addEdges(unsigned node, Edge edge,
+                std::set<std::pair<void *, Indices>> &seen);
   double getShare(ArrayRef<int64_t> shape, int64_t axis) const;
   double getCost(const Edge &edge, int64_t axis) const;
   std::pair<double, int64_t> getCost(const Node &node, int64_t axis) const;
@@ -118,7 +124,8 @@ private:
 } // namespace
 
 static double getSize(Value field) {
-  return static_cast<double>(getFieldType(field).getNumElements()) * (isComplex(field) ? 2 : 1);
+  return static_cast<double>(getFieldType(field).getNumElements()) *
+         (isComplex(field) ? 2 : 1);
 }
 
 static Edge startEdge(Value source, Operation *user, size_t rank) {
@@ -134,7 +141,8 @@ static int64_t getShift(Operation *op, int64_t axis) {
       .Case<SliceOp, PadOp>([&](auto view) {
         int64_t other = getShape(view.getInput())[axis];
         int64_t stride = view.getStrides()[axis];
-        int64_t unused = std::max(extent, other) - std::min(extent, other) * stride;
+        int64_t unused =
+            std::max(extent, other) - std::min(extent, other) * stride;
         return std::abs(unused);
       })
       .Case([&](RollOp roll) {
@@ -157,12 +165,14 @@ unsigned Chooser::getShapeNode(Value field) {
   return entry->second;
 }
 
-void Chooser::addEdges(unsigned index, Edge edge, std::set<std::pair<void *, Indices>> &seen) {
+void Chooser::addEdges(unsigned index, Edge edge,
+                       std::set<std::pair<void *, Indices>> &seen) {
   if (!seen.emplace(edge.source.getAsOpaquePointer(), edge.axes).second)
     return;
   edge.size = std::min(edge.size, getSize(edge.source));
   auto producer = nodeOf.find(edge.source);
-  if (Operation *op = edge.source.getDefiningOp(); op && producer == nodeOf.end()) {
+  if (Operation *op = edge.source.getDefiningOp();
+      op && producer == nodeOf.end()) {
     for (Value operand : op->getOperands()) {
       Edge next = edge;
       next.source = operand;
@@ -180,7 +190,8 @@ void Chooser::addEdges(unsigned index, Edge edge, std::set<std::pair<void *, Ind
     source.users.push_back(index);
     for (auto [own, read] : llvm::enumerate(edge.axes))
       for (int64_t axis : llvm::seq<int64_t>(std::ssize(source.shape)))
-        if (read != whole && read == (source.op ? getResultAxis(source.op, axis) : axis) &&
+        if (read != whole &&
+            read == (source.op ? getResultAxis(source.op, axis) : axis) &&
             !(node.op && llvm::is_contained(getFourierAxes(node.op), own)))
           classes.join(node.firstAxis + own, source.firstAxis + axis);
   }
@@ -194,20 +205,24 @@ void Chooser::addOp(Operation *op) {
   for (Value operand : op->getOperands())
     depth = std::max(depth, depths.lookup(operand) + 1);
   if (depth <= maxDepth &&
-      (isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp, ConstantOp>(op) ||
+      (isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp,
+           ConstantOp>(op) ||
        (constant && op->hasTrait<Pointwise>() && !getShape(result).empty()))) {
     depths[result] = depth;
     return;
   }
   Value domain = isa<ReduceOp, DotOp>(op) ? op->getOperand(0) : result;
-  unsigned index = addNode(op, domain, (constant ? onceCost : 1) * (isa<FtOp, IftOp>(op) ? fourierCost : 1));
+  unsigned index = addNode(op, domain,
+                           (constant ? onceCost : 1) *
+                               (isa<FtOp, IftOp>(op) ? fourierCost : 1));
   std::set<std::pair<void *, Indices>> seen;
   for (Value operand : op->getOperands())
     addEdges(index, startEdge(operand, op, getShape(domain).size()), seen);
   nodeOf[result] = index;
 }
 
-Chooser::Chooser(func::FuncOp function, int64_t ranks) : function(function), ranks(ranks) {
+Chooser::Chooser(func::FuncOp function, int64_t ranks)
+    : function(function), ranks(ranks) {
   Block &body = function.front();
   SmallVector<Value> variables = getVariables(function);
   DenseSet<Value> varying = findDependents(body, variables);
@@ -223,7 +238,8 @@ Chooser::Chooser(func::FuncOp function, int64_t ranks) : function(function), ran
   }
   for (Value result : body.getTerminator()->getOperands()) {
     std::set<std::pair<void *, Indices>> seen;
-    addEdges(getShapeNode(result), startEdge(result, nullptr, getShape(result).size()), seen);
+    addEdges(getShapeNode(result),
+             startEdge(result, nullptr, getShape(result).size()), seen);
   }
   classes.compress();
   members.resize(classes.getNumClasses());
@@ -236,7 +252,8 @@ Chooser::Chooser(func::FuncOp function, int64_t ranks) : function(function), ran
 double Chooser::getShare(ArrayRef<int64_t> shape, int64_t axis) const {
   if (axis == whole)
     return 1;
-  return static_cast<double>(llvm::divideCeilSigned(shape[axis], ranks)) / static_cast<double>(shape[axis]);
+  return static_cast<double>(llvm::divideCeilSigned(shape[axis], ranks)) /
+         static_cast<double>(shape[axis]);
 }
 
 double Chooser::getCost(const Edge &edge, int64_t axis) const {
@@ -256,16 +273,20 @@ double Chooser::getCost(const Edge &edge, int64_t axis) const {
   else if (source.axis && source.op)
     held = getResultAxis(source.op, held);
   if (moved != 0 && read != whole && held == read)
-    moved = std::min(share, static_cast<double>(edge.shifts[axis]) / static_cast<double>(shape[read]));
+    moved = std::min(share, static_cast<double>(edge.shifts[axis]) /
+                                static_cast<double>(shape[read]));
   else if (moved != 0)
     moved = std::max(share, getShare(shape, held));
-  return edge.size * (constant ? share + onceCost * transferCost * moved : transferCost * moved);
+  return edge.size * (constant ? share + onceCost * transferCost * moved
+                               : transferCost * moved);
 }
 
 /// Also gives the middle axis, if a transform needs one.
-std::pair<double, int64_t> Chooser::getCost(const Node &node, int64_t axis) const {
+std::pair<double, int64_t> Chooser::getCost(const Node &node,
+                                            int64_t axis) const {
   auto getDirectCost = [&](int64_t axis) {
-    double cost = node.work * getShare(node.shape, axis) * (1 + axisBias * static_cast<double>(axis));
+    double cost = node.work * getShare(node.shape, axis) *
+                  (1 + axisBias * static_cast<double>(axis));
     for (const Edge &edge : node.edges)
       cost += getCost(edge, axis);
     return cost;
@@ -274,14 +295,18 @@ std::pair<double, int64_t> Chooser::getCost(const Node &node, int64_t axis) cons
     return {getDirectCost(axis), whole};
   std::pair<double, int64_t> best{INFINITY, whole};
   for (int64_t middle : getOtherAxes(axis, std::ssize(node.shape))) {
-    double moved = std::max(getShare(node.shape, axis), getShare(node.shape, middle));
-    best = std::min(best, {getDirectCost(middle) + node.work / fourierCost * transferCost * moved, middle});
+    double moved =
+        std::max(getShare(node.shape, axis), getShare(node.shape, middle));
+    best = std::min(best, {getDirectCost(middle) +
+                               node.work / fourierCost * transferCost * moved,
+                           middle});
   }
   return best;
 }
 
 Indices Chooser::getCandidates(const Node &node) const {
-  if (node.shape.empty() || (node.op && node.shape.size() == 1 && !getFourierAxes(node.op).empty()))
+  if (node.shape.empty() ||
+      (node.op && node.shape.size() == 1 && !getFourierAxes(node.op).empty()))
     return {whole};
   Indices candidates = getOtherAxes({}, std::ssize(node.shape));
   if (node.op && llvm::product_of(node.shape) <= maxCopiedElements)
@@ -302,7 +327,8 @@ SmallVector<unsigned> Chooser::assign(unsigned seed, int64_t axis) {
   SmallVector<unsigned> assigned{seed};
   if (axis != whole)
     for (auto [index, own] : members[classes[nodes[seed].firstAxis + axis]])
-      if (Node &node = nodes[index]; !node.axis && llvm::is_contained(getCandidates(node), own)) {
+      if (Node &node = nodes[index];
+          !node.axis && llvm::is_contained(getCandidates(node), own)) {
         node.axis = own;
         assigned.push_back(index);
       }
@@ -328,26 +354,31 @@ void Chooser::settle(unsigned seed) {
   }
   assign(seed, best.second);
   for (int64_t axis : llvm::seq<int64_t>(std::ssize(nodes[seed].shape)))
-    llvm::erase_if(members[classes[nodes[seed].firstAxis + axis]],
-                   [&](auto member) { return nodes[member.first].axis.has_value(); });
+    llvm::erase_if(
+        members[classes[nodes[seed].firstAxis + axis]],
+        [&](auto member) { return nodes[member.first].axis.has_value(); });
 }
 
 Sharding Chooser::run(ArrayRef<int64_t> fixed) {
   for (auto [variable, axis] : llvm::zip(getVariables(function), fixed))
     nodes[nodeOf.at(variable)].axis = axis;
   auto seeds = llvm::to_vector(llvm::seq<unsigned>(nodes.size()));
-  llvm::sort(seeds, [&](unsigned a, unsigned b) { return std::pair(nodes[b].work, a) < std::pair(nodes[a].work, b); });
+  llvm::sort(seeds, [&](unsigned a, unsigned b) {
+    return std::pair(nodes[b].work, a) < std::pair(nodes[a].work, b);
+  });
   for (unsigned seed : seeds)
     if (!nodes[seed].axis)
       settle(seed);
   for (const Node &node : nodes)
     if (node.op)
-      sharding.choices[node.op] = {*node.axis, getCost(node, *node.axis).second};
+      sharding.choices[node.op] = {*node.axis,
+                                   getCost(node, *node.axis).second};
     else
       sharding.axes[node.shape] = *node.axis;
   return std::move(sharding);
 }
 
-Sharding cel::chooseSharding(func::FuncOp function, int64_t ranks, ArrayRef<int64_t> fixed) {
+Sharding cel::chooseSharding(func::FuncOp function, int64_t ranks,
+                             ArrayRef<int64_t> fixed) {
   return Chooser(function, ranks).run(fixed);
 }

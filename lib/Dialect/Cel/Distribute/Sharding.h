@@ -28,7 +28,8 @@ struct Sharding {
 };
 
 /// `fixed` has axes for the first variables.
-Sharding chooseSharding(func::FuncOp function, int64_t ranks, ArrayRef<int64_t> fixed);
+Sharding chooseSharding(func::FuncOp function, int64_t ranks,
+                        ArrayRef<int64_t> fixed);
 
 /// The axis of the operands that follows the chosen one of `op`, or `whole`.
 int64_t getOperandAxis(Operation *op, int64_t axis);

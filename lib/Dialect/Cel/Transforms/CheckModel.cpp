@@ -39,8 +39,11 @@ static LogicalResult checkArgument(func::FuncOp function, BlockArgument field,
                    << "; expected a real or complex one";
 
   Attribute promise = function.getArgAttr(index, countAttrName);
-  if (!promise)
+  Attribute listed = function.getArgAttr(index, positionsAttrName);
+  if (!promise && !listed)
     return success();
+  if (!promise)
+    return error() << "has cel.positions; expected cel.count as well";
   auto count = dyn_cast<IntegerAttr>(promise);
   uint64_t elements = getFieldType(field).getNumElements();
   if (!isMask(field) || !count || !count.getType().isSignlessInteger(64) ||
@@ -48,6 +51,16 @@ static LogicalResult checkArgument(func::FuncOp function, BlockArgument field,
     return error() << "has cel.count " << promise
                    << "; expected an i64 from 0 to " << elements
                    << ", on a boolean parameter";
+  auto positions = dyn_cast_or_null<DenseI64ArrayAttr>(listed);
+  auto isInside = [&](uint64_t position) { return position < elements; };
+  if (listed &&
+      (!positions || positions.size() != count.getInt() ||
+       !llvm::all_of(positions.asArrayRef(), isInside) ||
+       llvm::adjacent_find(positions.asArrayRef(), std::greater_equal()) !=
+           positions.asArrayRef().end()))
+    return error() << "has cel.positions " << listed
+                   << "; expected an array of " << count.getInt()
+                   << " increasing i64 below " << elements;
   return success();
 }
 

@@ -219,11 +219,13 @@ DenseMap<Value, Parameters> plan::findConstantBuffers(func::FuncOp function) {
   return constants;
 }
 
-std::optional<cel::Exchange> plan::getExchange(Value value, StringRef attrName) {
+std::optional<cel::Exchange> plan::getExchange(Value value,
+                                               StringRef attrName) {
   if (!hasRole(value, attrName))
     return std::nullopt;
   auto function = cast<func::FuncOp>(value.getParentBlock()->getParentOp());
-  return cel::Exchange::match(function.getArgAttr(cast<BlockArgument>(value).getArgNumber(), attrName));
+  return cel::Exchange::match(
+      function.getArgAttr(cast<BlockArgument>(value).getArgNumber(), attrName));
 }
 
 int64_t plan::getPhase(Value argument) {
@@ -241,7 +243,9 @@ DenseMap<Operation *, int64_t> plan::findPhases(func::FuncOp function) {
     return phases;
   for (Operation &op : function.front()) {
     int64_t &phase = phases[&op];
-    op.walk([&](ReadOp read) { phase = std::max(phase, buffers.lookup(read.getBuffer())); });
+    op.walk([&](ReadOp read) {
+      phase = std::max(phase, buffers.lookup(read.getBuffer()));
+    });
     op.walk([&](Operation *sink) {
       if (isa<WriteOp, AccumulateOp>(sink))
         buffers[sink->getOperand(1)] = phase;

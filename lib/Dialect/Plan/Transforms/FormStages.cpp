@@ -100,7 +100,7 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
   const FieldInfo &info = fields.at(root.value);
   if (first.copy || getShape(first.term) != getShape(root.term) ||
       fields.at(first.value).arguments != info.arguments ||
- fields.at(first.value).phase != info.phase)
+      fields.at(first.value).phase != info.phase)
     return std::nullopt;
 
   std::optional<unsigned> segment;

@@ -181,7 +181,9 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
       !llvm::is_contained(getFreeAxes(stage), axis) ||
       (keepIndependent && sumsOver(stage, axis)))
     return false;
-  if (!candidate.axes.empty() && phases.lookup(stages[stage]) != phases.lookup(stages[candidate.axes.front().first]))
+  if (!candidate.axes.empty() &&
+      phases.lookup(stages[stage]) !=
+          phases.lookup(stages[candidate.axes.front().first]))
     return false;
   auto axisOf = [&](unsigned other) {
     return other == stage ? axis : candidate.axes.lookup(other);

@@ -18,14 +18,16 @@ struct OrderPhases : plan::impl::OrderPhasesPassBase<OrderPhases> {
     DenseMap<Operation *, int64_t> phases = findPhases(function);
     if (phases.empty())
       return;
-    auto ops = llvm::filter_to_vector(
-        llvm::make_pointer_range(function.front()), llvm::IsaPred<StageOp, LoopOp>);
+    auto ops =
+        llvm::filter_to_vector(llvm::make_pointer_range(function.front()),
+                               llvm::IsaPred<StageOp, LoopOp>);
 
     // The earliest round whose messages need each buffer. Sums are left out, as
     // nearly all work leads to one.
     DenseMap<Value, int64_t> neededIn;
     for (Value argument : function.getArguments())
-      if (auto sent = getExchange(argument, cel::sendsAttrName); sent && !sent->parts.empty())
+      if (auto sent = getExchange(argument, cel::sendsAttrName);
+          sent && !sent->parts.empty())
         neededIn[argument] = sent->round;
     SmallVector<std::tuple<int64_t, int64_t, size_t>> order;
     for (size_t index : llvm::reverse(llvm::seq(ops.size()))) {
@@ -33,10 +35,12 @@ struct OrderPhases : plan::impl::OrderPhasesPassBase<OrderPhases> {
       int64_t round = INT64_MAX;
       op->walk([&](Operation *sink) {
         if (isa<WriteOp, AccumulateOp>(sink))
-          round = std::min(round, neededIn.lookup_or(sink->getOperand(1), INT64_MAX));
+          round = std::min(round,
+                           neededIn.lookup_or(sink->getOperand(1), INT64_MAX));
       });
       op->walk([&](ReadOp read) {
-        int64_t &needed = neededIn.try_emplace(read.getBuffer(), round).first->second;
+        int64_t &needed =
+            neededIn.try_emplace(read.getBuffer(), round).first->second;
         needed = std::min(needed, round);
       });
       order.emplace_back(phases[op], round, index);

@@ -12,7 +12,8 @@ namespace mlir::plan {
 using namespace mlir;
 using namespace mlir::plan;
 
-/// A loop's work for each real number of a buffer, at which a copy is no burden.
+/// A loop's work for each real number of a buffer, at which a copy is no
+/// burden.
 static constexpr double minWorkPerCopy = 512;
 
 namespace {

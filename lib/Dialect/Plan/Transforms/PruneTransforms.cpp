@@ -215,6 +215,7 @@ struct PruneTransforms : plan::impl::PruneTransformsPassBase<PruneTransforms> {
     if (failed(checkSplit(getOperation())))
       return signalPassFailure();
     Pruner(getOperation()).run();
+    llvm::for_each(getOperation().getArguments(), inlineKnownMask);
   }
 };
 } // namespace

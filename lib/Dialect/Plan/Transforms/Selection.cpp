@@ -96,14 +96,36 @@ std::pair<Selection, Value> SelectionMatcher::matchWidened(Value field) const {
   return match<cel::PadOp>(field, picks, &Pick::ranks);
 }
 
-static int64_t getCount(Value mask) {
+template <typename Attr> static Attr getPromise(Value mask, StringRef name) {
   auto argument = dyn_cast<BlockArgument>(mask);
   if (!argument)
-    return 0;
-  auto count = cast<func::FuncOp>(argument.getOwner()->getParentOp())
-                   .getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
-                                                  cel::countAttrName);
+    return {};
+  return cast<func::FuncOp>(argument.getOwner()->getParentOp())
+      .getArgAttrOfType<Attr>(argument.getArgNumber(), name);
+}
+
+static int64_t getCount(Value mask) {
+  auto count = getPromise<IntegerAttr>(mask, cel::countAttrName);
   return count ? count.getInt() : 0;
+}
+
+/// Empty unless they are promised.
+static ArrayRef<int64_t> getKnownPositions(Value mask) {
+  auto positions = getPromise<DenseI64ArrayAttr>(mask, cel::positionsAttrName);
+  return positions ? positions.asArrayRef() : ArrayRef<int64_t>();
+}
+
+void plan::inlineKnownMask(BlockArgument mask) {
+  ArrayRef<int64_t> positions = getKnownPositions(mask);
+  if (positions.empty())
+    return;
+  SmallVector<bool> values(getSize(mask));
+  for (int64_t position : positions)
+    values[position] = true;
+  auto b = ImplicitLocOpBuilder::atBlockBegin(mask.getLoc(), mask.getOwner());
+  RankedTensorType type = cel::getFieldType(mask);
+  mask.replaceAllUsesWith(
+      TableOp::create(b, type, DenseElementsAttr::get(type, values)));
 }
 
 int64_t SelectionMatcher::matchMask(Value mask) {
@@ -122,6 +144,18 @@ static Pick buildTables(Value mask) {
   auto b =
       ImplicitLocOpBuilder::atBlockBegin(mask.getLoc(), mask.getParentBlock());
   int64_t extent = getSize(mask), kept = getCount(mask);
+  if (ArrayRef<int64_t> known = getKnownPositions(mask); !known.empty()) {
+    SmallVector<float> ranks(extent, -1);
+    for (auto [rank, position] : llvm::enumerate(known))
+      ranks[position] = static_cast<float>(rank);
+    return {
+        kept,
+        extent,
+        0,
+        1,
+        createTable<float>(b, b.getF32Type(), llvm::to_vector_of<float>(known)),
+        createTable<float>(b, b.getF32Type(), ranks)};
+  }
   auto numbers = [&](ArrayRef<int64_t> shape) {
     return RankedTensorType::get(shape, b.getF32Type());
   };

@@ -31,6 +31,9 @@ Value narrow(ImplicitLocOpBuilder &b, Value field, const Selection &selection);
 /// The adjoint of `narrow`: puts zeros in the other positions.
 Value widen(ImplicitLocOpBuilder &b, Value field, const Selection &selection);
 
+/// Replaces a mask whose positions are promised by a table of its values.
+void inlineKnownMask(BlockArgument mask);
+
 /// Recognises the results of `narrow` and `widen`, and masks that amount to a
 /// selection. The value is the field that the selection applies to.
 class SelectionMatcher {

@@ -141,7 +141,7 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
 
 static bool isWorthStoring(Value value, const FieldInfo &info, Demand demand) {
   double readCost = static_cast<double>(getParts(value));
-  if (demand.asPositions ||
+  if ((demand.asPositions && !value.getDefiningOp<TableOp>()) ||
       (demand.byTransform && info.cost > maxTransformInputCost))
     return true;
   // Loops confine a transform's neighbours to a tile; a stencil's stay whole.

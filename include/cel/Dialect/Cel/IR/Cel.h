@@ -37,6 +37,7 @@ struct WithinLimits : OpTrait::TraitBase<ConcreteType, WithinLimits> {
 constexpr StringLiteral variableAttrName = "cel.variable";
 constexpr StringLiteral parameterAttrName = "cel.parameter";
 constexpr StringLiteral countAttrName = "cel.count";
+constexpr StringLiteral positionsAttrName = "cel.positions";
 constexpr StringLiteral objectiveAttrName = "cel.objective";
 /// On a module: the text of PDL modules that join its canonicalization.
 constexpr StringLiteral rulesAttrName = "cel.rules";

@@ -19,9 +19,10 @@ def Cel_Dialect : Dialect {
 
     A model is a `func.func` whose arguments each carry `cel.variable = "name"`
     or `cel.parameter = "name"`. A boolean parameter may promise how many of its
-    elements are true with `cel.count`. A function with the unit attribute
-    `cel.objective` returns one real scalar, and compiles to that value in f64
-    followed by one gradient for each variable.
+    elements are true with `cel.count`, and then which with `cel.positions`: their
+    increasing indices in C order, as an `array<i64>`. A function with the unit
+    attribute `cel.objective` returns one real scalar, and compiles to that value
+    in f64 followed by one gradient for each variable.
   }];
   let dependentDialects = ["::mlir::pdl::PDLDialect",
                            "::mlir::pdl_interp::PDLInterpDialect"];
