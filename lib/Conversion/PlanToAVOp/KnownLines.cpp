@@ -62,3 +62,14 @@ llvm::BitVector plan::findWantedLines(Operation *sink, int64_t axis) {
   }
   return wanted;
 }
+
+bool plan::prunesPass(StageOp sweep, size_t segment) {
+  if (sweep->getParentOfType<PrepareOp>())
+    return false;
+  int64_t axis = getSweepAxis(sweep);
+  if (auto transforms = getTransforms(sweep); segment < transforms.size())
+    return selectsKnownLines(transforms[segment].getInput(), axis);
+  return llvm::none_of(getSinksBySegment(sweep).back(), [&](Operation *sink) {
+    return findWantedLines(sink, axis).empty();
+  });
+}

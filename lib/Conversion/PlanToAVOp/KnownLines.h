@@ -26,6 +26,9 @@ bool selectsKnownLines(Value field, int64_t axis);
 /// a known `plan.take` reads it. Otherwise empty.
 llvm::BitVector findWantedLines(Operation *sink, int64_t axis);
 
+/// Whether known lines save work in the pass of a sweep that runs `segment`.
+bool prunesPass(StageOp sweep, size_t segment);
+
 } // namespace mlir::plan
 
 #endif // CEL_LIB_CONVERSION_PLANTOAVOP_KNOWNLINES_H

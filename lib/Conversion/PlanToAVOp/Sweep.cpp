@@ -43,7 +43,14 @@ public:
         axis(getSweepAxis(stage)), length(stage.getShape()[axis]),
         center(getTransforms(stage).front().centered ? length / 2 : 0),
         radices(chooseRadices(length, context.vectorRegisters)),
-        reversed(stage.getReversed()) {}
+        reversed(stage.getReversed()) {
+    // The larger a butterfly, the more of it that known lines prune.
+    std::array<bool, 2> prunesLevel{};
+    for (size_t segment : llvm::seq(getTransforms(stage).size() + 1))
+      prunesLevel[getLevel(segment) != 0] |= prunesPass(stage, segment);
+    if (prunesLevel[0] && !prunesLevel[1])
+      std::ranges::reverse(radices);
+  }
 
   size_t getLastLevel() const { return radices.size() - 1; }
   /// The level at which the ops after `segment` transforms run.
@@ -235,21 +242,12 @@ private:
            wanted[sink][line.offset];
   }
 
-  bool gainsByUnrolling(size_t segment) {
-    if (stage->getParentOfType<PrepareOp>())
-      return false;
-    if (segment < transforms.size())
-      return selectsKnownLines(transforms[segment].getInput(), passes.axis);
-    return llvm::none_of(sinks.back(),
-                         [&](Operation *sink) { return wanted[sink].empty(); });
-  }
-
   /// Runs segments `first` to `last`, and one level of the transforms around
   /// each. Segments between two transforms go leg by leg, as packing expects.
   void emitPass(size_t level, size_t first, size_t last) {
     size_t begin = std::max<size_t>(first, 1) - 1;
     size_t end = std::min(last + 1, transforms.size());
-    llvm::SaveAndRestore unrolling(passes.unrolled, gainsByUnrolling(first));
+    llvm::SaveAndRestore unrolling(passes.unrolled, prunesPass(stage, first));
     emitButterflies(level, [&](const Legs &legs) {
       SmallVector<Lanes> x(legs.slots.size());
       for (size_t transform : llvm::seq(begin, end)) {
