@@ -5,75 +5,115 @@ whole does `cel-checkpoint.json`, which names them, take the place of the last o
 """
 
 import json
+import math
 import os
+import re
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ._arrays import Array
 from ._emit import Module
-from ._errors import error
-from ._files import FileName, as_path, guarded, open_stored, replace
+from ._errors import Error, error
+from ._expression import R
+from ._files import FileName, as_path, guarded, make_folder, open_stored
+from ._formats import Refusal
 from ._parts import Parts
-from ._stored import Source
 
 _FORMAT = 1
+_ADVICE = "delete {} to start afresh"
 
 
 class Checkpoint:
     def __init__(self, folder: FileName, interval: float, module: Module, parts: Parts) -> None:
-        if not (isinstance(interval, int | float | np.number) and interval >= 0):
+        if not (isinstance(interval, int | float | np.integer | np.floating) and interval >= 0):
             raise error(f"the checkpoint interval must be at least 0 seconds, not {interval!r}")
         self._folder, self._interval, self._parts = as_path(folder), interval, parts
         self.file = self._folder / "cel-checkpoint.json"
+        self._slots = module.variables
         self._variables = {
-            name: [slot.dtype.name, *slot.whole_shape] for name, slot in module.variables.items()
+            name: [slot.dtype.name, *slot.whole_shape] for name, slot in self._slots.items()
         }
         self._last = time.monotonic()
         # The iterations that earlier runs have made.
         self.done = 0
-        if self._folder.exists() and not self._folder.is_dir():
-            raise error(f"{self._folder}: is not a folder")
 
-    def restore(self) -> dict[str, Source] | None:
-        if not self.file.exists():
-            return None
+    def restore(self, x: dict[str, Array], evaluate: Callable[[], float]) -> None:
+        """Moves `x` from the start to the saved point, if any. `evaluate` gives the value at x."""
+        self._parts.on_first(lambda: make_folder(self._folder))
+        found = self.file.exists()
+        self._parts.check_alike({f"seeing {self.file}": found})
+        if not found:
+            return
+        names, value = self._advising(self._read)
+        self._parts.check_alike({"the saved iteration": self.done})
+        start = evaluate()
+        self._advising(lambda: self._load(x, names))
+        now = evaluate()
+        # The value stands for the model and its data, which no one rank may be able to read.
+        # A solver's running value has rounding errors in proportion to the one at its start.
+        rounding = 100 * max(float(np.finfo(array.dtype).eps) for array in x.values())
+        slack = rounding * abs(start) if math.isfinite(start) else 0
+        if not math.isclose(now, value, rel_tol=1e-4, abs_tol=slack):
+            raise error(
+                f"{self.file}: was saved for another model or other data, with f = {value:.7g} "
+                f"where it is now {now:.7g}; {_ADVICE.format('it')}"
+            )
+        self._last = time.monotonic()
 
-        def read() -> tuple[object, int, dict[str, object]]:
-            state = json.loads(self.file.read_text("utf-8-sig"))
-            return state["format"], max(int(state["iterations"]), 0), dict(state["variables"])
+    def _read(self) -> tuple[list[str], float]:
+        def read() -> tuple[list[str], float]:
+            state = json.loads(self.file.read_bytes())
+            if not isinstance(state, dict) or state.get("format") != _FORMAT:
+                raise Refusal(f"is not a checkpoint of format {_FORMAT}")
+            done, value = state.get("iterations"), state.get("value")
+            if type(done) is not int or done < 0 or not isinstance(value, int | float):
+                raise Refusal('needs a count of "iterations" and a number as its "value"')
+            if state.get("variables") != self._variables:
+                raise Refusal("was saved for other variables")
+            self.done = done
+            return list(state["variables"]), float(value)
 
-        version, self.done, variables = guarded(self.file, "read", read)
-        if version != _FORMAT:
-            raise error(f"{self.file}: has format {version!r}, but this release reads {_FORMAT}")
-        if variables != self._variables:
-            raise error(f"{self.file}: was saved for other variables; delete it to start afresh")
-        point = self._point(self.done)
-        return {name: open_stored(point / f"{i}.npy") for i, name in enumerate(variables)}
+        return guarded(self.file, "read", read)
+
+    def _load(self, x: dict[str, Array], names: list[str]) -> None:
+        for i, name in enumerate(names):
+            file, slot = self._point(self.done) / f"{i}.npy", self._slots[name]
+            source = open_stored(file)
+            if (source.shape, source.dtype) != (slot.whole_shape, slot.dtype):
+                raise error(f"{file}: does not have the shape and type of {slot.description}")
+            x[name][...] = slot.fit(source)
+
+    def _advising(self, action: Callable[[], R]) -> R:
+        def advise() -> R:
+            try:
+                return action()
+            except Error as cause:
+                raise Error(f"{cause}; {_ADVICE.format(self.file.name)}") from None
+
+        return self._parts.together(advise)
 
     def is_due(self) -> bool:
         return time.monotonic() - self._last >= self._interval
 
-    def save(self, x: dict[str, Array], iteration: int) -> None:
+    def save(self, x: dict[str, Array], iteration: int, value: float) -> None:
         parts, total = self._parts, self.done + iteration
         point = self._point(total)
 
-        def write(draft: Path) -> None:
-            state = {"format": _FORMAT, "iterations": total, "variables": self._variables}
-            draft.write_text(json.dumps(state))
-            for path in [*point.iterdir(), point, draft]:
-                _flush(path)
-
         def commit() -> None:
-            replace(self.file, write)
+            state = {"format": _FORMAT, "iterations": total, "value": value}
+            draft = point / self.file.name
+            draft.write_text(json.dumps(state | {"variables": self._variables}))
+            for path in [*point.iterdir(), point]:
+                _flush(path)
+            draft.replace(self.file)
             _flush(self._folder)
             self._remove_points(point)
 
-        parts.on_first(
-            lambda: guarded(point, "make", lambda: point.mkdir(parents=True, exist_ok=True))
-        )
+        parts.on_first(lambda: make_folder(point))
         for i, (name, array) in enumerate(x.items()):
             parts.save(point / f"{i}.npy", name, array)
         parts.on_first(lambda: guarded(self.file, "write", commit))
@@ -90,8 +130,8 @@ class Checkpoint:
         return self._folder / f"cel-point-{iterations}"
 
     def _remove_points(self, kept: Path | None) -> None:
-        for point in self._folder.glob("cel-point-[0-9]*"):
-            if point != kept:
+        for point in self._folder.glob("cel-point-*"):
+            if point != kept and re.fullmatch(r"cel-point-[0-9]+", point.name):
                 shutil.rmtree(point)
 
 

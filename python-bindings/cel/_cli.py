@@ -17,9 +17,13 @@ from ._similarity.metrics import NAMES as METRICS
 _SIZES = range(8, 257)
 
 
+class _Misuse(Exception):
+    pass
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"cel: error: {_one_line(message)}; see {self.prog} --help\n")
+        raise _Misuse(f"{message}; see {self.prog} --help")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -27,9 +31,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(required=True, dest="command")
     for name, (summary, declare) in _COMMANDS.items():
         declare(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
-    options = parser.parse_args(arguments)
     try:
+        if "--distributed" in (sys.argv if arguments is None else arguments):
+            options = _solve_command.on_ranks(lambda _: parser.parse_args(arguments))
+        else:
+            options = parser.parse_args(arguments)
         options.run(options)
+    except _Misuse as cause:
+        parser.exit(2, f"cel: error: {_one_line(str(cause))}\n")
     except (Error, OSError, MemoryError) as cause:
         # A place in the script that started the command means nothing to its user.
         message = str(cause).removeprefix(f"{user_location()}: ") or "out of memory"

@@ -141,6 +141,16 @@ def check_output(file: Path) -> str:
     return kind
 
 
+def make_folder(folder: Path) -> None:
+    """Also refuses one that takes no files, which would otherwise show only after a long solve."""
+    import tempfile
+
+    if folder.exists() and not folder.is_dir():
+        raise error(f"{folder}: is not a folder")
+    guarded(folder, "make", lambda: folder.mkdir(parents=True, exist_ok=True))
+    guarded(folder, "write in", lambda: tempfile.TemporaryFile(dir=folder).close())
+
+
 def replace(file: Path, write: Callable[[Path], object]) -> None:
     """Has `write` make the file, or a BART pair, in a scratch folder, and then moves it."""
     import tempfile

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ._native import Outcome
 
 Bounds: TypeAlias = Mapping[str, tuple[ArrayLike | None, ArrayLike | None]]
+_Step: TypeAlias = Callable[[int, float], bool] | None
 
 METHODS = ("auto", "lbfgs", "cg", "fista", "primal-dual")  # As in CelMethod.
 _SPELLINGS = {name.replace("-", ""): name for name in METHODS} | {
@@ -105,6 +106,7 @@ def minimize(
             saver = Checkpoint(checkpoint, checkpoint_interval, module, parts)
         solve = Solve(module, parts, x0, bounds, max_iterations, tolerance, saver)
         records = History(history, f, solve.x, module.named, parts)
+        solve.resume(method)
         result = solve.run(method, callback, records, progress)
         if saver and result.message != "interrupted":
             saver.clear()
@@ -138,12 +140,8 @@ class Solve:
             x0 = x0.x
         if not isinstance(x0, Mapping):
             raise error(f"x0 must map variable names to values, not be a {type(x0).__name__}")
-        values: dict[str, object] = dict(x0)
         self._done = 0
-        if checkpoint and (saved := checkpoint.restore()):
-            values, self._duals, self._done = dict(saved), [], checkpoint.done
-            self._limit = max(self._limit - self._done, 0)
-        start = zip(module.variables, module.arguments(values), strict=True)
+        start = zip(module.variables, module.arguments(dict(x0)), strict=True)
         self.x = {name: copy(array, array.dtype) for name, array in start}
         for name, array in self.x.items():
             if not np.isfinite(array).all():
@@ -153,12 +151,22 @@ class Solve:
         self._lower, self._upper = _bounds(module, {} if bounds is None else bounds)
         parts.check_alike(
             {
-                "the iterations left": self._limit,
+                "the iteration limit": self._limit,
                 "the tolerance": tolerance,
                 "which bounds are given": [x is not None for x in self._lower + self._upper],
                 "having a checkpoint": checkpoint is not None,
             }
         )
+
+    def resume(self, method: str | None) -> None:
+        """Goes to the checkpoint's point, if it has one."""
+        if self._checkpoint is None:
+            return
+        chosen = _method(method)
+        self._parts.check_alike({"the method": chosen})
+        self._checkpoint.restore(self.x, lambda: self._solve(chosen, 0, None)["fun"])
+        if done := self._checkpoint.done:
+            self._done, self._limit, self._duals = done, max(self._limit - done, 0), []
 
     def run(
         self,
@@ -199,16 +207,10 @@ class Solve:
                 wish = parts.together(lambda: observe(iteration, value))
                 stop, due = parts.any(wish, bool(checkpoint and checkpoint.is_due()))
                 if checkpoint and due:
-                    checkpoint.save(self.x, iteration)
+                    checkpoint.save(self.x, iteration, value)
                 return stop
 
-            try:
-                outcome = self._call(chosen, step)
-            except Error as cause:
-                # Only the runtime sees the sign of a weight that is data.
-                if chosen != "auto" or not str(cause).endswith("use the method 'lbfgs'"):
-                    raise
-                outcome = self._call("lbfgs", step)
+            outcome = self._solve(chosen, self._limit, step)
             bar.total = outcome["nit"]
         used = METHODS[outcome["method"]]
         return Result(
@@ -223,7 +225,16 @@ class Solve:
             self._duals,
         )
 
-    def _call(self, method: str, step: Callable[[int, float], bool]) -> "Outcome":
+    def _solve(self, method: str, limit: int, step: _Step) -> "Outcome":
+        try:
+            return self._call(method, limit, step)
+        except Error as cause:
+            # Only the runtime sees the sign of a weight that is data.
+            if method != "auto" or not str(cause).endswith("use the method 'lbfgs'"):
+                raise
+            return self._call("lbfgs", limit, step)
+
+    def _call(self, method: str, limit: int, step: _Step) -> "Outcome":
         parts, structure = self._parts, self._parts.structure
         split = "penalty" in structure and method not in ("lbfgs", "cg")
         # Otherwise the structure describes only a part of what the solver sees.
@@ -231,7 +242,7 @@ class Solve:
         penalty = parts.program("penalty") if split else None
         # Proximal steps take one scale for each variable, so a lone one needs no diagonal.
         proximal = split or method in ("fista", "primal-dual")
-        scaled = "least_squares" in known and self._limit and (len(self.x) > 1 or not proximal)
+        scaled = "least_squares" in known and limit and (len(self.x) > 1 or not proximal)
 
         fields = slots(penalty, VARIABLE) if penalty else {}
         wanted = [(s.shape, s.dtype) for name, s in fields.items() if name.startswith("cel.dual.")]
@@ -247,7 +258,7 @@ class Solve:
             list(self.x.values()),
             self._lower,
             self._upper,
-            max_iterations=self._limit,
+            max_iterations=limit,
             tolerance=self._tolerance,
             callback=step,
             method=METHODS.index(method),
@@ -257,7 +268,7 @@ class Solve:
             diagonal=diagonal,
             duals=self._duals,
         )
-        return parts.together(solve)
+        return parts.uninterrupted(solve)
 
 
 def _method(name: str | None) -> str:

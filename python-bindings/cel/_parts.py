@@ -114,6 +114,10 @@ class Parts:
         """Fails on all ranks if it does on any."""
         return action()
 
+    def uninterrupted(self, action: Callable[[], R]) -> R:
+        """As `together`, but Ctrl-C on one rank waits until all can hear of it."""
+        return action()
+
     def on_first(self, action: Callable[[], object]) -> None:
         self.together(action if self.is_first else lambda: None)
 

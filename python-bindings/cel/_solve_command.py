@@ -3,6 +3,7 @@
 import functools
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,23 +11,30 @@ import numpy as np
 from ._checkpoint import Checkpoint
 from ._commands import report
 from ._errors import error
+from ._expression import R
 from ._files import guarded, load, open_stored
 from ._minimize import Solve
 from ._solve_models import read_mlir, read_python
-from ._solve_values import as_bound, read_values
+from ._solve_values import read_values
 
 if TYPE_CHECKING:
     from ._mpi import Ranks
 
 
 def solve(options: Namespace) -> None:
-    if not options.distributed:
-        return _solve(options, None)
+    if options.distributed:
+        on_ranks(lambda ranks: _solve(options, ranks))
+    else:
+        _solve(options, None)
+
+
+def on_ranks(action: Callable[["Ranks"], R]) -> R:
+    """If it fails on any rank, one of them raises and the others exit in silence."""
     from ._mpi import MPI, Ranks, is_echo
 
     ranks = Ranks.of(MPI.COMM_WORLD)
     try:
-        ranks.together(lambda: _solve(options, ranks))
+        return ranks.together(lambda: action(ranks))
     except BaseException as cause:
         if is_echo(cause):
             sys.exit(1)
@@ -58,13 +66,13 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     for name, given in values(options.start, "--start").items():
         start[name] = given.fit(variables[name]) if name in variables else given.value
     lower, upper = (
-        {name: as_bound(given.value) for name, given in values(pairs, flag).items()}
+        {name: given.bound(variables.get(name)) for name, given in values(pairs, flag).items()}
         for pairs, flag in ((options.lower, "--lower"), (options.upper, "--upper"))
     )
     bounds = {name: (lower.get(name), upper.get(name)) for name in lower | upper}
     checkpoint = Checkpoint(folder, options.checkpoint_interval, module, parts)
     problem = Solve(module, parts, start, bounds, options.iterations, checkpoint=checkpoint)
-    guarded(folder, "make", lambda: folder.mkdir(parents=True, exist_ok=True))
+    problem.resume(options.method)
     if checkpoint.done and parts.is_first:
         print(f"Going on from iteration {checkpoint.done}, in {checkpoint.file}", flush=True)
 

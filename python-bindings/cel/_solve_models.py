@@ -52,6 +52,8 @@ def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> t
             raise error(f"{model}: --bind must give the arguments of model: {cause}") from None
         f = _run_users(model, lambda: function(**arguments))
     if isinstance(f, Objective):
+        if type(f) is not Objective:
+            raise error(f"{model}: must not give cel.compile a comm; use --distributed instead")
         return _share(f._module, f._parts.parameters, ranks) if ranks else (f._module, f._parts)
     if not isinstance(f, Expression):
         raise error(f"{model}: model must return an expression, not {type(f).__name__}")

@@ -41,6 +41,17 @@ class Given(NamedTuple):
 
         return Stored(shape, slot.dtype, read)
 
+    def bound(self, slot: Slot | None) -> Any:
+        """A file that is as large as one rank's share must not pass for it."""
+        shape = np.shape(self.value)
+        try:
+            np.broadcast_to(np.broadcast_to(False, shape), slot.whole_shape if slot else shape)
+        except ValueError:
+            assert slot
+            fit = f"which does not fit {slot.description}, {slot.whole_shape}"
+            raise error(f"{self.text}: has shape {shape}, {fit}") from None
+        return _as_real(self.value)
+
     def _convert(self, array: Array, shape: Shape, slot: Slot) -> Array:
         if slot.dtype.kind != "c" and array.dtype.kind == "c" and not array.imag.any():
             array = array.real
@@ -53,9 +64,9 @@ class Given(NamedTuple):
         return array
 
 
-def as_bound(value: Source | float) -> Any:
+def _as_real(value: Source | float) -> Any:
     if isinstance(value, Stored):
-        return Stored(value.shape, value.dtype, lambda index: as_bound(value[index]))
+        return Stored(value.shape, value.dtype, lambda index: _as_real(value[index]))
     array = np.asarray(value)
     return array if array.imag.any() else array.real
 

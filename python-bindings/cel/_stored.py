@@ -1,7 +1,7 @@
 """Arrays that stay in their files, so that a rank can read only its share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,11 +21,15 @@ class Stored(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Array:
         basic = index if isinstance(index, tuple) else (index,)
         if all(_is_plain(part) for part in basic):
+            np.broadcast_to(False, self.shape)[index]  # A bad index is no fault of the file.
             return self._read(index)
         return np.asarray(np.asarray(self)[index])
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[i] for i in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self._read(...), dtype)

@@ -1,14 +1,18 @@
 """What each rank runs for test_distributed.py: `python on_ranks.py CASE [ARGUMENT]...`."""
 
 import dataclasses
+import itertools
 import runpy
+import signal
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 from mpi4py import MPI
 
 import cel
+from cel._mpi.carrier import Carrier
 from cel._testing import interpret_value_and_grad
 from random_models import Model
 from support import ROOT, assert_close, random
@@ -179,13 +183,32 @@ def refusals():
         objective.bind(**({"p": np.zeros(8)} if odd else {}))
     with pytest.raises(cel.Error, match=r"not finite.* \(on rank 0\)"):
         cel.minimize(objective, {"x": [np.nan] + [0] * 7})
-    with pytest.raises(cel.Error, match="differ in the iterations left"):
+    with pytest.raises(cel.Error, match="differ in the iteration limit"):
         cel.minimize(objective, start, max_iterations=5 + odd)
     with pytest.raises(cel.Error, match="need a quadratic"):
         cel.minimize(objective, start, method="cg")
     with pytest.raises(ZeroDivisionError if odd else cel.Error, match="division by zero"):
         cel.minimize(objective, start, callback=lambda _: 1 / (not odd))
     assert_close(cel.minimize(objective, start).x["x"], np.ones(8), 1e-6)
+
+
+def interruption():
+    """Ctrl-C reaches one rank alone, at a moment when the others wait for its sums."""
+    x = cel.variable("x", 8)
+    objective = cel.compile(cel.sum(cel.cosh(x)), comm=WORLD)
+    calls, add = itertools.count(), Carrier.sum
+
+    def interrupt(*arguments):
+        if next(calls) == 20 and WORLD.rank == 1:
+            signal.raise_signal(signal.SIGINT)
+        add(*arguments)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with mock.patch.object(Carrier, "sum", interrupt):
+        found = cel.minimize(objective, {"x": np.arange(8.0)})
+    assert found.message == "interrupted" and len(set(WORLD.allgather(found.nit))) == 1
+    assert found.fun == pytest.approx(np.cosh(found.x["x"]).sum())
+    assert cel.minimize(objective, found).success
 
 
 def uncaught():

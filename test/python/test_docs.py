@@ -25,6 +25,7 @@ import pytest
 
 import doc_inputs
 import run as benchmarks
+from mpirun import ENVIRONMENT
 from support import ROOT
 
 BLOCK = re.compile(r"^ *(```+|~~~+)([^\n]*)\n(.*?)^ *\1", re.DOTALL | re.MULTILINE)
@@ -62,7 +63,7 @@ def shell(script):
     path = os.pathsep.join(map(str, [Path("bin").resolve(), *folders, os.environ["PATH"]]))
     done = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script],
-        env=os.environ | {"PATH": path, "PYTHONPATH": str(ROOT / "build/python")},
+        env=os.environ | ENVIRONMENT | {"PATH": path, "PYTHONPATH": str(ROOT / "build/python")},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

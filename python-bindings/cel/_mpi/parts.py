@@ -93,6 +93,9 @@ class SharedParts(Parts):
     def together(self, action: Callable[[], R]) -> R:
         return self.ranks.together(action)
 
+    def uninterrupted(self, action: Callable[[], R]) -> R:
+        return self.ranks.uninterrupted(action)
+
     def any(self, *flags: bool) -> list[bool]:
         return self.ranks.any(*flags)
 

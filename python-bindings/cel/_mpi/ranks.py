@@ -2,7 +2,9 @@
 
 import functools
 import os
+import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -28,6 +30,7 @@ class Ranks:
         # A failed rank may vote while the others are still exchanging data.
         self.comm, self._votes = comm.Dup(), comm.Dup()
         self.rank, self.size = comm.rank, comm.size
+        self._interrupted = False
         _end_job_on_uncaught_error()
 
     @staticmethod
@@ -52,6 +55,9 @@ class Ranks:
     def together(self, action: Callable[[], R]) -> R:
         """Runs `action`, and raises on every rank if it fails on any."""
         try:
+            if self._interrupted:
+                self._interrupted = False
+                raise KeyboardInterrupt
             result = action()
         except BaseException as cause:
             if hasattr(cause, _SPEAKS):
@@ -59,6 +65,18 @@ class Ranks:
             self._vote(cause)
         self._vote(None)
         return result
+
+    def uninterrupted(self, action: Callable[[], R]) -> R:
+        """As `together`, but Ctrl-C is raised only by a `together` inside `action`."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            return self.together(action)
+        signal.signal(signal.SIGINT, lambda *_: setattr(self, "_interrupted", True))
+        try:
+            return self.together(action)
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self._interrupted = False
 
     def _vote(self, failure: BaseException | None) -> None:
         failed = np.array([failure is not None], np.intc)

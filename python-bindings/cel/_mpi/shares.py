@@ -14,6 +14,7 @@ from .._arrays import Array, empty
 from .._emit import Slot
 from .._expression import Shape
 from .._files import guarded
+from .._formats import Refusal
 from .._stored import as_source
 from .ranks import Ranks
 
@@ -91,10 +92,16 @@ class Share(Slot):
 
         def create() -> None:
             np.lib.format.open_memmap(draft, "w+", self.dtype, self.whole)
+            # A collective write need not report a full disk.
+            with draft.open("r+b") as stream:
+                os.posix_fallocate(stream.fileno(), 0, draft.stat().st_size)
 
-        def fill() -> None:
-            header = draft.stat().st_size - math.prod(self.whole) * self.dtype.itemsize
-            ranks.together(lambda: None)
+        def measure() -> int:
+            if not draft.exists():
+                raise Refusal("is in a folder that the ranks do not share")
+            return draft.stat().st_size - math.prod(self.whole) * self.dtype.itemsize
+
+        def fill(header: int) -> None:
             # Shares meet inside pages, which only MPI-IO keeps apart on a shared file system.
             stream = MPI.File.Open(ranks.comm, str(draft.resolve()), MPI.MODE_WRONLY)
             with self._view() as (element, view):
@@ -106,7 +113,8 @@ class Share(Slot):
 
         try:
             ranks.together(lambda: ranks.rank or guarded(file, "write", create))
-            ranks.together(lambda: guarded(file, "write", fill))
+            header = ranks.together(lambda: guarded(file, "write", measure))
+            ranks.together(lambda: guarded(file, "write", lambda: fill(header)))
             ranks.together(
                 lambda: ranks.rank or guarded(file, "write", lambda: draft.replace(file))
             )
