@@ -5,6 +5,7 @@ import itertools
 import runpy
 import signal
 import sys
+import time
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from mpi4py import MPI
 
 import cel
+import pca_problem
 from cel._mpi.carrier import Carrier
 from cel._testing import interpret_value_and_grad
 from random_models import Model
@@ -24,12 +26,21 @@ def distance(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
+def alone(action):
+    """What one process finds. The other ranks sleep, as they may share its core."""
+    found = action() if WORLD.rank == 0 else None
+    arrival = WORLD.Ibarrier()
+    while not arrival.Test():
+        time.sleep(0.005)
+    return WORLD.bcast(found)
+
+
 def check_gradient(f, point, **options):
     """Against one process, and the same bits on all ranks."""
     objective = cel.compile(f, comm=WORLD, **options)
     value, gradients = objective.value_and_grad(**point)
     assert set(WORLD.allgather(value)) == {value}
-    expected, wanted = cel.compile(f, threads=1).value_and_grad(**point)
+    expected, wanted = alone(lambda: cel.compile(f, threads=1).value_and_grad(**point))
     assert value == pytest.approx(expected, rel=1e-6)
     for name in point:
         assert distance(gradients[name], wanted[name]) < 1e-6, name
@@ -38,7 +49,7 @@ def check_gradient(f, point, **options):
 
 def check_minimum(objective, f, start, within=1e-6, **options):
     found = cel.minimize(objective, start, **options)
-    expected = cel.minimize(cel.compile(f, threads=1), start, **options)
+    expected = alone(lambda: cel.minimize(cel.compile(f, threads=1), start, **options))
     assert found.success and expected.success, (found.message, expected.message)
     assert found.method == expected.method
     assert found.fun == pytest.approx(expected.fun, rel=within)
@@ -47,31 +58,47 @@ def check_minimum(objective, f, start, within=1e-6, **options):
     return found, expected
 
 
-def imaging():
+def flow_problem(scan, **options):
     sys.path.insert(0, str(ROOT / "docs/examples"))
-    example = runpy.run_path(str(ROOT / "docs/examples/phase_contrast.py"))
-    rng = np.random.default_rng(0)
-    # Uneven shares; then three of everything but the encodings, for up to four ranks.
-    for shape, coils, sampling in (((14, 12, 13), 3, 2), ((3, 3, 3), 3, 2), ((13, 10, 11), 2, 3)):
-        scan = example["generate"](shape, coils, 0.5 if min(shape) > 3 else 1)
-        if sampling == 3:
-            mask = rng.random((4, 1, *shape)) < 0.9
-            scan = dataclasses.replace(scan, mask=mask * scan.mask)
-        f = example["model"](scan)
-        rho, v = example["zero_filled"](scan)
-        objective = check_gradient(f, {"rho": rho, "v": v}, threads=1 + (sampling == 3))
-        if WORLD.size == 4 and min(shape) == 3:
-            assert 0 in WORLD.allgather(rho[objective.shares["rho"]].size)
-        check_minimum(objective, f, {"rho": rho, "v": 0 * v}, 1e-5)
+    f = runpy.run_path(str(ROOT / "docs/examples/phase_contrast.py"))["model"](scan)
+    # Near the minimum, rounding in f32 is more than 1e-6 of the gradient.
+    rho, v = random(scan.rho.shape, np.complex64), random(scan.velocity.shape, np.float32, 1)
+    objective = check_gradient(f, {"rho": rho, "v": v}, **options)
+    _, *wanted = pca_problem.objective(scan, pca_problem.Weights(1, 0.1, 0.01), rho + 0j, v)
+    found = objective.value_and_grad(rho=rho, v=v)[1]
+    assert max(map(distance, (found["rho"], found["v"]), wanted)) < 1e-6
+    return objective, f, {"rho": pca_problem.zero_filled(scan)[0], "v": 0 * v}
 
-    # With no batch axis, only slab transposes divide these transforms.
-    for shape in ((13, 10, 11), (3, 2, 3)):
-        x = cel.variable("x", shape, np.complex64)
-        mask, data = rng.random(shape) < 0.5, random(shape, complex)
-        f = cel.norm2(mask * (cel.ft(x, centered=True) - data)) + 0.1 * cel.norm2(cel.diff(x, axis=1))
-        f += 0.1 * cel.norm2(x)
-        objective = check_gradient(f, {"x": random(shape, np.complex64, 1)})
-        check_minimum(objective, f, {"x": np.zeros(shape)})
+
+def volume_problem(shape):
+    """With no batch axis, only slab transposes divide these transforms."""
+    x = cel.variable("x", shape, np.complex64)
+    mask, data = random(shape, seed=2) > 0, random(shape, complex)
+    f = cel.norm2(mask * (cel.ft(x, centered=True) - data)) + 0.1 * cel.norm2(x)
+    f += 0.1 * cel.norm2(cel.diff(x, axis=1))
+    return check_gradient(f, {"x": random(shape, np.complex64, 1)}), f, {"x": np.zeros(shape)}
+
+
+def imaging():
+    """No extent in space divides evenly."""
+    check_minimum(*flow_problem(pca_problem.generate((11, 7, 13), 3, 0.5)), 1e-5)
+    check_minimum(*volume_problem((7, 5, 11)))
+
+
+def more_ranks_than_slices():
+    for objective, f, start in (
+        flow_problem(pca_problem.generate((3, 3, 3), 3, 1)),
+        volume_problem((3, 2, 3)),
+    ):
+        name = next(iter(start))
+        assert 0 in WORLD.allgather(start[name][objective.shares[name]].size)
+        check_minimum(objective, f, start, 1e-5)
+
+
+def flow_with_a_full_mask():
+    scan = pca_problem.generate((13, 10, 11), 2, 0.5)
+    mask = scan.mask & (random((4, 1, *scan.rho.shape)) < 1)
+    flow_problem(dataclasses.replace(scan, mask=mask, data=mask * scan.data), threads=2)
 
 
 def random_objectives(first, count):
@@ -146,20 +173,20 @@ def shares_and_bindings():
     x, mask = cel.variable("x", shape, complex), random((6, 4, 1)) > 0
     data, weight = cel.parameter("data", random(shape, complex)), cel.parameter("weight", 1.0)
     f = cel.norm2(mask * cel.ft(x) - data) + weight * cel.norm2(x)
-    objective, alone = cel.compile(f, comm=WORLD, gather=False), cel.compile(f)
+    objective, single = cel.compile(f, comm=WORLD, gather=False), cel.compile(f)
     point, index = random(shape, complex, 1), objective.shares["x"]
     assert sum(WORLD.allgather(point[index].size)) == point.size
     for change in ({}, {"weight": 3}, {"data": random(shape, complex, 2)}):
         objective.bind(**change)
-        alone.bind(**change)
-        expected, wanted = alone.value_and_grad(x=point)
+        single.bind(**change)
+        expected, wanted = single.value_and_grad(x=point)
         for given in (point, point[index]):
             value, gradients = objective.value_and_grad(x=given)
             assert value == pytest.approx(expected, rel=1e-12)
             assert_close(gradients["x"], wanted["x"][index])
     first = cel.minimize(objective, {"x": point}, max_iterations=1)
     found = cel.minimize(objective, first).x["x"]
-    assert_close(found, cel.minimize(alone, {"x": point}).x["x"][index], 1e-6)
+    assert_close(found, cel.minimize(single, {"x": point}).x["x"][index], 1e-6)
 
 
 def refusals():

@@ -12,7 +12,7 @@ from support import assert_close, random
 from test_mri import failure, run, scratch  # noqa: F401
 
 SHAPE = (6, 7)
-WEIGHTS, DATA = 1 + 3 * random(SHAPE, seed=1) ** 2, random(SHAPE)
+WEIGHTS, DATA = 1 + random(SHAPE, seed=1) ** 2, random(SHAPE)
 START = {"x": np.zeros(SHAPE)}
 STATE = Path("saved/cel-checkpoint.json")
 
@@ -23,7 +23,7 @@ class Crash(Exception):
 
 def fit(data=DATA, dtype=np.float64, name="x"):
     x = cel.variable(name, SHAPE, dtype)
-    return x, cel.norm2(WEIGHTS * (x - data))
+    return x, cel.norm2(WEIGHTS * cel.roll(x - data, 1, 0) + 0.5 * (x - data))
 
 
 def crash(f, at=4, start=START, **options):
@@ -47,7 +47,7 @@ def test_a_solve_goes_on_from_the_saved_point(method, dtype):
     x, f = fit(dtype=dtype)
     expected = DATA
     if method in ("fista", "primal-dual"):
-        f += cel.sum(abs(x))
+        f = cel.norm2(WEIGHTS * (x - DATA)) + cel.sum(abs(x))
         expected = np.sign(DATA) * np.maximum(abs(DATA) - 0.5 / WEIGHTS**2, 0)
     last = crash(f, method=method)
     assert sorted(os.listdir("saved")) == [STATE.name, "cel-point-3"]
@@ -74,7 +74,7 @@ def test_a_point_at_the_minimum_is_not_taken_for_another_model():
     """The running value of conjugate gradients is all rounding error there."""
     x = cel.variable("x", SHAPE, np.float32)
     f = cel.norm2(np.where(DATA > 0, 1, 3) * (x - 1000 * DATA))
-    crash(f, at=3)
+    assert abs(crash(f, at=3).fun) < 1e-6 * np.sum((1000 * DATA) ** 2)
     assert_close(cel.minimize(f, START, checkpoint="saved").x["x"], 1000 * DATA, 1e-5)
 
 
@@ -170,7 +170,10 @@ def test_bad_options_are_refused_before_the_solve(options, message):
 
 def test_the_command_goes_on_from_its_output_folder(capsys):
     Path("fit.py").write_text(
-        "import cel\ndef model(w, y): return cel.norm2(w * (cel.variable('x', y.shape) - y))"
+        "import cel\n"
+        "def model(w, y):\n"
+        "    r = cel.variable('x', y.shape) - y\n"
+        "    return cel.norm2(w * cel.roll(r, 1, 0) + 0.5 * r)\n"
     )
     np.savez("given.npz", w=WEIGHTS, y=DATA)
     crash(fit()[1])

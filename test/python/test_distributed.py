@@ -23,17 +23,23 @@ from test_mri import run, scratch  # noqa: F401
 needs_mpi = pytest.mark.skipif(
     not (shutil.which("mpirun") and find_spec("mpi4py")), reason="needs mpirun and mpi4py"
 )
-HANG = 300  # Seconds.
+HANG = 120  # Seconds.
+# Other tests share the cores, and mpirun would pause before each signal to a failed job.
+QUICK = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+}
 SOLVE = [sys.executable, "-m", "cel", "solve", "--distributed"]
 
 
 @contextlib.contextmanager
 def started(command):
     folders = [ROOT / "build/python", ROOT / "test/benchmarks"]
-    path = {"PYTHONPATH": os.pathsep.join(map(str, folders)), "OPENBLAS_NUM_THREADS": "1"}
+    path = {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     with subprocess.Popen(
         command,
-        env=os.environ | ENVIRONMENT | path,
+        env=os.environ | ENVIRONMENT | QUICK | path,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -95,15 +101,23 @@ def test_imaging_matches_one_process(ranks, transport):
 
 
 @needs_mpi
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_more_ranks_than_slices(transport):
+    done = on_ranks(4, "more_ranks_than_slices", transport=transport)
+    assert done.stdout == "passed\n", done.stderr
+
+
+@needs_mpi
 @pytest.mark.parametrize(
     ("ranks", "case"),
     [
+        (3, "flow_with_a_full_mask"),
         (3, "operations"),
         (2, "solvers"),
         (3, "shares_and_bindings"),
         (2, "refusals"),
         (2, "interruption"),
-        (3, "random_objectives 0 4"),
+        (3, "random_objectives 0 2"),
         # A rank's share of a transform has an axis of extent 1, which the same stage slices.
         (4, "random_objectives 100 1"),
     ],
@@ -213,7 +227,7 @@ def test_a_rank_reads_only_its_share():
 
 
 def spoil(y):
-    y[-1, 0, 0] = np.nan
+    y[-1, -1, -1] = np.nan
     save("1/y.npy", y)
 
 

@@ -9,11 +9,16 @@ import pytest
 
 import cel
 from cel import _native, _testing
-from compiled_streams import KERNEL, denoising, mask_of, phase_contrast, refusal
+from compiled_streams import KERNEL, Box, mask_of, phase_contrast, refusal
 from support import random
 
 RANKS = 3
 START = re.compile(r"(%\w+) = avop\.(\w+) (?:\w+ (\d+) tag (\d+))?.*<\w+ (@\w+) ")
+
+
+def slopes(shape):
+    x = cel.variable("x", shape)
+    return cel.sum(cel.stencil(lambda u: cel.cosh(u[1, 0] + u[0, 1] - u[-1, 0] * u[0, -1]), x)), {}
 
 
 def volume(shape):
@@ -22,7 +27,7 @@ def volume(shape):
 
 
 @pytest.fixture(
-    params=[(denoising, (20, 9, 16)), (phase_contrast, (6, 8, 25)), (volume, (13, 10, 11))],
+    params=[(slopes, (30, 16)), (phase_contrast, (6, 8, 25)), (volume, (13, 10, 11))],
     ids=["halos", "phase contrast", "transposes"],
 )
 def case(request):
@@ -102,23 +107,20 @@ def test_a_wait_after_the_reads_is_refused(case):
 
 
 def test_a_buffer_that_is_reused_early_is_refused(case):
-    """The operations that fill it run again: before the send's wait, or harmlessly after it."""
+    """It is written once more: just before the send's wait, or harmlessly before any send."""
     job = job_of(*case, 1)
     lines = job.ranks[1]
     for send in job.transfers(1, "send"):
-        again = [lines[i] for i in job.runs(1, f"write {send.buffer} ")]
-        # Their other buffers may have ended, so only this one's boxes are kept.
-        boxes = re.findall(rf"#avop\.box<write {send.buffer} .*?>", "".join(again))
-        type_ = next(x for x in lines if f"avop.buffer {send.buffer} " in x)
-        size = re.search(r"bytes (\d+)", type_)[1]
+        size = re.search(rf"avop.buffer {send.buffer} .*?bytes (\d+)", "\n".join(lines))[1]
         kernel = f"func.func @refill(%b: memref<{size}xi8>) {{ return }}"
-        runs = [f"avop.run @refill [] core 0 [{box}]" for box in boxes]
-        early = [lines[0], kernel, *lines[1 : send.wait], *runs, *lines[send.wait :]]
-        error = job.refusal({1: early})
+        run = f"avop.run @refill [] core 0 [{Box('write', send.buffer[1:], 0, (int(size),), (1,))}]"
+        first = min(t.start for t in job.transfers(1, "send") if t.buffer == send.buffer)
+        safe, error = (
+            job.refusal({1: [lines[0], kernel, *lines[1:at], run, *lines[at:]]})
+            for at in (first, send.wait)
+        )
+        assert safe == ""
         assert re.search(f"hazard: .* writes .* of {send.buffer}\n.*avop.send.*its wait", error)
-        before = [lines[0], kernel, *lines[1 : send.start], *runs, *lines[send.start :]]
-        if send.start == min(t.start for t in job.transfers(1, "send") if t.buffer == send.buffer):
-            assert job.refusal({1: before}) == ""
 
 
 def test_crossed_sends_are_refused(case):
@@ -134,7 +136,8 @@ def test_crossed_sends_are_refused(case):
     changed = {}
     for rank in (0, 1):
         send, signal = sends[rank][first[rank]], signals[rank][first[1 - rank]]
-        changed[rank] = moved(job.ranks[rank], send.start, send.wait, signal.start)
+        late = [signal.start] if signal.start < send.start else []
+        changed[rank] = moved(job.ranks[rank], send.start, send.wait, *late)
         assert job.refusal({rank: changed[rank]}) == ""
     assert "on rank 0, deadlock: it waits for the send to rank 1" in job.refusal(changed)
 

@@ -24,13 +24,16 @@ _CACHED = MPI.Comm.Create_keyval()
 
 
 class Ranks:
-    """Every method but `abort` is collective."""
+    """Every method but `threads` and `abort` is collective."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         # A failed rank may vote while the others are still exchanging data.
         self.comm, self._votes = comm.Dup(), comm.Dup()
         self.rank, self.size = comm.rank, comm.size
         self._interrupted = False
+        node, cores = self.comm.Split_type(MPI.COMM_TYPE_SHARED), os.sched_getaffinity(0)
+        self._sharers = sum(bool(cores & other) for other in node.allgather(cores))
+        node.Free()
         _end_job_on_uncaught_error()
 
     @staticmethod
@@ -43,14 +46,10 @@ class Ranks:
             comm.Set_attr(_CACHED, ranks)
         return ranks
 
-    @functools.cached_property
+    @property
     def threads(self) -> int:
         """By default, the ranks of one machine divide the cores that they share."""
-        node = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
-        cores = os.sched_getaffinity(0)
-        sharers = sum(bool(cores & other) for other in node.allgather(cores))
-        node.Free()
-        return max(thread_count(None) // (1 if os.getenv("OMP_NUM_THREADS") else sharers), 1)
+        return max(thread_count(None) // (1 if os.getenv("OMP_NUM_THREADS") else self._sharers), 1)
 
     def together(self, action: Callable[[], R]) -> R:
         """Runs `action`, and raises on every rank if it fails on any."""

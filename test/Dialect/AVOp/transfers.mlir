@@ -90,8 +90,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{has no wait; expected one}}
     %0 = avop.signal from 1 tag 0 #avop.box<write @t at 0 sizes [8] strides [1]>
   }
@@ -100,8 +100,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{has several waits; expected one}}
     %0 = avop.signal from 1 tag 0 #avop.box<write @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -112,8 +112,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{nothing has written the bytes [0, 8) of @t}}
     %0 = avop.send to 1 tag 0 #avop.box<read @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -123,8 +123,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{has peer 2; expected 0 to 1}}
     %0 = avop.signal from 2 tag 0 #avop.box<write @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -134,8 +134,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{needs a module with 0 <= avop.rank < avop.ranks}}
     %0 = avop.signal from 1 tag 0 #avop.box<write @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -145,8 +145,8 @@ module {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t local bytes 64
-  avop.stream @s {
+  avop.buffer @t local bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{outlasts the local buffer @t}}
     %0 = avop.signal from 1 tag 0 #avop.box<write @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -156,10 +156,10 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
+  avop.buffer @t temporary bytes 64 at 0
   avop.buffer @p parameter label "p" bytes 8 : tensor<f64>
-  avop.stream @evaluate {}
-  avop.stream @s prepares [@p] {
+  avop.stream @evaluate cores 1 depth 1 {}
+  avop.stream @s prepares [@p] cores 1 depth 1 {
     // expected-error @below {{cannot be in a prepare stream}}
     %0 = avop.signal from 1 tag 0 #avop.box<write @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -169,8 +169,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{a box ends at byte 68 of @t}}
     %0 = avop.signal from 1 tag 0 #avop.box<write @t at 60 sizes [8] strides [1]>
     avop.wait %0
@@ -180,8 +180,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{tag is -1; expected 0 to}}
     %0 = avop.signal from 1 tag -1 #avop.box<write @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -191,8 +191,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{expected a read box of one or more runs of bytes}}
     %0 = avop.send to 1 tag 0 #avop.box<write @t at 0 sizes [8] strides [1]>
     avop.wait %0
@@ -202,8 +202,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{has sums that overlap its terms}}
     %0 = avop.all_reduce f64 #avop.box<read @t at 0 sizes [8] strides [1]>,
                              #avop.box<write @t at 0 sizes [8] strides [1]>
@@ -214,8 +214,8 @@ module attributes {avop.rank = 0, avop.ranks = 2} {
 // -----
 
 module attributes {avop.rank = 0, avop.ranks = 2} {
-  avop.buffer @t temporary bytes 64
-  avop.stream @s {
+  avop.buffer @t temporary bytes 64 at 0
+  avop.stream @s cores 1 depth 1 {
     // expected-error @below {{needs two boxes of as many whole, aligned numbers}}
     %0 = avop.all_reduce f64 #avop.box<read @t at 0 sizes [8] strides [1]>,
                              #avop.box<write @t at 12 sizes [8] strides [1]>

@@ -1,0 +1,57 @@
+// RUN: cel-opt %s --plan-order-phases | FileCheck %s
+!field = tensor<4xf64>
+!buffer = memref<4xf64>
+
+// What a message needs, then other work, and last what needs the answer.
+// CHECK-LABEL: func @work_goes_between_a_send_and_its_answer
+// CHECK: cel.sin
+// CHECK: cel.cos
+// CHECK: cel.exp
+// CHECK: cel.neg
+func.func @work_goes_between_a_send_and_its_answer(
+    %x: !buffer {cel.variable = "x"},
+    %in: !buffer {cel.variable = "in", cel.receives = array<i64: 0, 0, 0, 1, 0, 4>},
+    %late: !buffer {plan.result}, %free: !buffer {plan.result},
+    %out: !buffer {plan.result, cel.sends = array<i64: 0, 0, 0, 1, 0, 4>}) {
+  %t = plan.alloc : !buffer
+  plan.stage [4] {
+    %0 = plan.read %in : !buffer -> !field
+    %1 = cel.neg %0 : !field
+    plan.write %1, %late : !field, !buffer
+  }
+  plan.stage [4] {
+    %0 = plan.read %x : !buffer -> !field
+    %1 = cel.exp %0 : !field
+    plan.write %1, %free : !field, !buffer
+  }
+  plan.stage [4] {
+    %0 = plan.read %x : !buffer -> !field
+    %1 = cel.sin %0 : !field
+    plan.write %1, %t : !field, !buffer
+  }
+  plan.stage [4] {
+    %0 = plan.read %t : !buffer -> !field
+    %1 = cel.cos %0 : !field
+    plan.write %1, %out : !field, !buffer
+  }
+  return
+}
+
+// CHECK-LABEL: func @one_process_keeps_its_order
+// CHECK: cel.neg
+// CHECK: cel.exp
+func.func @one_process_keeps_its_order(
+    %x: !buffer {cel.variable = "x"}, %in: !buffer {cel.variable = "in"},
+    %late: !buffer {plan.result}, %free: !buffer {plan.result}) {
+  plan.stage [4] {
+    %0 = plan.read %in : !buffer -> !field
+    %1 = cel.neg %0 : !field
+    plan.write %1, %late : !field, !buffer
+  }
+  plan.stage [4] {
+    %0 = plan.read %x : !buffer -> !field
+    %1 = cel.exp %0 : !field
+    plan.write %1, %free : !field, !buffer
+  }
+  return
+}
