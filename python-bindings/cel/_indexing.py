@@ -16,6 +16,7 @@ from ._leaves import broadcast, common_shape, field
 from ._linear import sum
 from ._pointwise import where
 from ._shapes import along, concatenate, moveaxis, reshape, roll, subscript, with_extent
+from ._stored import Stored
 
 _MAX_RUNS = 16
 _MAX_PAIRS = 2**32
@@ -62,7 +63,7 @@ def _getitem(x: Expression, index: Any) -> Expression:
 
 def _is_array(item: object) -> bool:
     return isinstance(item, list | tuple | range) or (
-        isinstance(item, np.ndarray) and item.ndim > 0
+        isinstance(item, np.ndarray | Stored) and item.ndim > 0
     )
 
 

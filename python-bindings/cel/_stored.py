@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ._arrays import Array, as_array
+from ._errors import error
 from ._expression import Expression, Shape
 
 
@@ -25,6 +26,9 @@ class Stored(NDArrayOperatorsMixin):
             return self._read(index)
         return np.asarray(np.asarray(self)[index])
 
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise error("an array that is left in its file cannot be changed; use its copy()")
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -32,7 +36,7 @@ class Stored(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self._read(...), dtype)
+        return np.array(self._read(...), dtype, copy=copy or None)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -42,6 +46,11 @@ class Stored(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, Expression) for x in inputs):
             return NotImplemented
+        # As the file stays as it is, `y *= 2` gives the name a new array.
+        if any(isinstance(x, Stored) for x in options.get("out", ())):
+            options["out"] = tuple(np.array(x) for x in options["out"])
+        if isinstance(options.get("where"), Stored):
+            options["where"] = np.asarray(options["where"])
         arrays = (np.asarray(x) if isinstance(x, Stored) else x for x in inputs)
         return getattr(ufunc, method)(*arrays, **options)
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import runpy
 import signal
 import sys
 import time
@@ -13,11 +12,12 @@ import pytest
 from mpi4py import MPI
 
 import cel
+import models
 import pca_problem
 from cel._mpi.carrier import Carrier
 from cel._testing import interpret_value_and_grad
 from random_models import Model
-from support import ROOT, assert_close, random
+from support import assert_close, random
 
 WORLD = MPI.COMM_WORLD
 
@@ -59,12 +59,15 @@ def check_minimum(objective, f, start, within=1e-6, **options):
 
 
 def flow_problem(scan, **options):
-    sys.path.insert(0, str(ROOT / "docs/examples"))
-    f = runpy.run_path(str(ROOT / "docs/examples/phase_contrast.py"))["model"](scan)
     # Near the minimum, rounding in f32 is more than 1e-6 of the gradient.
     rho, v = random(scan.rho.shape, np.complex64), random(scan.velocity.shape, np.float32, 1)
+    unknowns = cel.variable("rho", rho.shape, rho.dtype), cel.variable("v", v.shape, v.dtype)
+    f = models.penalised_phase_contrast(
+        cel, *unknowns, moments=scan.encoding, sens=scan.sens, mask=scan.mask, data=scan.data
+    )
     objective = check_gradient(f, {"rho": rho, "v": v}, **options)
-    _, *wanted = pca_problem.objective(scan, pca_problem.Weights(1, 0.1, 0.01), rho + 0j, v)
+    weights = pca_problem.Weights(models.MASS, models.SMOOTH, models.RIDGE)
+    _, *wanted = pca_problem.objective(scan, weights, rho.astype(complex), v.astype(float))
     found = objective.value_and_grad(rho=rho, v=v)[1]
     assert max(map(distance, (found["rho"], found["v"]), wanted)) < 1e-6
     return objective, f, {"rho": pca_problem.zero_filled(scan)[0], "v": 0 * v}

@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 
 import cel
+from cel._files import open_stored
+from cel._testing import interpret
 from cel.io import save
 from mpirun import ENVIRONMENT, TRANSPORTS, mpirun
 from support import ROOT, assert_close, random
@@ -224,6 +226,28 @@ def test_a_rank_reads_only_its_share():
     done = each_in_its_folder(3, f"../fit.py {options}")
     assert done.returncode == 0, done.stderr
     assert_close(np.load("out/x.npy"), np.mean(arrays[:4], 0), 1e-6)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".h5"])
+def test_a_model_can_use_an_array_in_a_file_as_any_other(suffix):
+    def uses(y, mask, x):
+        first, *_ = y
+        fields = [y - x, y @ x.T, x[mask], mask * x, first * x, x - y[::-1, [0]], x.T * y.T]
+        y /= np.max(y, where=mask, initial=0)
+        return [*fields, x * y]
+
+    x, arrays = cel.variable("x", (4, 3)), {"y": random((4, 3)), "mask": random((4, 3)) > 0}
+    for name, array in arrays.items():
+        save(name + suffix, array)
+    stored = [open_stored(name + suffix) for name in arrays]
+    point = random(x.shape, seed=1)
+    found = interpret(uses(*stored, x), x=point)
+    for field, expected in zip(found, uses(*arrays.values(), point), strict=True):
+        assert_close(field, expected)
+    with pytest.raises(IndexError):
+        stored[0][4]
+    with pytest.raises(cel.Error, match="cannot be changed; use its copy"):
+        stored[0][0] = 0
 
 
 def spoil(y):
