@@ -2,13 +2,15 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cel
-from support import assert_close, random
+from support import ROOT, assert_close, random
 from test_mri import failure, run, scratch  # noqa: F401
 
 SHAPE = (6, 7)
@@ -166,6 +168,19 @@ def test_bad_options_are_refused_before_the_solve(options, message):
     Path("file").touch()
     with pytest.raises(cel.Error, match=message):
         cel.minimize(fit()[1], START, callback=pytest.fail, **options)
+
+
+def test_a_folder_that_takes_no_files_is_refused_before_the_solve():
+    # Root may write anywhere, unless it gives that up.
+    as_user = ["setpriv", "--bounding-set", "-dac_override"] * (os.getuid() == 0)
+    Path("locked").mkdir(0o555)
+    if subprocess.run([*as_user, "test", "!", "-w", "locked"]).returncode:
+        pytest.skip("cannot make a folder that takes no files")
+    Path("fit.py").write_text("import cel\nf = cel.norm2(cel.variable('x', 3) - 1)")
+    command = [*as_user, sys.executable, "-m", "cel", "solve", "fit.py", "--out", "locked"]
+    path = {"PYTHONPATH": str(ROOT / "build/python")}
+    done = subprocess.run(command, env=os.environ | path, capture_output=True, text=True)
+    assert done.stderr == "cel: error: locked: cannot write in it: Permission denied\n"
 
 
 def test_the_command_goes_on_from_its_output_folder(capsys):
