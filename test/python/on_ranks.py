@@ -241,6 +241,25 @@ def interruption():
     assert cel.minimize(objective, found).success
 
 
+def checkpoints():
+    x, data = cel.variable("x", 9), cel.parameter("data", random(9))
+    f = cel.sum(cel.cosh(x - data)) + 0.1 * cel.penalties.total_variation(x)
+    objective, start, seen = cel.compile(f, comm=WORLD), {"x": np.full(9, 3.0)}, []
+
+    def crash(iterate):
+        seen.append(iterate.x["x"])
+        return 1 / (iterate.nit - 3)
+
+    with pytest.raises((ZeroDivisionError, cel.Error), match="division by zero"):
+        cel.minimize(objective, start, callback=crash, checkpoint="saved", checkpoint_interval=0)
+    objective.bind(data=random(9, seed=1))
+    with pytest.raises(cel.Error, match="saved for another model or other data"):
+        cel.minimize(objective, start, checkpoint="saved")
+    objective.bind(data=random(9))
+    found = cel.minimize(objective, start, checkpoint="saved", max_iterations=2)
+    assert found.nit == 2 and (found.x["x"] == seen[1]).all()
+
+
 def uncaught():
     objective = cel.compile(cel.norm2(cel.variable("x", 8)), comm=WORLD)
     if WORLD.rank == 1:

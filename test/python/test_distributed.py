@@ -119,6 +119,7 @@ def test_more_ranks_than_slices(transport):
         (3, "shares_and_bindings"),
         (2, "refusals"),
         (2, "interruption"),
+        (2, "checkpoints"),
         (3, "random_objectives 0 2"),
         # A rank's share of a transform has an axis of extent 1, which the same stage slices.
         (4, "random_objectives 100 1"),
@@ -255,11 +256,13 @@ def spoil(y):
     save("1/y.npy", y)
 
 
+# The other rank must hear of the failure: this one would wait for ever before it aborted the job.
+PATIENT = "import cel._mpi.ranks\ncel._mpi.ranks._PATIENCE = 1e9\n"
 FAULTS = {
     "truncated": (lambda y: os.truncate("1/y.npy", 500), "y.npy: is truncated"),
     "NaN": (spoil, "y.npy: holds NaN in 1 of"),
     "shape": (lambda y: [save(f"1/{n}.npy", y[1:]) for n in "yw"], "the ranks differ in variable"),
-    "model": (lambda y: Path("1/fit.py").write_text(FIT + "1 / 0"), "fit.py:6: ZeroDivisionError"),
+    "model": (lambda y: Path("1/fit.py").write_text(PATIENT + "1 / 0"), "fit.py:3: ZeroDivision"),
     "folder": (lambda y: os.mkdir("1/out"), "x.npy: is in a folder that the ranks do not share"),
 }
 
