@@ -1,13 +1,14 @@
 """Arrays that stay in their files, so that a rank can read only its share."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ._arrays import Array, as_array
+from ._errors import error
 from ._expression import Expression, Shape
 
 
@@ -21,14 +22,21 @@ class Stored(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Array:
         basic = index if isinstance(index, tuple) else (index,)
         if all(_is_plain(part) for part in basic):
+            np.broadcast_to(False, self.shape)[index]  # A bad index is no fault of the file.
             return self._read(index)
         return np.asarray(np.asarray(self)[index])
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise error("an array that is left in its file cannot be changed; use its copy()")
 
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __iter__(self) -> Iterator[Array]:
+        return (self[i] for i in range(len(self)))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self._read(...), dtype)
+        return np.array(self._read(...), dtype, copy=copy or None)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -38,6 +46,11 @@ class Stored(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, Expression) for x in inputs):
             return NotImplemented
+        # As the file stays as it is, `y *= 2` gives the name a new array.
+        if any(isinstance(x, Stored) for x in options.get("out", ())):
+            options["out"] = tuple(np.array(x) for x in options["out"])
+        if isinstance(options.get("where"), Stored):
+            options["where"] = np.asarray(options["where"])
         arrays = (np.asarray(x) if isinstance(x, Stored) else x for x in inputs)
         return getattr(ufunc, method)(*arrays, **options)
 

@@ -2,7 +2,9 @@
 
 import functools
 import os
+import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -22,12 +24,16 @@ _CACHED = MPI.Comm.Create_keyval()
 
 
 class Ranks:
-    """Every method but `abort` is collective."""
+    """Every method but `threads` and `abort` is collective."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         # A failed rank may vote while the others are still exchanging data.
         self.comm, self._votes = comm.Dup(), comm.Dup()
         self.rank, self.size = comm.rank, comm.size
+        self._interrupted = False
+        node, cores = self.comm.Split_type(MPI.COMM_TYPE_SHARED), os.sched_getaffinity(0)
+        self._sharers = sum(bool(cores & other) for other in node.allgather(cores))
+        node.Free()
         _end_job_on_uncaught_error()
 
     @staticmethod
@@ -40,18 +46,17 @@ class Ranks:
             comm.Set_attr(_CACHED, ranks)
         return ranks
 
-    @functools.cached_property
+    @property
     def threads(self) -> int:
         """By default, the ranks of one machine divide the cores that they share."""
-        node = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
-        cores = os.sched_getaffinity(0)
-        sharers = sum(bool(cores & other) for other in node.allgather(cores))
-        node.Free()
-        return max(thread_count(None) // (1 if os.getenv("OMP_NUM_THREADS") else sharers), 1)
+        return max(thread_count(None) // (1 if os.getenv("OMP_NUM_THREADS") else self._sharers), 1)
 
     def together(self, action: Callable[[], R]) -> R:
         """Runs `action`, and raises on every rank if it fails on any."""
         try:
+            if self._interrupted:
+                self._interrupted = False
+                raise KeyboardInterrupt
             result = action()
         except BaseException as cause:
             if hasattr(cause, _SPEAKS):
@@ -59,6 +64,18 @@ class Ranks:
             self._vote(cause)
         self._vote(None)
         return result
+
+    def uninterrupted(self, action: Callable[[], R]) -> R:
+        """As `together`, but Ctrl-C is raised only by a `together` inside `action`."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            return self.together(action)
+        signal.signal(signal.SIGINT, lambda *_: setattr(self, "_interrupted", True))
+        try:
+            return self.together(action)
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self._interrupted = False
 
     def _vote(self, failure: BaseException | None) -> None:
         failed = np.array([failure is not None], np.intc)
