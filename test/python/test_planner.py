@@ -8,7 +8,7 @@ import pytest
 
 import cel
 from cel._objective import Objective
-from cel._testing import interpret, interpret_value_and_grad
+from cel._testing import interpret, interpret_value_and_grad, mlir
 from random_models import Model
 
 # A longer search: CEL_TEST_SEEDS=1000 pytest test/python/test_planner.py
@@ -67,6 +67,44 @@ def test_separable_mask_prunes_lines(sampled):
     x = cel.variable("x", shape, np.complex64)
     f = cel.norm2(mask * cel.ft(noise(rng, (3, *shape)) * x, axes=(1, 2, 3)) - noise(rng, shape))
     assert " 0 pruned" not in check(f, {"x": noise(rng, shape)}).explain()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 3))
+def test_code_for_the_lines_of_a_mask(seed, monkeypatch):
+    monkeypatch.setattr("cel._emit._WORTH_LISTING", 0)
+    rng = np.random.default_rng(seed)
+    rank, dtype = 2 + seed % 2, (np.complex64, complex)[seed // 2 % 2]
+    shape = tuple(rng.choice([7, 12, 20, 37, 45] + [96, 270] * (rank == 2), rank).tolist())
+    sampled = rng.permutation(rank)[: rng.integers(1, rank + 1)]
+    mask = np.ones((), bool)
+    for axis, n in enumerate(shape):
+        kept = rng.integers(1, n // 2) if axis in sampled else n
+        mask = np.multiply.outer(mask, rng.permutation(n) < kept)
+    x = cel.variable("x", shape, dtype)
+    spectrum = cel.ft(noise(rng, (2, *shape)) * x, range(-rank, 0), centered=bool(rng.integers(2)))
+    f = cel.norm2(mask * spectrum - noise(rng, shape))
+    if rng.integers(2):
+        f += cel.sum(cel.cos(cel.where(mask, cel.real(x), 2 * cel.imag(x))))
+    assert "cel.positions" in mlir(f)
+    check(f, {"x": noise(rng, shape, dtype)}, cpu=rng.choice(["", "", *OTHER_CPUS]).item())
+
+
+def test_large_coil_model_with_slices_last():
+    """Its samples are packed under known lines, and its gradient overwrites its transposed copy."""
+    rng = np.random.default_rng(5)
+    shape, plane = (48, 64, 180), (1, 2)
+    x, maps = noise(rng, shape), noise(rng, (24, 48, 64, 1))
+    data = noise(rng, (24, 48, 1, 1)) * noise(rng, shape)
+    mask = np.outer(rng.permutation(48) < 12, rng.permutation(64) < 20)[..., None]
+    f = cel.norm2(mask * (cel.ft(maps * cel.variable("x", shape, x.dtype), axes=plane) - data))
+    objective = cel.compile(f)
+    assert "cel.positions" in mlir(f) and "pack" in objective.explain()
+    assert "} copy }" in objective.explain()
+    value, gradient = objective.value_and_grad(x=x)
+    residual = mask * (np.fft.fftn(maps * x, axes=plane, norm="ortho") - data)
+    assert value == pytest.approx(np.sum(abs(residual) ** 2, dtype=float), rel=1e-5)
+    expected = 2 * (maps.conj() * np.fft.ifftn(residual, axes=plane, norm="ortho")).sum(0)
+    np.testing.assert_allclose(gradient["x"], expected, atol=2e-4)
 
 
 @pytest.mark.parametrize(("shape", "centered"), [((24, 150, 162), True), ((1, 750, 810), False)])

@@ -72,6 +72,20 @@ static LogicalResult lowerKernels(ModuleOp module) {
   return success();
 }
 
+/// LLVM sinks the prefetches of a long block to its end, where the burst stalls.
+/// A fence for one thread holds each in place, and is no instruction.
+static void pinPrefetches(Block *block) {
+  constexpr ptrdiff_t harmlessBurst = 16;
+  auto prefetches = llvm::to_vector(block->getOps<LLVM::Prefetch>());
+  if (std::ssize(prefetches) <= harmlessBurst)
+    return;
+  for (LLVM::Prefetch prefetch : prefetches) {
+    OpBuilder b(prefetch);
+    LLVM::FenceOp::create(b, prefetch.getLoc(), LLVM::AtomicOrdering::seq_cst,
+                          "singlethread");
+  }
+}
+
 /// The verifier has shown that the different buffers of one operation share no
 /// memory that is written. Arguments that are always one buffer are merged.
 static void markNoAlias(LLVM::LLVMFuncOp kernel,
@@ -147,6 +161,7 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
   expandNearGathers(module);
   if (failed(lowerKernels(module)))
     return signalPassFailure();
+  module.walk(pinPrefetches);
 
   DenseMap<StringAttr, SmallVector<const Descriptor::Entry *>> callers;
   for (const Descriptor::Entry &entry : descriptor.getEntries())

@@ -49,6 +49,13 @@ func.func @f(%x: tensor<f32> {cel.variable = "x"}, %y: tensor<4xi1> {cel.paramet
 
 // -----
 
+// expected-error @+1 {{expected an array of 2 increasing i64 below 4}}
+func.func @f(%x: tensor<f32> {cel.variable = "x"}, %y: tensor<4xi1> {cel.parameter = "y", cel.count = 2, cel.positions = array<i64: 1, 4>}) -> tensor<f32> {
+  return %x : tensor<f32>
+}
+
+// -----
+
 // expected-error @+1 {{module holds 0 ops; expected one func.func}}
 module {}
 

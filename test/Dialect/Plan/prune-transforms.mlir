@@ -45,6 +45,17 @@ func.func @masked_lines_are_skipped_both_ways(
   return %2 : !big
 }
 
+// CHECK-LABEL: func @promised_lines_become_tables
+// CHECK: %[[LINES:.*]] = plan.table dense<[3.000000e+00, 4.000000e+01]>
+// CHECK: plan.take %{{.*}} at %[[LINES]]
+func.func @promised_lines_become_tables(%x: !big, %m: tensor<64xi1> {
+    cel.parameter = "m", cel.count = 2, cel.positions = array<i64: 3, 40>}) -> !big {
+  %mask = cel.broadcast %m axes [0] : tensor<64xi1> -> tensor<64x64xi1>
+  %0 = cel.ft %x axes [0, 1] : !big
+  %1 = cel.project %mask, %0 : !big
+  return %1 : !big
+}
+
 // CHECK-LABEL: func @a_mask_of_unknown_count_prunes_nothing
 // CHECK-NOT: plan.take
 func.func @a_mask_of_unknown_count_prunes_nothing(
