@@ -11,8 +11,7 @@ from typing import NoReturn
 from . import _commands, _mri, _solve_command
 from ._errors import Error, user_location
 from ._minimize import METHODS
-from ._similarity import command
-from ._similarity.metrics import NAMES as METRICS
+from ._similarity import NAMES as METRICS
 
 _SIZES = range(8, 257)
 
@@ -146,7 +145,13 @@ def _similarity(parser: argparse.ArgumentParser) -> None:
         add(flag, type=_weight, metavar="W", help=text)
     add("--heatmap", "--heat-map", type=Path, metavar="PNG", help="also draw the matrix")
     add("--threads", type=_count, metavar="N", help="default: the usable cores")
-    parser.set_defaults(run=command.similarity)
+
+    def run(options: argparse.Namespace) -> None:
+        from ._similarity import command  # The other commands need not load the jit.
+
+        command.similarity(options)
+
+    parser.set_defaults(run=run)
 
 
 def _add_scan(parser: argparse.ArgumentParser, out: str) -> None:

@@ -46,7 +46,7 @@ def load(path: FileName, name: str | None = None, *, allow_nan: bool = False) ->
     """
     file, kind = _choose_reader(path, name)
     array = guarded(file, "read", lambda: _READERS[kind](file, name))
-    return array if allow_nan else _without_nan(file, array)
+    return array if allow_nan else without_nan(file, array)
 
 
 def open_stored(path: FileName, name: str | None = None) -> Source:
@@ -58,7 +58,7 @@ def open_stored(path: FileName, name: str | None = None) -> Source:
 
     def read(index: object) -> Array:
         part = guarded(file, "read", lambda: np.asarray(found[index]))
-        return _without_nan(file, part, " of one share" * (part.size < found.size))
+        return without_nan(file, part, " of one share" * (part.size < found.size))
 
     return Stored(found.shape, found.dtype, read)
 
@@ -73,7 +73,7 @@ def _choose_reader(path: FileName, name: str | None) -> tuple[Path, str]:
     return file, kind
 
 
-def _without_nan(file: Path, array: Array, where: str = "") -> Array:
+def without_nan(file: Path, array: Array, where: str = "") -> Array:
     if not is_ordinary(array) and (bad := np.isnan(array)).any():
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
         raise error(

@@ -10,7 +10,7 @@ from . import _ismrmrd
 from ._arrays import Array, is_ordinary
 from ._errors import error
 from ._espirit import espirit
-from ._files import find, format_of, guarded, load, save
+from ._files import find, format_of, guarded, load, save, without_nan
 from ._formats import BART_RANK, library
 from ._mri import average
 
@@ -30,8 +30,9 @@ def split_name(argument: str) -> tuple[Path, str | None]:
 
 
 def _load_samples(argument: str) -> Array:
-    array = load(*split_name(argument))
-    if not is_ordinary(array) and (np.isinf(array).any() or not array.any()):
+    file, name = split_name(argument)
+    array = load(file, name, allow_nan=True)
+    if not is_ordinary(array) and (np.isinf(without_nan(file, array)).any() or not array.any()):
         raise error(f"{argument}: holds {'infinity' if array.any() else 'only zeros'}")
     return array
 
@@ -133,7 +134,7 @@ class Scan:
             index = tuple(
                 slice(None) if a <= COIL or a == whole else i for a, i in enumerate(point)
             )
-            if not (is_ordinary(self.kspace[index]) or self.kspace[index].any()):
+            if max(extents) > 1 and not self.kspace[index].any():
                 continue
             if self._maps is None:
                 yield index, self._estimated(point[SLICE])

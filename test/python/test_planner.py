@@ -99,7 +99,7 @@ def test_large_coil_model_with_slices_last():
     f = cel.norm2(mask * (cel.ft(maps * cel.variable("x", shape, x.dtype), axes=plane) - data))
     objective = cel.compile(f)
     assert "cel.positions" in mlir(f) and "pack" in objective.explain()
-    assert "} copy }" in objective.explain()
+    assert " copy }; 64 calls" in objective.explain()
     value, gradient = objective.value_and_grad(x=x)
     residual = mask * (np.fft.fftn(maps * x, axes=plane, norm="ortho") - data)
     assert value == pytest.approx(np.sum(abs(residual) ** 2, dtype=float), rel=1e-5)

@@ -72,8 +72,8 @@ static LogicalResult lowerKernels(ModuleOp module) {
   return success();
 }
 
-/// LLVM sinks the prefetches of a long block to its end, where the burst stalls.
-/// A fence for one thread holds each in place, and is no instruction.
+/// LLVM sinks the prefetches of a long block to its end, where the burst
+/// stalls. A fence for one thread holds each in place, and is no instruction.
 static void pinPrefetches(Block *block) {
   constexpr ptrdiff_t harmlessBurst = 16;
   auto prefetches = llvm::to_vector(block->getOps<LLVM::Prefetch>());

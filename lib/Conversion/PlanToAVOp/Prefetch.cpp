@@ -42,7 +42,20 @@ Places plan::findLines(KernelContext &context, const Access &access,
   return lines;
 }
 
-Places plan::findLinesAhead(KernelContext &context, Places touched) {
+int64_t plan::getLead(const Layout &layout, int64_t elements, int64_t rowAxis) {
+  int64_t lead = aheadBytes / layout.getScalarBytes();
+  int64_t run = elements * layout.parts;
+  // What follows a short run in memory may not be what the loop visits next.
+  if (run > lead || rowAxis == noAxis || layout.getStride(rowAxis) <= 2 * run)
+    return lead;
+  return llvm::divideCeilSigned(lead, run) * layout.getStride(rowAxis);
+}
+
+Places plan::findLinesAhead(KernelContext &context, Places touched,
+                            const DenseMap<const Storage *, int64_t> &leads) {
+  std::erase_if(touched, [&](const Place &place) {
+    return !leads.contains(place.storage);
+  });
   std::ranges::sort(touched, std::greater(),
                     [](const Place &place) { return place.address.offset; });
   Places lines;
@@ -54,7 +67,8 @@ Places plan::findLinesAhead(KernelContext &context, Places touched) {
                  (leader.address.offset - place.address.offset) * unit <=
                      reuseBytes;
         }))
-      appendParts(lines, {place.storage, place.address + aheadBytes / unit},
+      appendParts(lines,
+                  {place.storage, place.address + leads.at(place.storage)},
                   context.b.width);
   }
   return lines;

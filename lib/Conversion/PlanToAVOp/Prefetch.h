@@ -17,8 +17,14 @@ void prefetch(KernelContext &context, ArrayRef<Place> lines);
 Places findLines(KernelContext &context, const Access &access,
                  const Position &position);
 
-/// What a loop that goes through memory in order needs soon after `touched`.
-Places findLinesAhead(KernelContext &context, Places touched);
+/// How many scalars ahead to fetch, in a loop that goes through runs of
+/// `elements` in order. Runs follow each other along `rowAxis`, if there is
+/// one.
+int64_t getLead(const Layout &layout, int64_t elements, int64_t rowAxis);
+
+/// What such a loop needs soon after `touched`, of the buffers in `leads`.
+Places findLinesAhead(KernelContext &context, Places touched,
+                      const DenseMap<const Storage *, int64_t> &leads);
 
 } // namespace mlir::plan
 

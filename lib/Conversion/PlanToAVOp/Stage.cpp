@@ -199,6 +199,11 @@ private:
           (sweep == noAxis || a.getAxisMovingWith(sweep) != noAxis) &&
           context.fetched.insert(a.buffer).second)
         streams.push_back(a);
+    // Later stages must fetch for themselves what this one only takes a part
+    // of.
+    for (const Access &a : streams)
+      if (getSize(a.buffer) >= 2 * llvm::product_of(stage.getShape()))
+        context.fetched.erase(a.buffer);
     return streams;
   }
 
@@ -211,12 +216,15 @@ private:
   }
 
   void emitPointwise(ArrayRef<Access> streams) {
-    SmallPtrSet<const Storage *, 8> inOrder;
+    DenseMap<const Storage *, int64_t> leads;
+    int64_t rows = counters.size() > 1 ? counters.end()[-2].first : noAxis;
     for (const Access &access : streams) {
       const Storage &storage = context.storage.at(access.buffer);
       int64_t axis = access.getAxisMovingWith(counters.back().first);
       if (axis != noAxis && storage.layout.isInnermost(axis))
-        inOrder.insert(&storage);
+        leads[&storage] = getLead(
+            storage.layout, getTrips(counters.back().first) * context.b.width,
+            access.getAxisMovingWith(rows));
       else if (axis != noAxis)
         prefetch(context,
                  findLines(context, access, lookAhead(plainLookahead)));
@@ -228,10 +236,7 @@ private:
         evaluator.runSink(&op, withLanes());
     context.memory.log = nullptr;
     evaluator.flushSums();
-    std::erase_if(touched, [&](const Place &place) {
-      return !inOrder.contains(place.storage);
-    });
-    prefetch(context, findLinesAhead(context, std::move(touched)));
+    prefetch(context, findLinesAhead(context, std::move(touched), leads));
   }
 
   void emitBody() {

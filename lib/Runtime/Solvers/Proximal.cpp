@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 using namespace cel::runtime;
 
@@ -77,6 +78,8 @@ private:
   Penalty::Sums dualSums{};
   int dualSteps = 0;
   bool unfinished = false;
+  /// Whether the trial point is the plain gradient step from `ahead`.
+  bool isTrialPlain = false;
   /// What the last step says about the length of the next.
   bool mayLengthen = false, isInnerBehind = false;
 
@@ -149,13 +152,15 @@ bool Proximal::needsNewSteps() const {
 /// Returns whether the smooth part is finite there. The gradient of a quadratic
 /// needs no evaluation: it moves ahead as the point does.
 bool Proximal::lookAhead() {
+  bool quadratic = problem.structure.quadratic != 0;
+  // Thresholding starts from the plain step, which this pass can take for it.
+  isTrialPlain = run > 0 && quadratic && exact && problem.penalty;
   if (run == 0) {
     problem.space.copy(current.x, ahead.x);
     problem.space.copy(current.gradient, ahead.gradient);
     ahead.smooth = current.smooth;
     return true;
   }
-  bool quadratic = problem.structure.quadratic != 0;
   auto rises =
       problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
         Box<T> box(problem.bounds, at);
@@ -173,6 +178,12 @@ bool Proximal::lookAhead() {
           rise += times(move, g[i] + change / 2);
         }
         out = rise;
+        if (!isTrialPlain)
+          return;
+        T *plain = at(trial.x), t = static_cast<T>(length * scales[at.block]);
+#pragma omp simd
+        for (int i = 0; i < at.size; ++i)
+          plain[i] = to[i] - t * toG[i];
       });
   ahead.smooth = current.smooth;
   for (double rise : rises)
@@ -223,7 +234,8 @@ void Proximal::place(double pullWeight, double momentum) {
 void Proximal::applyProximalMap() {
   if (exact) {
     if (problem.penalty) {
-      place(0, 0);
+      if (!std::exchange(isTrialPlain, false))
+        place(0, 0);
       dualSums = penalty.solve(trial.x, length);
     }
     place(1, 0);

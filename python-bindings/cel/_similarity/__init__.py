@@ -1,1 +1,3 @@
 """Chemical similarity, composed from jitted components."""
+
+NAMES = ("tanimoto", "dice", "cosine", "tversky")

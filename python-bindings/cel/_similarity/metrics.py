@@ -17,10 +17,10 @@ import numpy as np
 
 from .._errors import error
 from .._jit.function import Function, jit
+from . import NAMES
 
 Component: TypeAlias = Callable[..., Any]
 
-NAMES = ("tanimoto", "dice", "cosine", "tversky")
 MAX_WEIGHT = 1000
 
 
