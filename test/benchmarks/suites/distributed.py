@@ -31,6 +31,7 @@ def rows(quick: bool) -> list[Row]:
         ("pca", pca((128, 128, 128), 8, "last", False)),
         ("penalties", pca((96, 120, 80), 8, "last", True)),
         ("mask3d", pca((96, 120, 80), 8, "3d", True)),
+        ("mask3d-32-coils", pca((80, 96, 64), 32, "3d", True)),
     ):
         speed = of(problem, 1), of(problem, 2)
         memory = of(problem, 4, "bytes"), of(problem, 1, "bytes")

@@ -18,6 +18,9 @@ using namespace mlir::cel;
 
 /// Costs for each real number, where a pass through memory costs 1.
 static constexpr double transferCost = 8, fourierCost = 8;
+/// Ranks are often there for their memory, so data that each holds weighs more
+/// than a pass through it.
+static constexpr double holdingCost = 8;
 /// Work that is done once counts for little, apart from the memory it holds.
 static constexpr double onceCost = 0.1;
 /// An earlier axis has longer runs of bytes, so it wins a tie.
@@ -117,6 +120,8 @@ private:
   std::vector<Node> nodes;
   DenseMap<Value, unsigned> nodeOf, depths;
   DenseMap<ArrayRef<int64_t>, unsigned> shapeNodes;
+  /// The fields and axes of which settled nodes read shares.
+  DenseSet<std::pair<Value, int64_t>> cuts;
   llvm::IntEqClasses classes;
   unsigned numAxes = 0;
   std::vector<std::vector<std::pair<unsigned, int64_t>>> members;
@@ -263,7 +268,8 @@ double Chooser::getCost(const Edge &edge, int64_t axis) const {
   bool constant = sharding.constants.contains(edge.source);
   auto producer = nodeOf.find(edge.source);
   if (producer == nodeOf.end())
-    return edge.size * share;
+    return edge.size * share *
+           (cuts.contains({edge.source, read}) ? 1 : holdingCost);
 
   // A source that is still open is taken to suit this reader.
   const Node &source = nodes[producer->second];
@@ -277,8 +283,9 @@ double Chooser::getCost(const Edge &edge, int64_t axis) const {
                                 static_cast<double>(shape[read]));
   else if (moved != 0)
     moved = std::max(share, getShare(shape, held));
-  return edge.size * (constant ? share + onceCost * transferCost * moved
-                               : transferCost * moved);
+  return edge.size *
+         (constant ? holdingCost * share + onceCost * transferCost * moved
+                   : transferCost * moved);
 }
 
 /// Also gives the middle axis, if a transform needs one.
@@ -352,7 +359,10 @@ void Chooser::settle(unsigned seed) {
       rise -= getLeastCost(nodes[index]);
     best = std::min(best, {rise, axis});
   }
-  assign(seed, best.second);
+  for (unsigned index : assign(seed, best.second))
+    if (int64_t axis = *nodes[index].axis; axis != whole)
+      for (const Edge &edge : nodes[index].edges)
+        cuts.insert({edge.source, edge.axes[axis]});
   for (int64_t axis : llvm::seq<int64_t>(std::ssize(nodes[seed].shape)))
     llvm::erase_if(
         members[classes[nodes[seed].firstAxis + axis]],
