@@ -62,3 +62,44 @@ func.func @sweep(%x: !buffer {cel.variable = "x"}, %y: !buffer {plan.result})
   }
   return
 }
+
+// -----
+
+// Planes that are visited again go band by band, and a huge result is streamed.
+// CHECK-LABEL: func @map(
+// CHECK: affine.for %{{.*}} = 0 to 25
+// CHECK: affine.for %{{.*}} = max
+// CHECK: affine.for %{{.*}} = max
+// CHECK: vector.store {{.*}}nontemporal = true
+func.func @large(%x: memref<40x512x512xf32> {cel.variable = "x"},
+    %y: memref<40x512x512xf32> {plan.result}) attributes {plan.width = 16} {
+  plan.loop 40 by 1 chunks 2 {
+  ^bb0(%i: index):
+    plan.stage [40, 512, 512] [%i] on [0] lanes 2 order [0, 1, 2] {
+      %0 = plan.read %x : memref<40x512x512xf32> -> tensor<40x512x512xf32>
+      %1 = cel.roll %0 shifts [1, 0, 0] : tensor<40x512x512xf32>
+      plan.write %1, %y : tensor<40x512x512xf32>, memref<40x512x512xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: func @map(
+// CHECK-NOT: affine.for
+// CHECK: affine.for %{{.*}} = max
+// CHECK-NOT: = max
+// CHECK-NOT: nontemporal = true
+func.func @small(%x: memref<8x512x512xf32> {cel.variable = "x"},
+    %y: memref<8x512x512xf32> {plan.result}) attributes {plan.width = 16} {
+  plan.loop 8 by 1 chunks 2 {
+  ^bb0(%i: index):
+    plan.stage [8, 512, 512] [%i] on [0] lanes 2 order [0, 1, 2] {
+      %0 = plan.read %x : memref<8x512x512xf32> -> tensor<8x512x512xf32>
+      %1 = cel.sqrt %0 : tensor<8x512x512xf32>
+      plan.write %1, %y : tensor<8x512x512xf32>, memref<8x512x512xf32>
+    }
+  }
+  return
+}

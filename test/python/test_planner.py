@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cel
+from cel._arrays import empty
 from cel._objective import Objective
 from cel._testing import interpret, interpret_value_and_grad, mlir
 from random_models import Model
@@ -129,6 +130,23 @@ def test_large_data_follows_its_rebound_mask(shape, centered):
         residual = kept * (transform(x.astype(complex), np.fft.fft2) - data)
         assert value == pytest.approx(np.sum(np.abs(residual) ** 2), rel=1e-6)
         np.testing.assert_allclose(gradient["x"], 2 * transform(residual, np.fft.ifft2), atol=1e-4)
+
+
+@pytest.mark.parametrize(("cpu", "offset"), [("", 0), ("", 1), (OTHER_CPUS[0], 4)])
+def test_stencil_beyond_the_caches(cpu, offset):
+    """It goes band by band, and streams its result wherever the caller's array is aligned."""
+    x = np.random.default_rng(6).random((70, 250, 512), np.float32)
+    v = cel.variable("x", x.shape, x.dtype)
+    f = cel.norm2(cel.roll(v, 1, 0) - v) + cel.norm2(cel.diff(v, axis=1))
+    room = empty((x.size + offset,), x.dtype)
+    value, gradient = np.zeros(()), room[offset:].reshape(x.shape)
+    Objective(f, cpu=cpu)._program.run([x], [value, gradient])
+    across, down = np.roll(x, 1, 0) - x, np.diff(x, axis=1)
+    assert value == pytest.approx(sum(np.sum(d**2, dtype=float) for d in (across, down)), rel=1e-6)
+    expected = (
+        np.roll(across, -1, 0) - across - np.diff(np.pad(down, [(0, 0), (1, 1), (0, 0)]), axis=1)
+    )
+    assert abs(gradient - 2 * expected).max() < 1e-5
 
 
 def test_a_plan_beyond_memory_is_refused_with_its_size():

@@ -86,6 +86,33 @@ static void pinPrefetches(Block *block) {
   }
 }
 
+/// A store can bypass the cache only if it is aligned, which a caller's array
+/// need not be.
+static void guardAlignment(LLVM::StoreOp store) {
+  uint64_t bytes = DataLayout().getTypeSize(store.getValue().getType());
+  if (!llvm::isPowerOf2_64(bytes) || store.getAlignment().value_or(0) >= bytes)
+    return;
+  Block *head = store->getBlock();
+  Block *tail = head->splitBlock(store->getNextNode());
+  Block *streaming = head->splitBlock(store);
+  auto b = ImplicitLocOpBuilder::atBlockEnd(store.getLoc(), streaming);
+  LLVM::BrOp::create(b, tail);
+  Block *plain = b.createBlock(tail);
+  cast<LLVM::StoreOp>(b.clone(*store)).setNontemporal(false);
+  LLVM::BrOp::create(b, tail);
+  store.setAlignment(bytes);
+
+  b.setInsertionPointToEnd(head);
+  auto constant = [&](uint64_t n) -> Value {
+    return LLVM::ConstantOp::create(b, b.getI64Type(), static_cast<int64_t>(n));
+  };
+  Value address = LLVM::PtrToIntOp::create(b, b.getI64Type(), store.getAddr());
+  Value excess = LLVM::AndOp::create(b, address, constant(bytes - 1));
+  LLVM::CondBrOp::create(
+      b, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, excess, constant(0)),
+      streaming, plain);
+}
+
 /// The verifier has shown that the different buffers of one operation share no
 /// memory that is written. Arguments that are always one buffer are merged.
 static void markNoAlias(LLVM::LLVMFuncOp kernel,
@@ -162,6 +189,12 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
   if (failed(lowerKernels(module)))
     return signalPassFailure();
   module.walk(pinPrefetches);
+  SmallVector<LLVM::StoreOp> streaming;
+  module.walk([&](LLVM::StoreOp store) {
+    if (store.getNontemporal())
+      streaming.push_back(store);
+  });
+  llvm::for_each(streaming, guardAlignment);
 
   DenseMap<StringAttr, SmallVector<const Descriptor::Entry *>> callers;
   for (const Descriptor::Entry &entry : descriptor.getEntries())

@@ -25,6 +25,8 @@ struct KernelContext {
   DenseMap<Operation *, Storage> strips;
   /// The counter of each `plan.loop`, by its block argument.
   DenseMap<Value, Index> tiles;
+  /// If the kernel goes band by band: what its stage's outermost loop covers.
+  Chunk band;
   /// The buffers that an earlier stage has brought into the cache.
   DenseSet<Value> fetched;
 };

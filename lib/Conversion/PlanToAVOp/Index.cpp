@@ -83,7 +83,7 @@ void IndexBuilder::loop(Span span, Chunk chunk,
   if (chunk.begin) {
     auto orAt = [&](int64_t limit) {
       return AffineMap::get(
-          0, 1, {b.getAffineSymbolExpr(0), b.getAffineConstantExpr(limit)},
+          1, 0, {b.getAffineDimExpr(0), b.getAffineConstantExpr(limit)},
           b.getContext());
     };
     loop.setLowerBound(chunk.begin, orAt(span.begin));
@@ -248,6 +248,12 @@ Value IndexBuilder::toScalar(const Index &index) {
     return {sum};
   };
   return b.remember(makeKey(KernelBuilder::Sum, index), build).re;
+}
+
+Value IndexBuilder::toAffine(const Index &index) {
+  return affine::AffineApplyOp::create(
+      b, AffineMap::get(1, 0, b.getAffineDimExpr(0) + index.offset),
+      toScalar(index - index.offset));
 }
 
 Value IndexBuilder::toVector(const Index &index, Type element) {

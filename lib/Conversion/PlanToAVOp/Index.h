@@ -92,6 +92,8 @@ public:
   Index clamp(const Index &index, int64_t extent);
 
   Value toScalar(const Index &index);
+  /// Of an index of loop counters alone, a value that can bound a loop.
+  Value toAffine(const Index &index);
   /// A vector of i32 if the range allows, else of i64.
   Value toVector(const Index &index);
   /// The lanes with `0 <= index < extent`; null if that is all of them.

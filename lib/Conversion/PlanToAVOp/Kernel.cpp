@@ -114,7 +114,30 @@ static void emitOp(KernelContext &context, Operation *op, Chunk chunk = {}) {
   if (loop.getOps<LoopOp>().empty() &&
       llvm::none_of(loop.getOps<StageOp>(), hasOwnLoops))
     return emitInnermostLoop(context, loop, loop.getTrips(), chunk, body);
-  context.indices.loop({0, loop.getTrips()}, chunk, body);
+  IndexBuilder &indices = context.indices;
+  Bands bands = chunk.begin ? chooseBands(loop) : Bands();
+  indices.loop(bands.count, [&](const Index &band) {
+    if (bands.count > 1)
+      context.band = {indices.toAffine(band * bands.rows),
+                      indices.toAffine((band + 1) * bands.rows)};
+    indices.loop({0, loop.getTrips()}, chunk, body);
+  });
+}
+
+/// A plain store first reads its line, which is a waste if no cache keeps it.
+static bool shouldStream(const Layout &layout, ArrayRef<Access> accesses) {
+  constexpr int64_t lineBytes = 64;
+  StageOp stage = accesses.front().getStage();
+  int64_t lanes = axisOrNone(stage.getLanes());
+  return layout.getBytes() > streamingBytes && accesses.size() == 1 &&
+         isa<WriteOp>(accesses.front().op) && layout.packedAxis == noAxis &&
+         getSweepAxis(stage) == noAxis && !stage.getAcross() &&
+         lanes != noAxis && lanes == stage.getOrder()->back() &&
+         layout.isInnermost(lanes) &&
+         layout.shape[lanes] % getWidth(stage) == 0 &&
+         layout.shape[lanes] * layout.parts * layout.getScalarBytes() %
+                 lineBytes ==
+             0;
 }
 
 static Kernel describe(Operation *root) {
@@ -170,6 +193,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   for (Value buffer : kernel.buffers.keys()) {
     Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
     storage.far = storage.layout.getBytes() > cacheBytes;
+    storage.streamed = shouldStream(storage.layout, kernel.buffers[buffer]);
     if (storage.layout.packedAxis != noAxis)
       storage.cursor =
           memref::AllocaOp::create(b, MemRefType::get({}, b.getIndexType()));

@@ -129,7 +129,8 @@ void Memory::store(const Storage &storage, const Position &position,
       vector::MaskedStoreOp::create(b, storage.memref, address, mask,
                                     value[part]);
     else
-      vector::StoreOp::create(b, value[part], storage.memref, address);
+      vector::StoreOp::create(b, value[part], storage.memref, address,
+                              storage.streamed);
   }
 }
 

@@ -21,6 +21,8 @@ struct Storage {
   Layout layout;
   /// Too large to be in the cache when a kernel starts.
   bool far = false;
+  /// Only written, and so large that whole lines of it may bypass the cache.
+  bool streamed = false;
   /// How much of the current strip of a packed buffer has been used.
   Value cursor = nullptr;
 };

@@ -179,6 +179,7 @@ std::string Messenger::describe() const {
       }
   }
   return llvm::formatv("transfers on each call: {0:N} bytes sent in {1} "
-                       "messages, {2:N} bytes all-reduced, in {3} rounds\n",
-                       sent, messages, summed, rounds.size());
+                       "messages, {2:N} bytes all-reduced, in {3} round{4}\n",
+                       sent, messages, summed, rounds.size(),
+                       rounds.size() == 1 ? "" : "s");
 }

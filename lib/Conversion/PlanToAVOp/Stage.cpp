@@ -8,6 +8,7 @@
 #include "Remainders.h"
 #include "Sweep.h"
 
+#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -106,6 +107,31 @@ bool plan::hasOwnLoops(StageOp stage) {
   return loopsInBody(stage) || !getLoopAxes(stage).empty();
 }
 
+Bands plan::chooseBands(LoopOp loop) {
+  auto stage = dyn_cast<StageOp>(loop.getBody()->front());
+  if (!stage || !llvm::hasSingleElement(*loop.getBody()) || loopsInBody(stage))
+    return {};
+  SmallVector<int64_t> axes = getLoopAxes(stage);
+  if (axes.size() < 2 || getTileSize(stage, axes.front()) != 1)
+    return {};
+  // A stencil needs each plane of its input for about three iterations.
+  DenseSet<Value> revisited;
+  int64_t bytes = 0;
+  for (const Access &access : getAccesses(stage)) {
+    if (isa<AccumulateOp>(access.op) && getSize(access.buffer) > 1)
+      return {};
+    int64_t axis = access.getAxisMovingWith(stage.getAxes().back());
+    if (axis != noAxis && access.map[axis].kind == AxisUse::Shifted &&
+        revisited.insert(access.buffer).second)
+      bytes += 3 * getBytes(access.buffer) / getShape(access.buffer)[axis];
+  }
+  if (bytes <= cacheBytes / 2)
+    return {};
+  int64_t extent = stage.getShape()[axes.front()];
+  int64_t rows = std::max<int64_t>(extent * (cacheBytes / 8) / bytes, 16);
+  return {llvm::divideCeilSigned(extent, rows), rows};
+}
+
 namespace {
 class StageEmitter {
 public:
@@ -159,7 +185,8 @@ private:
       counters.pop_back();
     };
     if (axes.size() > 1 || loopsInBody(stage))
-      return context.indices.loop(getTrips(axes.front()), body);
+      return context.indices.loop({0, getTrips(axes.front())},
+                                  std::exchange(context.band, {}), body);
     if (onlyTakesKnownLines(axes.front()))
       return context.indices.loopOrUnroll(getTrips(axes.front()), true, body);
     emitInnermostLoop(context, stage, getTrips(axes.front()), {}, body);
@@ -195,6 +222,7 @@ private:
     SmallVector<Access> streams;
     for (const Access &a : getAccesses(stage))
       if (!counters.empty() && context.storage.at(a.buffer).far &&
+          !context.storage.at(a.buffer).streamed &&
           a.getAxisMovingWith(lanes) != noAxis &&
           (sweep == noAxis || a.getAxisMovingWith(sweep) != noAxis) &&
           context.fetched.insert(a.buffer).second)

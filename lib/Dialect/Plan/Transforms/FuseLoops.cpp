@@ -284,6 +284,15 @@ std::optional<int64_t> Fuser::chooseChunks(const Candidate &candidate) const {
     return std::nullopt;
   auto affordable = static_cast<uint64_t>(
       std::clamp(total / minChunkWork, 1.0, double{maxChunks}));
+  // Each chunk reads its halo again, which costs a large stencil bandwidth.
+  auto [seed, own] = candidate.axes.front();
+  if (llvm::any_of(getAccesses(stages[seed]), [own](const Access &access) {
+        int64_t axis = access.getAxisMovingWith(own);
+        return axis != noAxis && access.map[axis].kind == AxisUse::Shifted &&
+               getBytes(access.buffer) > streamingBytes;
+      }))
+    affordable =
+        std::min<uint64_t>(affordable, std::max(trips / 8, maxChunks / 2));
   return std::min<int64_t>(trips, llvm::bit_floor(affordable));
 }
 

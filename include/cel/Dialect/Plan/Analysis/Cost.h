@@ -15,6 +15,9 @@ namespace mlir::plan {
 /// What one core can count on keeping in its own cache.
 constexpr int64_t cacheBytes = int64_t{1} << 20;
 
+/// No cache keeps a larger buffer from one kernel to the next.
+constexpr int64_t streamingBytes = 32 * cacheBytes;
+
 /// A prime factor above this is left to Bluestein's algorithm.
 constexpr int64_t largestPrimeRadix = 31;
 
