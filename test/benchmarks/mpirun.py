@@ -2,6 +2,7 @@
 
 TRANSPORTS = {"memory": "vader", "tcp": "tcp"}
 ENVIRONMENT = {
+    "HWLOC_COMPONENTS": "-linux",  # It prints warnings in a root that has no /sys.
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
