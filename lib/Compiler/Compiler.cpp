@@ -12,6 +12,7 @@
 #include "mlir/Pass/PassManager.h"
 
 #include <fstream>
+#include <malloc.h>
 
 using namespace mlir;
 using namespace mlir::cel;
@@ -105,8 +106,11 @@ CelStatus celCompile(const char *text, int64_t length,
   }
   if (llvm::Error error = mlir::cel::link(*objects).moveInto(*executable))
     return refuse(toString(std::move(error)));
-  if (!cached)
+  if (!cached) {
     entry.store(*objects);
+    // The compiler's freed pages would stay with the process for good.
+    malloc_trim(0);
+  }
   return CEL_OK;
 }
 

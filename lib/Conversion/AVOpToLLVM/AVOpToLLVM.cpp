@@ -2,6 +2,7 @@
 
 #include "Descriptor.h"
 #include "Lowering.h"
+#include "MergeKernels.h"
 #include "NearGathers.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
@@ -184,6 +185,9 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
     if (isa<BufferOp, StreamOp>(op))
       op.erase();
+  auto getKernel = [merged = mergeKernels(module)](const auto &entry) {
+    return merged.lookup_or(entry.kernel, entry.kernel);
+  };
   prepareMemory(module);
   expandNearGathers(module);
   if (failed(lowerKernels(module)))
@@ -198,7 +202,7 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
 
   DenseMap<StringAttr, SmallVector<const Descriptor::Entry *>> callers;
   for (const Descriptor::Entry &entry : descriptor.getEntries())
-    callers[entry.kernel].push_back(&entry);
+    callers[getKernel(entry)].push_back(&entry);
   // Nothing is known about the arguments of a call from another kernel.
   module.walk([&](LLVM::CallOp call) {
     if (FlatSymbolRefAttr callee = call.getCalleeAttr())
@@ -215,7 +219,7 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
   SmallVector<LLVM::LLVMFuncOp> functions;
   for (const Descriptor::Entry &entry : descriptor.getEntries()) {
     functions.push_back(
-        buildEntry(symbols.lookup<LLVM::LLVMFuncOp>(entry.kernel), entry));
+        buildEntry(symbols.lookup<LLVM::LLVMFuncOp>(getKernel(entry)), entry));
     symbols.insert(functions.back());
   }
   descriptor.emit(symbols, functions);

@@ -3,5 +3,6 @@ target_sources(CELCompiler PRIVATE
   Descriptor.cpp
   LinkSegments.cpp
   Lowering.cpp
+  MergeKernels.cpp
   NearGathers.cpp
   ScheduleTables.cpp)
