@@ -37,6 +37,9 @@ static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
   auto depth = [&](int64_t axis) -> int64_t {
     if (rows && axis == lanes)
       return std::ssize(visited);
+    // It must not seem to part the axes on each side of it.
+    if (getShape(alloc)[axis] == 1 && axis != lanes)
+      return -1;
     const int64_t *found = llvm::find(visited, leader.map[axis].axis);
     return found == visited.end() ? -1 : found - visited.begin();
   };

@@ -331,7 +331,7 @@ struct FormStages : plan::impl::FormStagesPassBase<FormStages> {
     function.walk(expandDot);
     function.walk(splitSum);
     for (Operation &op : llvm::make_early_inc_range(
-             llvm::reverse(function.front().without_terminator())))
+             llvm::drop_begin(llvm::reverse(function.front()))))
       if (op.use_empty())
         op.erase();
     StageFormer(function, merge).run();
