@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 import signal
 import sys
 import time
@@ -15,6 +16,7 @@ import cel
 import models
 import pca_problem
 from cel._mpi.carrier import Carrier
+from cel._mpi.parts import SharedParts
 from cel._testing import interpret_value_and_grad
 from random_models import Model
 from support import assert_close, random
@@ -98,10 +100,49 @@ def more_ranks_than_slices():
         check_minimum(objective, f, start, 1e-5)
 
 
-def flow_with_a_full_mask():
-    scan = pca_problem.generate((13, 10, 11), 2, 0.5)
+def flow_with_a_full_mask(coils=2):
+    scan = pca_problem.generate((13, 10, 11), int(coils), 0.5)
     mask = scan.mask & (random((4, 1, *scan.rho.shape)) < 1)
-    flow_problem(dataclasses.replace(scan, mask=mask, data=mask * scan.data), threads=2)
+    return flow_problem(dataclasses.replace(scan, mask=mask, data=mask * scan.data), threads=2)
+
+
+def in_batches(case, *arguments):
+    """Runs a case as if its exchanges were large."""
+    run_pass = SharedParts.run_pass
+
+    def batched(text, passes):
+        return run_pass(text, passes.replace("distribute{", "distribute{batch-bytes=0 "))
+
+    with mock.patch.object(SharedParts, "run_pass", staticmethod(batched)):
+        globals()[case](*arguments)
+
+
+def rounds(objective):
+    return int(re.search(r"in (\d+) rounds", objective.explain())[1])
+
+
+def encodings_take_turns():
+    objective, f, start = flow_with_a_full_mask(2 * WORLD.size)
+    assert rounds(objective) == 8
+    check_minimum(objective, f, start, 1e-5)
+
+
+def frames_take_turns():
+    """Five frames make uneven batches. A penalty and a norm need all of them at once."""
+    shape = (5, 12, 6)
+    x, data = cel.variable("x", shape, complex), cel.parameter("data", random(shape, complex))
+    image = cel.sin(x) * random(shape[1:], seed=3)
+    spectrum = cel.ft(image, axes=(1, 2))
+    f = cel.norm2(abs(spectrum) - abs(cel.ft(data, axes=(1, 2))))
+    f += cel.norm2(cel.diff(x, axis=0)) + cel.norm2(spectrum / cel.sqrt(cel.norm2(spectrum)) - data)
+    point = {"x": random(shape, complex, 1)}
+    objective = check_gradient(f, point)
+    assert rounds(objective) >= 8
+    other = random(shape, complex, 2)
+    objective.bind(data=other)
+    single = cel.compile(f, threads=1)
+    single.bind(data=other)
+    assert_close(objective.value_and_grad(**point)[1]["x"], single.value_and_grad(**point)[1]["x"])
 
 
 def random_objectives(first, count):
@@ -265,6 +306,24 @@ def uncaught():
     if WORLD.rank == 1:
         raise RuntimeError("only here")
     objective.value_and_grad(x=np.ones(8))
+
+
+def early_exit():
+    objective = cel.compile(cel.norm2(cel.variable("x", 8)), comm=WORLD)
+    if WORLD.rank == 1:
+        sys.exit()
+    with pytest.raises(cel.Error, match="rank 1 has exited"):
+        objective.value_and_grad(x=np.ones(8))
+    cel.minimize(objective, {"x": np.ones(8)})
+
+
+def late_and_unlike_ends():
+    """Ranks that have no more use for each other may end as they please."""
+    cel.compile(cel.norm2(cel.variable("x", 8)), comm=WORLD)
+    if WORLD.rank == 1:
+        time.sleep(0.2)
+        MPI.Finalize()
+        sys.exit()
 
 
 if __name__ == "__main__":

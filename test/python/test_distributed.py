@@ -114,12 +114,15 @@ def test_more_ranks_than_slices(transport):
     ("ranks", "case"),
     [
         (3, "flow_with_a_full_mask"),
+        (3, "in_batches encodings_take_turns"),
+        (3, "in_batches frames_take_turns"),
         (3, "operations"),
         (2, "solvers"),
         (3, "shares_and_bindings"),
         (2, "refusals"),
         (2, "interruption"),
         (2, "checkpoints"),
+        (3, "late_and_unlike_ends"),
         (3, "random_objectives 0 2"),
         # A rank's share of a transform has an axis of extent 1, which the same stage slices.
         (4, "random_objectives 100 1"),
@@ -135,6 +138,13 @@ def test_an_uncaught_exception_ends_every_rank():
     done = on_ranks(3, "uncaught")
     assert done.returncode != 0 and not done.stdout
     assert done.stderr.count("Traceback") == done.stderr.count("RuntimeError: only here") == 1
+
+
+@needs_mpi
+def test_a_rank_that_exits_early_ends_the_others():
+    done = on_ranks(3, "early_exit")
+    assert done.returncode != 0 and not done.stdout
+    assert done.stderr.count("rank 1 has exited while others still need it") == 1
 
 
 SHAPE = (7, 6, 5)

@@ -2,6 +2,7 @@ target_sources(CELCompiler PRIVATE
   Interpreter.cpp
   Scalar.cpp
   Term.cpp
+  Distribute/Batches.cpp
   Distribute/Distribute.cpp
   Distribute/Partition.cpp
   Distribute/Router.cpp

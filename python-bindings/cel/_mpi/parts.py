@@ -19,10 +19,12 @@ from .._parts import PARAMETER, RESULT, VARIABLE, Parts, slots
 from .._stored import Source
 from .carrier import connect
 from .ranks import Ranks
-from .shares import Share, planes
+from .shares import WHOLE, Share
 
 if TYPE_CHECKING:
     from .._native import Program
+
+_LABEL = re.compile(r"^-?\d+:\d+:\d+(,\d+:\d+:\d+)?:")  # The cuts before a parameter's name.
 
 
 class SharedParts(Parts):
@@ -76,7 +78,7 @@ class SharedParts(Parts):
 
     def rebind(self, arrays: Mapping[str, Source]) -> None:
         self.ranks.check_alike({"the parameters to bind": sorted(arrays)})
-        for label in [label for label in self._cuts if _parse(label)[0] in arrays]:
+        for label in [label for label in self._cuts if _name(label) in arrays]:
             del self._cuts[label]
         for piece in self._pieces.values():
             piece.bind(self.parameters | dict(arrays), self._cuts, set(arrays))
@@ -166,7 +168,7 @@ class _Piece:
 
         def take() -> None:
             for label, slot in slots(program, PARAMETER).items():
-                if not label.startswith("setup:") and (names is None or _parse(label)[0] in names):
+                if not label.startswith("setup:") and (names is None or _name(label) in names):
                     known = cuts.get(label)
                     arrays[label] = cuts[label] = (
                         _cut(label, slot, sources) if known is None else known
@@ -183,7 +185,7 @@ class _Piece:
         """Its program is not kept, as its buffers are as large as the data."""
         program, parts = self._parts.compile(text), self._parts
         wanted = slots(program, VARIABLE)
-        reads = parts.ranks.comm.allgather({_parse(label)[0] for label in wanted})
+        reads = parts.ranks.comm.allgather({_name(label) for label in wanted})
         self._setup_reads = set().union(*reads)
 
         def run() -> list[Array]:
@@ -199,13 +201,18 @@ class _Piece:
 _Cuts = weakref.WeakValueDictionary[str, Array] | dict[str, Array]
 
 
-def _parse(label: str) -> tuple[str, int, int, int]:
-    axis, begin, end, name = label.split(":", 3)
-    return name, int(axis), int(begin), int(end)
+def _name(label: str) -> str:
+    return _LABEL.sub("", label)
 
 
 def _cut(label: str, slot: Slot, sources: Mapping[str, Source]) -> Array:
     """Planes that are contiguous and of the right type are not copied."""
-    name, axis, begin, end = _parse(label)
-    index = planes(len(slot.shape), axis, begin, end)
-    return np.require(np.asarray(sources[name][index]), slot.dtype, ("C", "A"))
+    name = _name(label)
+    source = sources[name]
+    kept = list(map(range, source.shape))
+    for cut in reversed(label.removesuffix(f":{name}").split(",")):
+        axis, begin, end = map(int, cut.split(":"))
+        if axis != WHOLE:
+            kept[axis] = kept[axis][begin:end]
+    index = tuple(slice(planes.start, planes.stop) for planes in kept)
+    return np.require(np.asarray(source[index]), slot.dtype, ("C", "A"))

@@ -1,5 +1,6 @@
 """The ranks of a job, and how they agree to go on or to stop."""
 
+import atexit
 import functools
 import os
 import signal
@@ -14,6 +15,7 @@ from typing import NoReturn
 import numpy as np
 from mpi4py import MPI
 
+from .._arrays import Array
 from .._errors import Error, error, user_location
 from .._expression import R
 from .._objective import thread_count
@@ -21,6 +23,7 @@ from .._objective import thread_count
 _PATIENCE = 20  # Seconds that a failed rank waits for the others to hear of it.
 _SPEAKS = "_cel_speaks"  # On a failure that all ranks know of: whether this one reports it.
 _CACHED = MPI.Comm.Create_keyval()
+_GROUPS: list["Ranks"] = []  # Those that this rank has not left.
 
 
 class Ranks:
@@ -34,7 +37,10 @@ class Ranks:
         node, cores = self.comm.Split_type(MPI.COMM_TYPE_SHARED), os.sched_getaffinity(0)
         self._sharers = sum(bool(cores & other) for other in node.allgather(cores))
         node.Free()
+        self._desertion: Error | None = None
+        _GROUPS.append(self)
         _end_job_on_uncaught_error()
+        _say_when_leaving()
 
     @staticmethod
     def of(comm: object) -> "Ranks":
@@ -77,9 +83,15 @@ class Ranks:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             self._interrupted = False
 
+    def _cast(self, failed: bool, leaving: bool) -> tuple[Array, MPI.Request]:
+        """Finds the first rank that has failed, that leaves and that stays, or else `size`."""
+        ballot = np.where([failed, leaving, not leaving], self.rank, self.size).astype(np.intc)
+        return ballot, self._votes.Iallreduce(MPI.IN_PLACE, ballot, MPI.MIN)
+
     def _vote(self, failure: BaseException | None) -> None:
-        failed = np.array([failure is not None], np.intc)
-        request = self._votes.Iallreduce(MPI.IN_PLACE, failed, MPI.MAX)
+        if self._desertion:
+            raise self._desertion
+        ballot, request = self._cast(failure is not None, leaving=False)
         # Later ranks wait longer, so that only one is heard.
         deadline = time.monotonic() + _PATIENCE + self.rank
         while failure is not None and not request.Test():
@@ -87,21 +99,26 @@ class Ranks:
                 self.abort(failure)
             time.sleep(0.001)
         request.Wait()
-        if not failed[0]:
+        first_failed, first_gone, first_left_behind = ballot.tolist()
+        if first_gone < self.size:
+            _GROUPS.remove(self)
+            self._desertion = error(f"rank {first_gone} has exited while others still need it")
+            setattr(self._desertion, _SPEAKS, first_left_behind == self.rank)
+            raise self._desertion
+        if first_failed == self.size:
             return
 
         interrupted = isinstance(failure, KeyboardInterrupt)
         news = self._votes.allgather(None if failure is None else (_words(failure), interrupted))
-        first = next(rank for rank, item in enumerate(news) if item)
-        text, interrupted = news[first]
+        text, interrupted = news[first_failed]
         agreed: BaseException
         if interrupted:
             agreed = KeyboardInterrupt()
-        elif first == self.rank and failure is not None and not isinstance(failure, Error):
+        elif first_failed == self.rank and failure is not None and not isinstance(failure, Error):
             agreed = failure
         else:
-            agreed = Error(text if all(news) else f"{text} (on rank {first})")
-        setattr(agreed, _SPEAKS, first == self.rank)
+            agreed = Error(text if all(news) else f"{text} (on rank {first_failed})")
+        setattr(agreed, _SPEAKS, first_failed == self.rank)
         raise agreed from agreed.__cause__
 
     def check_alike(self, facts: dict[str, object]) -> None:
@@ -154,3 +171,18 @@ def _end_job_on_uncaught_error() -> None:
             MPI.COMM_WORLD.Abort(1)
 
     sys.excepthook = hook
+
+
+@functools.cache
+def _say_when_leaving() -> None:
+    """After `sys.exit` on one rank, the others would wait for it in their next call."""
+
+    def leave(*_: object) -> None:
+        votes = [group._cast(failed=False, leaving=True) for group in _GROUPS]
+        _GROUPS.clear()
+        while votes and not MPI.Request.Testall([request for _, request in votes]):
+            time.sleep(0.001)
+
+    # The second is for a script that calls MPI.Finalize itself.
+    atexit.register(leave)
+    MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=leave), True)

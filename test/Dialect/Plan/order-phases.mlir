@@ -37,6 +37,37 @@ func.func @work_goes_between_a_send_and_its_answer(
   return
 }
 
+// A later message's work waits for its round, unless a sum needs it sooner.
+// CHECK-LABEL: func @work_waits_until_it_is_due
+// CHECK: cel.cos
+// CHECK: cel.neg
+// CHECK: cel.sin
+func.func @work_waits_until_it_is_due(
+    %x: !buffer {cel.variable = "x"},
+    %in: !buffer {cel.variable = "in", cel.receives = array<i64: 0, 0, 0, 1, 0, 4>},
+    %answer: !buffer {plan.result},
+    %term: !buffer {plan.result, cel.sends = array<i64: 0, 1, 0>},
+    %first: !buffer {plan.result, cel.sends = array<i64: 2, 2, 0, 1, 0, 4>},
+    %second: !buffer {plan.result, cel.sends = array<i64: 2, 3, 0, 1, 0, 4>}) {
+  plan.stage [4] {
+    %0 = plan.read %x : !buffer -> !field
+    %1 = cel.sin %0 : !field
+    plan.write %1, %first : !field, !buffer
+  }
+  plan.stage [4] {
+    %0 = plan.read %in : !buffer -> !field
+    %1 = cel.neg %0 : !field
+    plan.write %1, %answer : !field, !buffer
+  }
+  plan.stage [4] {
+    %0 = plan.read %x : !buffer -> !field
+    %1 = cel.cos %0 : !field
+    plan.write %1, %term : !field, !buffer
+    plan.write %1, %second : !field, !buffer
+  }
+  return
+}
+
 // CHECK-LABEL: func @one_process_keeps_its_order
 // CHECK: cel.neg
 // CHECK: cel.exp

@@ -1,5 +1,6 @@
 //===- Distribute.cpp - One rank's share of a model, as a function --------===//
 
+#include "Batches.h"
 #include "Partition.h"
 
 #include "../Transforms/Objective.h"
@@ -130,11 +131,15 @@ void Assembler::addParameters(const DenseSet<Value> &used, StringRef role) {
     unsigned number = first.source.getArgNumber();
     if (first.axis == whole)
       hull = {};
+    std::string cuts =
+        llvm::formatv("{0}:{1}:{2}", first.axis, hull.begin, hull.end);
+    if (auto batch =
+            model.getArgAttrOfType<DenseI64ArrayAttr>(number, batchAttrName))
+      cuts += llvm::formatv(",{0}:{1}:{2}", batch[0], batch[1], batch[2]);
     SmallVector<NamedAttribute> attrs{name(
-        role, llvm::formatv(
-                  "{0}:{1}:{2}:{3}", first.axis, hull.begin, hull.end,
+        role, cuts + ":" +
                   model.getArgAttrOfType<StringAttr>(number, parameterAttrName)
-                      .getValue()))};
+                      .getValue())};
     if (Attribute promise = model.getArgAttr(number, countAttrName);
         promise && first.axis == whole)
       attrs.push_back(builder.getNamedAttr(countAttrName, promise));
@@ -305,6 +310,11 @@ struct Distribute : mlir::cel::impl::DistributePassBase<Distribute> {
       return signalPassFailure();
 
     Sharding sharding = chooseSharding(model, ranks, axes);
+    if (ranks > 1) {
+      std::vector<Traffic> traffic =
+          Partition(model, sharding, ranks, rank).router.traffic;
+      formBatches(model, sharding, ranks, traffic, batchBytes);
+    }
     Partition partition(model, sharding, ranks, rank);
     Assembler assembler(model, partition, sharding);
     if (setup)

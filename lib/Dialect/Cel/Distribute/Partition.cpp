@@ -46,14 +46,6 @@ static Spread normalize(Spread spread) {
   return spread;
 }
 
-Value Partition::clone(Operation *op, ValueRange operands,
-                       ArrayRef<int64_t> shape) {
-  Operation *copy = builder.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(getFieldType(op->getResult(0)).clone(shape));
-  return copy->getResult(0);
-}
-
 Local Partition::readParameter(BlockArgument parameter, const Spread &wanted) {
   if (!wanted.ranges[rank])
     return {};
@@ -189,7 +181,7 @@ Local Partition::compute(Operation *op, const Spread &wanted) {
   }
   if (wanted.ranges[rank]) {
     Spread made{getResultAxis(op, wanted.axis), wanted.ranges};
-    result.value = clone(op, operands, made.getShape(shape, rank));
+    result.value = cloneWith(builder, op, operands, made.getShape(shape, rank));
   }
   return result;
 }
@@ -201,7 +193,7 @@ Home Partition::placeTransform(Operation *op, Sharding::Choice choice) {
     auto axes = llvm::filter_to_vector(getFourierAxes(op), keeps);
     if (!local.value || axes.empty())
       return;
-    local.value = clone(op, local.value, getShape(local.value));
+    local.value = cloneWith(builder, op, local.value, getShape(local.value));
     local.value.getDefiningOp()->setAttr("axes",
                                          builder.getDenseI64ArrayAttr(axes));
   };
@@ -262,7 +254,7 @@ std::optional<Home> Partition::placePartialScalar(Operation *op) {
     home.local.value =
         isa<AddOp>(op) ? first + operands[1] : first - operands[1];
   else if (!llvm::is_contained(operands, Value()))
-    home.local.value = clone(op, operands, {});
+    home.local.value = cloneWith(builder, op, operands, {});
   return home;
 }
 
@@ -285,7 +277,7 @@ Home Partition::place(Operation *op, Sharding::Choice choice) {
 
 Partition::Partition(func::FuncOp function, const Sharding &sharding,
                      int64_t ranks, int64_t rank)
-    : builder(function.getContext()), router(block, builder, rank),
+    : builder(function.getContext()), router(block, builder, sharding, rank),
       sharding(sharding), ranks(ranks), rank(rank) {
   builder.setInsertionPointToEnd(&block);
   for (Value variable : getVariables(function)) {

@@ -40,7 +40,6 @@ private:
   Local computeView(Operation *op, const Spread &wanted);
   Local computeRoll(RollOp roll, const Spread &wanted);
   Local compute(Operation *op, const Spread &wanted);
-  Value clone(Operation *op, ValueRange operands, ArrayRef<int64_t> shape);
   Home place(Operation *op, Sharding::Choice choice);
   Home placeTransform(Operation *op, Sharding::Choice choice);
   std::optional<Home> placePartialScalar(Operation *op);

@@ -2,6 +2,8 @@
 
 #include "Router.h"
 
+#include "mlir/Interfaces/DataLayoutInterfaces.h"
+
 using namespace mlir;
 using namespace mlir::cel;
 
@@ -24,6 +26,23 @@ Indices Spread::getShape(ArrayRef<int64_t> shape, int64_t rank) const {
   return own;
 }
 
+double cel::getShareBytes(Value field, int64_t axis, int64_t ranks) {
+  Indices shape(getShape(field));
+  if (axis != whole)
+    shape[axis] = llvm::divideCeilSigned(shape[axis], ranks);
+  auto bytes = DataLayout().getTypeSize(getFieldType(field).getElementType());
+  return static_cast<double>(llvm::product_of(shape)) *
+         static_cast<double>(bytes.getFixedValue());
+}
+
+Value cel::cloneWith(OpBuilder &builder, Operation *op, ValueRange operands,
+                     ArrayRef<int64_t> shape) {
+  Operation *copy = builder.clone(*op);
+  copy->setOperands(operands);
+  copy->getResult(0).setType(getFieldType(op->getResult(0)).clone(shape));
+  return copy->getResult(0);
+}
+
 Term cel::takePlanes(Term field, int64_t axis, Planes planes) {
   if (!planes || axis == whole)
     return planes ? field : field.with({});
@@ -42,9 +61,13 @@ Term cel::placePlanes(Term field, int64_t axis, int64_t begin, int64_t extent) {
   return field.pad(shape, starts);
 }
 
-Exchange Router::open(const Home &home, int64_t axis) {
+Exchange Router::open(const Home &home, int64_t axis, double bytes) {
   needsSetup |= home.constant;
-  return {home.local.round, nextTag++, axis, {}};
+  int64_t round =
+      std::max(home.local.round, sharding.firstRounds.lookup(home.field));
+  if (!home.constant)
+    traffic.push_back({home.field, round, bytes});
+  return {round, nextTag++, axis, {}};
 }
 
 Value Router::receive(const Home &home, Type type, Exchange exchange) {
@@ -83,7 +106,7 @@ Local Router::fetchHalos(const Home &home, const Spread &wanted) {
       }))
     return {result, home.local.round};
 
-  Exchange exchange = open(home, axis);
+  Exchange exchange = open(home, axis, 0);
   std::map<Planes, Exchange> halos;
   for (auto [peer, range] : llvm::enumerate(wanted.ranges))
     if (Planes part = range.meet(own);
@@ -123,7 +146,11 @@ void Router::scatter(const Home &home, Exchange exchange,
 }
 
 Local Router::transpose(const Home &home, const Spread &wanted) {
-  Exchange exchange = open(home, wanted.axis);
+  int64_t ranks = std::ssize(wanted.ranges);
+  Exchange exchange =
+      open(home, wanted.axis,
+           std::max(getShareBytes(home.field, home.spread.axis, ranks),
+                    getShareBytes(home.field, wanted.axis, ranks)));
   scatter(home, exchange, wanted);
   Planes all{0,
              wanted.ranges[rank] ? getShape(home.field)[home.spread.axis] : 0};
@@ -142,7 +169,7 @@ Local Router::fetch(const Home &home, const Spread &wanted) {
 
 Home Router::sum(const Home &home, int64_t axis) {
   RankedTensorType type = getFieldType(home.field);
-  Exchange exchange = open(home, 0);
+  Exchange exchange = open(home, 0, getShareBytes(home.field, whole, 1));
   Term term = getTerm(home);
   Home total{
       home.field,

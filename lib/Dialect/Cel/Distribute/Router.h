@@ -71,11 +71,20 @@ struct Message {
   bool constant;
 };
 
+/// An exchange of a field that depends on a variable, as all ranks see it.
+struct Traffic {
+  Value field;
+  int64_t round;
+  /// Of the largest buffer on any rank. Halos count as nothing.
+  double bytes;
+};
+
 class Router {
 public:
   /// Builds at the end of `block`, and adds arguments to it.
-  Router(Block &block, OpBuilder &builder, int64_t rank)
-      : block(block), builder(builder), rank(rank) {}
+  Router(Block &block, OpBuilder &builder, const Sharding &sharding,
+         int64_t rank)
+      : block(block), builder(builder), sharding(sharding), rank(rank) {}
 
   /// From a home that is not partial.
   Local fetch(const Home &home, const Spread &wanted);
@@ -83,11 +92,12 @@ public:
   Home sum(const Home &home, int64_t axis);
 
   std::vector<Message> sent, received;
+  std::vector<Traffic> traffic;
   /// Whether any rank moves a constant field.
   bool needsSetup = false;
 
 private:
-  Exchange open(const Home &home, int64_t axis);
+  Exchange open(const Home &home, int64_t axis, double bytes);
   Term getTerm(const Home &home) {
     return {builder, home.field.getLoc(), home.local.value};
   }
@@ -100,9 +110,15 @@ private:
 
   Block &block;
   OpBuilder &builder;
+  const Sharding &sharding;
   int64_t rank, nextTag = 0;
 };
 
+/// What the busiest rank has of `field`, when they divide `axis`.
+double getShareBytes(Value field, int64_t axis, int64_t ranks);
+/// The result of a copy of `op`, with other operands and another shape.
+Value cloneWith(OpBuilder &builder, Operation *op, ValueRange operands,
+                ArrayRef<int64_t> shape);
 /// Those planes of `field` along `axis`.
 Term takePlanes(Term field, int64_t axis, Planes planes);
 /// `field` from plane `begin` of `extent` along `axis`, and zeros around it.

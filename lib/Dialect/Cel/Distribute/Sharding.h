@@ -25,6 +25,8 @@ struct Sharding {
   DenseMap<Operation *, Choice> choices;
   /// Of the variables and results.
   DenseMap<ArrayRef<int64_t>, int64_t> axes;
+  /// The earliest round in which a batch of a field may be sent.
+  DenseMap<Value, int64_t> firstRounds;
 };
 
 /// `fixed` has axes for the first variables.

@@ -233,23 +233,46 @@ int64_t plan::getPhase(Value argument) {
   return exchange ? exchange->round + 1 : 0;
 }
 
-DenseMap<Operation *, int64_t> plan::findPhases(func::FuncOp function) {
-  DenseMap<Value, int64_t> buffers;
-  for (Value argument : function.getArguments())
+Deadline Deadline::of(Attribute sends) {
+  auto exchange = cel::Exchange::match(sends);
+  return exchange ? Deadline{exchange->round, !exchange->parts.empty()}
+                  : Deadline();
+}
+
+DenseMap<Operation *, Phase> plan::findPhases(func::FuncOp function) {
+  DenseMap<Value, Phase> written;
+  DenseMap<Value, Deadline> deadlines;
+  for (BlockArgument argument : function.getArguments()) {
     if (int64_t phase = getPhase(argument))
-      buffers[argument] = phase;
-  DenseMap<Operation *, int64_t> phases;
-  if (buffers.empty())
+      written[argument] = {phase, false, phase};
+    deadlines[argument] = Deadline::of(
+        function.getArgAttr(argument.getArgNumber(), cel::sendsAttrName));
+  }
+  DenseMap<Operation *, Phase> phases;
+  if (written.empty())
     return phases;
-  for (Operation &op : function.front()) {
-    int64_t &phase = phases[&op];
-    op.walk([&](ReadOp read) {
-      phase = std::max(phase, buffers.lookup(read.getBuffer()));
-    });
+  auto walkSinks = [](Operation &op, function_ref<void(Value)> visit) {
     op.walk([&](Operation *sink) {
       if (isa<WriteOp, AccumulateOp>(sink))
-        buffers[sink->getOperand(1)] = phase;
+        visit(sink->getOperand(1));
     });
+  };
+  auto work = llvm::make_filter_range(
+      function.front(), [](Operation &op) { return isa<StageOp, LoopOp>(op); });
+  for (Operation &op : llvm::reverse(work)) {
+    Deadline due;
+    walkSinks(op, [&](Value buffer) { due.meet(deadlines.lookup(buffer)); });
+    op.walk([&](ReadOp read) { deadlines[read.getBuffer()].meet(due); });
+    phases[&op] = {due.getStart(), !due.feedsMessage, 0};
+  }
+  for (Operation &op : work) {
+    Phase &phase = phases[&op];
+    op.walk([&](ReadOp read) {
+      Phase source = written.lookup(read.getBuffer());
+      phase.number = std::max(phase.number, source.number);
+      phase.awaited = std::max(phase.awaited, source.awaited);
+    });
+    walkSinks(op, [&](Value buffer) { written[buffer] = phase; });
   }
   return phases;
 }

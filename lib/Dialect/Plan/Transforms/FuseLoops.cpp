@@ -75,7 +75,7 @@ private:
   SmallVector<double> work;
   SmallVector<size_t> ops;
   /// A loop cannot stop for a transfer, so its stages share a phase.
-  DenseMap<Operation *, int64_t> phases;
+  DenseMap<Operation *, Phase> phases;
   std::vector<Edge> edges;
   SmallVector<SmallVector<unsigned>> edgesOf;
   /// The stages that each one shares a loop with; empty until it is placed.
@@ -182,8 +182,8 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
       (keepIndependent && sumsOver(stage, axis)))
     return false;
   if (!candidate.axes.empty() &&
-      phases.lookup(stages[stage]) !=
-          phases.lookup(stages[candidate.axes.front().first]))
+      phases.lookup(stages[stage]).number !=
+          phases.lookup(stages[candidate.axes.front().first]).number)
     return false;
   auto axisOf = [&](unsigned other) {
     return other == stage ? axis : candidate.axes.lookup(other);

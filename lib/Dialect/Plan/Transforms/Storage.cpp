@@ -70,8 +70,29 @@ struct Demand {
   /// Some use is shifted so that no loop can be shared with it.
   bool byStencil = false;
   bool asPositions = false;
+  int64_t lastPhase = 0;
 };
 } // namespace
+
+/// Delays each field that feeds a message until the round of that message.
+static void assignPhases(func::FuncOp function,
+                         DenseMap<Value, FieldInfo> &fields) {
+  DenseMap<Value, Deadline> deadlines;
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands())
+    deadlines[result.get()].meet(Deadline::of(
+        function.getResultAttr(result.getOperandNumber(), cel::sendsAttrName)));
+  for (Operation &op : llvm::reverse(function.front().without_terminator())) {
+    Deadline due = deadlines.lookup(op.getResult(0));
+    for (Value operand : op.getOperands())
+      deadlines[operand].meet(due);
+  }
+  for (Operation &op : function.front().without_terminator())
+    if (FieldInfo &info = fields.at(op.getResult(0)); info.variable) {
+      info.phase = deadlines.lookup(op.getResult(0)).getStart();
+      for (Value operand : op.getOperands())
+        info.phase = std::max(info.phase, fields.at(operand).phase);
+    }
+}
 
 DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
   DenseMap<Value, FieldInfo> fields;
@@ -93,11 +114,11 @@ DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
       const FieldInfo &source = fields.at(operand);
       info.arguments |= source.arguments;
       info.variable |= source.variable;
-      info.phase = std::max(info.phase, source.phase);
       info.afterTransform |= source.afterTransform;
     }
     fields[op.getResult(0)] = std::move(info);
   }
+  assignPhases(function, fields);
   return fields;
 }
 
@@ -120,6 +141,7 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
     const FieldInfo &info = fields.at(op.getResult(0));
     bool isTransform = Transform::match(&op).has_value();
     Demand own{1, info.variable, isTransform};
+    own.lastPhase = info.phase;
     if (isView(&op)) {
       own = demands.lookup(op.getResult(0));
       own.evaluations = std::max(own.evaluations, 1.0) * getGrowth(&op);
@@ -133,6 +155,7 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
       demand.byVariable |= own.byVariable;
       demand.byTransform |= own.byTransform;
       demand.byStencil |= own.byStencil;
+      demand.lastPhase = std::max(demand.lastPhase, own.lastPhase);
       fields.at(operand).beforeTransform |= isTransform || info.beforeTransform;
     }
   }
@@ -157,6 +180,13 @@ static bool isWorthStoring(Value value, const FieldInfo &info, Demand demand) {
          storeCost * readCost;
 }
 
+/// Whether a field should stand in for the `heldBytes` that it is computed
+/// from, while a later batch goes to other ranks and back.
+static bool outlastsItsSources(Value value, const FieldInfo &info,
+                               Demand demand, int64_t heldBytes) {
+  return demand.lastPhase > info.phase + 1 && 2 * heldBytes > getBytes(value);
+}
+
 /// Selecting lines before the next transposition saves most of that one.
 static bool selectsLines(Operation *op, const FieldInfo &info) {
   return isa<TakeOp, cel::SliceOp>(op) && getGrowth(op) < 0.8 &&
@@ -168,15 +198,22 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
   DenseMap<Value, FieldInfo> fields = findDependences(function);
   DenseMap<Value, Demand> demands = findDemands(function, fields);
   DenseMap<Value, unsigned> depths;
+  // The largest temporary buffer that reading each field needs.
+  DenseMap<Value, int64_t> held;
+  for (Value argument : function.getArguments())
+    if (getPhase(argument) > 0)
+      held[argument] = getBytes(argument);
   for (Operation &op : function.front().without_terminator()) {
     Value value = op.getResult(0);
     FieldInfo &info = fields.at(value);
     unsigned depth = 0;
+    int64_t heldBytes = 0;
     for (Value operand : op.getOperands()) {
       const FieldInfo &source = fields.at(operand);
       info.cost +=
           source.stored ? static_cast<double>(getParts(operand)) : source.cost;
       depth = std::max(depth, source.stored ? 0 : depths.lookup(operand) + 1);
+      heldBytes = std::max(heldBytes, held.lookup(operand));
     }
     bool accumulated = isAccumulated(&op, fields);
     if (isa<cel::RollOp>(op)) // Read from both sides of the seam.
@@ -186,10 +223,13 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
     if (!Transform::match(&op))
       info.cost += getCost(&op);
     depths[value] = depth;
+    Demand demand = demands.lookup(value);
     info.stored =
         Transform::match(&op) || accumulated || info.cost > maxCost ||
         depth > maxDepth || selectsLines(&op, info) ||
-        (!isView(&op) && isWorthStoring(value, info, demands.lookup(value)));
+        (!isView(&op) && (isWorthStoring(value, info, demand) ||
+                          outlastsItsSources(value, info, demand, heldBytes)));
+    held[value] = info.stored && info.variable ? getBytes(value) : heldBytes;
   }
   return fields;
 }

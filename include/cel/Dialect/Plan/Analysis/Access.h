@@ -72,8 +72,35 @@ DenseMap<Value, Parameters> findConstantBuffers(func::FuncOp function);
 std::optional<cel::Exchange> getExchange(Value value, StringRef attrName);
 /// How many rounds of transfers must end before an argument can be read.
 int64_t getPhase(Value argument);
-/// The same for each stage and loop at the top of `function`.
-DenseMap<Operation *, int64_t> findPhases(func::FuncOp function);
+
+/// The first round of transfers that needs something.
+struct Deadline {
+  /// From an attribute `cel.sends`, which may be null.
+  static Deadline of(Attribute sends);
+  void meet(Deadline other) {
+    round = std::min(round, other.round);
+    feedsMessage |= other.feedsMessage;
+  }
+  /// Work is put off for a message, but not for a sum over the ranks, as nearly
+  /// all of it leads to one.
+  int64_t getStart() const { return feedsMessage ? round : 0; }
+
+  int64_t round = INT64_MAX;
+  bool feedsMessage = false;
+};
+
+/// When a rank does some work. An earlier one compares less.
+struct Phase {
+  /// The round that it is due in, or else the first that it can overlap.
+  int64_t number = 0;
+  bool feedsNoMessage = true;
+  /// How many rounds it depends on.
+  int64_t awaited = 0;
+
+  auto operator<=>(const Phase &) const = default;
+};
+/// For each stage and loop at the top of `function`, if it receives anything.
+DenseMap<Operation *, Phase> findPhases(func::FuncOp function);
 
 /// The last axis longer than 1, or `noAxis`.
 int64_t getContiguousAxis(ArrayRef<int64_t> shape);

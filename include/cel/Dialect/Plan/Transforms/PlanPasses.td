@@ -84,9 +84,9 @@ def FuseLoopsPass : Plan_Pass<"plan-fuse-loops"> {
 def OrderPhasesPass : Pass<"plan-order-phases", "::mlir::func::FuncOp"> {
   let summary = "Order one rank's work so that it overlaps with transfers";
   let description = [{
-    A stage's phase is the number of rounds of transfers that it depends on.
-    Phases go in order. Within one, the work that feeds a message goes first, so
-    that the rest runs while the message travels.
+    Work that feeds a message runs in that message's round, so that its buffers
+    are not held before then. Other work runs as soon as it can, but after the
+    messages of its round have started, while they travel.
   }];
 }
 
