@@ -84,6 +84,16 @@ def packed_samples(shape):
     return f, {"x": random(shape, np.complex64)}
 
 
+def colours(shape):
+    x = cel.variable("x", shape, np.float32)
+    return cel.sum(cel.cosh(cel.diff(x, axis=0))), {"x": random(shape, np.float32)}
+
+
+def matrix(shape):
+    x = cel.variable("x", shape[1:], np.float32)
+    return cel.norm2(random(shape[:2]) @ x - 1), {"x": random(x.shape, np.float32)}
+
+
 def random_model(seed):
     model = Model(1000 + seed)
     return model.objective, model.point
@@ -99,6 +109,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
         (phase_contrast, (3, 5, 15)),
         (denoising, (2, 3, 17)),
         (denoising, (19, 47, 65)),
+        (colours, (5, 21, 3)),
+        (matrix, (801, 259)),
+        (matrix, (4099, 13, 19)),
         (packed_samples, (25, 150, 150)),
         *((random_model, seed) for seed in range(SEEDS)),
     ],

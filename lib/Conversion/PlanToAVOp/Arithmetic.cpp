@@ -60,6 +60,16 @@ Lanes Arithmetic::convert(Lanes x, Type element) {
   return {convert(x.re, element), convert(x.im, element)};
 }
 
+Value Arithmetic::addLanes(Value x) {
+  for (int64_t step = b.width / 2; x && step > 0; step /= 2)
+    x = add(x, vector::ShuffleOp::create(
+                   b, x, x,
+                   llvm::map_to_vector(llvm::seq(b.width), [&](int64_t lane) {
+                     return lane ^ step;
+                   })));
+  return x;
+}
+
 Value Arithmetic::both(Value mask, Value other) {
   if (!mask || !other)
     return mask ? mask : other;

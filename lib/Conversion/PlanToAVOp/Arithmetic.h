@@ -22,6 +22,8 @@ public:
   Lanes add(Lanes x, Lanes y) { return {add(x.re, y.re), add(x.im, y.im)}; }
   Lanes mul(Lanes x, Lanes y);
   Lanes convert(Lanes x, Type element);
+  /// The sum of the lanes, in every lane.
+  Value addLanes(Value x);
 
   /// For these two alone, a null mask means every lane.
   Value both(Value mask, Value other);

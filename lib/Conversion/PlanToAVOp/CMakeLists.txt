@@ -17,4 +17,5 @@ target_sources(CELCompiler PRIVATE
   Remainders.cpp
   Stage.cpp
   Sweep.cpp
+  Transpose.cpp
   Trigonometry.cpp)

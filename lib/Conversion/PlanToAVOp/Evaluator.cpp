@@ -271,10 +271,8 @@ void Evaluator::addToBuffer(AccumulateOp op, const Position &position,
 
   const Storage &storage = context.storage.at(op.getBuffer());
   term = math.convert(term, storage.layout.scalar);
-  for (int64_t part : {0, 1})
-    if (acrossLanes && term[part])
-      term[part] = b.broadcast(vector::ReductionOp::create(
-          b, vector::CombiningKind::ADD, term[part]));
+  if (acrossLanes)
+    term = {math.addLanes(term.re), math.addLanes(term.im)};
   Position kept;
   Index progress;
   for (auto [axis, index] : llvm::enumerate(position))

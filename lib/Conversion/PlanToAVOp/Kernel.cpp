@@ -77,9 +77,26 @@ static int64_t placeLocals(MutableArrayRef<Local> locals) {
   return bytes;
 }
 
-static MemRefType getPartialsType(Value sum, int64_t slots) {
-  return MemRefType::get(slots * getParts(sum),
-                         Float64Type::get(sum.getContext()));
+Layout plan::getPartialsLayout(const Kernel &kernel, Value sum) {
+  Layout own = Layout::of(sum);
+  if (getSize(sum) > 1) {
+    Value term = cast<AccumulateOp>(*llvm::find_if(sum.getUsers(),
+                                                   llvm::IsaPred<AccumulateOp>))
+                     .getValue();
+    if (getSize(term) / getSize(sum) <= maxBlockTerms * kernel.calls)
+      own.scalar = getScalarType(term);
+  }
+  return Layout::ofArray({kernel.calls, own.getScalars()}, own.scalar);
+}
+
+static void forEachVector(KernelContext &context, const Layout &partials,
+                          function_ref<void(Index)> body) {
+  int64_t width = context.b.width;
+  context.indices.loop(llvm::divideCeilSigned(partials.shape[1], width),
+                       [&](const Index &counter) {
+                         body(counter * width +
+                              (width > 1 ? Index::lane() : 0));
+                       });
 }
 
 static func::FuncOp createFunction(Operation *root, const Twine &name,
@@ -140,6 +157,18 @@ static bool shouldStream(const Layout &layout, ArrayRef<Access> accesses) {
              0;
 }
 
+/// Whether each call of a kernel has a partial sum of its own.
+static bool isPartial(AccumulateOp sum, const Kernel &kernel) {
+  if (getSize(sum.getBuffer()) == 1)
+    return true;
+  auto stage = cast<StageOp>(sum->getParentOp());
+  return kernel.outerLoops.empty() && kernel.calls > 1 &&
+         !stage.getTiles().empty() &&
+         getLoop(stage.getTiles().front()) == kernel.root &&
+         llvm::is_contained(sum.getAxes(), stage.getAxes().front()) &&
+         kernel.buffers.lookup(sum.getBuffer()).size() == 1;
+}
+
 static Kernel describe(Operation *root) {
   Kernel kernel{root, {}, {}, getAccessesByBuffer(root), {}};
   for (auto loop = root->getParentOfType<LoopOp>(); loop;
@@ -150,7 +179,7 @@ static Kernel describe(Operation *root) {
   if (auto loop = dyn_cast<LoopOp>(root))
     kernel.calls *= static_cast<int64_t>(*loop.getChunks());
   root->walk([&](AccumulateOp sum) {
-    if (getSize(sum.getBuffer()) == 1)
+    if (isPartial(sum, kernel))
       kernel.sums.push_back(sum.getBuffer());
   });
   kernel.buffers.remove_if([&](auto &entry) {
@@ -172,7 +201,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   for (Value buffer : kernel.buffers.keys())
     signature.push_back(Layout::of(buffer).getFlatType());
   for (Value sum : kernel.sums)
-    signature.push_back(getPartialsType(sum, kernel.calls));
+    signature.push_back(getPartialsLayout(kernel, sum).getFlatType());
   if (kernel.localBytes > 0)
     signature.push_back(MemRefType::get(kernel.localBytes, types.getI8Type()));
   func::FuncOp function =
@@ -210,14 +239,26 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   }
 
   b.width = width;
-  for (Value sum : kernel.sums)
-    context.storage[sum] =
-        context.memory.createTotal(b.getF64Type(), getParts(sum));
+  SmallVector<std::pair<Value, Value>> scalars;
+  for (Value sum : kernel.sums) {
+    Storage partials{next(), getPartialsLayout(kernel, sum)};
+    if (getSize(sum) == 1) {
+      context.storage[sum] =
+          context.memory.createTotal(b.getF64Type(), getParts(sum));
+      scalars.emplace_back(sum, partials.memref);
+      continue;
+    }
+    forEachVector(context, partials.layout, [&](const Index &lanes) {
+      context.memory.store(partials, {slot, lanes}, {});
+    });
+    Storage &own = context.storage[sum] = {partials.memref, Layout::of(sum)};
+    own.layout.scalar = partials.layout.scalar;
+    own.base = slot * partials.layout.shape[1];
+  }
   emitOp(context, root, chunk);
   b.width = width;
-  for (Value sum : kernel.sums) {
+  for (auto [sum, partials] : scalars) {
     Lanes total = context.memory.loadTotal(context.storage[sum]);
-    Value partials = next();
     for (int64_t part : llvm::seq(getParts(sum)))
       memref::StoreOp::create(
           b,
@@ -231,23 +272,27 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
 StringAttr plan::emitTotals(const Kernel &kernel, Globals &globals) {
   SmallVector<Type> signature;
   for (Value sum : kernel.sums)
-    signature.append(
-        {getPartialsType(sum, kernel.calls), getPartialsType(sum, 1)});
+    signature.append({getPartialsLayout(kernel, sum).getFlatType(),
+                      Layout::of(sum).getFlatType()});
   func::FuncOp function =
       createFunction(kernel.root, "total", signature, globals);
-  KernelContext context(function, globals, 1, 0);
-  KernelBuilder &b = context.b;
-  for (auto [index, sum] : llvm::enumerate(kernel.sums))
-    for (int64_t part : llvm::seq(getParts(sum))) {
-      Value partials = function.getArgument(2 * index);
-      Value total = function.getArgument(2 * index + 1), at = b.index(part);
-      memref::StoreOp::create(b, b.constant(b.getF64FloatAttr(0)), total, at);
+  int64_t width = getWidth(kernel.root);
+  KernelContext context(function, globals, width, 0);
+  Memory &memory = context.memory;
+  for (auto [index, sum] : llvm::enumerate(kernel.sums)) {
+    Storage partials{function.getArgument(2 * index),
+                     getPartialsLayout(kernel, sum)};
+    Storage total{
+        function.getArgument(2 * index + 1),
+        Layout::ofArray({1, partials.layout.shape[1]}, getScalarType(sum))};
+    context.b.width = getSize(sum) == 1 ? 1 : width;
+    forEachVector(context, total.layout, [&](const Index &lanes) {
+      Storage running = memory.createTotal(total.layout.scalar, 1);
       context.indices.loop(kernel.calls, [&](const Index &slot) {
-        Value term = memref::LoadOp::create(
-            b, partials, context.indices.toScalar(slot * getParts(sum) + part));
-        Value before = memref::LoadOp::create(b, total, at);
-        memref::StoreOp::create(b, context.math.add(before, term), total, at);
+        memory.addToTotal(running, memory.load(partials, {slot, lanes}));
       });
-    }
+      memory.store(total, {0, lanes}, memory.loadTotal(running));
+    });
+  }
   return function.getSymNameAttr();
 }

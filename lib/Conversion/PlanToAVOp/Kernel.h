@@ -4,6 +4,7 @@
 #define CEL_LIB_CONVERSION_PLANTOAVOP_KERNEL_H
 
 #include "Builder.h"
+#include "Layout.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 
@@ -26,8 +27,11 @@ struct Kernel {
 
 Kernel emitKernel(Operation *root, Globals &globals, int64_t vectorRegisters);
 
+/// A row for each call, which holds its partial sum as `sum` holds the total.
+Layout getPartialsLayout(const Kernel &kernel, Value sum);
+
 /// Emits the kernel that adds partial sums in order. It takes those of each of
-/// `kernel.sums`, followed by the scalar itself.
+/// `kernel.sums`, followed by the sum itself.
 StringAttr emitTotals(const Kernel &kernel, Globals &globals);
 
 } // namespace mlir::plan

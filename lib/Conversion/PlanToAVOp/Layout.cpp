@@ -60,6 +60,14 @@ Layout Layout::ofStrip(int64_t length, int64_t width, Type scalar) {
   return layout;
 }
 
+Layout Layout::ofArray(ArrayRef<int64_t> shape, Type scalar) {
+  Layout layout;
+  layout.scalar = scalar;
+  layout.window = layout.shape = llvm::to_vector(shape);
+  layout.computeStrides(llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape))));
+  return layout;
+}
+
 bool Layout::isBlocked(size_t axis) const {
   return static_cast<int64_t>(axis) == lanes && !rows;
 }

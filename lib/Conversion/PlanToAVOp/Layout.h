@@ -17,7 +17,10 @@ public:
   static Layout of(Value buffer);
   /// Of `length` complex vectors; its axes are the position and the lane.
   static Layout ofStrip(int64_t length, int64_t width, Type scalar);
+  /// Of real numbers in C order.
+  static Layout ofArray(ArrayRef<int64_t> shape, Type scalar);
 
+  int64_t getScalars() const { return size; }
   int64_t getBytes() const { return size * getScalarBytes(); }
   MemRefType getFlatType() const { return MemRefType::get(size, scalar); }
   /// How far along `axis` there is memory, counting padding to whole vectors.

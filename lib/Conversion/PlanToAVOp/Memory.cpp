@@ -21,7 +21,9 @@ Memory::Target Memory::locate(const Storage &storage, Position position) {
       varying.push_back(axis);
     else
       index = indices.clamp(index, layout.shape[axis]);
-  Target target{Pattern::Scattered, layout.getAddress(indices, position), {}};
+  Target target{Pattern::Scattered,
+                storage.base + layout.getAddress(indices, position),
+                {}};
   if (varying.empty()) {
     target.pattern = Pattern::Uniform;
     return target;
@@ -149,8 +151,11 @@ Storage Memory::createTotal(Type scalar, int64_t parts) {
 
 void Memory::addToTotal(const Storage &total, Lanes term) {
   Lanes before = loadTotal(total);
-  store(total, getLanesOf(b),
-        math.add(before, math.convert(term, total.layout.scalar)));
+  setTotal(total, math.add(before, math.convert(term, total.layout.scalar)));
+}
+
+void Memory::setTotal(const Storage &total, Lanes value) {
+  store(total, getLanesOf(b), value);
 }
 
 Lanes Memory::loadTotal(const Storage &total) {

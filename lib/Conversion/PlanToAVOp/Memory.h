@@ -16,6 +16,9 @@
 
 namespace mlir::plan {
 
+/// As in BLAS, a block of this many terms is summed in the field's precision.
+constexpr int64_t maxBlockTerms = 4096;
+
 struct Storage {
   Value memref;
   Layout layout;
@@ -25,6 +28,8 @@ struct Storage {
   bool streamed = false;
   /// How much of the current strip of a packed buffer has been used.
   Value cursor = nullptr;
+  /// Where in `memref` it starts.
+  Index base = 0;
 };
 
 struct Place {
@@ -47,6 +52,7 @@ public:
   /// One vector of running sums, which starts at zero and lives in registers.
   Storage createTotal(Type scalar, int64_t parts);
   void addToTotal(const Storage &total, Lanes term);
+  void setTotal(const Storage &total, Lanes value);
   Lanes loadTotal(const Storage &total);
 
   /// A strip of a packed buffer is read in the order in which it was written.

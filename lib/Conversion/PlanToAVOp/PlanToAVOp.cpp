@@ -28,6 +28,10 @@ static bool isKernelRoot(Operation *op) {
   return isa<StageOp>(op) || (loop && loop.getChunks());
 }
 
+static int64_t getPartialBytes(const Kernel &kernel, Value sum) {
+  return getPartialsLayout(kernel, sum).getBytes() / kernel.calls;
+}
+
 namespace {
 class ProgramEmitter {
 public:
@@ -141,9 +145,10 @@ void ProgramEmitter::declareKernel(Operation *root) {
   // A lone partial sum is the total.
   for (Value sum : kernel.sums)
     extra.partials.push_back(
-        kernel.calls == 1 ? buffers.at(sum).first
-                          : refer(createBuffer(sum.getLoc(), Role::temporary,
-                                               kernel.calls * getBytes(sum))));
+        kernel.calls == 1
+            ? buffers.at(sum).first
+            : refer(createBuffer(sum.getLoc(), Role::temporary,
+                                 kernel.calls * getPartialBytes(kernel, sum))));
   if (kernel.localBytes > 0)
     extra.local =
         refer(createBuffer(root->getLoc(), Role::local, kernel.localBytes));
@@ -185,8 +190,9 @@ void ProgramEmitter::emitCall(Operation *root, Span chunk) {
   for (const auto &[buffer, accesses] : kernel.buffers)
     boxes.push_back(getBox(buffer, accesses));
   for (auto [sum, partials] : llvm::zip(kernel.sums, extra.partials))
-    boxes.push_back(
-        getRun(Mode::write, partials, slot * getBytes(sum), getBytes(sum)));
+    boxes.push_back(getRun(Mode::write, partials,
+                           slot * getPartialBytes(kernel, sum),
+                           getPartialBytes(kernel, sum)));
   if (extra.local)
     boxes.push_back(getRun(Mode::write, extra.local, 0, kernel.localBytes));
   avop::RunOp::create(builder, root->getLoc(), kernel.name.getValue(), indices,
@@ -227,9 +233,10 @@ void ProgramEmitter::emitTotalsWithin(Operation *op) {
       return;
     SmallVector<Attribute> boxes;
     for (auto [sum, partials] : llvm::zip(kernel.sums, extra.partials))
-      boxes.append(
-          {getRun(Mode::read, partials, 0, kernel.calls * getBytes(sum)),
-           getRun(Mode::write, buffers.at(sum).first, 0, getBytes(sum))});
+      boxes.append({getRun(Mode::read, partials, 0,
+                           kernel.calls * getPartialBytes(kernel, sum)),
+                    getRun(Mode::write, buffers.at(sum).first, 0,
+                           Layout::of(sum).getBytes())});
     avop::RunOp::create(
         builder, root->getLoc(), emitTotals(kernel, globals).getValue(),
         ArrayRef<int64_t>(), builder.getArrayAttr(boxes), IntegerAttr());

@@ -7,88 +7,15 @@
 #include "RegisterTile.h"
 #include "Remainders.h"
 #include "Sweep.h"
+#include "Transpose.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::plan;
 
 /// Iterations of a pointwise loop that hide one trip to memory.
 static constexpr int64_t plainLookahead = 8;
-
-/// Transposes a square of vectors by shuffles that x86 has as one instruction
-/// each: first within 128-bit groups, then among whole groups.
-static void transpose(KernelBuilder &b, MutableArrayRef<Value> rows) {
-  int64_t width = b.width;
-  int64_t group = std::min<int64_t>(
-      width, 128 / getElementTypeOrSelf(rows[0]).getIntOrFloatBitWidth());
-  auto shuffle = [&](Value x, Value y, auto source) -> Value {
-    return vector::ShuffleOp::create(
-        b, x, y, llvm::map_to_vector(llvm::seq(width), source));
-  };
-  SmallVector<Value> next(width);
-  for (int64_t done = 1; done < width; done *= 2) {
-    for (int64_t row : llvm::seq(width)) {
-      int64_t low = row % group, base = row - low;
-      if (done < group) {
-        int64_t pair = base + low / 2, half = low % 2 * group / 2;
-        next[row] = shuffle(rows[pair], rows[pair + group / 2], [&](int64_t i) {
-          return i % 2 * width + i / group * group + half + i % group / 2;
-        });
-      } else {
-        int64_t pair = 2 * base % width + low, odd = 2 * base / width;
-        next[row] = shuffle(rows[pair], rows[pair + group], [&](int64_t i) {
-          return (i / group * 2 + odd) * group + i % group;
-        });
-      }
-    }
-    llvm::copy(next, rows.begin());
-  }
-}
-
-/// Copies the tile whose corner is `corner`.
-static void emitTransposingCopy(KernelContext &context, StageOp stage,
-                                const Position &corner) {
-  KernelBuilder &b = context.b;
-  const Storage &from =
-      context.storage.at((*stage.getOps<ReadOp>().begin()).getBuffer());
-  const Storage &to =
-      context.storage.at((*stage.getOps<WriteOp>().begin()).getBuffer());
-  auto row = [&](uint64_t lanes, uint64_t rows, int64_t i) {
-    Position position = corner;
-    position[lanes] = position[lanes] + Index::lane();
-    position[rows] = position[rows] + i;
-    return position;
-  };
-
-  // One part at a time where layouts allow, so that a tile fits in registers.
-  bool split = from.layout.partStride > 1 && to.layout.partStride > 1;
-  for (int64_t round : llvm::seq(split ? to.layout.parts : 1)) {
-    std::optional<int64_t> onlyPart;
-    if (split)
-      onlyPart = round;
-    SmallVector<Lanes> tile;
-    for (int64_t i : llvm::seq(b.width))
-      tile.push_back(context.memory.load(
-          from, row(*stage.getLanes(), *stage.getAcross(), i)));
-    for (int64_t part : llvm::seq(to.layout.parts)) {
-      if (onlyPart.value_or(part) != part)
-        continue;
-      auto rows = llvm::map_to_vector(tile, [&](Lanes value) {
-        return context.math.orZero(value[part], from.layout.scalar);
-      });
-      transpose(b, rows);
-      for (auto [value, transposed] : llvm::zip(tile, rows))
-        value[part] = transposed;
-    }
-    // Rows past the end land on the last one, which is then written for good.
-    int64_t extent = stage.getShape()[*stage.getLanes()];
-    for (int64_t i : llvm::reverse(llvm::seq(std::min(b.width, extent))))
-      context.memory.store(to, row(*stage.getAcross(), *stage.getLanes(), i),
-                           tile[i], onlyPart);
-  }
-}
 
 /// The axes, in order, that neither a `plan.loop` nor a sweep goes along.
 static SmallVector<int64_t> getLoopAxes(StageOp stage) {
@@ -243,6 +170,12 @@ private:
       prefetch(context, findLines(context, access, ahead));
   }
 
+  bool hasPartialSums() {
+    return llvm::any_of(stage.getOps<AccumulateOp>(), [&](AccumulateOp sum) {
+      return !context.storage.at(sum.getBuffer()).base.terms.empty();
+    });
+  }
+
   void emitPointwise(ArrayRef<Access> streams) {
     DenseMap<const Storage *, int64_t> leads;
     int64_t rows = counters.size() > 1 ? counters.end()[-2].first : noAxis;
@@ -257,6 +190,12 @@ private:
         prefetch(context,
                  findLines(context, access, lookAhead(plainLookahead)));
     }
+    // A row that is read again is in the cache, so memory can bring the next.
+    for (const Access &access : getAccesses(stage))
+      if (const Storage &storage = context.storage.at(access.buffer);
+          storage.far && access.isRead() && access.isIdentity() &&
+          hasPartialSums() && !leads.contains(&storage))
+        leads[&storage] = storage.layout.getStride(stage.getAxes().front());
     Places touched;
     context.memory.log = &touched;
     for (Operation &op : *stage.getBody())
@@ -272,8 +211,9 @@ private:
       return emitRegisterTile(context, evaluator, stage, withLanes());
     SmallVector<Access> streams = findStreams();
     if (stage.getAcross()) {
-      for (const Access &access : streams)
-        prefetchTile(access);
+      if (!movesChannels(stage))
+        for (const Access &access : streams)
+          prefetchTile(access);
       emitTransposingCopy(context, stage, position);
     } else if (getSweepAxis(stage) != noAxis) {
       emitSweep(context, evaluator, stage, withLanes(), lookAhead(1), streams);

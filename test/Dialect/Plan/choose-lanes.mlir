@@ -18,10 +18,11 @@ func.func @rows_are_transposed_in_and_out(%x: !c) -> !c {
   return %0 : !c
 }
 
-// CHECK-LABEL: func @a_short_last_axis_is_gathered
+// CHECK-LABEL: func @channels_are_parted_and_joined
+// CHECK: plan.stage [1000, 3] lanes 1 across 0
 // CHECK: plan.stage [1000, 3] lanes 0 order
-// CHECK-NOT: across
-func.func @a_short_last_axis_is_gathered(%x: tensor<1000x3xf32>) -> tensor<1000x3xf32> {
+// CHECK: plan.stage [1000, 3] lanes 0 across 1
+func.func @channels_are_parted_and_joined(%x: tensor<1000x3xf32>) -> tensor<1000x3xf32> {
   %0 = cel.sin %x : tensor<1000x3xf32>
   return %0 : tensor<1000x3xf32>
 }

@@ -284,6 +284,18 @@ int64_t plan::getContiguousAxis(ArrayRef<int64_t> shape) {
   return noAxis;
 }
 
+int64_t plan::getPixelAxis(Value buffer, int64_t width) {
+  // The shuffles grow with the square of this.
+  constexpr int64_t maxScalars = 8;
+  ArrayRef<int64_t> shape = getShape(buffer);
+  int64_t last = getContiguousAxis(shape);
+  if (!isa<BlockArgument>(buffer) || last == noAxis ||
+      2 * shape[last] > width || shape[last] * getParts(buffer) > maxScalars)
+    return noAxis;
+  int64_t pixels = getContiguousAxis(shape.take_front(last));
+  return pixels != noAxis && 2 * shape[pixels] > width ? pixels : noAxis;
+}
+
 SmallVector<unsigned>
 plan::sortTopologically(ArrayRef<SmallVector<unsigned>> predecessors) {
   SmallVector<unsigned> order;

@@ -1,6 +1,7 @@
 //===- AssignLayouts.cpp - Axis order, and buffers updated in place -------===//
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/IR/RegisterTile.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 namespace mlir::plan {
@@ -31,8 +32,10 @@ static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
   int64_t lanes = axisOrNone(alloc.getLanes());
   bool rows = llvm::any_of(accesses, [&](const Access &access) {
     AxisUse use = access.map[lanes];
-    return use.kind != AxisUse::Same &&
-           use.axis == axisOrNone(access.getStage().getLanes());
+    // A register tile broadcasts one element after another.
+    if (use.axis != axisOrNone(access.getStage().getLanes()))
+      return use.axis != noAxis && !getRegisterTile(access.getStage()).empty();
+    return use.kind != AxisUse::Same;
   });
   auto depth = [&](int64_t axis) -> int64_t {
     if (rows && axis == lanes)

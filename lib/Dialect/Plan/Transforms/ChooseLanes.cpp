@@ -17,6 +17,10 @@ using namespace mlir::plan;
 /// ends a shared loop, and so costs a trip through memory.
 static constexpr double transposeCost = 32;
 static constexpr double gatherCost = 24;
+/// Parting the channels of a short last axis needs no loop of its own.
+static constexpr double shuffleCost = 4;
+/// A sum across the lanes ends each row, which is no burden at this length.
+static constexpr int64_t longRow = 256;
 
 /// Ascending, but for `inner`, which goes last in the order given.
 static SmallVector<int64_t> makeOrder(size_t rank, ArrayRef<int64_t> inner) {
@@ -46,7 +50,7 @@ static void setAcross(StageOp copy, int64_t across) {
 /// loaded once for a row or a column of the block.
 static void tileRegisters(StageOp stage, int64_t width) {
   // Twelve sums and their operands fit in sixteen registers.
-  constexpr int64_t rows = 6, minTerms = 24, maxTerms = 4096, maxCost = 24;
+  constexpr int64_t rows = 6, minTerms = 12, maxCost = 24;
   AccumulateOp sum = getLoneSum(stage);
   if (!sum)
     return;
@@ -54,7 +58,7 @@ static void tileRegisters(StageOp stage, int64_t width) {
   int64_t lanes = axisOrNone(stage.getLanes()),
           points = llvm::product_of(shape);
   int64_t terms = points / getSize(sum.getBuffer());
-  if (terms < minTerms || terms > maxTerms ||
+  if (terms < minTerms ||
       getWork(stage) > static_cast<double>(maxCost * points))
     return;
   auto isShared = [accesses = getAccesses(stage), lanes](int64_t axis) {
@@ -89,6 +93,18 @@ static int64_t getLaneAxis(const Access &access) {
   return access.getAxisMovingWith(axisOrNone(access.getStage().getLanes()));
 }
 
+/// Whether a stage only sums the long rows of a matrix that it reads once.
+static bool sumsLongRows(StageOp stage, int64_t lanes) {
+  auto sums = stage.getOps<AccumulateOp>();
+  return lanes != noAxis && lanes == getContiguousAxis(stage.getShape()) &&
+         stage.getShape()[lanes] >= longRow && !sums.empty() &&
+         llvm::all_of(sums,
+                      [&](AccumulateOp sum) {
+                        return llvm::is_contained(sum.getAxes(), lanes);
+                      }) &&
+         llvm::any_of(getAccesses(stage), std::mem_fn(&Access::isIdentity));
+}
+
 namespace {
 class LaneChooser {
 public:
@@ -106,8 +122,11 @@ public:
 private:
   double getCost(StageOp stage, ArrayRef<Access> accesses, int64_t lanes);
   int64_t findInnermost(ArrayRef<Access> accesses);
+  bool liesBetweenRows(ArrayRef<Access> accesses);
   void choose(StageOp stage);
-  bool isWorthTransposing(Value buffer, int64_t from, int64_t to) const;
+  bool fillsTiles(Value buffer, int64_t from, int64_t to) const;
+  int64_t findDetour(Value argument, int64_t lanes) const;
+  bool isWorthTransposing(Value buffer, int64_t own, int64_t other) const;
   Value createBuffer(Value like, int64_t lanes);
   void createCopy(Value from, int64_t fromLanes, Value to, int64_t toLanes,
                   Operation *after);
@@ -130,7 +149,8 @@ double LaneChooser::getCost(StageOp stage, ArrayRef<Access> accesses,
     Value buffer = access.buffer;
     int64_t axis = access.getAxisMovingWith(lanes);
     if (axis == noAxis) {
-      if (!access.isRead() && getSize(buffer) > 1) // A sum across the lanes.
+      if (!access.isRead() && getSize(buffer) > 1 && // A sum across the lanes.
+          !sumsLongRows(stage, lanes))
         cost += gatherCost * points;
       continue;
     }
@@ -144,9 +164,11 @@ double LaneChooser::getCost(StageOp stage, ArrayRef<Access> accesses,
         conflict |= other.isRead() != access.isRead() &&
                     getLaneAxis(other) != noAxis && getLaneAxis(other) != axis;
     // A parameter is transposed once, so it costs only memory.
+    double each = hasRole(buffer, cel::parameterAttrName) ? 0.5
+                  : axis == getPixelAxis(buffer, width)   ? shuffleCost
+                                                          : transposeCost;
     if (conflict && charged.insert(buffer).second)
-      cost += (hasRole(buffer, cel::parameterAttrName) ? 0.5 : transposeCost) *
-              static_cast<double>(getSize(buffer) * getParts(buffer));
+      cost += each * static_cast<double>(getSize(buffer) * getParts(buffer));
   }
   return cost;
 }
@@ -177,8 +199,30 @@ int64_t LaneChooser::findInnermost(ArrayRef<Access> accesses) {
   return innermost;
 }
 
+/// As the residual of `A @ x` does. Without lanes it can go row by row with
+/// both products, which then read each row of A once.
+bool LaneChooser::liesBetweenRows(ArrayRef<Access> accesses) {
+  bool before = false, after = false;
+  for (const Access &access : accesses)
+    for (const Access &other : byBuffer[access.buffer]) {
+      StageOp large = other.getStage();
+      int64_t lanes = axisOrNone(large.getLanes());
+      if (other.isRead() == access.isRead() || !access.isIdentity() ||
+          getSize(access.buffer) == 1)
+        continue;
+      if (lanes == noAxis || getLaneAxis(other) != noAxis ||
+          large.getShape()[lanes] < longRow)
+        return false;
+      before |= access.isRead() && sumsLongRows(large, lanes);
+      after |= !access.isRead();
+    }
+  return before && after;
+}
+
 void LaneChooser::choose(StageOp stage) {
   SmallVector<Access> accesses = getAccesses(stage);
+  if (liesBetweenRows(accesses))
+    return setLanes(stage, noAxis, noAxis);
   int64_t best = noAxis;
   double bestCost = INFINITY;
   for (int64_t axis : llvm::seq<int64_t>(std::ssize(stage.getShape())))
@@ -215,10 +259,28 @@ void LaneChooser::chooseForStages() {
 }
 
 /// Mostly empty tiles cost more than gathering and scattering.
-bool LaneChooser::isWorthTransposing(Value buffer, int64_t from,
-                                     int64_t to) const {
-  return from != noAxis && to != noAxis && from != to &&
-         4 * std::min(getShape(buffer)[from], getShape(buffer)[to]) > width;
+bool LaneChooser::fillsTiles(Value buffer, int64_t from, int64_t to) const {
+  return 4 * std::min(getShape(buffer)[from], getShape(buffer)[to]) > width;
+}
+
+/// The lanes through which an argument's short last axis must go to `lanes`.
+int64_t LaneChooser::findDetour(Value argument, int64_t lanes) const {
+  int64_t pixels = getPixelAxis(argument, width);
+  return pixels != noAxis && pixels != lanes &&
+                 !fillsTiles(argument, getContiguousAxis(getShape(argument)),
+                             lanes) &&
+                 fillsTiles(argument, pixels, lanes)
+             ? pixels
+             : noAxis;
+}
+
+/// From the lanes that `buffer` has, or to them.
+bool LaneChooser::isWorthTransposing(Value buffer, int64_t own,
+                                     int64_t other) const {
+  return own != noAxis && other != noAxis && own != other &&
+         (fillsTiles(buffer, own, other) ||
+          getPixelAxis(buffer, width) == other ||
+          findDetour(buffer, other) != noAxis);
 }
 
 Value LaneChooser::createBuffer(Value like, int64_t lanes) {
@@ -231,12 +293,21 @@ Value LaneChooser::createBuffer(Value like, int64_t lanes) {
 
 void LaneChooser::createCopy(Value from, int64_t fromLanes, Value to,
                              int64_t toLanes, Operation *after) {
+  bool toResult = isa<BlockArgument>(to);
+  bool transposes = toResult ? isWorthTransposing(to, toLanes, fromLanes)
+                             : isWorthTransposing(from, fromLanes, toLanes);
+  if (int64_t detour = !transposes ? noAxis
+                       : toResult  ? findDetour(to, fromLanes)
+                                   : findDetour(from, toLanes);
+      detour != noAxis) {
+    Value middle = createBuffer(from, detour);
+    createCopy(middle, detour, to, toLanes, after);
+    return createCopy(from, fromLanes, middle, detour, after);
+  }
   ImplicitLocOpBuilder b(from.getLoc(), from.getContext());
   b.setInsertionPointAfter(after);
   StageOp copy = createStage(b, from.getLoc(), getShape(from));
-  bool transposes = isWorthTransposing(from, fromLanes, toLanes);
-  setLanes(copy, transposes || isa<BlockArgument>(to) ? fromLanes : toLanes,
-           noAxis);
+  setLanes(copy, transposes || toResult ? fromLanes : toLanes, noAxis);
   if (transposes)
     setAcross(copy, toLanes);
   b.setInsertionPointToStart(copy.getBody());
@@ -255,8 +326,8 @@ void LaneChooser::reconcile(Value buffer, ArrayRef<Access> accesses) {
     int64_t written = getLaneAxis(*writer);
     if (auto alloc = buffer.getDefiningOp<AllocOp>()) {
       alloc.setLanes(lanes = written);
-    } else if (isWorthTransposing(buffer, written, lanes)) {
-      if (isCopy(stage)) {
+    } else if (isWorthTransposing(buffer, lanes, written)) {
+      if (isCopy(stage) && findDetour(buffer, written) == noAxis) {
         setAcross(stage, lanes);
       } else {
         Value staged = copies[written] = createBuffer(buffer, written);

@@ -92,6 +92,17 @@ Root StageFormer::makeRoot(Value value, Value buffer, bool copy) const {
   return root;
 }
 
+/// A sum that reads each element of its factors many times. Alone in its stage,
+/// it can have a register tile.
+static bool isContraction(const Root &root, const FieldInfo &info) {
+  constexpr int64_t minReuse = 12, maxCost = 16;
+  int64_t limit = getSize(root.term) / minReuse;
+  return root.accumulated && info.cost <= maxCost && getSize(root.value) > 1 &&
+         getSize(root.value) <= limit &&
+         llvm::all_of(llvm::make_first_range(root.leaves),
+                      [&](Value leaf) { return getSize(leaf) <= limit; });
+}
+
 /// The segment of `group` in which `root` could be computed.
 std::optional<unsigned> StageFormer::findSegment(const Root &root,
                                                  unsigned index) const {
@@ -100,7 +111,8 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
   const FieldInfo &info = fields.at(root.value);
   if (first.copy || getShape(first.term) != getShape(root.term) ||
       fields.at(first.value).arguments != info.arguments ||
-      fields.at(first.value).phase != info.phase)
+      fields.at(first.value).phase != info.phase || isContraction(root, info) ||
+      isContraction(first, fields.at(first.value)))
     return std::nullopt;
 
   std::optional<unsigned> segment;

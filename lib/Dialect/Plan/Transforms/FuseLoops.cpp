@@ -20,6 +20,8 @@ static constexpr int64_t enoughChunks = 8;
 /// How often a loop's body may be unrolled into the stream. One that cannot run
 /// in parallel has no better choice, and gets more.
 static constexpr int64_t maxUnrolled = 512, maxUnrolledSerial = 8192;
+/// A chunk's partial sum of a field is worth clearing and adding for this many.
+static constexpr int64_t minPartialTerms = 48;
 static constexpr size_t maxMembers = 48;
 /// LLVM's time grows faster than the size of a function.
 static constexpr size_t maxLoopOps = 1000;
@@ -57,6 +59,7 @@ public:
 private:
   int64_t getTrips(unsigned stage, int64_t axis) const;
   SmallVector<int64_t> getFreeAxes(unsigned stage) const;
+  int64_t getSummedBytes(unsigned stage, int64_t axis) const;
   bool sumsOver(unsigned stage, int64_t axis) const;
   double getInnerSlices(const Edge &edge, int64_t taken) const;
   bool staysAcyclic(const Candidate &candidate, unsigned stage) const;
@@ -127,13 +130,22 @@ SmallVector<int64_t> Fuser::getFreeAxes(unsigned index) const {
       });
 }
 
-/// Scalars do not count, as each chunk has a partial sum of its own.
+/// Of the largest sum over `axis` that is no scalar.
+int64_t Fuser::getSummedBytes(unsigned stage, int64_t axis) const {
+  int64_t bytes = 0;
+  for (AccumulateOp sum : stages[stage].getOps<AccumulateOp>())
+    if (getSize(sum.getBuffer()) > 1 && llvm::is_contained(sum.getAxes(), axis))
+      bytes = std::max(bytes, getBytes(sum.getBuffer()));
+  return bytes;
+}
+
+/// Long sums to small fields do not count: as with scalars, each chunk of an
+/// outermost loop has a partial sum of its own.
 bool Fuser::sumsOver(unsigned stage, int64_t axis) const {
-  return llvm::any_of(stages[stage].getOps<AccumulateOp>(),
-                      [&](AccumulateOp sum) {
-                        return getSize(sum.getBuffer()) > 1 &&
-                               llvm::is_contained(sum.getAxes(), axis);
-                      });
+  int64_t bytes = getSummedBytes(stage, axis);
+  return bytes > 0 &&
+         (isa<LoopOp>(block.getParentOp()) || bytes > cacheBytes / 4 ||
+          getTrips(stage, axis) < enoughChunks * minPartialTerms);
 }
 
 /// Into how many slices loops further in could cut a buffer.
@@ -284,6 +296,9 @@ std::optional<int64_t> Fuser::chooseChunks(const Candidate &candidate) const {
     return std::nullopt;
   auto affordable = static_cast<uint64_t>(
       std::clamp(total / minChunkWork, 1.0, double{maxChunks}));
+  for (auto [stage, own] : candidate.axes)
+    if (getSummedBytes(stage, own) > 0)
+      affordable = std::min<uint64_t>(affordable, trips / minPartialTerms);
   // Each chunk reads its halo again, which costs a large stencil bandwidth.
   auto [seed, own] = candidate.axes.front();
   if (llvm::any_of(getAccesses(stages[seed]), [own](const Access &access) {

@@ -105,6 +105,10 @@ DenseMap<Operation *, Phase> findPhases(func::FuncOp function);
 /// The last axis longer than 1, or `noAxis`.
 int64_t getContiguousAxis(ArrayRef<int64_t> shape);
 
+/// For an argument whose last axis is short, such as colour: the axis before
+/// it, along which a few shuffles give each channel vectors of its own.
+int64_t getPixelAxis(Value buffer, int64_t width);
+
 /// An order in which each node follows its predecessors.
 SmallVector<unsigned>
 sortTopologically(ArrayRef<SmallVector<unsigned>> predecessors);
