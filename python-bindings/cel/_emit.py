@@ -34,6 +34,7 @@ _SYNTAX = {
     "compare": "{predicate} {operands} : {last}",
     "concat": "{operands} axis {axis}" + _MAPS,
     "contract": "{names[0]} axes {lhs_axes}, {names[1]} axes {rhs_axes}" + _MAPS,
+    "gather": "{names[0]} from {names[1]} to {names[2]} axis {axis}" + _MAPS,
     "roll": "{operands} shifts {shifts} : {result}",
 }
 

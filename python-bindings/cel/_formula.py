@@ -57,6 +57,9 @@ def formula(root: Expression) -> str:
         if op == "broadcast":
             items = (":" if axis in attrs["axes"] else "None" for axis in range(node.ndim))
             return f"{show(operands[0], _ATOM)}[{', '.join(items)}]", _ATOM
+        if op == "gather":
+            index = ":, " * attrs["axis"] + f"indices<{node.shape[attrs['axis']]}>"
+            return f"{show(operands[0], _ATOM)}[{index}]", _ATOM
         if op == "slice":
             return _subscript(show(operands[0], _ATOM), node, node.shape), _ATOM
         squeezed = tuple(extent for extent in operands[0].shape if extent > 1)

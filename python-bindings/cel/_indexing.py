@@ -1,9 +1,5 @@
-"""Indexing by arrays that are known when the model is built.
+"""Indexing by arrays that are known when the model is built."""
 
-The dialect has no gather, so each is written as slices, shifts or a sum under a mask.
-"""
-
-import math
 from typing import Any
 
 import numpy as np
@@ -12,14 +8,13 @@ from numpy.typing import ArrayLike
 from ._arrays import Array, as_array, check_axis
 from ._errors import error
 from ._expression import Expression, Kind, Operand, implements
-from ._leaves import broadcast, common_shape, field
-from ._linear import sum
-from ._pointwise import where
-from ._shapes import along, concatenate, moveaxis, reshape, roll, subscript, with_extent
+from ._leaves import broadcast, common_shape, convert, field
+from ._shapes import along, concatenate, moveaxis, reshape, subscript, with_extent
 from ._stored import Stored
 
 _MAX_RUNS = 16
-_MAX_PAIRS = 2**32
+_LONGEST = 2**24  # Tables have the precision of the model, which may be f32.
+_NOWHERE = -1
 
 
 @implements("getitem")
@@ -105,9 +100,9 @@ def take(a: Operand, indices: ArrayLike, axis: int | None = None) -> Expression:
 def _take(x: Expression, indices: Array, axis: int) -> Expression:
     if runs := _runs(x, indices, axis):
         return concatenate(runs, axis)
-    distinct, places = np.unique(indices, return_inverse=True)
-    x = _compress(x, distinct, axis)
-    return x if np.array_equal(distinct, indices) else _choose(x, places, axis)
+    if x._kind is Kind.BOOL:
+        return _gather(convert(x, Kind.REAL), indices, axis) > 0
+    return _gather(x, indices, axis)
 
 
 def _runs(x: Expression, indices: Array, axis: int) -> list[Expression]:
@@ -127,30 +122,37 @@ def _runs(x: Expression, indices: Array, axis: int) -> list[Expression]:
     return runs
 
 
-def _compress(x: Expression, increasing: Array, axis: int) -> Expression:
-    """Moves each wanted element down by one bit of its distance at a time. None collide."""
-    distances = increasing - np.arange(len(increasing))
-    positions = increasing
-    for bit in range(int(distances[-1]).bit_length()):
-        moves = distances >> bit & 1 == 1
-        positions = positions - moves * (1 << bit)
-        if moves.any():
-            arrives = np.zeros((x.shape[axis],) + (1,) * (x.ndim - 1 - axis), bool)
-            arrives[positions[moves]] = True
-            x = where(arrives, roll(x, -1 << bit, axis), x)
-    return along(x, axis, slice(len(increasing)))
-
-
-def _choose(x: Expression, indices: Array, axis: int) -> Expression:
-    """Compares every index with every position."""
+def _gather(x: Expression, indices: Array, axis: int) -> Expression:
+    """The gradient gathers too, so each element needs a list of the places that it goes to."""
     extent = x.shape[axis]
-    if extent * len(indices) > _MAX_PAIRS:
-        raise error(
-            f"{len(indices)} indices in no order are too many (the limit is "
-            f"{math.isqrt(_MAX_PAIRS)}); sort them, and reorder the data to match"
-        )
-    trailing = (1,) * (x.ndim - 1 - axis)
-    wanted = field(indices.astype(np.float32).reshape(-1, *trailing))
-    offered = np.arange(extent, dtype=np.float32).reshape(-1, 1, *trailing)
-    total = sum((wanted == offered) * x[(slice(None),) * (axis + 1) + (None,)], axis)
-    return total > 0 if x._kind is Kind.BOOL else total
+    if len(indices) > _LONGEST:
+        return concatenate([_gather(x, half, axis) for half in np.array_split(indices, 2)], axis)
+    counts = np.bincount(indices[indices != _NOWHERE], minlength=extent)
+    longest, fair = max(int(counts.max()), 1), 2 * int(counts.sum()) // extent + 1
+    # Padding every list to the longest would then cost more than a gather before this one.
+    uneven = longest > fair + 1
+    if extent + uneven * (extent // 2) > _LONGEST:
+        middle = extent // 2
+        low, high = (along(x, axis, half) for half in (slice(middle), slice(middle, None)))
+        first = _gather(low, np.where(indices < middle, indices, _NOWHERE), axis)
+        return first + _gather(high, np.maximum(indices - middle, _NOWHERE), axis)
+    if uneven and 2 * np.count_nonzero(counts) <= extent:
+        x = _gather(x, np.flatnonzero(counts), axis)
+        return _gather(x, np.append(np.cumsum(counts > 0) - 1, _NOWHERE)[indices], axis)
+
+    places = np.argsort(indices, kind="stable")[len(indices) - counts.sum() :]
+    sources = indices[places]
+    turns = np.arange(len(places)) - (np.cumsum(counts) - counts)[sources]
+    if uneven:
+        # Each further `fair` places read a copy of their element. That adds under half of x.
+        longest, late = fair, turns >= fair
+        turns %= fair
+        opens = late & (turns == 0)
+        x = concatenate([x, _gather(x, sources[opens], axis)], axis)
+        sources = np.where(late, extent - 1 + np.cumsum(opens), sources)
+
+    forth = np.full((1, len(indices)), _NOWHERE, np.float32)
+    back = np.full((longest, x.shape[axis]), _NOWHERE, np.float32)
+    forth[0, places], back[turns, sources] = sources, places
+    shape = with_extent(x.shape, axis, len(indices))
+    return Expression("gather", (x, field(forth), field(back)), shape, x._kind, axis=axis)

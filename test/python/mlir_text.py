@@ -91,6 +91,15 @@ class Function:
         text = f"concat {a.name}, {b.name} axis {axis} : {a.type}, {b.type} -> $"
         return self._emit(shape, a.kind, text)
 
+    def gather(self, x, sources, axis):
+        """Each element of `x` is read as often as any other."""
+        count = sources.shape[1]
+        targets = np.argsort(sources, None).reshape(x.shape[axis], -1).T % count
+        a, b = (self.argument(array=table, fixed=True) for table in (sources, targets))
+        text = f"gather {x.name} from {a.name} to {b.name} axis {axis} : "
+        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+        return self._emit(shape, x.kind, f"{text}{x.type}, {a.type}, {b.type} -> $")
+
     def contract(self, a, b, axes):
         shape = np.tensordot(np.zeros(a.shape), np.zeros(b.shape), axes).shape
         pairs = f"{a.name} axes {ints(axes[0])}, {b.name} axes {ints(axes[1])}"

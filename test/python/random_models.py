@@ -126,3 +126,18 @@ class Model:
         data = self.array(x.shape, self.flip())
         residual = self.pick([x - data, self.mask(x - data), self.mask(x) - data])
         return cel.norm2(residual) if self.flip(0.7) else cel.sum(cel.abs(residual))
+
+
+class IndexedModel(Model):
+    """Each chain also reads an axis in the order that an array gives."""
+
+    def chain(self, x):
+        if self.flip():
+            x = super().chain(x)
+        k = self.axis(x)
+        extent = x.shape[k]
+        count = self.pick([extent, extent // 2 + 40, 2 * extent + 33])
+        if count * np.prod(x.shape) <= 40 * self.max_size * extent:
+            skew = self.pick([1, 1, 8])
+            x = cel.take(x, (self.rng.random(count) ** skew * extent).astype(int), k)
+        return super().chain(x) if self.flip() else x

@@ -94,6 +94,11 @@ def matrix(shape):
     return cel.norm2(random(shape[:2]) @ x - 1), {"x": random(x.shape, np.float32)}
 
 
+def indexed(shape):
+    x, indices = cel.variable("x", shape, np.float32), np.arange(333) ** 3 % shape[0]
+    return cel.sum(cel.cosh(x[indices])), {"x": random(shape, np.float32)}
+
+
 def random_model(seed):
     model = Model(1000 + seed)
     return model.objective, model.point
@@ -112,6 +117,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
         (colours, (5, 21, 3)),
         (matrix, (801, 259)),
         (matrix, (4099, 13, 19)),
+        (indexed, (101,)),
+        (indexed, (101, 19)),
         (packed_samples, (25, 150, 150)),
         *((random_model, seed) for seed in range(SEEDS)),
     ],

@@ -128,6 +128,7 @@ LINEAR = {
     "slice": lambda f, z: f.view("slice", z, (2, 5, 9), starts=[1, 16, 0], strides=[1, -3, 2]),
     "pad": lambda f, z: f.view("pad", z, (8, 20, 19), starts=[1, 2, 18], strides=[3, 1, -1]),
     "roll": lambda f, z: f.roll(z, (1, -20, 5)),
+    "gather": lambda f, z: f.gather(z, f.rng.permutation(6 * 17).reshape(2, -1) % 17, 1),
     "concat": lambda f, z: f.concat(z, f.op("neg", z), 1),
     "contract": lambda f, z: f.contract(z, f.argument(COMPLEX, (2, 17), fixed=True), ([1], [1])),
 } | {name: lambda f, z, b=name: f.stencil(z, [(2, -1), (-1, 3)], (b, b)) for name in BOUNDARIES}

@@ -236,17 +236,24 @@ Lanes Evaluator::take(TakeOp op, Position position) {
     index = static_cast<int64_t>(*known);
     return evaluate(op.getInput(), position);
   }
-  Value found = math.orZero(evaluate(op.getPositions(), {index}).re,
-                            getPrecision(op.getPositions()));
-  found = arith::FPToSIOp::create(b, b.vectorOf(b.getI32Type()), found);
-  if (indices.isVarying(index))
-    found = arith::ExtSIOp::create(b, b.vectorOf(b.getI64Type()), found);
-  else
+  int64_t extent = getShape(op.getInput())[op.getAxis()];
+  Type real = getPrecision(op.getPositions()), i32 = b.getI32Type();
+  Value found = math.orZero(evaluate(op.getPositions(), {index}).re, real);
+  Value inside = math.both(
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, found,
+                            b.splat(-1, real)),
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, found,
+                            b.splat(static_cast<double>(extent), real)));
+  // The minimum changes nothing, but the verifier must see the range.
+  found = arith::MinUIOp::create(
+      b,
+      arith::FPToSIOp::create(b, b.vectorOf(i32),
+                              math.select(inside, {found}, {}).re),
+      b.splat(static_cast<double>(extent - 1), i32));
+  if (!indices.isVarying(index))
     found = arith::IndexCastOp::create(b, b.getIndexType(),
                                        vector::ExtractOp::create(b, found, 0));
-  index = indices.wrap(found, INT32_MIN, INT32_MAX);
-  Value inside =
-      indices.testWithin(index, getShape(op.getInput())[op.getAxis()]);
+  index = indices.wrap(found, 0, extent - 1);
   return math.select(inside, evaluate(op.getInput(), position), {});
 }
 

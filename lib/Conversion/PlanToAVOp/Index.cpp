@@ -132,10 +132,16 @@ Index IndexBuilder::derive(
   Lanes result = b.remember(makeKey(tag, index, operand), [&]() -> Lanes {
     if (!isVarying(index))
       return {build(toScalar(index), [&](int64_t n) { return b.index(n); })};
-    return {build(toVector(index, b.getI64Type()),
-                  [&](int64_t n) { return toVector(n, b.getI64Type()); })};
+    // x86 has no cheap way to divide 64-bit lanes.
+    Value lanes = llvm::isInt<31>(operand) ? toVector(index)
+                                           : toVector(index, b.getI64Type());
+    return {build(lanes, [&](int64_t n) {
+      return toVector(n, getElementTypeOrSelf(lanes));
+    })};
   });
-  return wrap(result.re, low, high);
+  Index derived = wrap(result.re, low, high);
+  atoms[derived.terms.front().first].origin = {tag, index, operand};
+  return derived;
 }
 
 /// Writes `index` as `unit * coarse + fine` with `0 <= fine < unit`.
@@ -207,6 +213,24 @@ Index IndexBuilder::mod(const Index &index, int64_t divisor) {
   return divide(index, divisor, KernelBuilder::Modulo).second;
 }
 
+Index IndexBuilder::rejoin(Index index) const {
+  auto is = [&](unsigned atom, KernelBuilder::Tag tag) {
+    return atoms[atom].origin && atoms[atom].origin->tag == tag;
+  };
+  for (auto [low, unit] : index.terms)
+    for (auto [high, step] : index.terms) {
+      if (!is(low, KernelBuilder::Modulo) || !is(high, KernelBuilder::Divide))
+        continue;
+      const Division &a = *atoms[low].origin, &b = *atoms[high].origin;
+      if (a.divisor == b.divisor && step == unit * a.divisor &&
+          a.dividend.offset == b.dividend.offset &&
+          a.dividend.terms == b.dividend.terms)
+        return rejoin(index - Index::ofAtom(low) * unit -
+                      Index::ofAtom(high) * step + a.dividend * unit);
+    }
+  return index;
+}
+
 Index IndexBuilder::clamp(const Index &index, int64_t extent) {
   if (isWithin(index, extent))
     return index;
@@ -274,7 +298,9 @@ Value IndexBuilder::toVector(const Index &index, Type element) {
       continue;
     }
     if (value.getType() != type)
-      value = arith::TruncIOp::create(b, type, value);
+      value = element.isInteger(64)
+                  ? Value(arith::ExtSIOp::create(b, type, value))
+                  : arith::TruncIOp::create(b, type, value);
     sum = arith::AddIOp::create(
         b, sum, arith::MulIOp::create(b, value, ramp(coefficient, 0)));
   }

@@ -54,7 +54,7 @@ class IndexBuilder {
 public:
   IndexBuilder(KernelBuilder &b, int64_t width);
 
-  /// Makes an atom of an `index`, or of a vector of i64, in `[low, high]`.
+  /// Makes an atom of an `index`, or of a vector of integers, in `[low, high]`.
   Index wrap(Value value, int64_t low, int64_t high, bool isAffine = false);
   /// Emits a loop over `[0, trips)`, or just its body if there is one trip.
   void loop(int64_t trips, function_ref<void(Index)> body) {
@@ -89,6 +89,8 @@ public:
 
   Index floorDiv(const Index &index, int64_t divisor);
   Index mod(const Index &index, int64_t divisor);
+  /// Puts each number that `index` has as a quotient and a remainder together.
+  Index rejoin(Index index) const;
   Index clamp(const Index &index, int64_t extent);
 
   Value toScalar(const Index &index);
@@ -100,10 +102,17 @@ public:
   Value testWithin(const Index &index, int64_t extent);
 
 private:
+  /// What a derived atom is the quotient or the remainder of.
+  struct Division {
+    KernelBuilder::Tag tag;
+    Index dividend;
+    int64_t divisor;
+  };
   struct Atom {
     Value value;
     int64_t low, high;
     bool isAffine;
+    std::optional<Division> origin = {};
   };
   Value toVector(const Index &index, Type element);
   std::pair<Index, Index> divide(const Index &index, int64_t divisor,

@@ -111,7 +111,8 @@ Index Layout::getAddress(IndexBuilder &indices,
     else
       address = address + index * strides[axis];
   }
-  return address;
+  // Rows that follow one another need no division to be read as one.
+  return indices.rejoin(address);
 }
 
 avop::BoxAttr Layout::getBox(avop::Mode mode, FlatSymbolRefAttr buffer,

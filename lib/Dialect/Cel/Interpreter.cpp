@@ -106,6 +106,7 @@ public:
 private:
   LogicalResult evaluate(Operation *op, Field &y);
   void evaluatePointwise(Operation *op, Field &y);
+  void evaluateGather(GatherOp op, Field &y);
   void evaluateConcat(ConcatOp op, Field &y);
   void evaluateContract(ContractOp op, Field &y);
   LogicalResult evaluateStencil(StencilZipOp op);
@@ -125,6 +126,21 @@ void Interpreter::evaluatePointwise(Operation *op, Field &y) {
   for (auto [result, a, b, c] :
        llvm::zip(y.values, operand(0), operand(1), operand(2)))
     result = function(a, b, c);
+}
+
+void Interpreter::evaluateGather(GatherOp op, Field &y) {
+  const Field &x = get(op.getInput()), &sources = get(op.getSources());
+  size_t axis = op.getAxis();
+  forEachIndex(y.shape, [&](Index i) {
+    Indices source(i);
+    for (int64_t k : llvm::seq(sources.shape[0])) {
+      double position = at(sources, {k, i[axis]}).real();
+      if (position > -1 && position < static_cast<double>(x.shape[axis])) {
+        source[axis] = static_cast<int64_t>(position);
+        at(y, i) += at(x, source);
+      }
+    }
+  });
 }
 
 void Interpreter::evaluateConcat(ConcatOp op, Field &y) {
@@ -278,6 +294,8 @@ LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
         j = (j + wrap(shift, n)) % n;
       at(y, target) = at(x, i);
     });
+  } else if (auto lookup = dyn_cast<GatherOp>(op)) {
+    evaluateGather(lookup, y);
   } else if (auto concat = dyn_cast<ConcatOp>(op)) {
     evaluateConcat(concat, y);
   } else if (auto contract = dyn_cast<ContractOp>(op)) {

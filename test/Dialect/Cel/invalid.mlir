@@ -170,6 +170,38 @@ func.func @f(%x: tensor<2x3xf32>) {
 
 // -----
 
+func.func @f(%x: tensor<3xf32>, %t: tensor<1x3xf32>) {
+  // expected-error @+1 {{axis 1 is out of range}}
+  %0 = cel.gather %x from %t to %t axis 1 : tensor<3xf32>, tensor<1x3xf32>, tensor<1x3xf32> -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<3x2xf32>, %t: tensor<1x3xf32>) {
+  // expected-error @+1 {{expected them to differ only on axis 0}}
+  %0 = cel.gather %x from %t to %t axis 0 : tensor<3x2xf32>, tensor<1x3xf32>, tensor<1x3xf32> -> tensor<3x4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<3xf32>, %t: tensor<1x5xf32>) {
+  // expected-error @+1 {{expected a matrix of 3 columns}}
+  %0 = cel.gather %x from %t to %t axis 0 : tensor<3xf32>, tensor<1x5xf32>, tensor<1x5xf32> -> tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<16777217xf32>, %t: tensor<1x16777217xf32>) {
+  // expected-error @+1 {{the limit is 2^24}}
+  %0 = cel.gather %x from %t to %t axis 0 : tensor<16777217xf32>, tensor<1x16777217xf32>, tensor<1x16777217xf32> -> tensor<16777217xf32>
+  return
+}
+
+// -----
+
 func.func @f(%x: tensor<4xf32>) {
   // expected-error @+1 {{axis -1 is out of range}}
   %0 = cel.concat %x axis -1 : tensor<4xf32> -> tensor<4xf32>

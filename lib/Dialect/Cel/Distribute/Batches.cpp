@@ -81,6 +81,7 @@ bool Batcher::follows(Operation *op, int64_t axis) const {
         return source != whole &&
                getShape(reshape.getInput())[source] == extent;
       })
+      .Case([](GatherOp) { return false; })
       .Default(true);
 }
 

@@ -277,7 +277,7 @@ static LogicalResult checkModel(func::FuncOp function, ArrayRef<int64_t> axes) {
           "a time loop cannot be distributed; run this model in one process");
     if (!op.hasTrait<Pointwise>() &&
         !isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp,
-             ConstantOp, ReduceOp, DotOp, FtOp, IftOp>(op))
+             ConstantOp, ReduceOp, DotOp, FtOp, IftOp, GatherOp>(op))
       return op.emitOpError("needs --cel-gradient-pipeline first");
   }
   for (auto [variable, axis] : llvm::zip(getVariables(function), axes))

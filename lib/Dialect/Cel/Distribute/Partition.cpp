@@ -173,12 +173,17 @@ Local Partition::compute(Operation *op, const Spread &wanted) {
 
   Local result;
   SmallVector<Value> operands;
-  for (OpOperand &operand : op->getOpOperands()) {
-    Local local =
-        getOperand(operand, {getOperandAxis(op, wanted.axis), wanted.ranges});
+  for (OpOperand &operand : op->getOpOperands().drop_back(isa<GatherOp>(op))) {
+    Local local = getOperand(
+        operand, {getOperandAxis(op, wanted.axis, operand.getOperandNumber()),
+                  wanted.ranges});
     operands.push_back(local.value);
     result.round = std::max(result.round, local.round);
   }
+  // No share is differentiated again, so a gather needs no targets.
+  if (auto lookup = dyn_cast<GatherOp>(op))
+    operands.push_back(createConstant(builder, op->getLoc(),
+                                      lookup.getTargets().getType(), -1));
   if (wanted.ranges[rank]) {
     Spread made{getResultAxis(op, wanted.axis), wanted.ranges};
     result.value = cloneWith(builder, op, operands, made.getShape(shape, rank));

@@ -48,7 +48,7 @@ static int64_t followReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
   return whole;
 }
 
-int64_t cel::getOperandAxis(Operation *op, int64_t axis) {
+int64_t cel::getOperandAxis(Operation *op, int64_t axis, unsigned operand) {
   if (axis == whole)
     return whole;
   ArrayRef<int64_t> from = getShape(op->getOperand(0));
@@ -56,6 +56,10 @@ int64_t cel::getOperandAxis(Operation *op, int64_t axis) {
     int64_t index =
         llvm::find(broadcast.getAxes(), axis) - broadcast.getAxes().begin();
     return index < std::ssize(from) && from[index] > 1 ? index : whole;
+  }
+  if (auto lookup = dyn_cast<GatherOp>(op)) {
+    bool along = axis == lookup.getAxisAttr().getInt();
+    return operand == 0 ? (along ? whole : axis) : along ? 1 : whole;
   }
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return transpose.getAxes()[axis];
@@ -133,10 +137,11 @@ static double getSize(Value field) {
          (isComplex(field) ? 2 : 1);
 }
 
-static Edge startEdge(Value source, Operation *user, size_t rank) {
+static Edge startEdge(Value source, Operation *user, size_t rank,
+                      unsigned operand = 0) {
   Edge edge{source, {}, Indices(rank, 0), getSize(source)};
   for (int64_t axis : llvm::seq(static_cast<int64_t>(rank)))
-    edge.axes.push_back(user ? getOperandAxis(user, axis) : axis);
+    edge.axes.push_back(user ? getOperandAxis(user, axis, operand) : axis);
   return edge;
 }
 
@@ -221,8 +226,10 @@ void Chooser::addOp(Operation *op) {
                            (constant ? onceCost : 1) *
                                (isa<FtOp, IftOp>(op) ? fourierCost : 1));
   std::set<std::pair<void *, Indices>> seen;
-  for (Value operand : op->getOperands())
-    addEdges(index, startEdge(operand, op, getShape(domain).size()), seen);
+  for (auto [number, operand] :
+       llvm::enumerate(op->getOperands().drop_back(isa<GatherOp>(op))))
+    addEdges(index, startEdge(operand, op, getShape(domain).size(), number),
+             seen);
   nodeOf[result] = index;
 }
 

@@ -33,8 +33,9 @@ struct Sharding {
 Sharding chooseSharding(func::FuncOp function, int64_t ranks,
                         ArrayRef<int64_t> fixed);
 
-/// The axis of the operands that follows the chosen one of `op`, or `whole`.
-int64_t getOperandAxis(Operation *op, int64_t axis);
+/// The axis of an operand that follows the chosen one of `op`, or `whole`. Only
+/// a gather's operands differ in this.
+int64_t getOperandAxis(Operation *op, int64_t axis, unsigned operand = 0);
 /// The axis of the result that follows it, or `whole` if that one is summed.
 int64_t getResultAxis(Operation *op, int64_t axis);
 /// The axes that `op` transforms.

@@ -95,3 +95,5 @@ ADJOINT(ReshapeOp, g.reshape(getShape(getInput())))
 ADJOINT(SliceOp, g.pad(getShape(getInput()), getStarts(), getStrides()))
 ADJOINT(PadOp, g.slice(getShape(getInput()), getStarts(), getStrides()))
 ADJOINT(RollOp, rollBack(g, getShifts()))
+ADJOINT(GatherOp, GatherOp::create(builder, getLoc(), getInput().getType(), g,
+                                   getTargets(), getSources(), getAxis()))

@@ -196,3 +196,9 @@ Value WhereOp::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {
   Term taken = mask.with(d[1]).project(mask);
   return taken + mask.with(d[2]).project(mask.apply<NotOp>());
 }
+
+Value GatherOp::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {
+  return d[0] ? GatherOp::create(builder, getLoc(), getType(), d[0],
+                                 getSources(), getTargets(), getAxis())
+              : Value();
+}

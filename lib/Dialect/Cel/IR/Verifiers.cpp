@@ -225,6 +225,30 @@ LogicalResult RollOp::verify() {
   return verifyOnePerAxis(*this, getShifts(), "shifts"); // C1
 }
 
+LogicalResult GatherOp::verify() {
+  int64_t axis = getAxisAttr().getInt();
+  if (failed(verifyDistinctAxes(*this, axis, getInput()))) // C1
+    return failure();
+  if (getShape(getInput()).size() != getShape(getResult()).size() ||
+      getOtherExtents(getInput(), axis) !=
+          getOtherExtents(getResult(), axis)) // C2
+    return emitOpError() << "takes " << format(getShape(getInput())) << " to "
+                         << format(getShape(getResult()))
+                         << "; expected them to differ only on axis " << axis;
+  for (auto [table, field] :
+       {std::pair<Value, Value>(getSources(), getResult()),
+        {getTargets(), getInput()}}) {
+    int64_t extent = getShape(field)[axis];
+    if (getShape(table).size() != 2 || getShape(table)[1] != extent) // C3
+      return emitOpError() << "has a table of shape " << format(getShape(table))
+                           << "; expected a matrix of " << extent << " columns";
+    if (extent > 1 << 24) // C4
+      return emitOpError() << "has an axis of " << extent
+                           << " positions; the limit is 2^24";
+  }
+  return success();
+}
+
 LogicalResult ConcatOp::verify() {
   int64_t axis = getAxisAttr().getInt();
   if (failed(verifyDistinctAxes(*this, axis, getResult()))) // C1

@@ -167,9 +167,10 @@ LogicalResult LinearityCheck::check(Operation *op) {
   StringRef name = op->getName().stripDialect();
   if (!isa<LinearOpInterface, DivOp, WhereOp, WatchOp>(op) ||
       (isProduct(op) && llvm::all_of(op->getOperands(), isMoved)) ||
-      (isa<DivOp>(op) && isMoved(op->getOperand(1))))
+      (isa<DivOp, GatherOp>(op) &&
+       llvm::any_of(op->getOperands().drop_front(), isMoved)))
     return refuse(op->getLoc()) << "'" << name << "' here is nonlinear";
-  if (!isProduct(op) &&
+  if (!isProduct(op) && !isa<GatherOp>(op) &&
       llvm::any_of(op->getOperands(), [&](Value x) { return isOffset(x); }))
     return refuse(op->getLoc())
            << "'" << name << "' here brings in a fixed term, so it is affine";

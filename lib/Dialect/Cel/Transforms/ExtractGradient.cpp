@@ -87,6 +87,9 @@ static void updateGuards(Operation *op, std::set<uint64_t> &guards) {
     for (auto [axis, extent] : llvm::enumerate(getShape(slice.getInput())))
       whole |= uint64_t{extent == getShape(slice)[axis]} << axis;
     guards.insert(whole);
+  } else if (auto lookup = dyn_cast<GatherOp>(op)) {
+    // Earlier reasons move along the axis, as with any other view.
+    guards = {guards.empty() ? ~(uint64_t{1} << lookup.getAxis()) : everyAxis};
   } else if (isa<FtOp, IftOp>(op)) {
     auto ft = dyn_cast<FtOp>(op);
     uint64_t axes = getAxisBits(ft ? ft.getAxes() : cast<IftOp>(op).getAxes());
@@ -155,6 +158,8 @@ LogicalResult Extractor::pop(Operation *op) {
   if (!linear || (isa<MulOp, StrongMulOp, DotOp>(op) && active.size() > 1))
     return op->emitOpError("is not linear in the differentials");
   for (unsigned index : active) {
+    if (isa<GatherOp>(op) && index > 0)
+      return op->emitOpError("has a table that depends on a differential");
     if (isMask(op->getOperand(index)))
       return op->emitOpError("has a mask that depends on a differential");
     addDot(op->getOperand(index),

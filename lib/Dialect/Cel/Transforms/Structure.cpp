@@ -64,8 +64,8 @@ Structure::Degrees Structure::findDegrees(ArrayRef<Value> heldFixed) const {
       continue;
     if (isProduct(&op))
       degree = std::min(sum, higher);
-    else if (isa<DivOp>(op) ? found.lookup(op.getOperand(1)) > 0
-                            : !isa<LinearOpInterface, WhereOp>(op))
+    else if (isa<DivOp, GatherOp>(op) ? sum > found.lookup(op.getOperand(0))
+                                      : !isa<LinearOpInterface, WhereOp>(op))
       degree = higher;
     for (Value result : op.getResults())
       if (!held.contains(result))
@@ -79,8 +79,8 @@ bool Structure::passesOn(OpOperand &use) const {
   Operation *op = use.getOwner();
   if (isProduct(op))
     return isFixed(op->getOperand(1 - use.getOperandNumber()));
-  if (isa<DivOp>(op))
-    return isFixed(op->getOperand(1));
+  if (isa<DivOp, GatherOp>(op))
+    return areFixed(op->getOperands().drop_front());
   if (isa<WhereOp, ProjectOp>(op))
     return isFixed(op->getOperand(0));
   return isa<LinearOpInterface>(op);
@@ -183,8 +183,7 @@ bool Structure::isLeastSquares() const {
            return op.hasTrait<Pointwise>() ||
                   isa<BroadcastOp, ReduceOp, TransposeOp, ReshapeOp, SliceOp,
                       PadOp, RollOp, FtOp, IftOp, DotOp>(op) ||
-                  llvm::all_of(op.getOperands(),
-                               [&](Value x) { return isFixed(x); });
+                  areFixed(op.getOperands().drop_front(isa<GatherOp>(op)));
          });
 }
 

@@ -53,6 +53,9 @@ private:
   using Degrees = DenseMap<Value, int>;
   Degrees findDegrees(ArrayRef<Value> heldFixed) const;
   SmallVector<Value> getLengthValues() const;
+  bool areFixed(ValueRange fields) const {
+    return llvm::all_of(fields, [&](Value x) { return isFixed(x); });
+  }
   bool passesOn(OpOperand &use) const;
   bool collectSquares(Value sum, SmallVector<Value> &found, int &budget) const;
 

@@ -20,6 +20,8 @@ double plan::getCost(Operation *op) {
   auto parts = static_cast<double>(getParts(op->getResult(0)));
   if (auto transform = Transform::match(op))
     return 3.5 * std::log2(getShape(op->getResult(0))[transform->getAxis()]);
+  if (op->hasAttr(scatteredAttrName))
+    return 32 * parts;
   if (isa<PadOp, RollOp>(op))
     return parts;
   if (isView(op) ||

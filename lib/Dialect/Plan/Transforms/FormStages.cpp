@@ -317,6 +317,30 @@ static void expandDot(cel::DotOp dot) {
   dot.erase();
 }
 
+static void expandGather(cel::GatherOp gather) {
+  ImplicitLocOpBuilder b(gather.getLoc(), gather);
+  Value table = gather.getSources();
+  int64_t axis = gather.getAxisAttr().getInt(), terms = getShape(table)[0];
+  SmallVector<int64_t> shape(getShape(gather));
+  shape[axis] = getSize(table);
+  Value result = TakeOp::create(
+      b, gather.getType().clone(shape), gather.getInput(),
+      cel::ReshapeOp::create(
+          b, cel::getFieldType(table).clone(ArrayRef(shape[axis])), table),
+      axis);
+  result.getDefiningOp()->setAttr(scatteredAttrName, b.getUnitAttr());
+  if (terms > 1) {
+    shape[axis] /= terms;
+    shape.insert(shape.begin() + axis, terms);
+    result = cel::ReduceOp::create(
+        b, gather.getType(),
+        cel::ReshapeOp::create(b, gather.getType().clone(shape), result),
+        ArrayRef(axis));
+  }
+  gather.replaceAllUsesWith(result);
+  gather.erase();
+}
+
 /// A large sum to a few elements keeps its first axis for a second step, so
 /// that there is something to share among cores.
 static void splitSum(cel::ReduceOp sum) {
@@ -342,6 +366,7 @@ struct FormStages : plan::impl::FormStagesPassBase<FormStages> {
       return signalPassFailure();
     function.walk(expandDot);
     function.walk(splitSum);
+    function.walk(expandGather);
     for (Operation &op : llvm::make_early_inc_range(
              llvm::drop_begin(llvm::reverse(function.front()))))
       if (op.use_empty())

@@ -70,6 +70,7 @@ struct Demand {
   /// Some use is shifted so that no loop can be shared with it.
   bool byStencil = false;
   bool asPositions = false;
+  bool byGather = false;
   int64_t lastPhase = 0;
 };
 } // namespace
@@ -149,6 +150,8 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
     }
     if (auto take = dyn_cast<TakeOp>(op))
       demands[take.getPositions()].asPositions = true;
+    if (own.byGather || op.hasAttr(scatteredAttrName))
+      demands[op.getOperand(0)].byGather = true;
     for (Value operand : op.getOperands()) {
       Demand &demand = demands[operand];
       demand.evaluations += own.evaluations;
@@ -165,6 +168,7 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
 static bool isWorthStoring(Value value, const FieldInfo &info, Demand demand) {
   double readCost = static_cast<double>(getParts(value));
   if ((demand.asPositions && !value.getDefiningOp<TableOp>()) ||
+      (demand.byGather && info.cost > readCost) ||
       (demand.byTransform && info.cost > maxTransformInputCost))
     return true;
   // Loops confine a transform's neighbours to a tile; a stencil's stay whole.

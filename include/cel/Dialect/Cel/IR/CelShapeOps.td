@@ -88,6 +88,32 @@ def Cel_RollOp : Cel_Op<"roll", [SameOperandsAndResultType, Cel_Linear]> {
   let assemblyFormat = "$input `shifts` $shifts attr-dict `:` type($result)";
 }
 
+def Cel_GatherOp : Cel_Op<"gather",
+    [AllElementTypesMatch<["input", "result"]>, Cel_Differentiable,
+     Cel_Linear]> {
+  let summary = "`y[i] = sum(x[sources[k, i]])` over `k`, along one axis";
+  let description = [{
+    A position is rounded towards zero, and adds nothing if it is then outside
+    the axis. `targets` promises the same pairs the other way round: its column
+    `j` has each `i` as often as column `i` of `sources` has `j`. The adjoint
+    swaps the two, and so is a gather as well.
+
+    - (C1) `0 <= axis < rank`.
+    - (C2) Input and result agree on every other axis.
+    - (C3) `sources` is a matrix with a column for each position of the result
+      along `axis`, and `targets` is one for those of the input.
+    - (C4) Neither has more than 2^24 columns, which f32 can number.
+  }];
+  let hasVerifier = 1;
+  let arguments = (ins Cel_NumericField:$input, Cel_RealField:$sources,
+                       Cel_RealField:$targets, I64Attr:$axis);
+  let results = (outs Cel_NumericField:$result);
+  let assemblyFormat = [{
+    $input `from` $sources `to` $targets `axis` $axis attr-dict
+    `:` type($input) `,` type($sources) `,` type($targets) `->` type($result)
+  }];
+}
+
 def Cel_ConcatOp : Cel_Op<"concat", [SameOperandsAndResultElementType]> {
   let summary = "Joins fields along an existing axis";
   let description = [{

@@ -16,6 +16,8 @@ constexpr StringLiteral widthAttrName = "plan.width";
 constexpr StringLiteral resultAttrName = "plan.result";
 /// On a transform: the axis that its SIMD lanes should run along.
 constexpr StringLiteral lanesAttrName = "plan.lanes";
+/// On a take whose positions are in no order, so that each load is costly.
+constexpr StringLiteral scatteredAttrName = "plan.scattered";
 /// On a function: butterfly passes, in elements, that pruning removed.
 constexpr StringLiteral prunedAttrName = "plan.pruned";
 
