@@ -92,9 +92,11 @@ void Executor::communicate(const Job &job, const Op &op) {
 void Executor::execute(const Job &job, const Op &op, int thread) {
   if (op.kernel == transferKernel)
     return communicate(job, op);
-  // MPI moves data only during its calls.
-  if (op.core == 0 && inFlight > 0)
+  // MPI moves data only during its calls, which cost microseconds each.
+  if (op.core == 0 && inFlight > 0 && Clock::now() >= progressDue) {
     transport->progress();
+    progressDue = Clock::now() + std::chrono::microseconds(200);
+  }
   Kernel kernel = program.kernels[op.kernel];
   void *const *buffers = job.tables + op.core * program.numBuffers;
   const int64_t *indices = program.integers + op.indices;

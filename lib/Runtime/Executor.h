@@ -100,6 +100,7 @@ private:
   std::vector<CelEvent> events;
   /// Transfers that core 0 has started and not yet waited for.
   int64_t inFlight = 0;
+  Clock::time_point progressDue;
   std::atomic<bool> stopped = false, dismissed = false;
 };
 

@@ -2,6 +2,8 @@
 
 #include "Layout.h"
 
+#include "Messenger.h"
+
 using namespace mlir;
 using namespace mlir::plan;
 
@@ -46,6 +48,10 @@ Layout Layout::of(Value buffer) {
     }
   }
   layout.computeStrides(order);
+  if (std::optional<Nest> nest = findNest(buffer)) {
+    layout.start = nest->offsetBytes / layout.getScalarBytes();
+    layout.size = getSize(nest->host) * layout.parts;
+  }
   return layout;
 }
 
@@ -101,7 +107,7 @@ int64_t Layout::getPaddedExtent(size_t axis) const {
 
 Index Layout::getAddress(IndexBuilder &indices,
                          const Position &position) const {
-  Index address;
+  Index address = start;
   for (auto [axis, whole] : llvm::enumerate(position)) {
     Index index =
         window[axis] < shape[axis] ? indices.mod(whole, window[axis]) : whole;
@@ -118,7 +124,7 @@ Index Layout::getAddress(IndexBuilder &indices,
 avop::BoxAttr Layout::getBox(avop::Mode mode, FlatSymbolRefAttr buffer,
                              ArrayRef<Span> spans) const {
   // Pairs of stride and count, in bytes.
-  int64_t unit = getScalarBytes(), offset = 0;
+  int64_t unit = getScalarBytes(), offset = start * unit;
   SmallVector<std::pair<int64_t, int64_t>> dims{
       {1, unit * (lanes == noAxis || rows ? 1 : width)},
       {unit * partStride, parts}};

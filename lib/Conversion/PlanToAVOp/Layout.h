@@ -50,6 +50,8 @@ private:
   /// For a blocked lane axis, the step from one vector to the next.
   SmallVector<int64_t> strides;
   int64_t lanes = noAxis, width = 1, size = 0;
+  /// Where it starts within a larger buffer.
+  int64_t start = 0;
   bool rows = false;
 };
 

@@ -46,6 +46,43 @@ LogicalResult plan::checkExchanges(func::FuncOp function) {
   return success();
 }
 
+static bool isOwn(Exchange::Part part, Operation *function) {
+  auto rank =
+      function->getParentOp()->getAttrOfType<IntegerAttr>(avop::rankAttrName);
+  return rank && rank.getValue() == static_cast<uint64_t>(part.peer);
+}
+
+std::optional<Nest> plan::findNest(Value buffer) {
+  std::optional<Exchange> sent = getExchange(buffer, cel::sendsAttrName);
+  if (!sent)
+    return std::nullopt;
+  Block *body = buffer.getParentBlock();
+  // The offset of this rank's part, if that is one run as long as `buffer`.
+  auto locate = [&](Value field,
+                    const Exchange &exchange) -> std::optional<int64_t> {
+    ArrayRef<int64_t> shape = getShape(field);
+    for (Exchange::Part part : exchange.parts)
+      if (int64_t plane = getBytes(field) / shape[exchange.axis];
+          isOwn(part, body->getParentOp()) &&
+          (part.end - part.begin) * plane == getBytes(buffer) &&
+          (field == buffer ||
+           llvm::product_of(shape.take_front(exchange.axis)) == 1))
+        return part.begin * plane;
+    return std::nullopt;
+  };
+  if (!locate(buffer, *sent))
+    return std::nullopt;
+  for (Value host : body->getArguments())
+    if (auto gathered = getExchange(host, cel::receivesAttrName);
+        gathered && gathered->round == sent->round &&
+        gathered->tag == sent->tag && !hasRole(host, cel::keptAttrName) &&
+        !hasRole(host, cel::sendsAttrName) &&
+        getElementType(host) == getElementType(buffer))
+      if (std::optional<int64_t> offset = locate(host, *gathered))
+        return Nest{host, *offset};
+  return std::nullopt;
+}
+
 Messenger::Messenger(func::FuncOp function, OpBuilder &builder,
                      function_ref<FlatSymbolRefAttr(Value)> getSymbol)
     : function(function), builder(builder) {
@@ -65,11 +102,16 @@ Messenger::Messenger(func::FuncOp function, OpBuilder &builder,
   });
   for (Port &port : ports)
     portsByBuffer[port.buffer] = &port;
+  for (Port &port : ports)
+    if (std::optional<Nest> nest = findNest(port.buffer)) {
+      port.offsetBytes = nest->offsetBytes;
+      port.nested = portsByBuffer.at(nest->host)->nested = true;
+    }
 }
 
 avop::BoxAttr Messenger::getBox(const Port &port,
                                 std::optional<Exchange::Part> part) const {
-  int64_t offset = 0;
+  int64_t offset = port.offsetBytes;
   SmallVector<int64_t> sizes{getBytes(port.buffer)}, strides{1};
   if (part) {
     ArrayRef<int64_t> shape = getShape(port.buffer);
@@ -77,7 +119,7 @@ avop::BoxAttr Messenger::getBox(const Port &port,
     int64_t stride = sizes[0] / rows,
             plane = stride / shape[port.exchange.axis];
     int64_t run = (part->end - part->begin) * plane;
-    offset = part->begin * plane;
+    offset += part->begin * plane;
     if (rows == 1 || run == stride) {
       sizes = {rows * run};
     } else {
@@ -96,6 +138,8 @@ void Messenger::start(Port &port) {
   Location loc = port.buffer.getLoc();
   Type none = builder.getNoneType();
   for (Exchange::Part part : port.exchange.parts) {
+    if (port.nested && isOwn(part, function))
+      continue;
     avop::BoxAttr box = getBox(port, part);
     port.pending.push_back(
         port.sends ? Value(avop::SendOp::create(builder, loc, none, part.peer,
@@ -163,8 +207,6 @@ void Messenger::finish() {
 std::string Messenger::describe() const {
   if (ports.empty())
     return {};
-  auto rank =
-      function->getParentOp()->getAttrOfType<IntegerAttr>(avop::rankAttrName);
   int64_t messages = 0, sent = 0, summed = 0;
   std::set<int64_t> rounds;
   for (const Port &port : ports) {
@@ -173,7 +215,7 @@ std::string Messenger::describe() const {
       continue;
     summed += port.exchange.parts.empty() ? getBytes(port.buffer) : 0;
     for (Exchange::Part part : port.exchange.parts)
-      if (!rank || rank.getValue() != static_cast<uint64_t>(part.peer)) {
+      if (!isOwn(part, function)) {
         ++messages;
         sent += llvm::product_of(getBox(port, part).getSizes());
       }

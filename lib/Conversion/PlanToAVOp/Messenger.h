@@ -11,6 +11,14 @@ namespace mlir::plan {
 /// Reports an exchange that does not fit its buffer.
 LogicalResult checkExchanges(func::FuncOp function);
 
+/// Where a field that is sent lies within the one that gathers it.
+struct Nest {
+  Value host;
+  int64_t offsetBytes;
+};
+/// A rank that would send all of `buffer` to itself computes it in place.
+std::optional<Nest> findNest(Value buffer);
+
 /// Starts each transfer early and waits for it late. No wait comes before every
 /// transfer of its round has started, so ranks cannot block one another.
 class Messenger {
@@ -32,6 +40,9 @@ private:
     FlatSymbolRefAttr symbol;
     cel::Exchange exchange;
     bool sends, started = false;
+    /// Whether it is either end of a `Nest`, whose own part need not travel.
+    bool nested = false;
+    int64_t offsetBytes = 0;
     SmallVector<Value> pending = {};
   };
 

@@ -105,6 +105,8 @@ static Role getRole(BlockArgument argument) {
 
 void ProgramEmitter::declareArguments() {
   for (BlockArgument argument : function.getArguments()) {
+    if (findNest(argument))
+      continue;
     Role role = getRole(argument);
     unsigned number = argument.getArgNumber();
     auto empty = function.getArgAttrOfType<DenseI64ArrayAttr>(
@@ -122,6 +124,11 @@ void ProgramEmitter::declareArguments() {
         RankedTensorType::get(empty ? empty.asArrayRef() : getShape(argument),
                               getElementType(argument)));
   }
+  for (BlockArgument argument : function.getArguments())
+    if (std::optional<Nest> nest = findNest(argument)) {
+      FlatSymbolRefAttr host = buffers.at(nest->host).first;
+      buffers[argument] = {host, Layout::of(argument)};
+    }
 }
 
 void ProgramEmitter::declareBuffer(AllocOp alloc) {

@@ -125,7 +125,7 @@ Local Router::fetchHalos(const Home &home, const Spread &wanted) {
   return {result, exchange.round + 1};
 }
 
-/// Sends each rank, this one too, its planes of this rank's field.
+/// Sends each rank in `wanted`, even this one, its planes of this rank's field.
 void Router::scatter(const Home &home, Exchange exchange,
                      const Spread &wanted) {
   Planes hull;
@@ -190,16 +190,26 @@ Home Router::sum(const Home &home, int64_t axis) {
     return total;
   }
 
-  // Each rank gets its planes of every term, and adds them in rank order.
-  scatter(home, exchange, total.spread);
-  if (!total.spread.ranges[rank])
+  // A rank keeps its planes of its own term, and gets those of the others.
+  Planes own = total.spread.ranges[rank];
+  for (Planes side : {Planes{0, own.begin}, Planes{own.end, INT64_MAX}}) {
+    Spread others = total.spread;
+    for (Planes &range : others.ranges)
+      range = range.meet(side);
+    scatter(home, exchange, others);
+  }
+  if (!own)
     return total;
   for (auto [peer, range] : llvm::enumerate(home.spread.ranges))
-    if (int64_t row = std::ssize(exchange.parts); range)
+    if (int64_t row = std::ssize(exchange.parts);
+        range && static_cast<int64_t>(peer) != rank)
       exchange.parts.push_back({static_cast<int64_t>(peer), row, row + 1});
+  term = term ? takePlanes(term, axis, own) : term;
   Indices shape = total.spread.getShape(type.getShape(), rank);
   shape.insert(shape.begin(), std::ssize(exchange.parts));
-  total.local.value =
-      term.with(receive(home, type.clone(shape), exchange)).reduce({0});
+  if (!exchange.parts.empty())
+    term = term +
+           term.with(receive(home, type.clone(shape), exchange)).reduce({0});
+  total.local.value = term;
   return total;
 }
