@@ -139,5 +139,11 @@ class IndexedModel(Model):
         count = self.pick([extent, extent // 2 + 40, 2 * extent + 33])
         if count * np.prod(x.shape) <= 40 * self.max_size * extent:
             skew = self.pick([1, 1, 8])
-            x = cel.take(x, (self.rng.random(count) ** skew * extent).astype(int), k)
+            indices = (self.rng.random(count) ** skew * extent).astype(int)
+            if self.flip():
+                x = cel.take(x, indices, k)
+            else:
+                rows = min(self.pick([2, 5, 11]), count)
+                table = indices[: count - count % rows].reshape(rows, -1)
+                x = cel.sum(cel.take(x, table, k), axis=k + self.pick([0, 1]))
         return super().chain(x) if self.flip() else x

@@ -57,6 +57,15 @@ def test_other_cpus(cpu):
     check_take(random((2, EXTENT, 3), np.complex64), INDICES["skewed"], 1, cpu=cpu)
 
 
+@pytest.mark.parametrize(
+    ("shape", "table"),
+    [((EXTENT,), (7, 5, 19)), ((3, EXTENT), (37, 4)), ((EXTENT, 17), (2, 33)), ((EXTENT,), (701, 503))],
+)
+def test_indices_with_several_axes(shape, table):
+    """The last table is large enough to be copied into the planner's layout."""
+    check_take(random(shape), RNG.integers(EXTENT, size=table), shape.index(EXTENT))
+
+
 def test_a_million_indices_give_the_same_bits_on_any_threads():
     x, indices = random(300_000, np.float32), RNG.integers(300_000, size=1_000_000)
     assert (check_take(x, indices, 0, threads=1) == check_take(x, indices, 0, threads=3)).all()
@@ -128,7 +137,8 @@ def test_in_a_time_loop():
     assert gradients["x"] @ direction == pytest.approx(slope, rel=1e-10)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+# The last three have strided reads of a blocked layout, and a reshape before a contraction.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 154, 249, 283}))
 def test_random_objective(seed):
     model = IndexedModel(seed, max_size=30_000 if seed % 4 == 0 else 3000)
     options = [{}, {}, {"plan": False}, *({"cpu": cpu} for cpu in OTHER_CPUS)]

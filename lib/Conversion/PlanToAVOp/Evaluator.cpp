@@ -228,8 +228,10 @@ Lanes Evaluator::sum(cel::ReduceOp op, Position position, size_t done) {
 }
 
 Lanes Evaluator::take(TakeOp op, Position position) {
-  Index &index = position[op.getAxis()];
-  if (auto known = getKnownElement(op.getPositions(), {index})) {
+  Index *first = &position[op.getAxis()];
+  Position taken(first, first + getShape(op.getPositions()).size());
+  Index &index = *position.erase(first, first + taken.size() - 1);
+  if (auto known = getKnownElement(op.getPositions(), taken)) {
     if (!(*known > -1 &&
           *known < static_cast<double>(getShape(op.getInput())[op.getAxis()])))
       return {};
@@ -238,7 +240,7 @@ Lanes Evaluator::take(TakeOp op, Position position) {
   }
   int64_t extent = getShape(op.getInput())[op.getAxis()];
   Type real = getPrecision(op.getPositions()), i32 = b.getI32Type();
-  Value found = math.orZero(evaluate(op.getPositions(), {index}).re, real);
+  Value found = math.orZero(evaluate(op.getPositions(), taken).re, real);
   Value inside = math.both(
       arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, found,
                             b.splat(-1, real)),
@@ -250,7 +252,8 @@ Lanes Evaluator::take(TakeOp op, Position position) {
       arith::FPToSIOp::create(b, b.vectorOf(i32),
                               math.select(inside, {found}, {}).re),
       b.splat(static_cast<double>(extent - 1), i32));
-  if (!indices.isVarying(index))
+  if (llvm::none_of(taken,
+                    [&](const Index &i) { return indices.isVarying(i); }))
     found = arith::IndexCastOp::create(b, b.getIndexType(),
                                        vector::ExtractOp::create(b, found, 0));
   index = indices.wrap(found, 0, extent - 1);

@@ -52,7 +52,8 @@ llvm::BitVector plan::findWantedLines(Operation *sink, int64_t axis) {
     for (Operation *user : read->getUsers()) {
       auto take = dyn_cast<TakeOp>(user);
       if (!take || static_cast<int64_t>(take.getAxis()) != axis ||
-          !take.getPositions().getDefiningOp<TableOp>())
+          !take.getPositions().getDefiningOp<TableOp>() ||
+          getShape(take.getPositions()).size() != 1)
         return {};
       for (int64_t i : llvm::seq(getSize(take.getPositions())))
         if (auto line = getKnownElement(take.getPositions(), {i});

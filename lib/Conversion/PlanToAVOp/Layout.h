@@ -20,6 +20,7 @@ public:
   /// Of real numbers in C order.
   static Layout ofArray(ArrayRef<int64_t> shape, Type scalar);
 
+  int64_t getStart() const { return start; }
   int64_t getScalars() const { return size; }
   int64_t getBytes() const { return size * getScalarBytes(); }
   MemRefType getFlatType() const { return MemRefType::get(size, scalar); }

@@ -47,6 +47,14 @@ Memory::Target Memory::locate(const Storage &storage, Position position) {
     target.masks.im = target.masks.re = math.both(
         target.masks.re,
         indices.testWithin(position[axis], layout.getPaddedExtent(axis)));
+  if (target.pattern == Pattern::Scattered) {
+    // The verifier cannot follow every mask through the divisions of a layout.
+    for (size_t axis : varying)
+      if (Index &index = position[axis];
+          !indices.isLinear(index) || index.getLaneStep() != 1)
+        index = indices.clamp(index, layout.getPaddedExtent(axis));
+    target.address = storage.base + layout.getAddress(indices, position);
+  }
   return target;
 }
 

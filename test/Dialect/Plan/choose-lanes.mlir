@@ -45,3 +45,15 @@ func.func @a_sum_that_shares_no_operand_gets_none(%a: !terms) -> tensor<60x64xf3
   %0 = cel.reduce %a axes [1] : !terms -> tensor<60x64xf32>
   return %0 : tensor<60x64xf32>
 }
+
+// Along either axis the flat field is gathered, so a transposition would gain nothing.
+// CHECK-LABEL: func @a_reshape_hides_no_stride
+// CHECK: plan.stage [64, 64] lanes 1 order
+// CHECK-NOT: plan.stage
+func.func @a_reshape_hides_no_stride(%x: tensor<8192xf32>) -> tensor<64x64xf32> {
+  %0 = cel.slice %x starts [0] strides [2] : tensor<8192xf32> -> tensor<4096xf32>
+  %1 = cel.slice %x starts [1] strides [2] : tensor<8192xf32> -> tensor<4096xf32>
+  %2 = cel.mul %0, %1 : tensor<4096xf32>
+  %3 = cel.reshape %2 : tensor<4096xf32> -> tensor<64x64xf32>
+  return %3 : tensor<64x64xf32>
+}

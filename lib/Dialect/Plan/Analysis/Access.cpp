@@ -36,12 +36,18 @@ static AxisMap mapReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
   SmallVector<int64_t> fromStrides = computeStrides(from);
   SmallVector<int64_t> toStrides = computeStrides(to);
   for (size_t i : llvm::seq(from.size()))
-    for (size_t j : llvm::seq(to.size()))
-      if (from[i] > 1 && to[j] > 1 && fromStrides[i] == toStrides[j]) {
+    for (size_t j : llvm::reverse(llvm::seq(to.size()))) {
+      if (from[i] == 1 || to[j] == 1)
+        continue;
+      if (fromStrides[i] == toStrides[j]) {
         map[i] = result[j];
         if (from[i] != to[j])
           weaken(map[i], AxisUse::Shifted);
+      } else if (fromStrides[i] < toStrides[j] * to[j] &&
+                 toStrides[j] < fromStrides[i] * from[i]) {
+        map[i].jumpWith(result[j]);
       }
+    }
   return map;
 }
 
@@ -78,10 +84,15 @@ static AxisMap mapOperand(OpOperand &operand, const AxisMap &result) {
             weaken(map[axis], AxisUse::Shifted);
       })
       .Case([&](TakeOp op) {
-        if (operand == op.getPositionsMutable())
-          map = {result[op.getAxis()]};
-        else
-          weaken(map[op.getAxis()], AxisUse::Scattered);
+        AxisUse *first = &map[op.getAxis()];
+        AxisUse *last = first + getShape(op.getPositions()).size() - 1;
+        if (operand == op.getPositionsMutable()) {
+          map = AxisMap(first, last + 1);
+          return;
+        }
+        for (AxisUse use : ArrayRef(first, last))
+          last->jumpWith(use);
+        weaken(*map.erase(first, last), AxisUse::Scattered);
       });
   return map;
 }
@@ -112,6 +123,11 @@ int64_t Access::getAxisMovingWith(int64_t stageAxis) const {
         getShape(buffer)[axis] > 1)
       return axis;
   return noAxis;
+}
+
+bool Access::jumpsWith(int64_t stageAxis) const {
+  return llvm::any_of(
+      map, [&](AxisUse use) { return use.jumps & AxisUse::getBit(stageAxis); });
 }
 
 int64_t Access::getAxisSameAs(int64_t stageAxis) const {

@@ -220,7 +220,11 @@ LogicalResult TakeOp::verify() {
   SmallVector<int64_t> shape(plan::getShape(getInput()));
   if (failed(verifyAxis(*this, getAxisAttr().getInt(), shape.size())))
     return failure();
-  shape[getAxis()] = getSize(getPositions());
+  ArrayRef<int64_t> taken = plan::getShape(getPositions());
+  if (taken.empty())
+    return emitOpError("positions must have an axis");
+  shape.insert(shape.erase(shape.begin() + getAxis()), taken.begin(),
+               taken.end());
   if (getInput().getType().clone(shape) != getType())
     return emitOpError("result must have one element for each position");
   return success();

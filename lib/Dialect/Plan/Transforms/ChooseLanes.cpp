@@ -149,8 +149,8 @@ double LaneChooser::getCost(StageOp stage, ArrayRef<Access> accesses,
     Value buffer = access.buffer;
     int64_t axis = access.getAxisMovingWith(lanes);
     if (axis == noAxis) {
-      if (!access.isRead() && getSize(buffer) > 1 && // A sum across the lanes.
-          !sumsLongRows(stage, lanes))
+      bool sumsAcross = !access.isRead() && getSize(buffer) > 1;
+      if (sumsAcross ? !sumsLongRows(stage, lanes) : access.jumpsWith(lanes))
         cost += gatherCost * points;
       continue;
     }

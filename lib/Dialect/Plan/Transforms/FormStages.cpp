@@ -317,28 +317,43 @@ static void expandDot(cel::DotOp dot) {
   dot.erase();
 }
 
+/// The reshape that is all there is of `field`, if it only splits `axis`.
+static cel::ReshapeOp findSplit(Value field, int64_t axis) {
+  auto split = field.hasOneUse() ? dyn_cast<cel::ReshapeOp>(*field.user_begin())
+                                 : nullptr;
+  if (!split)
+    return nullptr;
+  ArrayRef<int64_t> from = getShape(field), to = getShape(split);
+  size_t after = from.size() - axis - 1;
+  return to.size() > from.size() &&
+                 from.take_front(axis) == to.take_front(axis) &&
+                 from.take_back(after) == to.take_back(after)
+             ? split
+             : nullptr;
+}
+
+/// Positions keep the axes of the stage that reads them, so that the planner
+/// sees how they are read.
 static void expandGather(cel::GatherOp gather) {
   ImplicitLocOpBuilder b(gather.getLoc(), gather);
-  Value table = gather.getSources();
+  Value table = gather.getSources(), replaced = gather;
   int64_t axis = gather.getAxisAttr().getInt(), terms = getShape(table)[0];
-  SmallVector<int64_t> shape(getShape(gather));
-  shape[axis] = getSize(table);
+  if (cel::ReshapeOp split = findSplit(gather, axis))
+    replaced = split;
+  SmallVector<int64_t> shape(getShape(replaced));
+  if (terms > 1)
+    shape.insert(shape.begin() + axis, terms);
+  ArrayRef<int64_t> taken =
+      ArrayRef(shape).slice(axis, shape.size() - getShape(gather).size() + 1);
   Value result = TakeOp::create(
       b, gather.getType().clone(shape), gather.getInput(),
-      cel::ReshapeOp::create(
-          b, cel::getFieldType(table).clone(ArrayRef(shape[axis])), table),
+      cel::ReshapeOp::create(b, cel::getFieldType(table).clone(taken), table),
       axis);
   result.getDefiningOp()->setAttr(scatteredAttrName, b.getUnitAttr());
-  if (terms > 1) {
-    shape[axis] /= terms;
-    shape.insert(shape.begin() + axis, terms);
-    result = cel::ReduceOp::create(
-        b, gather.getType(),
-        cel::ReshapeOp::create(b, gather.getType().clone(shape), result),
-        ArrayRef(axis));
-  }
-  gather.replaceAllUsesWith(result);
-  gather.erase();
+  if (terms > 1)
+    result =
+        cel::ReduceOp::create(b, replaced.getType(), result, ArrayRef(axis));
+  replaced.replaceAllUsesWith(result);
 }
 
 /// A large sum to a few elements keeps its first axis for a second step, so

@@ -189,8 +189,8 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
                      bool keepIndependent) const {
   if (!fellows[stage].empty() ||
       (candidate.ops && candidate.ops + ops[stage] > maxLoopOps) ||
-      getTileSize(stages[stage], axis) != candidate.tile ||
       !llvm::is_contained(getFreeAxes(stage), axis) ||
+      getTileSize(stages[stage], axis) != candidate.tile ||
       (keepIndependent && sumsOver(stage, axis)))
     return false;
   if (!candidate.axes.empty() &&

@@ -33,6 +33,8 @@ LogicalResult plan::checkLowerable(func::FuncOp function) {
          isa<cel::StencilZipOp, cel::ConcatOp, cel::ContractOp,
              cel::DifferentialOp>(op)))
       return op.emitOpError("needs --cel-gradient-pipeline first");
+    if (isa<TakeOp>(op) && getShape(op.getOperand(1)).size() != 1)
+      return op.emitOpError("needs positions of one axis outside a stage");
   }
   return success();
 }
@@ -191,6 +193,12 @@ static bool outlastsItsSources(Value value, const FieldInfo &info,
   return demand.lastPhase > info.phase + 1 && 2 * heldBytes > getBytes(value);
 }
 
+/// A large table of positions is copied once, into the order that it is read.
+static bool needsOwnLayout(Value value, const FieldInfo &info, Demand demand) {
+  return demand.asPositions && !info.variable && getShape(value).size() > 1 &&
+         getBytes(value) > cacheBytes;
+}
+
 /// Selecting lines before the next transposition saves most of that one.
 static bool selectsLines(Operation *op, const FieldInfo &info) {
   return isa<TakeOp, cel::SliceOp>(op) && getGrowth(op) < 0.8 &&
@@ -231,6 +239,7 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
     info.stored =
         Transform::match(&op) || accumulated || info.cost > maxCost ||
         depth > maxDepth || selectsLines(&op, info) ||
+        needsOwnLayout(value, info, demand) ||
         (!isView(&op) && (isWorthStoring(value, info, demand) ||
                           outlastsItsSources(value, info, demand, heldBytes)));
     held[value] = info.stored && info.variable ? getBytes(value) : heldBytes;

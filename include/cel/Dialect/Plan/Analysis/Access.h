@@ -20,7 +20,14 @@ struct AxisUse {
   };
   int64_t axis = noAxis;
   Kind kind = Scattered;
+  /// A bit for each further stage axis that makes it jump, as after a reshape.
+  /// Only costs rely on this.
+  uint64_t jumps = 0;
 
+  static uint64_t getBit(int64_t axis) {
+    return axis >= 0 && axis < 64 ? uint64_t{1} << axis : 0;
+  }
+  void jumpWith(AxisUse other) { jumps |= other.jumps | getBit(other.axis); }
   bool is(int64_t other) const { return axis == other && kind == Same; }
   auto operator<=>(const AxisUse &) const = default;
 };
@@ -47,6 +54,7 @@ struct Access {
   bool isIdentity() const;
   /// The buffer axis that moves with a stage axis, or `noAxis`.
   int64_t getAxisMovingWith(int64_t stageAxis) const;
+  bool jumpsWith(int64_t stageAxis) const;
   /// The buffer axis that is indexed by a stage axis, or `noAxis`.
   int64_t getAxisSameAs(int64_t stageAxis) const;
   /// The buffer axis that is confined to the current tile of `loop`.

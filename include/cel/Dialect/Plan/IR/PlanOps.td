@@ -31,8 +31,13 @@ def Plan_TableOp : Plan_Op<"table",
 
 def Plan_TakeOp : Plan_Op<"take", [Pure]> {
   let summary = "`y[i] = x[positions[i]]` along an axis, and 0 at position -1";
+  let description = [{
+    The axes of `positions` take the place of `axis`. There is only one until
+    `--plan-form-stages`.
+  }];
   let arguments = (ins AnyStaticShapeTensor:$input,
-                       TensorRankOf<[F32, F64], [1]>:$positions, I64Attr:$axis);
+                       StaticShapeTensorOf<[F32, F64]>:$positions,
+                       I64Attr:$axis);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = [{
     $input `at` $positions `axis` $axis attr-dict
