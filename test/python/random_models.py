@@ -147,3 +147,38 @@ class IndexedModel(Model):
                 table = indices[: count - count % rows].reshape(rows, -1)
                 x = cel.sum(cel.take(x, table, k), axis=k + self.pick([0, 1]))
         return super().chain(x) if self.flip() else x
+
+
+class ProductModel(IndexedModel):
+    """Chains also contract, split, join and scan axes."""
+
+    def multiply(self, x):
+        k, rows = self.axis(x), self.pick([3, 7, 18, 37])
+        if rows * np.prod(x.shape) > 8 * self.max_size * x.shape[k]:
+            return x
+        shape = (rows, x.shape[k])
+        matrix = self.variable(shape) if self.flip(0.3) else self.array(shape, self.flip(0.3))
+        y = cel.tensordot(matrix, x, ([1], [k])) / x.shape[k] ** 0.5
+        return cel.moveaxis(y, 0, k) if self.flip() else y
+
+    def split(self, x):
+        k = self.axis(x)
+        n = self.pick([n for n in range(1, x.shape[k] + 1) if x.shape[k] % n == 0])
+        shape = (*x.shape[:k], n, -1, *x.shape[k + 1 :])
+        return cel.reshape(x, shape if len(shape) < 6 and self.flip(0.8) else -1)
+
+    def join(self, x):
+        if np.prod(x.shape) > self.max_size:
+            return x
+        return cel.concatenate([x, self.weigh(x)], self.axis(x))
+
+    def scan(self, x):
+        k = self.axis(x)
+        return cel.cumsum(x, axis=k) / x.shape[k]
+
+    def chain(self, x):
+        steps = [self.multiply] * 4 + [self.split, self.reshape, self.permute] * 2
+        steps += [self.join, self.scan, self.reduce, self.crop, super().chain]
+        for _ in range(self.rng.integers(2, 6)):
+            x = self.pick(steps)(x)
+        return x

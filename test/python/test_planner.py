@@ -10,7 +10,7 @@ import cel
 from cel._arrays import empty
 from cel._objective import Objective
 from cel._testing import interpret, interpret_value_and_grad, mlir
-from random_models import Model
+from random_models import Model, ProductModel
 
 # A longer search: CEL_TEST_SEEDS=1000 pytest test/python/test_planner.py
 SEEDS = int(os.environ.get("CEL_TEST_SEEDS", "24"))
@@ -34,6 +34,12 @@ def test_random_objective(seed):
     check(model.objective, model.point, threads=1 + seed % 3)
     other = [{"plan": False}, *({"cpu": cpu} for cpu in OTHER_CPUS)]
     check(model.objective, model.point, **other[seed % len(other)])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_random_products(seed):
+    model = ProductModel(seed, max_size=3000)
+    check(model.objective, model.point, cpu=["", *OTHER_CPUS][seed % (1 + len(OTHER_CPUS))])
 
 
 def noise(rng, shape, dtype=np.complex64):
