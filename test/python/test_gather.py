@@ -59,7 +59,12 @@ def test_other_cpus(cpu):
 
 @pytest.mark.parametrize(
     ("shape", "table"),
-    [((EXTENT,), (7, 5, 19)), ((3, EXTENT), (37, 4)), ((EXTENT, 17), (2, 33)), ((EXTENT,), (701, 503))],
+    [
+        ((EXTENT,), (7, 5, 19)),
+        ((3, EXTENT), (37, 4)),
+        ((EXTENT, 17), (2, 33)),
+        ((EXTENT,), (701, 503)),
+    ],
 )
 def test_indices_with_several_axes(shape, table):
     """The last table is large enough to be copied into the planner's layout."""
