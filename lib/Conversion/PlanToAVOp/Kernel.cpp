@@ -221,6 +221,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   Index slot = context.indices.wrap(next(), 0, kernel.calls - 1, true);
   for (Value buffer : kernel.buffers.keys()) {
     Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
+    storage.base = storage.layout.getStart();
     storage.far = storage.layout.getBytes() > cacheBytes;
     storage.streamed = shouldStream(storage.layout, kernel.buffers[buffer]);
     if (storage.layout.packedAxis != noAxis)

@@ -107,7 +107,7 @@ int64_t Layout::getPaddedExtent(size_t axis) const {
 
 Index Layout::getAddress(IndexBuilder &indices,
                          const Position &position) const {
-  Index address = start;
+  Index address;
   for (auto [axis, whole] : llvm::enumerate(position)) {
     Index index =
         window[axis] < shape[axis] ? indices.mod(whole, window[axis]) : whole;

@@ -30,6 +30,7 @@ public:
   bool isInnermost(size_t axis) const { return strides[axis] <= parts * width; }
   int64_t getStride(size_t axis) const { return strides[axis]; }
   int64_t getScalarBytes() const { return scalar.getIntOrFloatBitWidth() / 8; }
+  /// From `getStart()`.
   Index getAddress(IndexBuilder &indices, const Position &position) const;
   avop::BoxAttr getBox(avop::Mode mode, FlatSymbolRefAttr buffer,
                        ArrayRef<Span> spans) const;

@@ -21,9 +21,7 @@ Memory::Target Memory::locate(const Storage &storage, Position position) {
       varying.push_back(axis);
     else
       index = indices.clamp(index, layout.shape[axis]);
-  Target target{Pattern::Scattered,
-                storage.base + layout.getAddress(indices, position),
-                {}};
+  Target target{Pattern::Scattered, storage.getAddress(indices, position), {}};
   if (varying.empty()) {
     target.pattern = Pattern::Uniform;
     return target;
@@ -53,7 +51,7 @@ Memory::Target Memory::locate(const Storage &storage, Position position) {
       if (Index &index = position[axis];
           !indices.isLinear(index) || index.getLaneStep() != 1)
         index = indices.clamp(index, layout.getPaddedExtent(axis));
-    target.address = storage.base + layout.getAddress(indices, position);
+    target.address = storage.getAddress(indices, position);
   }
   return target;
 }
@@ -188,7 +186,7 @@ Lanes Memory::advance(const Storage &storage, Position position, Value mask) {
   position[layout.packedAxis] = 0;
   if (layout.chainedAxis != noAxis)
     position[layout.chainedAxis] = 0;
-  Index strip = layout.getAddress(indices, position).atFirstLane();
+  Index strip = storage.getAddress(indices, position).atFirstLane();
 
   Value bits = vector::BitCastOp::create(
       b, VectorType::get(1, b.getIntegerType(b.width)), mask);

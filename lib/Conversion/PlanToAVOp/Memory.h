@@ -30,6 +30,10 @@ struct Storage {
   Value cursor = nullptr;
   /// Where in `memref` it starts.
   Index base = 0;
+
+  Index getAddress(IndexBuilder &indices, const Position &position) const {
+    return base + layout.getAddress(indices, position);
+  }
 };
 
 struct Place {

@@ -36,8 +36,7 @@ Places plan::findLines(KernelContext &context, const Access &access,
     guess.push_back(use.axis == noAxis ? 0 : position[use.axis].atFirstLane());
   const Storage &storage = context.storage.at(access.buffer);
   Places lines;
-  appendParts(lines,
-              {&storage, storage.layout.getAddress(context.indices, guess)},
+  appendParts(lines, {&storage, storage.getAddress(context.indices, guess)},
               context.b.width);
   return lines;
 }

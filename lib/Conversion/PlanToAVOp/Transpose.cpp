@@ -88,7 +88,6 @@ static void emitChannels(KernelContext &context, StageOp copy,
   int64_t each = mixed.layout.parts, count = each * copy.getShape()[channels];
   SmallVector<int64_t> shape(copy.getShape().take_front(pixels + 1));
   shape.back() *= count;
-  mixed.base = mixed.base + mixed.layout.getStart();
   mixed.layout = Layout::ofArray(shape, mixed.layout.scalar);
   auto inMixed = [&](int64_t vector) {
     Position position(ArrayRef(corner).take_front(pixels + 1));
