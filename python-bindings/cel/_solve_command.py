@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._checkpoint import Checkpoint
-from ._commands import report
 from ._errors import error
 from ._expression import R
 from ._files import guarded, load, open_stored
 from ._minimize import Solve
+from ._mri.command import report
 from ._solve_models import read_mlir, read_python
 from ._solve_values import read_values
 

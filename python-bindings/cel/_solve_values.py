@@ -10,7 +10,7 @@ from ._arrays import Array
 from ._emit import Slot
 from ._errors import Error, error, user_location
 from ._expression import Shape
-from ._scan import split_name
+from ._mri.scan import split_name
 from ._stored import Source, Stored, as_source
 
 

@@ -92,8 +92,14 @@ def for_mri():
     cel.io.save("kspace.cfl", raw_data.centred(images).T[:, :, None])
     lines = raw_data.oversampled(images)
     raw_data.write("scan.h5", (16, 16), [raw_data.line(lines[:, y], y) for y in range(16)])
+
+
+def for_flow():
     scan = pca_problem.generate((8, 8, 8), coils=2, fraction=1)
     np.save("kspace.npy", np.fft.fftshift(scan.data, (2, 3, 4)))
+
+
+def for_solve_command():
     cel.io.save("data.mat", {"y": random((6, 5))})
 
 

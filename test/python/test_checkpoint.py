@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import cel
+from commands import failure, run, scratch  # noqa: F401
 from support import ROOT, assert_close, random
-from test_mri import failure, run, scratch  # noqa: F401
 
 SHAPE = (6, 7)
 WEIGHTS, DATA = 1 + random(SHAPE, seed=1) ** 2, random(SHAPE)

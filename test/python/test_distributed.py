@@ -18,9 +18,9 @@ import cel
 from cel._files import open_stored
 from cel._testing import interpret
 from cel.io import save
+from commands import run, scratch  # noqa: F401
 from mpirun import ENVIRONMENT, TRANSPORTS, mpirun
 from support import ROOT, assert_close, random
-from test_mri import run, scratch  # noqa: F401
 
 needs_mpi = pytest.mark.skipif(
     not (shutil.which("mpirun") and find_spec("mpi4py")), reason="needs mpirun and mpi4py"

@@ -7,8 +7,8 @@ import pytest
 
 import cel
 from cel.io import load, save
+from commands import failure, run, scratch  # noqa: F401
 from support import assert_close
-from test_mri import failure, run, scratch  # noqa: F401
 
 MODEL = """import cel
 def model(y, weight=1):

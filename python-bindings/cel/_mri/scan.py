@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from . import _ismrmrd
-from ._arrays import Array, is_ordinary
-from ._errors import error
-from ._espirit import espirit
-from ._files import find, format_of, guarded, load, save, without_nan
-from ._formats import BART_RANK, library
-from ._mri import average
+from .. import _ismrmrd
+from .._arrays import Array, is_ordinary
+from .._errors import error
+from .._files import find, format_of, guarded, load, save, without_nan
+from .._formats import BART_RANK, library
+from .espirit import espirit
+from .inputs import average
 
 COIL, MAPS, SLICE = 3, 4, 13
 _SET = 6

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, as_array, is_ordinary
-from ._errors import error
-from ._expression import Expression
-from ._leaves import field, variable
-from ._linear import norm, sum
-from ._objective import emit_fields, load, run
-from ._pointwise import maximum
+from .._arrays import Array, as_array, is_ordinary
+from .._errors import error
+from .._expression import Expression
+from .._leaves import field, variable
+from .._linear import norm, sum
+from .._objective import emit_fields, load, run
+from .._pointwise import maximum
 
 _REGION, _SMALLEST_REGION = 24, 8
 # The most samples in a patch, for each width of kernel. The time grows with their cube.

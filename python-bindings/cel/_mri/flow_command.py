@@ -1,35 +1,36 @@
-"""What `cel sense` and `cel flow` do with their options."""
+"""`cel flow`."""
 
+import argparse
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from . import _mri
-from ._arrays import Array
-from ._errors import Error, error, user_location
-from ._files import check_output, format_of, replace
-from ._minimize import Result
-from ._scan import COIL, Scan, split_name
+from .._arrays import Array
+from .._errors import error
+from .._files import format_of, replace
+from .._options import add_weight, positive
+from .command import add_scan, open_scan, report, solve_and_write
+from .flow import ENCODINGS, MASS, SMOOTH, flow
+from .inputs import L2
+from .scan import Scan
 
 
-def sense(options: Namespace) -> None:
-    scan = _open_scan(options, [options.out])
-    image = scan.empty(np.complex64)
-
-    def solve_frames() -> None:
-        for index, maps in scan.frames():
-            kspace = np.moveaxis(scan.kspace[index], COIL, 0)
-            weights = {name: getattr(options, name) for name in ("l2", "tv", "wavelet")}
-            result = _mri.sense(kspace, maps, **weights, max_iterations=options.iterations)
-            image[index] = result.x["image"][..., None]
-            report(result)
-
-    _solve_and_write(scan, solve_frames, image, {options.out: lambda file: scan.save(file, image)})
+def declare(parser: argparse.ArgumentParser) -> None:
+    add_scan(parser, "the velocity to write, in cm/s")
+    add = parser.add_argument
+    add("--venc", type=positive, required=True, metavar="V", help="the aliasing speed, in cm/s")
+    add("--encoding", choices=ENCODINGS, required=True, help="the four-point scheme")
+    add_weight(parser, "--mass", MASS, "the velocity's squared divergence")
+    add_weight(parser, "--smooth", SMOOTH, "the velocity's squared differences")
+    add_weight(parser, "--l2", L2, "the image's squared norm")
+    add("--image", type=Path, metavar="FILE", help="also write the image")
+    add("--picture", type=Path, metavar="PNG", help="a view of the flow (default: OUT as .png)")
+    parser.set_defaults(run=run)
 
 
-def flow(options: Namespace) -> None:
+def run(options: Namespace) -> None:
     if format_of(options.out) == ".png":
         raise error(f"{options.out}: a picture cannot hold velocities; name it with --picture")
     stem = Path(options.out.name.removesuffix(".gz")).stem
@@ -37,13 +38,13 @@ def flow(options: Namespace) -> None:
     if format_of(picture) != ".png":
         raise error(f"--picture must name a .png file, not {picture}")
     outputs = [options.out, picture, *([options.image] if options.image else [])]
-    scan = _open_scan(options, outputs, encoded=True)
+    scan = open_scan(options, outputs, encoded=True)
     axis = scan.encoding_axis()
     image, velocity = scan.empty(np.complex64, axis), scan.empty(np.float32, axis, 3)
 
     def solve_frames() -> None:
         for index, maps in scan.frames(whole=axis):
-            result = _mri.flow(
+            result = flow(
                 scan.kspace[index].transpose(4, 3, 0, 1, 2),
                 maps,
                 venc=options.venc,
@@ -64,57 +65,7 @@ def flow(options: Namespace) -> None:
     }
     if options.image:
         writers[options.image] = lambda file: scan.save(file, image)
-    _solve_and_write(scan, solve_frames, image, writers)
-
-
-def _open_scan(options: Namespace, outputs: list[Path], *, encoded: bool = False) -> Scan:
-    """Checks the outputs before any work, and reads the inputs."""
-    taken = {_identity(split_name(name)[0]) for name in (options.kspace, options.maps) if name}
-    for file in outputs:
-        check_output(file)
-        if _identity(file) in taken:
-            raise error(f"{file}: would replace an input or another output")
-        taken.add(_identity(file))
-    scan = Scan(options.kspace, options.maps, encoded=encoded)
-    scan.voxel_size = options.voxel_size or scan.voxel_size
-    return scan
-
-
-def _identity(file: Path) -> Path:
-    return (file.with_suffix(".cfl") if file.name and format_of(file) == ".cfl" else file).resolve()
-
-
-def _solve_and_write(
-    scan: Scan,
-    solve_frames: Callable[[], None],
-    image: Array,
-    writers: dict[Path, Callable[[Path], None]],
-) -> None:
-    """After Ctrl-C, what has been solved is still written."""
-    interruption = None
-    try:
-        solve_frames()
-    except Error as cause:
-        raise error(f"{scan.name}: {str(cause).removeprefix(f'{user_location()}: ')}") from None
-    except KeyboardInterrupt as cause:
-        if not image.any():
-            raise
-        interruption = cause
-    for file, write in writers.items():
-        write(file)
-        print(f"Wrote {file}" + (", which is unfinished" if interruption else ""))
-    if interruption:
-        raise interruption
-
-
-def report(result: Result) -> None:
-    if result.message.startswith("non-finite"):
-        raise error("the values are too large for single precision; scale them down")
-    print(
-        f"f = {result.fun:.9g} after {result.nit} iterations of {result.method}: {result.message}"
-    )
-    if result.message.startswith("interrupted"):
-        raise KeyboardInterrupt
+    solve_and_write(scan, solve_frames, image, writers)
 
 
 def _draw(file: Path, image: Array, speed: Array, scan: Scan) -> None:

@@ -1,0 +1,1 @@
+"""MRI reconstructions, written in the language itself, and their commands."""

@@ -1,0 +1,74 @@
+"""What the commands that reconstruct a scan share."""
+
+import argparse
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from .._arrays import Array
+from .._errors import Error, error, user_location
+from .._files import check_output, format_of
+from .._minimize import Result
+from .._options import add_iterations, positive
+from .inputs import ITERATIONS
+from .scan import Scan, split_name
+
+
+def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
+    add = parser.add_argument
+    add("kspace", metavar="KSPACE", help="centred k-space, 0 where not measured: FILE or FILE:NAME")
+    add("out", type=Path, metavar="OUT", help=out)
+    add("--maps", metavar="M", help="coil maps (default: estimated by ESPIRiT)")
+    add_iterations(parser, ITERATIONS)
+    text = "in millimetres (default: from an ISMRMRD header)"
+    add("--voxel-size", type=positive, nargs=3, metavar=("X", "Y", "Z"), help=text)
+
+
+def open_scan(options: Namespace, outputs: list[Path], *, encoded: bool = False) -> Scan:
+    """Checks the outputs before any work, and reads the inputs."""
+    taken = {_identity(split_name(name)[0]) for name in (options.kspace, options.maps) if name}
+    for file in outputs:
+        check_output(file)
+        if _identity(file) in taken:
+            raise error(f"{file}: would replace an input or another output")
+        taken.add(_identity(file))
+    scan = Scan(options.kspace, options.maps, encoded=encoded)
+    scan.voxel_size = options.voxel_size or scan.voxel_size
+    return scan
+
+
+def _identity(file: Path) -> Path:
+    return (file.with_suffix(".cfl") if file.name and format_of(file) == ".cfl" else file).resolve()
+
+
+def solve_and_write(
+    scan: Scan,
+    solve_frames: Callable[[], None],
+    image: Array,
+    writers: dict[Path, Callable[[Path], None]],
+) -> None:
+    """After Ctrl-C, what has been solved is still written."""
+    interruption = None
+    try:
+        solve_frames()
+    except Error as cause:
+        raise error(f"{scan.name}: {str(cause).removeprefix(f'{user_location()}: ')}") from None
+    except KeyboardInterrupt as cause:
+        if not image.any():
+            raise
+        interruption = cause
+    for file, write in writers.items():
+        write(file)
+        print(f"Wrote {file}" + (", which is unfinished" if interruption else ""))
+    if interruption:
+        raise interruption
+
+
+def report(result: Result) -> None:
+    if result.message.startswith("non-finite"):
+        raise error("the values are too large for single precision; scale them down")
+    print(
+        f"f = {result.fun:.9g} after {result.nit} iterations of {result.method}: {result.message}"
+    )
+    if result.message.startswith("interrupted"):
+        raise KeyboardInterrupt

@@ -1,0 +1,60 @@
+"""Checks a reconstruction's arguments, and orders their axes for the planner."""
+
+import math
+import numbers
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Array, as_array, is_ordinary
+from .._errors import error
+from .._expression import Expression
+
+_Field = TypeVar("_Field", Array, Expression)
+
+
+L2, ITERATIONS = 0.01, 300
+
+
+def memory_order(data: Array, rank: int) -> Array:
+    """The axes of space by falling stride. Solving in that order spares a transposed copy."""
+    return np.argsort([-abs(stride) for stride in data.strides[-rank:]], kind="stable")
+
+
+def planner_layout(mask: Array, rank: int) -> Array:
+    """The axes of space with a fully sampled readout first, where the planner will loop over it.
+
+    Variables in any other order would be transposed at each evaluation.
+    """
+    is_readout = rank == 3 and 1 not in mask.shape[-3:] and (mask == mask[..., :1]).all()
+    return np.roll(np.arange(rank), int(is_readout))
+
+
+def reorder(array: _Field, order: Array) -> _Field:
+    """Permutes the last axes."""
+    leading: int = array.ndim - len(order)
+    return array.transpose([*range(leading), *(order + leading).tolist()])
+
+
+def average(frames: Array) -> Array:
+    """The mean of each sample of (frames, coils, *space) over the frames that measured it."""
+    counts = frames.any(axis=1).sum(axis=0, dtype=np.float32)
+    return np.asarray(frames.sum(axis=0) / np.maximum(counts, 1))
+
+
+def check_maps(value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    maps = as_array(value, "the coil maps")
+    if maps.shape != shape:
+        raise error(f"coil maps of shape {maps.shape} do not fit k-space of shape {shape}")
+    if not (is_ordinary(maps) or (np.isfinite(maps).all() and maps.any())):
+        raise error("the coil maps hold NaN or infinity, or only zeros")
+    return maps
+
+
+def check_number(value: object, what: str, *, positive: bool = False) -> float:
+    number = float(value) if isinstance(value, numbers.Real) else math.nan
+    if not 0 <= number < math.inf or (positive and not number):
+        sign = "positive" if positive else "not negative"
+        raise error(f"{what} must be finite and {sign}, not {value}")
+    return number
