@@ -1,41 +1,47 @@
 """Picks a file's format by its name, names the file in every error, and writes atomically."""
 
-import functools
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _formats
+from . import _formats, _hdf5, _matlab, _nifti
 from ._arrays import Array, as_array, is_ordinary
+from ._drafts import Drafts, is_stream
 from ._errors import error
 from ._expression import R
 from ._stored import Source, Stored
 
 FileName: TypeAlias = str | os.PathLike[str]
 
-_READERS = {
-    ".npy": _formats.read_npy,
-    ".npz": _formats.read_npz,
-    ".cfl": _formats.read_cfl,
-    ".h5": _formats.read_hdf5,
-    ".mat": _formats.read_mat,
+
+class Format(NamedTuple):
+    read: Callable[[Path, str | None], Array] | None = None
+    write: Callable[..., None] | None = None
+    # Gives an object that reads as it is indexed, or None if the array has to be read whole.
+    open: Callable[[Path, str | None], Any] | None = None
+    # Whether arrays have names. If so, `write` takes a dict.
+    named: bool = False
+    library: str | None = None
+
+
+_FORMATS = {
+    ".npy": Format(_formats.read_npy, _formats.write_npy, _formats.map_npy),
+    ".npz": Format(_formats.read_npz, _formats.write_npz, named=True),
+    ".cfl": Format(_formats.read_cfl, _formats.write_cfl, _formats.map_cfl),
+    ".h5": Format(_hdf5.read_hdf5, _hdf5.write_hdf5, _hdf5.open_hdf5, named=True, library="h5py"),
+    ".mat": Format(_matlab.read_mat, _matlab.write_mat, named=True, library="scipy.io"),
+    ".nii": Format(write=_nifti.write_nifti, library="nibabel"),
+    ".png": Format(write=_formats.write_png),
 }
-_OPENERS = {".npy": _formats.map_npy, ".cfl": _formats.map_cfl, ".h5": _formats.open_hdf5}
-_ARCHIVE_WRITERS = {
-    ".npz": _formats.write_npz,
-    ".h5": _formats.write_hdf5,
-    ".mat": _formats.write_mat,
-}
-_WRITERS = {
-    ".npy": _formats.write_npy,
-    ".cfl": _formats.write_cfl,
-    ".nii": _formats.write_nifti,
-    ".png": _formats.write_png,
-}
+_READERS = {kind: entry.read for kind, entry in _FORMATS.items() if entry.read}
+_OPENERS = {kind: entry.open for kind, entry in _FORMATS.items() if entry.open}
+_WRITERS = {kind: entry.write for kind, entry in _FORMATS.items() if entry.write}
 _ALIASES = {"": ".cfl", ".hdr": ".cfl", ".hdf5": ".h5", ".mrd": ".h5", ".nii.gz": ".nii"}
 
 
@@ -68,7 +74,7 @@ def _choose_reader(path: FileName, name: str | None) -> tuple[Path, str]:
     kind = format_of(file)
     if kind not in _READERS:
         raise error(f"{file}: cannot read this kind of file; use {', '.join(_READERS)} or .mrd")
-    if name is not None and kind not in _ARCHIVE_WRITERS:
+    if name is not None and not _FORMATS[kind].named:
         raise error(f"{file}: holds one array, without a name, but {name!r} was asked for")
     return file, kind
 
@@ -97,25 +103,33 @@ def save(
     kind = check_output(file)
     if voxel_size is not None and kind != ".nii":
         raise error(f"{file}: only NIfTI files store a voxel size")
-    if kind in _ARCHIVE_WRITERS:
+    if _FORMATS[kind].named:
         named = data if isinstance(data, Mapping) else {"data": data}
         if not named or not all(isinstance(name, str) and name for name in named):
             raise error(f"{file}: needs at least one array, each named by a non-empty string")
         arrays = {name: as_array(value, f"{file}: {name!r}") for name, value in named.items()}
-        return replace(file, lambda draft: _ARCHIVE_WRITERS[kind](draft, arrays))
+        return replace(file, lambda draft: _WRITERS[kind](draft, arrays))
     if isinstance(data, Mapping):
         raise error(f"{file}: holds one array; save a dict to a .npz, .h5 or .mat file")
     array = as_array(data, f"{file}: the data")
-    write: Callable[[Path, Array], None] = _WRITERS[kind]
-    if voxel_size is not None:
-        write = functools.partial(_formats.write_nifti, voxel_size=voxel_size)
-    return replace(file, lambda draft: write(draft, array))
+    options = {} if voxel_size is None else {"voxel_size": voxel_size}
+    return replace(file, lambda draft: _WRITERS[kind](draft, array, **options))
 
 
 def format_of(file: Path) -> str:
     """The usual suffix of the file's format."""
     suffix = ".nii.gz" if file.name.lower().endswith(".nii.gz") else file.suffix.lower()
-    return _ALIASES.get(suffix, suffix)
+    return ".npy" if not suffix and is_stream(file) else _ALIASES.get(suffix, suffix)
+
+
+def files_of(file: Path) -> list[Path]:
+    """The files that an array of this name is kept in."""
+    return list(_formats.bart_pair(file)) if file.name and format_of(file) == ".cfl" else [file]
+
+
+def sources_of(file: Path) -> list[Path]:
+    """All the files that reading this name may draw on."""
+    return [part for part in (file, *files_of(find(file))) if os.path.exists(part)]
 
 
 def find(file: Path) -> Path:
@@ -129,22 +143,20 @@ def find(file: Path) -> Path:
 
 def check_output(file: Path) -> str:
     """The format of a file to write. Commands ask before they start a long solve."""
-    kind, known = format_of(file), [*_WRITERS, *_ARCHIVE_WRITERS]
+    kind, known = format_of(file), list(_WRITERS)
     if kind not in known or file.suffix.lower() == ".mrd":
         raise error(f"{file}: cannot write this kind of file; use {', '.join(known)} or .nii.gz")
     if os.path.isdir(file):
         raise error(f"{file}: is a folder")
     if not os.path.isdir(file.parent):
         raise error(f"{file}: the folder {file.parent} does not exist")
-    if kind in _formats.LIBRARIES:
-        guarded(file, "write", lambda: _formats.library(_formats.LIBRARIES[kind]))
+    if module := _FORMATS[kind].library:
+        guarded(file, "write", lambda: _formats.library(module))
     return kind
 
 
 def make_folder(folder: Path) -> None:
     """Also refuses one that takes no files, which would otherwise show only after a long solve."""
-    import tempfile
-
     if folder.exists() and not folder.is_dir():
         raise error(f"{folder}: is not a folder")
     guarded(folder, "make", lambda: folder.mkdir(parents=True, exist_ok=True))
@@ -152,16 +164,20 @@ def make_folder(folder: Path) -> None:
 
 
 def replace(file: Path, write: Callable[[Path], object]) -> None:
-    """Has `write` make the file, or a BART pair, in a scratch folder, and then moves it."""
-    import tempfile
+    """Has `write` make the file, or a BART pair, in a scratch folder, and then puts it in place."""
+    replace_all({file: write})
 
-    def attempt() -> None:
-        with tempfile.TemporaryDirectory(prefix=".cel-", dir=file.parent) as folder:
-            write(Path(folder, file.name))
-            for draft in sorted(Path(folder).iterdir()):
-                draft.replace(file.with_name(draft.name))
 
-    guarded(file, "write", attempt)
+def replace_all(writers: Mapping[Path, Callable[[Path], object]]) -> None:
+    """As `replace`, for files that belong together. If one fails, all stay as they were."""
+    with Drafts() as drafts:
+        written = {}
+        for file, write in writers.items():
+            draft = guarded(file, "write", partial(drafts.begin, file))
+            guarded(file, "write", partial(write, draft))
+            written |= {part: file.with_name(part.name) for part in sorted(draft.parent.iterdir())}
+        for draft, file in written.items():
+            guarded(file, "write", partial(drafts.place, draft, file))
 
 
 def guarded(file: Path, verb: str, action: Callable[[], R]) -> R:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from .._arrays import Array
 from .._errors import Error, error, user_location
-from .._files import check_output, format_of
 from .._minimize import Result
 from .._options import add_iterations, positive
+from .._outputs import check_outputs
 from .inputs import ITERATIONS
 from .scan import Scan, split_name
 
@@ -26,19 +26,11 @@ def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
 
 def open_scan(options: Namespace, outputs: list[Path], *, encoded: bool = False) -> Scan:
     """Checks the outputs before any work, and reads the inputs."""
-    taken = {_identity(split_name(name)[0]) for name in (options.kspace, options.maps) if name}
-    for file in outputs:
-        check_output(file)
-        if _identity(file) in taken:
-            raise error(f"{file}: would replace an input or another output")
-        taken.add(_identity(file))
+    inputs = [split_name(name)[0] for name in (options.kspace, options.maps) if name]
+    check_outputs(arrays=outputs, inputs=inputs)
     scan = Scan(options.kspace, options.maps, encoded=encoded)
     scan.voxel_size = options.voxel_size or scan.voxel_size
     return scan
-
-
-def _identity(file: Path) -> Path:
-    return (file.with_suffix(".cfl") if file.name and format_of(file) == ".cfl" else file).resolve()
 
 
 def solve_and_write(
