@@ -189,7 +189,7 @@ def test_sense_recovers_ismrmrds_phantom():
         ("sense nan.npy x.npy", "nan.npy: holds NaN"),
         ("sense zero.npy x.npy", "zero.npy: holds only zeros"),
         ("sense last.npy x.npy", "last.npy: shape (40, 40, 2) has 40 coils; expected the axes"),
-        ("sense k.npy x.npy --maps two", "two: holds 2 sets of maps"),
+        ("sense k.npy x.npy --maps two", "k.npy: its maps are 2 sets"),
         (
             "sense k.npy x.npy --maps last.npy",
             "last.npy: coil maps of shape (40, 40, 2) do not fit the k-space of shape (2, 16, 16)",

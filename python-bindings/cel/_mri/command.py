@@ -10,6 +10,7 @@ from .._errors import Error, error, user_location
 from .._minimize import Result
 from .._options import add_iterations, positive
 from .._outputs import check_outputs
+from .geometry import Geometry
 from .inputs import ITERATIONS
 from .scan import Scan, split_name
 
@@ -29,7 +30,8 @@ def open_scan(options: Namespace, outputs: list[Path], *, encoded: bool = False)
     inputs = [split_name(name)[0] for name in (options.kspace, options.maps) if name]
     check_outputs(arrays=outputs, inputs=inputs)
     scan = Scan(options.kspace, options.maps, encoded=encoded)
-    scan.voxel_size = options.voxel_size or scan.voxel_size
+    if options.voxel_size:
+        scan.geometry = Geometry(tuple(options.voxel_size))
     return scan
 
 

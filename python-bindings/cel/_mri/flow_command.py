@@ -13,6 +13,7 @@ from .._files import format_of, replace
 from .._options import add_weight, positive
 from .command import add_scan, open_scan, report, solve_and_write
 from .flow import ENCODINGS, MASS, SMOOTH, flow
+from .frames import frames
 from .inputs import L2
 from .scan import Scan
 
@@ -40,16 +41,16 @@ def run(options: Namespace) -> None:
     outputs = [options.out, picture, *([options.image] if options.image else [])]
     scan = open_scan(options, outputs, encoded=True)
     axis = scan.encoding_axis()
-    image, velocity = scan.empty(np.complex64, axis), scan.empty(np.float32, axis, 3)
+    image, velocity = scan.empty(np.complex64, {axis: 1}), scan.empty(np.float32, {axis: 3})
 
     def solve_frames() -> None:
-        for index, maps in scan.frames(whole=axis):
+        for index, kspace, maps in frames(scan, whole=axis):
             result = flow(
-                scan.kspace[index].transpose(4, 3, 0, 1, 2),
+                kspace.transpose(4, 3, 0, 1, 2),
                 maps,
                 venc=options.venc,
                 encoding=options.encoding,
-                voxel_size=scan.voxel_size or (1.0, 1.0, 1.0),
+                voxel_size=scan.geometry.voxel_size or (1.0, 1.0, 1.0),
                 mass=options.mass,
                 smooth=options.smooth,
                 l2=options.l2,
@@ -60,7 +61,7 @@ def run(options: Namespace) -> None:
             report(result)
 
     writers: dict[Path, Callable[[Path], None]] = {
-        options.out: lambda file: scan.save(file, velocity),
+        options.out: lambda file: scan.save(file, velocity, components=axis),
         picture: lambda file: _draw(file, image, np.linalg.norm(velocity, axis=axis), scan),
     }
     if options.image:
@@ -75,7 +76,7 @@ def _draw(file: Path, image: Array, speed: Array, scan: Scan) -> None:
     magnitude = abs(image).reshape(*image.shape[:3], -1)
     bright = magnitude > 0.2 * np.percentile(magnitude, 99)
     peak = (speed.reshape(magnitude.shape) * bright).max(axis=3)
-    magnitude, sizes = magnitude.max(axis=3), scan.voxel_size or (1.0, 1.0, 1.0)
+    magnitude, sizes = magnitude.max(axis=3), scan.geometry.voxel_size or (1.0, 1.0, 1.0)
     views = [a for a in range(3) if 1 not in np.delete(peak.shape, a)] or [2]
     figure = Figure(figsize=(1.5 + 3.2 * len(views), 6.8), layout="constrained")
     top, bottom = figure.subplots(

@@ -7,8 +7,9 @@ import numpy as np
 
 from .._options import weight
 from .command import add_scan, open_scan, report, solve_and_write
+from .dimensions import COIL
+from .frames import frames
 from .inputs import L2
-from .scan import COIL
 from .sense import sense
 
 
@@ -29,8 +30,8 @@ def run(options: Namespace) -> None:
     image = scan.empty(np.complex64)
 
     def solve_frames() -> None:
-        for index, maps in scan.frames():
-            kspace = np.moveaxis(scan.kspace[index], COIL, 0)
+        for index, frame, maps in frames(scan):
+            kspace = np.moveaxis(frame, COIL, 0)
             weights = {name: getattr(options, name) for name in ("l2", "tv", "wavelet")}
             result = sense(kspace, maps, **weights, max_iterations=options.iterations)
             image[index] = result.x["image"][..., None]
