@@ -11,7 +11,7 @@ from . import _solve_command
 from ._errors import Error, user_location
 from ._minimize import METHODS
 from ._mri import flow_command, sense_command
-from ._options import add_iterations, count, weight
+from ._options import add_iterations, count, unused_name, weight
 from ._similarity import NAMES as METRICS
 
 _SIZES = range(8, 257)
@@ -52,18 +52,14 @@ def _one_line(text: str) -> str:
 
 
 def _demo(demo: argparse.ArgumentParser) -> None:
-    demo.add_argument(
-        "--output",
-        type=Path,
-        default=Path("cel-demo.png"),
-        metavar="PNG",
-        help="the picture to write (default: %(default)s)",
-    )
+    text = "the picture to write (default: a new cel-demo.png)"
+    demo.add_argument("--output", type=Path, metavar="PNG", help=text)
     demo.add_argument(
         "--size", type=int, default=48, metavar="N", help="voxels a side (default: %(default)s)"
     )
 
     def run(options: argparse.Namespace) -> None:
+        options.output = options.output or unused_name(Path("cel-demo.png"))
         if options.size not in _SIZES:
             demo.error(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, not {options.size}")
         if options.output.suffix.lower() != ".png":

@@ -1,5 +1,7 @@
 """`cel.mri.flow` and `cel flow`, against simulated truths."""
 
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from cel.io import load, save
 from commands import run, scratch  # noqa: F401
 from phantoms import error, phantom
 from raw_data import centred, line
-from support import assert_close
+from support import assert_close, random
 
 SPACE = (-3, -2, -1)
 
@@ -67,3 +69,21 @@ def test_flow_command():
     assert error(load("x.npy"), scan.rho) < 0.15
     assert_close(np.moveaxis(nibabel.load("w.nii.gz").dataobj, 3, 0), load("v.npy"), 0.01)
     assert min(imread(name).std() for name in ("v.png", "w.png")) > 0.1
+
+
+@pytest.mark.parametrize(
+    ("command", "stem", "flag"),
+    [
+        ("flow k.npy v.npy --venc 1 --encoding balanced --iterations 1", "v", "--picture"),
+        ("demo --size 8", "cel-demo", "--output"),
+    ],
+)
+def test_only_a_named_picture_is_replaced(command, stem, flag):
+    save("k.npy", random((4, 1, 8, 8, 8), complex))
+    mine = [Path(f"{stem}.png"), Path(f"{stem}-2.png")]
+    for file in mine:
+        file.write_text("mine")
+    run(command)
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
+    run(f"{command} {flag} {stem}.png")
+    assert_close(imread(f"{stem}.png"), imread(f"{stem}-3.png"), 0)

@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Array
 from .._errors import error
 from .._files import format_of, replace
-from .._options import add_weight, positive
+from .._options import add_weight, positive, unused_name
 from .command import add_scan, open_scan, report, solve_and_write
 from .flow import ENCODINGS, MASS, SMOOTH, flow
 from .frames import frames
@@ -27,7 +27,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add_weight(parser, "--smooth", SMOOTH, "the velocity's squared differences")
     add_weight(parser, "--l2", L2, "the image's squared norm")
     add("--image", type=Path, metavar="FILE", help="also write the image")
-    add("--picture", type=Path, metavar="PNG", help="a view of the flow (default: OUT as .png)")
+    add("--picture", type=Path, metavar="PNG", help="a view of the flow (default: a new OUT.png)")
     parser.set_defaults(run=run)
 
 
@@ -35,7 +35,7 @@ def run(options: Namespace) -> None:
     if format_of(options.out) == ".png":
         raise error(f"{options.out}: a picture cannot hold velocities; name it with --picture")
     stem = Path(options.out.name.removesuffix(".gz")).stem
-    picture = options.picture or options.out.parent / f"{stem}.png"
+    picture = options.picture or unused_name(options.out.parent / f"{stem}.png")
     if format_of(picture) != ".png":
         raise error(f"--picture must name a .png file, not {picture}")
     outputs = [options.out, picture, *([options.image] if options.image else [])]
