@@ -171,7 +171,7 @@ def replace(file: Path, write: Callable[[Path], object]) -> None:
 def replace_all(writers: Mapping[Path, Callable[[Path], object]]) -> None:
     """As `replace`, for files that belong together. If one fails, all stay as they were."""
     with Drafts() as drafts:
-        written = {}
+        written: dict[Path, Path] = {}
         for file, write in writers.items():
             draft = guarded(file, "write", partial(drafts.begin, file))
             guarded(file, "write", partial(write, draft))
