@@ -1,5 +1,6 @@
 """Picks a file's format by its name, names the file in every error, and writes atomically."""
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -129,7 +130,11 @@ def files_of(file: Path) -> list[Path]:
 
 def sources_of(file: Path) -> list[Path]:
     """All the files that reading this name may draw on."""
-    return [part for part in (file, *files_of(find(file))) if os.path.exists(part)]
+    parts = [file, *files_of(find(file))]
+    if format_of(file) == ".h5":
+        with contextlib.suppress(Exception):  # Reading it will say what is wrong.
+            parts += _hdf5.linked_files(file)
+    return [part for part in parts if os.path.exists(part)]
 
 
 def find(file: Path) -> Path:

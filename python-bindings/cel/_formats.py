@@ -59,11 +59,18 @@ def choose(names: Collection[str], name: str | None) -> str:
         return next(iter(names))
     if name is not None and name in names:
         return name
+    raise no_choice(names, name)
+
+
+def no_choice(names: Collection[str], name: str | None) -> Refusal:
     if not names:
-        raise Refusal("holds no array of numbers")
+        return Refusal("holds no array of numbers")
     problem = "holds several arrays" if name is None else f"has no array named {name!r}"
-    listed = ", ".join(map(repr, sorted(names)[:20])) + ", ..." * (len(names) > 20)
-    raise Refusal(f"{problem}; name one of {listed}")
+    return Refusal(f"{problem}; {advise(names)}")
+
+
+def advise(names: Collection[str]) -> str:
+    return "name one of " + ", ".join(map(repr, sorted(names)[:20])) + ", ..." * (len(names) > 20)
 
 
 def check_numbers(dtype: np.dtype[Any]) -> None:
