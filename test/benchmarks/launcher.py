@@ -17,7 +17,7 @@ from rows import Run
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 STORE = ROOT / "build/bench"
-PEERS = ("Jax", "Torch")
+PEERS = ("Jax", "Torch", "suites.gallery:peers")
 # Without these, JAX and PyTorch spend most of their time in page faults.
 ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,10 +20,11 @@ class Run:
     cached: bool = False  # whether the code cache is warm
     needs: tuple[str, ...] = ()  # PyPI's packages; with any, it runs in the peers' environment
     packages: tuple[str, ...] = ()  # Debian's
+    label: str = ""  # its name, if that is not the contender's
 
     @property
     def name(self) -> str:
-        return self.contender.rpartition(":")[2]
+        return self.label or self.contender.rpartition(":")[2]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,21 @@ class Row:
     denominator: Quantity | float
     at_least: bool
     target: float
+
+
+def ratio_rows(
+    group: str, label: str, runs: tuple[Run, ...], least: float, mean: float
+) -> list[Row]:
+    """For runs that each compare CEL with its peers, and give "ratio" and everyone's "times"."""
+
+    def row(name, runs, target, combine=min):
+        return Row(f"{group}/{name}", label, Quantity(runs, "ratio", 1, combine), 1.0, True, target)
+
+    return [
+        *(row(run.name, (run,), least) for run in runs),
+        row("mean", runs, mean, statistics.geometric_mean),
+        row("least", runs, least),
+    ]
 
 
 def table(quick: bool) -> list[Row]:

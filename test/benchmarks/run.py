@@ -13,7 +13,8 @@ from launcher import RunFailed, launch
 from rows import Quantity, Row, Run, table
 
 UNITS = {"seconds": (1e3, "ms"), "compile_seconds": (1e3, "ms"), "bytes": (1e-6, "MB")}
-LINE = "{:25} {:23} {:>6} {:>7}  {:8} {}"
+UNITS["ratio"] = (1, "times")
+LINE = "{:31} {:23} {:>6} {:>7}  {:8} {}"
 
 
 class Session:
@@ -50,6 +51,8 @@ class Session:
         for run in filter(self.wants, quantity.runs):
             values.append(self.measure(run)[quantity.key])
             found = {"name": run.name, "key": quantity.key, "amount": values[-1]}
+            if len(quantity.runs) == 1 and "times" in self.measure(run):
+                found["times"] = self.measure(run)["times"]
             measurements.append(dataclasses.asdict(run) | found)
         complete = len(values) == len(quantity.runs)
         return quantity.scale * quantity.combine(values) if complete else None
@@ -74,6 +77,9 @@ def format_row(row: Row, record: dict) -> str:
     key = row.numerator.key
     factor, unit = UNITS.get(key, (1, key))
     details = [f"{m['name']} {factor * m['amount']:.4g} {unit}" for m in record["measurements"]]
+    for measurement in record["measurements"]:
+        if "times" in measurement:
+            details = [f"{name} {1e3 * time:.4g} ms" for name, time in measurement["times"].items()]
     ratio = "-" if record["ratio"] is None else f"{record['ratio']:.2f}"
     target = f"{'>=' if row.at_least else '<='} {row.target:g}"
     note = record.get("error", ", ".join(details))
