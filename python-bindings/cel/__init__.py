@@ -39,7 +39,7 @@ from ._graphviz import to_dot
 from ._indexing import take
 from ._iterate import iterate
 from ._leaves import parameter, variable
-from ._linear import dot, ft, ift, matmul, mean, norm, norm2, sum, tensordot
+from ._linear import dot, ft, ift, mean, norm, norm2, sum, tensordot
 from ._minimize import minimize
 from ._objective import compile, evaluate
 from ._pointwise import (
@@ -72,7 +72,7 @@ from ._pointwise import (
     subtract,
     where,
 )
-from ._products import einsum, outer, trace, vdot
+from ._products import einsum, matmul, outer, trace, vdot
 from ._rearrange import (
     diagonal,
     expand_dims,
@@ -235,7 +235,9 @@ __all__ = [
 # These load on first use, to keep `import cel` quick.
 if _typing.TYPE_CHECKING:
     from . import io, ir, mri, similarity
-    from ._adapters import to_linear_operator, to_scipy, to_torch
+    from ._adapters.linear_operator import to_linear_operator
+    from ._adapters.scipy import to_scipy
+    from ._adapters.torch import to_torch
     from ._jit.function import JitWarning, jit
     from ._jit.library import popcount
 else:
@@ -244,7 +246,8 @@ else:
         if name in ("io", "ir", "mri", "similarity"):
             return _importlib.import_module(f".{name}", __name__)
         if name in ("to_linear_operator", "to_scipy", "to_torch"):
-            return getattr(_importlib.import_module("._adapters", __name__), name)
+            module = f"._adapters.{name.removeprefix('to_')}"
+            return getattr(_importlib.import_module(module, __name__), name)
         if name in ("JitWarning", "jit", "popcount"):
             # Together, as jitted code finds `cel.popcount` in this module's dictionary.
             global JitWarning, jit, popcount

@@ -1,7 +1,9 @@
 """Checks and conversions of the user's arrays and integers."""
 
 import math
+import numbers
 import operator
+import sys
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -21,13 +23,23 @@ def kind_of(dtype: np.dtype[Any]) -> Kind:
     return _KINDS[dtype.kind]
 
 
+def is_sparse(value: object) -> bool:
+    """Whether it is one of SciPy's sparse matrices or arrays."""
+    sparse = sys.modules.get("scipy.sparse")
+    return bool(sparse and sparse.issparse(value))
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and isinstance(value, torch.Tensor))
+
+
 def as_array(value: object, what: str) -> Array:
     """`value` as an array of numbers, without a copy where it already is one."""
-    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
-        raise error(f"{what} is a masked array; pass its data, and multiply by a boolean mask")
+    if type(value) is np.ndarray and value.dtype.kind in _KINDS:
+        return value
     try:
-        packed = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-        array = np.from_dlpack(value) if packed else np.asarray(value)  # type: ignore[arg-type]
+        array = _in_numpy_types(_read(value, what))
     except Error:
         raise
     except (TypeError, ValueError, BufferError, RuntimeError) as cause:
@@ -35,6 +47,44 @@ def as_array(value: object, what: str) -> Array:
     if array.dtype.kind not in _KINDS:
         found = f"dtype {array.dtype}" if array.ndim else type(value).__name__
         raise error(f"{what} must be a number or an array of numbers, not {found}")
+    return array
+
+
+def _read(value: Any, what: str) -> Array:
+    if is_tensor(value):
+        return _read_tensor(value)
+    if is_sparse(value):
+        return np.asarray(value.toarray())
+    if isinstance(value, np.ndarray):
+        if np.ma.is_masked(value):
+            raise error(f"{what} is a masked array; pass its data, and multiply by a boolean mask")
+    elif isinstance(value, list | tuple):
+        # NumPy would drop the mask of an item, and fail on most tensors.
+        kinds = set(map(type, value))
+        if not all(issubclass(kind, numbers.Number) or kind is np.ndarray for kind in kinds):
+            value = [_read(item, what) for item in value]
+    elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
+
+
+def _read_tensor(tensor: Any) -> Array:
+    torch = sys.modules["torch"]
+    tensor = tensor.detach().to_dense()
+    if tensor.dtype == torch.complex32:
+        tensor = tensor.to(torch.complex64)
+    elif tensor.is_floating_point() and tensor.itemsize < 4:
+        tensor = tensor.float()
+    array: Array = tensor.numpy(force=True)
+    return array
+
+
+def _in_numpy_types(array: Array) -> Array:
+    """Widens types such as JAX's bfloat16, and unboxes numbers, as in a table of mixed columns."""
+    if array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, np.float32):  # Added by a library.
+        return array.astype(np.float32)
+    if array.dtype == object and all(isinstance(x, numbers.Complex | np.bool) for x in array.flat):
+        return np.array(array.tolist())
     return array
 
 

@@ -25,7 +25,7 @@ def error(message: str, location: Location | None = None) -> Error:
 
 
 def user_location() -> Location:
-    """The innermost caller that is in neither this package nor NumPy."""
+    """The innermost caller that is in neither this package nor an array library."""
     frame = sys._getframe(1)
     while frame.f_back and _is_library(frame.f_globals.get("__package__")):
         frame = frame.f_back
@@ -34,7 +34,14 @@ def user_location() -> Location:
 
 
 def _is_library(package: str | None) -> bool:
-    return (package or "").partition(".")[0] in ("cel", "numpy")
+    return (package or "").partition(".")[0] in (
+        "cel",
+        "numpy",
+        "scipy",
+        "torch",
+        "pandas",
+        "xarray",
+    )
 
 
 # Decoding or hashing a code object is linear in its size, so the tables are kept by identity.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, ParamSpec, TypeAlias, TypeVar, Union
 
@@ -15,6 +17,21 @@ from ._errors import error, user_location
 MAX_OPERATIONS = 100_000
 MAX_RANK = 32
 MAX_ELEMENTS = 2**48
+
+# Counting the operations under each new node would take quadratic time. So one node in 2,048 gets
+# one of 512 marks, which its users inherit, and only a node with too many marks is counted.
+_MARKS, _SLOTS = 512, 2**20
+_MOST_MARKS = 1.25 * MAX_OPERATIONS * _MARKS / _SLOTS
+_serials = itertools.count(1)
+
+_SPARSE_OPERATORS = (
+    "_comparison",
+    "_divide",
+    "_matmul_dispatch",
+    "_multiply_2d_with_broadcasting",
+    "dot",
+    "multiply",
+)
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = Union["Expression", ArrayLike]
@@ -78,11 +95,26 @@ def _reflected(name: str) -> Callable[[Expression, Operand], Expression]:
     return lambda self, other: FUNCTIONS[name](other, self)
 
 
+def _times(a: Operand, b: Operand) -> Expression:
+    """`a * b`, which NumPy's and SciPy's matrix classes take for a matrix product."""
+    from_matrices = _is_matrix(a) or _is_matrix(b)
+    name = "matmul" if from_matrices and np.ndim(a) and np.ndim(b) else "multiply"
+    product: Expression = FUNCTIONS[name](a, b)
+    return product
+
+
+def _is_matrix(value: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return isinstance(value, np.matrix) or bool(sparse and isinstance(value, sparse.spmatrix))
+
+
 class Expression:
     """A field computed from variables and data. It combines like a NumPy array.
 
     Make one with `cel.variable` or `cel.parameter`, and get its value with `cel.evaluate`.
     """
+
+    __pandas_priority__ = 10_000  # So that pandas leaves its operators to the expression.
 
     def __init__(
         self, op: str, operands: Iterable[Expression], shape: Shape, kind: Kind, **attrs: Any
@@ -110,6 +142,25 @@ class Expression:
                         "scalars or with arrays that broadcast to the grid"
                     )
                 self._scope = operand._scope
+        self._check_size()
+
+    def _check_size(self) -> None:
+        # Fibonacci hashing marks evenly, whatever the period of the loop that builds the model.
+        slot = next(_serials) * 0x9E3779B97F4A7C15 % 2**64 * _SLOTS >> 64
+        self._marks: int = 1 << slot if slot < _MARKS else 0
+        for node in (*self._operands, *self._attrs.get("body", ())):
+            self._marks |= node._marks
+        if self._marks.bit_count() > _MOST_MARKS:
+            check_operation_count(_count(topological([self])))
+            self._marks = 0
+
+    def __copy__(self) -> Expression:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._pickling import reduce
+
+        return reduce(self)
 
     @property
     def shape(self) -> Shape:
@@ -178,7 +229,6 @@ class Expression:
     __abs__, __invert__ = _unary("absolute"), _unary("invert")
     __add__, __radd__ = _binary("add"), _reflected("add")
     __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
-    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
     __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
     __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
     __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
@@ -189,6 +239,12 @@ class Expression:
     __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+
+    def __mul__(self, other: Operand) -> Expression:
+        return _times(self, other)
+
+    def __rmul__(self, other: Operand) -> Expression:
+        return _times(other, self)
 
     def __eq__(self, other: Operand) -> Expression:  # type: ignore[override]
         return self._call("equal", other)
@@ -229,13 +285,25 @@ class Expression:
             "if, max, and, or and not"
         )
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        # A sparse matrix leaves an operator to its operand only if NumPy makes that a 0-d array
+        # of objects. The `dot` of a COO array refuses just those, and calls `@` for others.
+        caller = sys._getframe(1)
+        name, package = caller.f_code.co_name, caller.f_globals.get("__package__")
+        if package == "scipy.sparse" and name in _SPARSE_OPERATORS:
+            return np.empty((1,) if name == "dot" else (), object)
+        if package in ("numpy.ma", "pandas.core"):
+            library = package.removesuffix(".core")
+            raise error(f"{library} does not take an expression; apply np.asarray to its operand")
+        self._refuse_value()
+
+    def _refuse_value(self) -> NoReturn:
         raise error(
             "an expression has no value yet; get one with cel.evaluate, or join expressions with "
             "cel.stack"
         )
 
-    __float__ = __complex__ = __array__
+    __float__ = __complex__ = _refuse_value
 
     def __str__(self) -> str:
         return str(FUNCTIONS["formula"](self))
@@ -262,6 +330,10 @@ def topological(
             if enter(node):
                 stack.extend((operand, False) for operand in reversed(node._operands))
     return order
+
+
+def _count(nodes: Iterable[Expression]) -> int:
+    return sum(1 + _count(node._attrs.get("body", ())) for node in nodes)
 
 
 def check_operation_count(count: int) -> None:

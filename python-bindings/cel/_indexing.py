@@ -1,28 +1,28 @@
 """Indexing by arrays that are known when the model is built."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, as_array, check_axis
+from ._arrays import Array, as_array, check_axis, is_sparse
 from ._errors import error
 from ._expression import Expression, Kind, Operand, implements
 from ._leaves import broadcast, common_shape, convert, field
 from ._shapes import along, concatenate, moveaxis, reshape, subscript, with_extent
-from ._stored import Stored
 
 _MAX_RUNS = 16
 _LONGEST = 2**24  # Tables have the precision of the model, which may be f32.
-_NOWHERE = -1
+NOWHERE = -1
 
 
 @implements("getitem")
 def _getitem(x: Expression, index: Any) -> Expression:
     items = list(index) if isinstance(index, tuple) else [index]
-    if not any(map(_is_array, items)):
-        return subscript(x, index)
     items = [_indices(item) if _is_array(item) else item for item in items]
+    if not any(isinstance(item, np.ndarray) and item.ndim for item in items):
+        return subscript(x, tuple(items))
     # As in NumPy, integers join the arrays, and a boolean array is the indices of its trues.
     spans = [item.ndim if _is_mask(item) else int(item is not None) for item in items]
     basic: list[Any] = []
@@ -57,8 +57,13 @@ def _getitem(x: Expression, index: Any) -> Expression:
 
 
 def _is_array(item: object) -> bool:
-    return isinstance(item, list | tuple | range) or (
-        isinstance(item, np.ndarray | Stored) and item.ndim > 0
+    if isinstance(item, Expression | np.generic | str | bytes):
+        return False
+    return (
+        isinstance(item, Sequence)
+        or hasattr(item, "__array__")
+        or hasattr(item, "__dlpack__")
+        or is_sparse(item)
     )
 
 
@@ -101,8 +106,8 @@ def _take(x: Expression, indices: Array, axis: int) -> Expression:
     if runs := _runs(x, indices, axis):
         return concatenate(runs, axis)
     if x._kind is Kind.BOOL:
-        return _gather(convert(x, Kind.REAL), indices, axis) > 0
-    return _gather(x, indices, axis)
+        return gather(convert(x, Kind.REAL), indices, axis) > 0
+    return gather(x, indices, axis)
 
 
 def _runs(x: Expression, indices: Array, axis: int) -> list[Expression]:
@@ -122,23 +127,26 @@ def _runs(x: Expression, indices: Array, axis: int) -> list[Expression]:
     return runs
 
 
-def _gather(x: Expression, indices: Array, axis: int) -> Expression:
-    """The gradient gathers too, so each element needs a list of the places that it goes to."""
+def gather(x: Expression, indices: Array, axis: int) -> Expression:
+    """`take` of a numeric field, which gives 0 for the index NOWHERE.
+
+    The gradient gathers too, so each element needs a list of the places that it goes to.
+    """
     extent = x.shape[axis]
     if len(indices) > _LONGEST:
-        return concatenate([_gather(x, half, axis) for half in np.array_split(indices, 2)], axis)
-    counts = np.bincount(indices[indices != _NOWHERE], minlength=extent)
+        return concatenate([gather(x, half, axis) for half in np.array_split(indices, 2)], axis)
+    counts = np.bincount(indices[indices != NOWHERE], minlength=extent)
     longest, fair = max(int(counts.max()), 1), 2 * int(counts.sum()) // extent + 1
     # Padding every list to the longest would then cost more than a gather before this one.
     uneven = longest > fair + 1
     if extent + uneven * (extent // 2) > _LONGEST:
         middle = extent // 2
         low, high = (along(x, axis, half) for half in (slice(middle), slice(middle, None)))
-        first = _gather(low, np.where(indices < middle, indices, _NOWHERE), axis)
-        return first + _gather(high, np.maximum(indices - middle, _NOWHERE), axis)
+        first = gather(low, np.where(indices < middle, indices, NOWHERE), axis)
+        return first + gather(high, np.maximum(indices - middle, NOWHERE), axis)
     if uneven and 2 * np.count_nonzero(counts) <= extent:
-        x = _gather(x, np.flatnonzero(counts), axis)
-        return _gather(x, np.append(np.cumsum(counts > 0) - 1, _NOWHERE)[indices], axis)
+        x = gather(x, np.flatnonzero(counts), axis)
+        return gather(x, np.append(np.cumsum(counts > 0) - 1, NOWHERE)[indices], axis)
 
     places = np.argsort(indices, kind="stable")[len(indices) - counts.sum() :]
     sources = indices[places]
@@ -148,11 +156,11 @@ def _gather(x: Expression, indices: Array, axis: int) -> Expression:
         longest, late = fair, turns >= fair
         turns %= fair
         opens = late & (turns == 0)
-        x = concatenate([x, _gather(x, sources[opens], axis)], axis)
+        x = concatenate([x, gather(x, sources[opens], axis)], axis)
         sources = np.where(late, extent - 1 + np.cumsum(opens), sources)
 
-    forth = np.full((1, len(indices)), _NOWHERE, np.float32)
-    back = np.full((longest, x.shape[axis]), _NOWHERE, np.float32)
+    forth = np.full((1, len(indices)), NOWHERE, np.float32)
+    back = np.full((longest, x.shape[axis]), NOWHERE, np.float32)
     forth[0, places], back[turns, sources] = sources, places
     shape = with_extent(x.shape, axis, len(indices))
     return Expression("gather", (x, field(forth), field(back)), shape, x._kind, axis=axis)

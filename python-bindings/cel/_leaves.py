@@ -28,7 +28,17 @@ def variable(
         raise error(f"a variable's dtype is one of {', '.join(_VARIABLE_TYPES)}, not {found}")
     exact = np.dtype(found)
     extents = integers(shape, "an extent")
-    return Expression("variable", (), extents, kind_of(exact), name=name, dtype=exact)
+    x = Expression("variable", (), extents, kind_of(exact), name=name, dtype=exact)
+    live_variables[declaration(x)] = x
+    return x
+
+
+# A variable that is unpickled becomes the one here that was declared alike, if there is one.
+live_variables: "weakref.WeakValueDictionary[object, Expression]" = weakref.WeakValueDictionary()
+
+
+def declaration(x: Expression) -> object:
+    return x._attrs["name"], x.shape, x._attrs["dtype"], x._location
 
 
 def parameter(name: str, value: ArrayLike) -> Expression:
@@ -56,6 +66,9 @@ def field(value: Operand) -> Expression:
         source = as_source(value, "an operand")
         if source.size and source.dtype != bool:
             return Expression("data", (), source.shape, kind_of(source.dtype), array=value)
+    # xarray wraps the result of an operator, even an expression.
+    if hasattr(value, "dims") and isinstance(wrapped := getattr(value, "data", None), Expression):
+        return wrapped
     if _holds_expression(value, MAX_RANK):
         stacked: Expression = FUNCTIONS["stack"](value)
         return stacked
@@ -66,7 +79,9 @@ def field(value: Operand) -> Expression:
         return constant(complex(array), (), kind_of(array.dtype))
     if array.size == 0:
         raise error(f"a field cannot be empty, but this array has shape {array.shape}")
-    return _mask(array) if array.dtype == bool else _data(array, array)
+    # Each look at a tensor or a subclass is a new array, which would be copied again.
+    owner = value if type(value).__weakrefoffset__ else array
+    return _mask(owner, array) if array.dtype == bool else _data(owner, array)
 
 
 def _holds_expression(value: object, depth: int) -> bool:
@@ -75,7 +90,7 @@ def _holds_expression(value: object, depth: int) -> bool:
     return any(_holds_expression(item, depth - 1) for item in value)
 
 
-def _data(source: Array, content: Array) -> Expression:
+def _data(source: object, content: Array) -> Expression:
     kept = _snapshot(source, content)
     return Expression("data", (), kept.shape, kind_of(kept.dtype), array=kept)
 
@@ -84,7 +99,7 @@ def _data(source: Array, content: Array) -> Expression:
 _snapshots: dict[int, "weakref.WeakValueDictionary[Shape, Array]"] = {}
 
 
-def _snapshot(source: Array, content: Array) -> Array:
+def _snapshot(source: object, content: Array) -> Array:
     """A copy of `content`: the same one as last time, if `source` has not changed since."""
     if id(source) not in _snapshots:
         _snapshots[id(source)] = weakref.WeakValueDictionary()
@@ -101,9 +116,9 @@ def _same_bits(a: Array, b: Array) -> bool:
         return all(x.tobytes() == y.tobytes() for x, y in chunks)
 
 
-def _mask(source: Array) -> Expression:
+def _mask(source: object, whole: Array) -> Expression:
     """A bare mask, stored without its constant axes, and as 1-D factors if it has them."""
-    mask = source
+    mask = whole
     for axis in range(mask.ndim):
         first = mask.take([0], axis)
         if (mask == first).all():
@@ -114,7 +129,7 @@ def _mask(source: Array) -> Expression:
         lines = [mask]
     return functools.reduce(
         lambda a, b: Expression("and", (a, b), a.shape, Kind.BOOL, pointwise=True, separable=True),
-        [broadcast(_data(source, line), source.shape) for line in lines],
+        [broadcast(_data(source, line), whole.shape) for line in lines],
     )
 
 

@@ -11,7 +11,6 @@ from ._arrays import Axes, check_axes, integer
 from ._errors import error
 from ._expression import Expression, Kind, Operand, implements
 from ._leaves import align, broadcast, convert, field, promote
-from ._shapes import moveaxis
 
 
 def _fourier(op: str, value: Operand, axes: Axes, centered: bool) -> Expression:
@@ -106,7 +105,9 @@ def norm(
 @implements("tensordot")
 def tensordot(a: Operand, b: Operand, axes: int | Iterable[int | Iterable[int]] = 2) -> Expression:
     """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists."""
-    a, b = promote((a, b), Kind.REAL)
+    a, b = promote((a, b))
+    if a._kind is Kind.BOOL:
+        return tensordot(convert(a, Kind.REAL), b, axes) > 0
     pair: list[Axes]
     if np.iterable(axes):
         pair = list(axes)
@@ -123,16 +124,3 @@ def tensordot(a: Operand, b: Operand, axes: int | Iterable[int | Iterable[int]] 
     shape = [n for i, n in enumerate(a.shape) if i not in left]
     shape += [n for i, n in enumerate(b.shape) if i not in right]
     return Expression("contract", (a, b), tuple(shape), a._kind, lhs_axes=left, rhs_axes=right)
-
-
-@implements("matmul")
-def matmul(x1: Operand, x2: Operand) -> Expression:
-    """The matrix product `x1 @ x2`, over the last two axes."""
-    a, b = promote((x1, x2), Kind.REAL)
-    inner = max(b.ndim - 2, 0)
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[inner]:
-        raise error(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
-    if a.ndim > 2 and b.ndim > 2:
-        return sum(a[..., None] * b[..., None, :, :], -2)
-    product = tensordot(a, b, (-1, inner))
-    return moveaxis(product, 0, -2) if a.ndim == 2 and b.ndim > 2 else product

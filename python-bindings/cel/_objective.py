@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 
@@ -50,6 +50,13 @@ def emit_objective(
     return module, parameters
 
 
+def kept(rules: Rules) -> Rules:
+    """Rules that can be read twice, and pickled."""
+    return (
+        list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str | bytes) else rules
+    )
+
+
 def thread_count(threads: int | None) -> int:
     from . import _native
 
@@ -86,8 +93,19 @@ class KernelTime(NamedTuple):
     seconds: float
 
 
+class Binding(NamedTuple):
+    """A parameter's array. Each `bind` makes a new record, even of the same array."""
+
+    array: Array
+
+
 class Objective:
-    """A compiled objective, as `cel.compile` returns it."""
+    """A compiled objective, as `cel.compile` returns it.
+
+    A copy, or one that was pickled, has the parameters as they were bound then, and its own `bind`.
+    """
+
+    _gathers = True
 
     def __init__(
         self,
@@ -98,17 +116,48 @@ class Objective:
         dispatcher: bool = False,
         cpu: str = "",
         plan: bool = True,
+        double: bool = False,
+    ) -> None:
+        self._expression, self._rules = f, kept(rules)
+        self._options: dict[str, Any] = {
+            "threads": threads,
+            "dispatcher": dispatcher,
+            "cpu": cpu,
+            "plan": plan,
+        }
+        self._module, parameters = emit_objective(f, rules=self._rules, double=double)
+        self._load(parameters, **self._options)
+
+    def _load(
+        self,
+        parameters: dict[str, Array],
+        threads: int | None,
+        dispatcher: bool,
+        cpu: str,
+        plan: bool,
     ) -> None:
         from ._parts import Parts
 
-        self._expression = f
-        self._module, parameters = emit_objective(f, rules=rules)
         if dispatcher and threads is None:
             threads = max(thread_count(None) - 1, 1)
         self._program = load(self._module, parameters, threads, cpu, plan)
         self._program.set_dispatcher(bool(dispatcher))
         self._parameters, self._threads = parameters, threads
         self._parts = Parts(self._module.text, parameters, threads, whole=self._program)
+        self._bindings = {name: Binding(parameters[name]) for name in self._module.named}
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._expression, self._rules, self._options, self._module, dict(self._parameters)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """Compiles for this machine and its cores."""
+        self._expression, self._rules, self._options, self._module, arrays = state
+        slots = self._module.parameters
+        self._load({name: slots[name].fit(x) for name, x in arrays.items()}, **self._options)
+
+    def _in_double(self) -> "Objective":
+        """The same expression and options, as if every variable had 64 bits."""
+        return Objective(self._expression, rules=self._rules, double=True, **self._options)
 
     def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
         """The value, and the gradient in each variable: df/dRe + i df/dIm if it is complex."""
@@ -121,6 +170,11 @@ class Objective:
         arrays = {name: self._module.parameters[name].fit(v) for name, v in parameters.items()}
         for name, array in arrays.items():
             self._parts.bind(name, array, self._module.parameters[name])
+            self._note_binding(name)
+
+    def _note_binding(self, name: str) -> None:
+        # The adapters hold on to earlier dicts.
+        self._bindings = self._bindings | {name: Binding(self._parts.parameters[name])}
 
     def _check_named(self, names: Iterable[str]) -> None:
         for name in names:

@@ -3,21 +3,45 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
+from ._arrays import Axes
 from ._errors import error
 from ._expression import Expression, Kind, Operand, implements
 from ._leaves import broadcast, field, promote
 from ._linear import sum, tensordot
 from ._pointwise import conj
 from ._rearrange import diagonal, ravel
-from ._shapes import reshape, transpose
+from ._shapes import moveaxis, reshape, transpose
+from ._sparse import is_operator, sparse_matmul
 
 Labels = list[str]
+
+
+@implements("matmul")
+def matmul(x1: Operand, x2: Operand) -> Expression:
+    """The matrix product `x1 @ x2`, over the last two axes."""
+    if is_operator(x1) or is_operator(x2):
+        return sparse_matmul(x1, x2)
+    a, b = promote((x1, x2))
+    inner = max(b.ndim - 2, 0)
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[inner]:
+        raise error(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    if a.ndim > 2 and b.ndim > 2:
+        return _total(a[..., None] * b[..., None, :, :], -2)
+    product = tensordot(a, b, (-1, inner))
+    return moveaxis(product, 0, -2) if a.ndim == 2 and b.ndim > 2 else product
+
+
+def _total(terms: Expression, axes: Axes) -> Expression:
+    """As in NumPy's products, booleans add up to whether any is true."""
+    return sum(terms, axes) > 0 if terms._kind is Kind.BOOL else sum(terms, axes)
 
 
 @implements("einsum")
 def einsum(subscripts: str, *operands: Operand, optimize: object = False) -> Expression:
     """NumPy's `einsum` with a string of subscripts. Operands are contracted from left to right."""
-    fields = promote(operands, Kind.REAL) if operands else []
+    fields = promote(operands) if operands else []
     terms, output = _parse(subscripts, fields)
     extents: dict[str, int] = {}
     for x, labels in zip(fields, terms, strict=True):
@@ -82,7 +106,7 @@ def _diagonals(x: Expression, labels: Labels) -> tuple[Expression, Labels]:
 
 def _sum_out(x: Expression, labels: Labels, needed: set[str]) -> tuple[Expression, Labels]:
     gone = [axis for axis, label in enumerate(labels) if label not in needed]
-    return sum(x, gone), [label for label in labels if label in needed]
+    return _total(x, gone) if gone else x, [label for label in labels if label in needed]
 
 
 def _spread(x: Expression, labels: Labels, joint: Labels) -> Expression:
@@ -109,11 +133,13 @@ def trace(a: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expres
 def vdot(a: Operand, b: Operand) -> Expression:
     """`sum(conj(a) * b)` over all elements. `cel.dot` is its real part."""
     a, b = field(a), field(b)
-    return sum(conj(a) * reshape(b, a.shape))
+    return _total(conj(a) * reshape(b, a.shape), None)
 
 
 @implements("dot")
 def _dot(a: Operand, b: Operand) -> Expression:
+    if (is_operator(a) or is_operator(b)) and {np.ndim(a), np.ndim(b)} <= {1, 2}:
+        return sparse_matmul(a, b)
     a, b = field(a), field(b)
     return tensordot(a, b, (-1, max(b.ndim - 2, 0))) if a.ndim and b.ndim else a * b
 

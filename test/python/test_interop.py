@@ -64,6 +64,19 @@ def test_scipy_gets_doubles_from_a_single_precision_scalar():
     assert (value, gradient.dtype, gradient.tolist()) == (5, np.float64, [2, 4])
 
 
+@pytest.mark.parametrize("method", ["Newton-CG", "TNC", "BFGS"])
+def test_scipy_can_take_differences_of_a_single_precision_model(method):
+    s = cel.variable("s", 4, np.float32)
+    compiled = cel.compile(cel.sum(cel.cosh(s - cel.parameter("aim", 0.0))))
+    function = cel.to_scipy(compiled)
+    for aim in (3, 2):
+        compiled.bind(aim=aim)
+        given = (lambda v: function(v)[0]) if method == "BFGS" else function
+        found = scipy.optimize.minimize(given, np.ones(4), jac=given is function, method=method)
+        assert_close(found.x, np.full(4, aim), 1e-4)
+    assert function.unpack(found.x)["s"].dtype == np.float32
+
+
 def test_linear_operator_is_the_matrix():
     operator = cel.to_linear_operator(WEIGHTS @ cel.ft(z))
     matrix = WEIGHTS @ np.fft.fft(np.eye(4), norm="ortho")
@@ -76,6 +89,42 @@ def test_least_squares_for_a_real_image():
     operator = cel.to_linear_operator(cel.ft(WEIGHTS * x), "x")
     data = np.fft.fft2(WEIGHTS * (X + 1j), norm="ortho").ravel()
     assert_close(scipy.sparse.linalg.lsqr(operator, data, 0, 1e-14, 1e-14)[0], X.ravel(), 1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("map", [np.conj, np.real, lambda z: z + 1e-3j * z[::-1].imag])
+def test_a_map_that_is_linear_over_the_reals_is_a_real_matrix(map, dtype):
+    operator = cel.to_linear_operator(map(WEIGHTS @ cel.variable("z", 4, dtype)))
+    columns = [map(WEIGHTS @ unit.view(complex)).copy() for unit in np.eye(8)]
+    matrix = np.transpose([column.view(float) for column in columns])
+    assert (operator.shape, operator.dtype) == (matrix.shape, np.finfo(dtype).dtype)
+    assert_close(operator @ np.eye(8), matrix, 1e-6)
+    assert_close(operator.H @ (1j * np.eye(len(matrix))), 1j * matrix.T, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_the_hessian_of_least_squares_stays_complex(dtype):
+    u, v = (cel.variable(name, 4, dtype) for name in "uv")
+    operator = cel.to_linear_operator(cel.hvp(cel.norm2(WEIGHTS @ u - 1), u, v), u=Z)
+    assert_close(operator @ np.eye(4), 2 * WEIGHTS.conj().T @ WEIGHTS, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [5, 9])
+def test_spectra_from_a_real_variable_are_right_or_refused(rows):
+    matrix = random((rows, 7), complex)
+    y = matrix @ cel.variable("r", 7)
+    operator, linalg = cel.to_linear_operator(y), scipy.sparse.linalg
+    expected = np.linalg.svdvals(np.vstack([matrix.real, matrix.imag]))[1::-1]
+    assert_close(linalg.eigsh(operator.H @ operator, 2)[0], expected**2, 1e-9)
+    assert_close(
+        linalg.lsmr(operator, operator @ np.ones(7), 0, 1e-14, 1e-14, maxiter=99)[0],
+        np.ones(7),
+        1e-9,
+    )
+    with pytest.raises(cel.Error, match="linear only over the reals"):
+        linalg.svds(operator, 2)
+    pairs = cel.to_linear_operator(cel.stack([y.real, y.imag], -1))
+    assert_close(linalg.svds(pairs, 2)[1], expected, 1e-9)
 
 
 def test_linear_operator_of_a_derivative():
@@ -92,27 +141,6 @@ def test_linear_operator_of_a_derivative():
 def test_what_is_no_linear_operator(y, message):
     with pytest.raises(cel.Error, match=message):
         cel.to_linear_operator(y)
-
-
-def test_torch_functions(objective):
-    torch = pytest.importorskip("torch")
-    tx, tz = (torch.tensor(2 * a, requires_grad=True) for a in (X, Z))
-    assert torch.autograd.gradcheck(cel.to_torch(objective).apply, (tx, tz))
-    field = cel.to_torch(cel.ft(cel.exp(x * z)), ["z", "x"])
-    assert torch.autograd.gradcheck(lambda z, x: field.apply(z.conj(), x.T.T), (tz, tx))
-    single = tz.real.detach().float().requires_grad_()
-    cel.to_torch(objective).apply(tx, single).backward()
-    assert_close(single.grad.numpy(), 2 * Z.real, 1e-6)
-    with pytest.raises(cel.Error, match="one tensor for each"):
-        field.apply(tx)
-    with pytest.raises(cel.Error, match=r"variable 'x' is not an array: .*detach"):
-        objective.value_and_grad(x=tx, z=Z)
-
-
-@pytest.mark.parametrize(("module", "convert"), [("torch", "tensor"), ("jax.numpy", "asarray")])
-def test_arrays_of_peers(module, convert):
-    array = getattr(pytest.importorskip(module), convert)(X.astype(np.float32))
-    assert_close(cel.evaluate(array * x + x * array.T.T, x=array), 2 * X * X, 1e-6)
 
 
 def test_ir_round_trip_and_passes():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cel
-from cel import _testing
+from cel import _expression, _testing
 from support import assert_close
 
 x = cel.variable("x", 3)
@@ -63,3 +63,21 @@ def test_nested_derivatives_past_the_limit_are_refused():
         y = cel.jvp(y, x, x)
     with pytest.raises(cel.Error, match="derivatives make the model too large; the limit is"):
         cel.evaluate(y, x=START)
+
+
+def test_an_expression_far_past_the_limit_is_refused_as_it_is_built(monkeypatch):
+    """The terms share a large base, and each has a stencil's body and some waste beside it."""
+    walks, walk = [], _expression.topological
+    monkeypatch.setattr(_expression, "topological", lambda roots: walks.append(1) or walk(roots))
+    base = total = shared(cel, x, 20_000) * x
+    with pytest.raises(cel.Error, match=r"test_limits.py:\d+:\d+: .* at most 100,000 operations"):
+        for count in range(1000):  # noqa: B007
+            total = total + cel.stencil(lambda u: chain_of(u, 200), base)
+            cel.cos(total)
+    assert 80_000 < 200 * count < 130_000 and len(walks) < 4
+
+
+def chain_of(y, ops):
+    for _ in range(ops):
+        y = -y
+    return y

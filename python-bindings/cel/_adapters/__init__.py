@@ -1,0 +1,1 @@
+"""Compiled expressions in the forms that SciPy and PyTorch call."""
