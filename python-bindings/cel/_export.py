@@ -1,10 +1,11 @@
 """Writes an objective as files for a C program."""
 
+import mmap
 import os
 import re
-import shutil
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,37 @@ import numpy as np
 from ._arrays import Array
 from ._errors import error
 from ._expression import MAX_RANK
-from ._files import FileName, guarded, replace
+from ._files import FileName, guarded, replace_all
+from ._formats import Refusal
 from ._objective import native, thread_count
 from ._parts import TYPES, Parts
 
 _RUNTIME = Path(__file__).with_name(".runtime")
+_LIBRARY = "lib/libCELRuntime.so"
+
+# What each file of an earlier export holds. `{}` is its name without the suffix.
+_MARKS = {
+    ".o": "{}_program",
+    ".h": "/* Written by CEL.",
+    ".mlir": ' loc("',
+    ".cmake": "# Written by CEL.",
+    ".data": "CELDATA1",
+}
+
+# The folder goes on the include path. These are the headers of C, POSIX, glibc and compilers.
+_HEADER_NAMES = """
+aio aliases alloca ar argp argz arm_acle arm_neon assert byteswap complex cpio cpuid crypt ctype
+cxxabi dirent dlfcn elf emmintrin endian envz err errno error execinfo fcntl features fenv float
+fmtmsg fnmatch fpu_control fstab fts ftw gconv getopt glob grp gshadow iconv ieee754 ifaddrs
+immintrin inttypes iso646 langinfo lastlog libgen libintl limits link locale malloc math mcheck
+memory mm_malloc mntent monetary mqueue ndbm netdb nl_types nss obstack omp paths poll printf
+proc_service pthread pty pwd re_comp regex regexp resolv sched search semaphore setjmp sgtty shadow
+signal spawn stab stdalign stdarg stdatomic stdbit stdbool stdckdint stddef stdint stdio stdio_ext
+stdlib stdnoreturn string strings syscall sysexits syslog tar termio termios tgmath thread_db
+threads time ttyent uchar ucontext ulimit unistd unwind utime utmp utmpx values wait wchar wctype
+wordexp x86intrin xmmintrin
+"""
+_SYSTEM_HEADERS = frozenset(_HEADER_NAMES.split())
 
 _CMAKE = """\
 # Written by CEL. Include this file, and link with {name}::program.
@@ -51,6 +78,9 @@ def export(
             raise error(f"{what} must be a non-empty line of text, not {value!r}")
     folder = Path(directory)
     stem = name or _identifier(os.path.basename(os.path.abspath(folder)))
+    if stem in _SYSTEM_HEADERS:
+        raise error(f"the name {stem!r} would hide the system's <{stem}.h>; choose another")
+    text = _without_folders(text)
     cores = thread_count(threads)
     parts = Parts(text, {})
     objects: dict[str, bytes] = {}
@@ -69,21 +99,43 @@ def export(
         )
     )
 
-    def write(draft: Path) -> None:
-        for file, code in objects.items():
-            draft.with_name(file).write_bytes(code)
-        draft.with_suffix(".h").write_text("\n".join(headers), "utf-8")
-        draft.with_suffix(".mlir").write_text(text, "utf-8")
-        paths = "".join(f"${{CMAKE_CURRENT_LIST_DIR}}/{file};" for file in objects)
-        draft.with_suffix(".cmake").write_text(_CMAKE.format(name=stem, objects=paths), "utf-8")
-        _write_data(draft.with_suffix(".data"), parameters)
+    paths = "".join(f"${{CMAKE_CURRENT_LIST_DIR}}/{file};" for file in objects)
+    contents = objects | {
+        f"{stem}.h": "\n".join(headers).encode(),
+        f"{stem}.mlir": text.encode(),
+        f"{stem}.cmake": _CMAKE.format(name=stem, objects=paths).encode(),
+    }
+    guarded(folder, "create", partial(folder.mkdir, parents=True, exist_ok=True))
+    for file in (*contents, f"{stem}.data"):
+        guarded(folder / file, "write", partial(_check_is_ours, folder / file, stem))
+    if _machine(objects[f"{stem}.o"]) == _machine((_RUNTIME / _LIBRARY).read_bytes()):
+        contents |= guarded(folder / "runtime", "write", partial(_prepare_runtime, folder))
+    writers: dict[Path, Callable[[Path], object]] = {
+        folder / file: partial(Path.write_bytes, data=data) for file, data in contents.items()
+    }
+    replace_all(writers | {folder / f"{stem}.data": partial(_write_data, parameters=parameters)})
 
-    guarded(folder, "create", lambda: folder.mkdir(parents=True, exist_ok=True))
-    replace(folder / f"{stem}.o", write)
-    library = (_RUNTIME / "lib/libCELRuntime.so").read_bytes()
-    if _machine(objects[f"{stem}.o"]) == _machine(library):
-        copy = folder / "runtime"
-        guarded(copy, "write", lambda: _copy_runtime(copy))
+
+def _without_folders(text: str) -> str:
+    """Locations keep their file's name and line, but do not give away the author's folders."""
+    return re.sub(r'loc\("[^"]*/(?=[^"/]*":[0-9]+:[0-9]+\))', 'loc("', text)
+
+
+def _check_is_ours(file: Path, stem: str) -> None:
+    """A folder may hold the user's own NAME.h or NAME.data, and the programs of other models."""
+    if not (file.is_file() and file.stat().st_size):
+        return
+    mark = _MARKS[file.suffix].format(file.stem).encode()
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as old:
+        if old.find(mark) < 0:
+            raise Refusal("was not written by CEL; remove it, or export under another name")
+    for other in file.parent.glob("*.cmake"):
+        if (
+            other.stem != stem
+            and other.is_file()
+            and f"}}/{file.name};".encode() in other.read_bytes()
+        ):
+            raise Refusal(f"belongs to the model {other.stem!r}; export under another name")
 
 
 def _needed(parts: Parts) -> list[str]:
@@ -96,7 +148,9 @@ def _needed(parts: Parts) -> list[str]:
 
 def _identifier(text: str) -> str:
     name = re.sub(r"[^A-Za-z0-9]+", "_", text)[:100].strip("_")
-    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
+    return (
+        name if name[:1].isalpha() and name not in _SYSTEM_HEADERS else f"model_{name}".rstrip("_")
+    )
 
 
 def _machine(elf: bytes) -> bytes:
@@ -134,10 +188,12 @@ def map_data(file: Path) -> dict[str, Array]:
     return arrays
 
 
-def _copy_runtime(destination: Path) -> None:
-    # A running program may have the old library mapped, so it must not be overwritten in place.
-    def copy(source: str, target: str) -> None:
-        Path(target).unlink(missing_ok=True)
-        shutil.copyfile(source, target)
-
-    shutil.copytree(_RUNTIME, destination, copy_function=copy, dirs_exist_ok=True)
+def _prepare_runtime(folder: Path) -> dict[str, bytes]:
+    """Makes the runtime's folders, and gives those of its files that are not there already."""
+    contents = {}
+    for source in sorted(filter(Path.is_file, _RUNTIME.rglob("*"))):
+        name, data = f"runtime/{source.relative_to(_RUNTIME)}", source.read_bytes()
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if not ((folder / name).is_file() and (folder / name).read_bytes() == data):
+            contents[name] = data
+    return contents

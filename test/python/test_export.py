@@ -150,6 +150,52 @@ def test_a_file_in_the_way(tmp_path):
     assert (tmp_path / "out").read_text() == "mine"
 
 
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize("suffix", [".h", ".data", ".mlir", ".cmake", ".o"])
+def test_a_file_of_the_users_is_kept(tmp_path, suffix):
+    (tmp_path / f"fit{suffix}").write_text("mine")
+    with pytest.raises(cel.Error, match=f"fit{suffix}: was not written by CEL"):
+        fit().export(tmp_path, name="fit")
+    assert list(contents(tmp_path).values()) == [b"mine"]
+
+
+def test_another_models_program_is_kept(tmp_path):
+    fit().export(tmp_path, name="tv_smooth")
+    x = cel.variable("x", 4)
+    with pytest.raises(cel.Error, match="belongs to the model 'tv_smooth'"):
+        cel.compile(cel.norm2(x - 1) + cel.sum(abs(x))).export(tmp_path, name="tv")
+
+
+def test_an_export_replaces_the_last_one_whole_or_not_at_all(tmp_path):
+    fit().export(tmp_path, name="fit")
+    (tmp_path / "fit.data").unlink()
+    (tmp_path / "fit.data").symlink_to("/dev/full")
+    before = contents(tmp_path)
+    with pytest.raises(cel.Error, match=r"fit\.data: cannot write it: No space"):
+        fit(name="gain").export(tmp_path, name="fit")
+    assert contents(tmp_path) == before
+    (tmp_path / "fit.data").unlink()
+    fit(name="gain").export(tmp_path, name="fit")
+    assert "gain" in (tmp_path / "fit.h").read_text()
+
+
+def test_no_folder_of_the_author_is_named(tmp_path):
+    fit(name='loc("a/b":1:2) loc(').export(tmp_path, name="fit")
+    assert not [file for file in tmp_path.glob("fit.*") if bytes(ROOT) in file.read_bytes()]
+    text = (tmp_path / "fit.mlir").read_text()
+    assert 'loc("test_export.py":' in text and "a/b" in text
+
+
+def test_no_system_header_is_hidden(tmp_path):
+    fit().export(tmp_path / "features")
+    assert [file.name for file in tmp_path.glob("features/*.h")] == ["model_features.h"]
+    with pytest.raises(cel.Error, match=r"would hide the system's <signal\.h>"):
+        fit().export(tmp_path, name="signal")
+
+
 SOLVE = """
 #include "cel-c/Solvers.h"
 #include "tv.h"

@@ -24,7 +24,8 @@ static int draw(const char *path) {
   fprintf(file, "P5 %d %d 255\n", COLUMNS, ROWS);
   for (int i = 0; i < ROWS * COLUMNS; ++i)
     fputc(peak > 0 ? (int)(255 * cabsf(image[i]) / peak) : 0, file);
-  return fclose(file) == 0;
+  int failed = ferror(file);
+  return fclose(file) == 0 && !failed;
 }
 
 int main(int argc, char **argv) {
