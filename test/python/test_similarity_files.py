@@ -1,10 +1,13 @@
 """FPS files, and `cel similarity`."""
 
 import gzip
+import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import cel
 from cel import similarity
@@ -75,6 +78,34 @@ def test_hits(capsys):
     assert capsys.readouterr().out == expected
 
 
+def test_identifiers_keep_their_bytes(monkeypatch):
+    Path("c.fps").write_bytes(b"ff03\tph\xe9nol\nff03\t\xce\xb1\n")
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    main(["similarity", "c.fps", "-k", "1"])
+    assert b"\nph\xe9nol\t\xce\xb1\t1\n" in stream.buffer.getvalue()
+
+
+def test_bytes_of_zero_and_one():
+    bits = np.zeros((1, 16), np.uint8)
+    bits[0, [0, 8]] = 1
+    packed = np.packbits(bits, axis=1, bitorder="little")
+    assert [similarity.Fingerprints(x).num_bits for x in (bits, list(bits))] == [16, 16]
+    assert similarity.Fingerprints(packed, num_bits=16).bits.tolist() == [[1, 1]]
+    Path("c.fps").write_text("0101\tx\n")
+    assert similarity.read_fps("c.fps")[0].num_bits == 16
+    targets = np.uint8([[1, 1], [3, 3]])
+    for query in (bits, packed, similarity.Fingerprints(packed), scipy.sparse.csr_array(bits)):
+        assert similarity.matrix(query, targets).tolist() == [[1, 0.5]]
+    assert similarity.search(bits, packed, k=1).data.tolist() == [1]
+
+
+def test_an_unfolded_fingerprint_is_refused_unread():
+    unfolded = SimpleNamespace(GetNumBits=lambda: 2**32 - 1, ToBitString=None)
+    for data in (unfolded, [unfolded], scipy.sparse.csr_array((9, 2**32))):
+        with pytest.raises(cel.Error, match="at most 4194304 bits, not 429496729"):
+            similarity.matrix(data)
+
+
 def test_no_query_meets_itself_in_any_batch(monkeypatch):
     monkeypatch.setattr(command, "_QUERIES", 16)
     Path("c.fps").write_text("".join(f"ff03\t{i}\n" for i in range(40)))
@@ -89,10 +120,12 @@ def test_no_query_meets_itself_in_any_batch(monkeypatch):
         ("a.fps", "--out, or search"),
         ("a.fps -o m.tsv", "needs a .npy file"),
         ("a.fps -k 1 -o m.npy", "name a .tsv file"),
-        ("a.fps -k 1 -o a.fps", "is also an input"),
+        ("a.fps -k 1 -o a.fps", "would replace an input"),
         ("a.fps -o no/m.npy", "does not exist"),
         ("a.fps --threshold 70", "from 0 to 1"),
         ("a.fps long.fps -o m.npy", "12 bits, but the targets have 24 bits"),
+        ("m.fps p.fps -k 1", "type 'Morgan/1 radius=2', but the targets 'Morgan/1 radius=3'"),
+        ("joined.fps -k 1", "line 3: the type is 'Morgan/1 radius=3'"),
         ("missing.fps -o m.npy", "No such file"),
         ("cut.fps.gz -o m.npy", "truncated"),
     ],
@@ -100,6 +133,9 @@ def test_no_query_meets_itself_in_any_batch(monkeypatch):
 def test_errors_write_nothing(arguments, message):
     Path("long.fps").write_text("ffffff\tx\n")
     Path("cut.fps.gz").write_bytes(gzip.compress(CLEAN.encode())[:-12])
+    texts = [f"#type=Morgan/1 radius={radius}\nff\tx\n" for radius in (2, 3)]
+    for name, text in zip(["m", "p", "joined"], [*texts, "".join(texts)], strict=True):
+        Path(f"{name}.fps").write_text(text)
     before = {file: file.read_bytes() for file in Path().iterdir()}
     with pytest.raises(SystemExit, match=f"cel: error: .*{message}"):
         main(["similarity", *arguments.split()])

@@ -1,8 +1,8 @@
 """What `cel similarity` does with its options."""
 
+import io
 import math
 import os
-import shutil
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -11,8 +11,9 @@ from typing import TextIO
 import numpy as np
 
 from .._errors import error
-from .._files import replace
-from .fingerprints import Fingerprints, check_lengths
+from .._files import format_of, replace
+from .._outputs import check_outputs, check_room
+from .fingerprints import Fingerprints, check_comparable
 from .fps import read_fps
 from .matrix import Pairs, matrix
 from .metrics import Component, choose
@@ -33,7 +34,7 @@ def similarity(options: Namespace) -> None:
     for file, given in ((options.queries, queries), (options.targets, targets)):
         if given is not None and not len(given):
             raise error(f"{file}: holds no fingerprints")
-    check_lengths(queries, targets or queries)
+    check_comparable(queries, targets or queries)
 
     if searches:
         finder = Finder(targets or queries, metric, options.threshold, options.k, options.threads)
@@ -50,26 +51,19 @@ def _check_outputs(options: Namespace, searches: bool) -> None:
         raise error("name a .npy file for the matrix with --out, or search with --threshold or -k")
     if out and searches and out.suffix.lower() in (".npy", ".npz", ".png", ".gz"):
         raise error(f"{out}: hits are written as text; name a .tsv file")
-    if out and not searches and out.suffix.lower() != ".npy":
+    if out and not searches and format_of(out) != ".npy":
         raise error(f"{out}: a matrix needs a .npy file; for hits, give --threshold or -k")
     if picture and picture.suffix.lower() != ".png":
         raise error(f"--heatmap must name a .png file, not {picture}")
-    inputs = [file.resolve() for file in (options.queries, options.targets) if file]
-    for file in filter(None, (out, picture)):
-        if file.resolve() in inputs:
-            raise error(f"{file}: is also an input")
-        if file.exists() and not file.is_file():
-            raise error(f"{file}: is not a regular file")
-        if not file.parent.is_dir():
-            raise error(f"{file}: the folder {file.parent} does not exist")
+    inputs = filter(None, (options.queries, options.targets))
+    check_outputs(others=filter(None, (out, picture)), inputs=inputs)
 
 
 def _write_matrix(file: Path, pairs: Pairs) -> None:
     from tqdm import tqdm
 
-    total, free = math.prod(pairs.shape), shutil.disk_usage(file.parent).free
-    if 4 * total > free:
-        raise error(f"{file}: needs {4 * total / 1e9:.3g} GB, but {free / 1e9:.3g} GB are free")
+    total = math.prod(pairs.shape)
+    check_room(file, 4 * total)
     height = max(_SCORES // pairs.columns, 1)
     scores = np.empty(height * pairs.columns, np.float32)
 
@@ -117,11 +111,15 @@ def _write_hits(
 
     if file:
         return replace(file, save)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Identifiers keep their bytes, in any locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         write(sys.stdout)
-    except BrokenPipeError:
-        # The reader, such as `head`, has enough. Python would fail again as it flushes on exit.
+    except OSError as cause:
+        # Python would fail again as it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(cause, BrokenPipeError):  # That is a reader, such as `head`, with enough.
+            raise error(f"cannot print the hits: {cause.strerror}") from None
 
 
 def _draw(options: Namespace, metric: Component, a: Fingerprints, b: Fingerprints) -> None:

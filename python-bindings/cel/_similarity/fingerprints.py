@@ -2,8 +2,8 @@
 
 import functools
 import numbers
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,17 @@ from .._errors import error
 MAX_BITS = 2**22
 
 
+class Packed(NamedTuple):
+    """Bytes that are known to hold 8 bits each."""
+
+    bits: Array
+
+
 class Fingerprints:
     """Fingerprints of one length. Bit k of fingerprint i is `bits[i, k // 8] >> k % 8 & 1`.
 
-    `data` is RDKit bit vectors, a boolean array, or a uint8 array like `bits`. It is copied, and
-    `bits` is read-only, so that what a search prepares can serve the next.
+    `data` is RDKit bit vectors, an array of booleans or of 0 and 1, or a uint8 array like `bits`.
+    It is copied, and `bits` is read-only, so that what a search prepares can serve the next.
     """
 
     __module__ = "cel.similarity"
@@ -26,10 +32,16 @@ class Fingerprints:
     def __init__(
         self, data: Any, ids: Iterable[str] | None = None, num_bits: int | None = None
     ) -> None:
+        if num_bits is not None and (not isinstance(num_bits, numbers.Integral) or num_bits < 1):
+            raise error(f"num_bits must be a positive integer, not {num_bits!r}")
         bits, length = _to_bytes(data)
+        # Bytes of only 0 and 1 are RDKit's bits, unless a length shows that they are packed.
+        unsure = length is None and bits.size > 0 and not isinstance(data, Fingerprints | Packed)
+        unpacked = unsure and num_bits in (None, bits.shape[1]) and bool(bits.max() <= 1)
+        if unpacked:
+            bits, length = _to_bytes(bits.view(bool))
+        self._may_be_packed = unpacked and num_bits is None
         if num_bits is not None:
-            if not isinstance(num_bits, numbers.Integral) or num_bits < 1:
-                raise error(f"num_bits must be a positive integer, not {num_bits!r}")
             if not bits.size and not length:
                 bits = np.zeros((0, (num_bits + 7) // 8), np.uint8)
             if length not in (None, num_bits) or (num_bits + 7) // 8 != bits.shape[1]:
@@ -38,11 +50,12 @@ class Fingerprints:
             if num_bits % 8 and (bits[:, -1] >> num_bits % 8).any():
                 raise error(f"a bit is set beyond the {num_bits} of num_bits")
             length = int(num_bits)
-        if 8 * bits.shape[1] > MAX_BITS:
-            raise error(f"a fingerprint has at most {MAX_BITS} bits, not {8 * bits.shape[1]}")
+        _check_length(8 * bits.shape[1])
         bits.flags.writeable = False
         # Bytes alone give the length only to the next multiple of 8.
         self._bits, self._length = bits, length
+        # How they were made, if an FPS file says.
+        self._type: str | None = None
         self._ids = None if ids is None else list(ids)
         if self._ids is not None and len(self._ids) != len(bits):
             raise error(f"there are {len(self._ids)} ids for {len(bits)} fingerprints")
@@ -67,7 +80,9 @@ class Fingerprints:
 
     def __getitem__(self, index: Any) -> "Fingerprints":
         rows = np.atleast_1d(np.arange(len(self))[index])
-        return Fingerprints(self._bits[rows], [self.ids[i] for i in rows], self._length)
+        some = Fingerprints(Packed(self._bits[rows]), [self.ids[i] for i in rows], self._length)
+        some._type, some._may_be_packed = self._type, self._may_be_packed
+        return some
 
     def __repr__(self) -> str:
         return f"<{len(self)} fingerprints of {self.num_bits} bits>"
@@ -115,17 +130,32 @@ def _transpose(rows: Array, counts: Array, words: int) -> Array:
 def _to_bytes(data: Any) -> tuple[Array, int | None]:
     if isinstance(data, Fingerprints):
         return data.bits, data._length
+    if isinstance(data, Packed):
+        return data.bits, None
     if hasattr(data, "ToBitString"):
         data = [data]
+    if hasattr(data, "toarray"):  # SciPy's sparse matrices.
+        _check_length(data.shape[-1])
+        data = data.toarray()
+        data = data.astype(np.int16) if data.dtype == np.uint8 else data
     if not isinstance(data, Iterable) or isinstance(data, str | bytes):
         raise error(f"fingerprints cannot be a {type(data).__name__}; read a file with read_fps")
     if not hasattr(data, "__array__") or np.asarray(data).dtype == object:
-        data = [_unpack(i, item) for i, item in enumerate(data)]
+        data = list(data)
         if not data:
             return np.zeros((0, 0), np.uint8), None
-        for i, item in enumerate(data):
-            if item.shape != data[0].shape:
-                raise error(f"fingerprint {i} has length {item.size}, the first {data[0].size}")
+        first = _unpack(0, data[0])
+
+        def rows() -> Iterator[Array]:
+            for i, item in enumerate(data):
+                if (row := _unpack(i, item)).shape != first.shape:
+                    raise error(f"fingerprint {i} has length {row.size}, the first {first.size}")
+                yield row
+
+        # Long bit vectors are packed one by one, as a byte for each bit may not fit in memory.
+        if first.size and all(hasattr(item, "ToBitString") for item in data):
+            return np.array([np.packbits(row, bitorder="little") for row in rows()]), first.size
+        data = list(rows())
     array = np.atleast_2d(data)
     if array.ndim != 2 or (len(array) and not array.size):
         raise error(f"fingerprints need a row of bits each, not the shape {array.shape}")
@@ -139,17 +169,46 @@ def _to_bytes(data: Any) -> tuple[Array, int | None]:
 
 def _unpack(index: int, item: Any) -> Array:
     if hasattr(item, "ToBitString"):
+        if hasattr(item, "GetNumBits"):
+            _check_length(item.GetNumBits())
         return np.asarray(np.frombuffer(item.ToBitString().encode(), np.uint8) == ord("1"))
     if not isinstance(item, np.ndarray | np.generic | list | tuple | int | float):
         raise error(f"fingerprint {index} is a {type(item).__name__}, not a bit vector")
     return np.asarray(item)
 
 
+def _check_length(length: int) -> None:
+    if length > MAX_BITS:
+        raise error(f"a fingerprint has at most {MAX_BITS} bits, not {length}; fold it to fewer")
+
+
 def as_fingerprints(data: Any) -> Fingerprints:
     return data if isinstance(data, Fingerprints) else Fingerprints(data)
 
 
-def check_lengths(a: Fingerprints, b: Fingerprints) -> None:
+def as_pair(queries: Any, targets: Any) -> tuple[Fingerprints, Fingerprints]:
+    """Where the bytes of one set may be bits or packed, the other's length decides."""
+
+    def beside(a: Fingerprints, b: Fingerprints) -> Fingerprints:
+        if not a._may_be_packed or a.num_bits == b.num_bits or a.num_bits != b.bits.shape[1]:
+            return a
+        return Fingerprints(Packed(np.unpackbits(a.bits, 1, a.num_bits, "little")), a._ids)
+
+    first, second = as_fingerprints(queries), as_fingerprints(targets)
+    return beside(first, second), beside(second, first)
+
+
+def is_same_type(a: str, b: str) -> bool:
+    """The order of the settings in a #type line does not matter."""
+    return sorted(a.split()) == sorted(b.split())
+
+
+def check_comparable(a: Fingerprints, b: Fingerprints) -> None:
+    if a._type and b._type and not is_same_type(a._type, b._type):
+        raise error(
+            f"the queries have the type {a._type!r}, but the targets {b._type!r}; "
+            "if their bits do mean the same, remove the #type line from one file"
+        )
     if not (a.num_bits and b.num_bits):
         return
     if a.bits.shape[1] != b.bits.shape[1] or (a._length and b._length and a._length != b._length):

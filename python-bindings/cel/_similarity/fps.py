@@ -8,7 +8,7 @@ import numpy as np
 
 from .._files import FileName, as_path, guarded
 from .._formats import Refusal
-from .fingerprints import MAX_BITS, Fingerprints
+from .fingerprints import MAX_BITS, Fingerprints, Packed, is_same_type
 
 
 def read_fps(path: FileName) -> Fingerprints:
@@ -25,6 +25,7 @@ def read_fps(path: FileName) -> Fingerprints:
 
 def _parse(lines: Iterable[str]) -> Fingerprints:
     data, ids, num_bits, size = bytearray(), [], None, 0
+    kind = None
     for number, line in enumerate(map(str.strip, lines), 1):
         try:
             if line.startswith("#"):
@@ -32,6 +33,10 @@ def _parse(lines: Iterable[str]) -> Fingerprints:
                 if key.strip().lower() == "num_bits":
                     num_bits = _read_length(value.strip(), num_bits, size)
                     size = (num_bits + 7) // 8
+                elif key.strip().lower() == "type" and (value := value.strip()):
+                    if kind and not is_same_type(kind, value):
+                        raise Refusal(f"the type is {value!r}, but the lines before have {kind!r}")
+                    kind = value
             elif line:
                 record, name = _read_record(line, num_bits, size)
                 size = len(record)
@@ -39,7 +44,10 @@ def _parse(lines: Iterable[str]) -> Fingerprints:
                 ids.append(name)
         except Refusal as cause:
             raise Refusal(f"line {number}: {cause}") from None
-    return Fingerprints(np.frombuffer(data, np.uint8).reshape(len(ids), size), ids, num_bits)
+    bits = np.frombuffer(data, np.uint8).reshape(len(ids), size).copy()
+    found = Fingerprints(Packed(bits), ids, num_bits)
+    found._type = kind
+    return found
 
 
 def _read_length(text: str, earlier: int | None, size: int) -> int:

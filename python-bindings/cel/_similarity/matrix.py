@@ -10,7 +10,14 @@ from .._arrays import Array
 from .._errors import error
 from .._jit.function import jit
 from . import loops, sinks, strips
-from .fingerprints import Fingerprints, as_fingerprints, check_lengths, pack, pack_for_counting
+from .fingerprints import (
+    Fingerprints,
+    as_fingerprints,
+    as_pair,
+    check_comparable,
+    pack,
+    pack_for_counting,
+)
 from .metrics import Component, arity, choose
 
 # Bytes compared in one call of a kernel: some milliseconds.
@@ -32,8 +39,8 @@ def matrix(
     Without `b`, that of the pairs i < j of `a`, in SciPy's condensed order. `out`, which may be a
     memory map, receives the result. `alpha` and `beta` are the weights of the metric "tversky".
     """
-    second = None if b is None else as_fingerprints(b)
-    pairs = Pairs(as_fingerprints(a), second, choose(metric, alpha, beta), threads)
+    first, second = (as_fingerprints(a), None) if b is None else as_pair(a, b)
+    pairs = Pairs(first, second, choose(metric, alpha, beta), threads)
     if out is None:
         out = np.empty(pairs.shape, np.float32)
     elif not isinstance(out, np.ndarray):
@@ -53,7 +60,7 @@ class Pairs:
         self, a: Fingerprints, b: Fingerprints | None, metric: Component, threads: int | None
     ) -> None:
         if b is not None:
-            check_lengths(a, b)
+            check_comparable(a, b)
         self.rows, self.columns = len(a), len(a if b is None else b)
         self._metric, self._threads = metric, strips.count_threads(threads)
         lay_out = pack_for_counting if arity(metric) == 3 else pack

@@ -13,7 +13,7 @@ from .._errors import error
 from .._jit.function import jit
 from . import loops, sinks, strips
 from .bits import GROUP
-from .fingerprints import Fingerprints, as_fingerprints, check_lengths, pack
+from .fingerprints import Fingerprints, as_fingerprints, as_pair, check_comparable, pack
 from .metrics import BOUNDED, Component, as_written, choose
 
 # The queries in one call of a kernel, and the hits that it has room for at first.
@@ -40,7 +40,7 @@ def search(
     from scipy.sparse import csr_matrix  # type: ignore[import-untyped]
 
     first = as_fingerprints(queries)
-    second = first if targets is None else as_fingerprints(targets)
+    first, second = (first, first) if targets is None else as_pair(first, targets)
     finder = Finder(second, choose(metric, alpha, beta), threshold, k, threads)
     hits = finder.find(first, 0 if targets is None else None)
     return csr_matrix((hits.scores, (hits.rows, hits.columns)), shape=(len(first), len(second)))
@@ -97,7 +97,7 @@ class Finder:
 
     def find(self, queries: Fingerprints, own: int | None = None) -> Hits:
         """If query i is target `own + i`, that pair is left out."""
-        check_lengths(queries, self._targets)
+        check_comparable(queries, self._targets)
         if not (len(queries) and len(self._targets)):
             return Hits(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
         k = self._k and self._k + (own is not None)
