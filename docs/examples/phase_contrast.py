@@ -35,7 +35,7 @@ def model(scan: Problem, precision: DTypeLike = np.float32) -> cel.Expression:
     )
 
 
-def draw(columns: dict[str, tuple[Complex, Real]], tissue: Real, output: Path) -> None:
+def draw(columns: dict[str, tuple[Complex, Real]], tissue: Real) -> Figure:
     """For each (image, velocity), a slice of the image over the peak speed along that view."""
     figure = Figure(figsize=(11, 7.2), layout="constrained")
     top, bottom = figure.subplots(2, len(columns), subplot_kw={"xticks": [], "yticks": []})
@@ -47,10 +47,10 @@ def draw(columns: dict[str, tuple[Complex, Real]], tissue: Real, output: Path) -
     figure.colorbar(image, ax=top, label="Magnitude, one slice", shrink=0.9)
     figure.colorbar(flow, ax=bottom, label="Peak speed in the body / venc", shrink=0.9)
     figure.suptitle("Phase-contrast angiography from 25% of k-space", fontweight="bold")
-    figure.savefig(output, dpi=120)
+    return figure
 
 
-def main(size: int = 48, output: Path = Path("phase_contrast.png")) -> None:
+def reconstruct(size: int) -> Figure:
     print(f"Simulating a scan: {size}^3 voxels, 8 coils, 4 encodings, 25% of k-space")
     scan = generate((size, size, size))
     rho0, v0 = zero_filled(scan)
@@ -71,7 +71,11 @@ def main(size: int = 48, output: Path = Path("phase_contrast.png")) -> None:
         f"Zero-filled: velocity error {before:.1%}": (rho0, v0),
         f"Solved: velocity error {after:.1%}": (result.x["rho"], result.x["v"]),
     }
-    draw(columns, abs(np.sign(scan.rho)), output)
+    return draw(columns, abs(np.sign(scan.rho)))
+
+
+def main(size: int = 48, output: Path = Path("phase_contrast.png")) -> None:
+    reconstruct(size).savefig(output, dpi=120)
     print(f"Wrote {output}")
 
 

@@ -4,9 +4,9 @@ The folder gets `cel-point-N/I.npy` for the I-th variable after N iterations. On
 whole does `cel-checkpoint.json`, which names them, take the place of the last one.
 """
 
+import contextlib
 import json
 import math
-import os
 import re
 import shutil
 import time
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from ._arrays import Array
+from ._drafts import Drafts, flush
 from ._emit import Module
 from ._errors import Error, error
 from ._expression import R
@@ -105,17 +106,16 @@ class Checkpoint:
 
         def commit() -> None:
             state = {"format": _FORMAT, "iterations": total, "value": value}
-            draft = point / self.file.name
-            draft.write_text(json.dumps(state | {"variables": self._variables}))
-            for path in [*point.iterdir(), point]:
-                _flush(path)
-            draft.replace(self.file)
-            _flush(self._folder)
+            flush(point)
+            with Drafts() as drafts:
+                draft = drafts.begin(self.file)
+                draft.write_text(json.dumps(state | {"variables": self._variables}))
+                drafts.place(draft, self.file)
+            flush(self._folder)
             self._remove_points(point)
 
         parts.on_first(lambda: make_folder(point))
-        for i, (name, array) in enumerate(x.items()):
-            parts.save(point / f"{i}.npy", name, array)
+        parts.save({name: point / f"{i}.npy" for i, name in enumerate(x)}, x)
         parts.on_first(lambda: guarded(self.file, "write", commit))
         self._last = time.monotonic()
 
@@ -129,15 +129,25 @@ class Checkpoint:
     def _point(self, iterations: int) -> Path:
         return self._folder / f"cel-point-{iterations}"
 
+    def _points(self) -> list[Path]:
+        found = self._folder.glob("cel-point-*")
+        return [point for point in found if re.fullmatch(r"cel-point-[0-9]+", point.name)]
+
+    def files(self) -> list[Path]:
+        """Those that a solve will replace or remove."""
+        return [self.file, *(file for point in self._points() for file in _arrays_in(point))]
+
     def _remove_points(self, kept: Path | None) -> None:
-        for point in self._folder.glob("cel-point-*"):
-            if point != kept and re.fullmatch(r"cel-point-[0-9]+", point.name):
-                shutil.rmtree(point)
+        """Leaves whatever someone else has put there."""
+        for point in self._points():
+            if point != kept:
+                for file in _arrays_in(point):
+                    file.unlink()
+                for scratch in point.glob(".cel-*"):  # Of a job that was killed as it wrote.
+                    shutil.rmtree(scratch, ignore_errors=True)
+                with contextlib.suppress(OSError):
+                    point.rmdir()
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _arrays_in(point: Path) -> list[Path]:
+    return [file for file in point.glob("*.npy") if file.stem.isdecimal() and not file.is_dir()]

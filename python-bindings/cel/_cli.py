@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import NoReturn
 
 from . import _solve_command
 from ._errors import Error, user_location
+from ._files import replace
 from ._minimize import METHODS
 from ._mri import flow_command, sense_command
 from ._options import add_iterations, count, unused_name, weight
+from ._outputs import check_outputs
 from ._similarity import NAMES as METRICS
 
 _SIZES = range(8, 257)
@@ -31,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(required=True, dest="command")
     for name, (summary, declare) in _COMMANDS.items():
         declare(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not be in the locale's code.
+        sys.stdout.reconfigure(errors="surrogateescape")
     try:
         if "--distributed" in (sys.argv if arguments is None else arguments):
             options = _solve_command.on_ranks(lambda _: parser.parse_args(arguments))
@@ -66,9 +71,12 @@ def _demo(demo: argparse.ArgumentParser) -> None:
             demo.error(f"--output must name a .png file, not {options.output}")
         if not options.output.parent.is_dir():
             demo.error(f"--output is in a folder that does not exist: {options.output.parent}")
+        check_outputs(others=[options.output])
         # The folder links to scripts of the manual, which are no part of the package's namespace.
         sys.path.insert(0, str(Path(__file__).with_name(".examples")))
-        importlib.import_module("phase_contrast").main(options.size, options.output)
+        figure = importlib.import_module("phase_contrast").reconstruct(options.size)
+        replace(options.output, lambda draft: figure.savefig(draft, dpi=120))
+        print(f"Wrote {options.output}")
 
     demo.set_defaults(run=run)
 

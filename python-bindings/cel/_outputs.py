@@ -1,9 +1,10 @@
 """Checks a command's outputs before it starts to work."""
 
-import itertools
+import contextlib
 import os
 import shutil
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ._drafts import Drafts, flush, is_stream
@@ -22,7 +23,7 @@ def check_outputs(
     for file in arrays:
         check_output(file)
         outputs += files_of(file)
-    read = {_identity(part): file for file in inputs for part in sources_of(file)}
+    read = {_identity(part): file for file in [*inputs][::-1] for part in sources_of(file)}
     written: dict[object, Path] = {}
     for file in [*outputs, *others]:
         identity = _identity(file)
@@ -45,10 +46,20 @@ def check_room(file: Path, size: int) -> None:
         raise error(f"{file}: needs {size / 1e9:.3g} GB, but {free / 1e9:.3g} GB are free")
 
 
-def unused_name(file: Path) -> Path:
-    """For an output that the user did not name: `a.png` if there is none, or `a-2.png`, ..."""
-    numbered = (file.with_stem(f"{file.stem}-{i}") for i in itertools.count(2))
-    return next(name for name in itertools.chain([file], numbered) if not os.path.lexists(name))
+@contextlib.contextmanager
+def noting_files(inputs: list[Path]) -> Iterator[None]:
+    """Adds the files that Python opens meanwhile, such as those that a user's model loads."""
+
+    def note(event: str, arguments: tuple[object, ...]) -> None:
+        if is_noting and event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
+            inputs.append(Path(os.fsdecode(arguments[0])).absolute())
+
+    is_noting = True
+    sys.addaudithook(note)  # A hook cannot be removed.
+    try:
+        yield
+    finally:
+        is_noting = False
 
 
 def _identity(file: Path) -> object:

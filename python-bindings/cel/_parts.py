@@ -132,8 +132,12 @@ class Parts:
         """Arrays like the variables, as the user gets them."""
         return {name: array.copy() for name, array in arrays.items()} if copy else arrays
 
-    def save(self, file: Path, name: str, array: Array) -> None:
-        """Writes an array like the variable `name` as a .npy file."""
-        from ._files import save
+    def save(self, files: Mapping[str, Path], arrays: Mapping[str, Array]) -> None:
+        """Writes arrays like the variables to their .npy files, all of them or none."""
+        from ._files import replace_all
+        from ._formats import write_npy
 
-        save(file, array)
+        replace_all({files[k]: functools.partial(write_npy, array=arrays[k]) for k in files})
+
+    def try_saving(self, file: Path) -> None:
+        """Refuses a place that only some ranks can write to."""

@@ -1,6 +1,7 @@
 """What `cel solve` does with its options."""
 
 import functools
+import math
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,9 +12,10 @@ import numpy as np
 from ._checkpoint import Checkpoint
 from ._errors import error
 from ._expression import R
-from ._files import guarded, load, open_stored
+from ._files import guarded, load, make_folder, open_stored
 from ._minimize import Solve
 from ._mri.command import report
+from ._outputs import check_outputs, check_room, noting_files
 from ._solve_models import read_mlir, read_python
 from ._solve_values import read_values
 
@@ -51,7 +53,13 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     guarded(model, "read", model.read_bytes)
     values = functools.partial(read_values, read=open_stored if ranks else load)
     data = values(options.bind, "--bind")
-    module, parts = read(model, data, ranks)
+    inputs = [
+        model,
+        model.with_suffix(".data"),
+        *(given.file for given in data.values() if given.file),
+    ]
+    with noting_files(inputs):
+        module, parts = read(model, data, ranks)
     for name, given in data.items():
         if name not in module.named:
             known = ", ".join(map(repr, module.named)) or "none"
@@ -60,18 +68,31 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
 
     variables = module.variables
     for name in variables:
-        if "/" in name:
+        if "/" in name or "\0" in name:
             raise error(f"{model}: the variable {name!r} cannot name a file")
     start: dict[str, Any] = {name: np.zeros(s.shape, s.dtype) for name, s in variables.items()}
-    for name, given in values(options.start, "--start").items():
+    starts, *limits = (values(getattr(options, k), f"--{k}") for k in ("start", "lower", "upper"))
+    inputs += [given.file for pairs in (starts, *limits) for given in pairs.values() if given.file]
+    for name, given in starts.items():
         start[name] = given.fit(variables[name]) if name in variables else given.value
     lower, upper = (
-        {name: given.bound(variables.get(name)) for name, given in values(pairs, flag).items()}
-        for pairs, flag in ((options.lower, "--lower"), (options.upper, "--upper"))
+        {name: given.bound(variables.get(name)) for name, given in pairs.items()}
+        for pairs in limits
     )
     bounds = {name: (lower.get(name), upper.get(name)) for name in lower | upper}
     checkpoint = Checkpoint(folder, options.checkpoint_interval, module, parts)
     problem = Solve(module, parts, start, bounds, options.iterations, checkpoint=checkpoint)
+    files = {name: folder / f"{name}.npy" for name in variables}
+
+    def check_files() -> None:
+        make_folder(folder)
+        check_outputs(others=[*files.values(), *checkpoint.files()], inputs=inputs)
+        size = sum(math.prod(s.whole_shape) * s.dtype.itemsize for s in variables.values())
+        check_room(next(iter(files.values())), size)
+
+    parts.on_first(check_files)
+    for file in files.values():
+        parts.try_saving(file)
     problem.resume(options.method)
     if checkpoint.done and parts.is_first:
         print(f"Going on from iteration {checkpoint.done}, in {checkpoint.file}", flush=True)
@@ -79,9 +100,8 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     result = problem.run(options.method)
     if result.message.startswith("non-finite"):
         raise error(f"{model}: {result.message}; give another with --start")
-    for name, array in problem.x.items():
-        parts.save(folder / f"{name}.npy", name, array)
-        if parts.is_first:
-            print(f"Wrote {folder / name}.npy")
+    parts.save(files, problem.x)
+    if parts.is_first:
+        print(*(f"Wrote {file}" for file in files.values()), sep="\n")
     checkpoint.clear()
     parts.on_first(lambda: report(result))

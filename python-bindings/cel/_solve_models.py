@@ -1,17 +1,18 @@
 """The .py and .mlir models of `cel solve`."""
 
+import contextlib
 import inspect
 import runpy
 import sys
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ._emit import Module
 from ._errors import Error, error
 from ._export import map_data
-from ._expression import Expression, R
+from ._expression import Expression, R, topological
 from ._files import guarded
 from ._objective import Objective, emit_objective
 from ._parts import PARAMETER, VARIABLE, Parts, slots
@@ -45,12 +46,12 @@ def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> t
         function, signature = f, inspect.signature(f)
         open_ended = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         taken = [name for name in data if open_ended or name in signature.parameters]
-        arguments = {name: data.pop(name).value for name in taken}
+        arguments = {name: data.pop(name) for name in taken}
         try:
             signature.bind(**arguments)
         except TypeError as cause:
             raise error(f"{model}: --bind must give the arguments of model: {cause}") from None
-        f = _run_users(model, lambda: function(**arguments))
+        f = _call(model, function, arguments)
     if isinstance(f, Objective):
         if type(f) is not Objective:
             raise error(f"{model}: must not give cel.compile a comm; use --distributed instead")
@@ -59,6 +60,35 @@ def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> t
         raise error(f"{model}: model must return an expression, not {type(f).__name__}")
     module, parameters = emit_objective(f, fit=not ranks)
     return _share(module, parameters, ranks) if ranks else (module, Parts(module.text, parameters))
+
+
+def _call(model: Path, function: Callable[..., Any], arguments: dict[str, Given]) -> Any:
+    """MATLAB's rows and columns stay as they are, unless the model expects plain vectors."""
+    values: dict[str, Any] = {name: given.value for name, given in arguments.items()}
+    vectors = {name: values[name].ravel() for name in arguments if arguments[name].is_vector}
+    try:
+        f = _run_users(model, lambda: function(**values))
+    except Error as cause:
+        if vectors:
+            with contextlib.suppress(Error):
+                return _run_users(model, lambda: function(**values | vectors))
+        raise cause from None
+    if vectors and (signs := _count_mistaken_shapes(f)):
+        with contextlib.suppress(Error):
+            flat = _run_users(model, lambda: function(**values | vectors))
+            if _count_mistaken_shapes(flat) < signs:
+                return flat
+    return f
+
+
+def _count_mistaken_shapes(f: object) -> int:
+    """Where (n, 1) and (n,) broadcast to a square, or a variable has a row's `len` of 1."""
+    count = 0
+    for node in topological([f] if isinstance(f, Expression) else []):
+        stretched = {x._operands[0].shape for x in node._operands if x._op == "broadcast"}
+        count += any(len(shape) == 1 and (*shape, 1) in stretched for shape in stretched)
+        count += node._op == "variable" and node.shape == (1,)
+    return count
 
 
 def read_mlir(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> tuple[Module, Parts]:

@@ -1,6 +1,7 @@
 """The numbers and files that the options of `cel solve` give."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ._arrays import Array
 from ._emit import Slot
 from ._errors import Error, error, user_location
 from ._expression import Shape
+from ._files import format_of
 from ._mri.scan import split_name
 from ._stored import Source, Stored, as_source
 
@@ -17,33 +19,39 @@ from ._stored import Source, Stored, as_source
 class Given(NamedTuple):
     """One NAME=VALUE of an option."""
 
-    value: Source | float
+    value: Source | complex
     text: str
+    file: Path | None = None
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether it is a row or a column of MATLAB, which has no arrays of one axis."""
+        shape = np.shape(self.value)
+        return len(shape) == 2 and 1 in shape and bool(self.file and format_of(self.file) == ".mat")
 
     def fit(self, slot: Slot) -> Source:
-        """A file's format may have lost axes of size 1, or have only complex numbers."""
+        """A file's format may add or lose axes of size 1, or have only complex numbers."""
         shape, source = slot.whole_shape, as_source(self.value, self.text)
         if not source.ndim:
             return np.broadcast_to(self._convert(np.asarray(source), (), slot), shape)
-        if [n for n in source.shape if n != 1] != [n for n in shape if n != 1]:
+        if _long_axes(source.shape) != _long_axes(shape):
             return self._convert(np.broadcast_to(False, source.shape), shape, slot)
         if not isinstance(source, Stored):
             return self._convert(source.reshape(shape), shape, slot)
 
         def read(index: Any) -> Array:
-            parts = [slice(None)] * len(shape) if index is ... else index[: len(shape)]
-            long = (part for part, n in zip(parts, shape, strict=True) if n != 1)
-            part = source[tuple(slice(None) if n == 1 else next(long) for n in source.shape)]
-            wanted = np.broadcast_to(False, shape)[index].shape
-            return self._convert(
-                part.reshape(wanted) if all(wanted) else np.zeros(wanted, bool), wanted, slot
-            )
+            part = _read_as(shape, source, index)
+            return self._convert(part, part.shape, slot)
 
         return Stored(shape, slot.dtype, read)
 
     def bound(self, slot: Slot | None) -> Any:
         """A file that is as large as one rank's share must not pass for it."""
-        shape = np.shape(self.value)
+        source, shape = self.value, np.shape(self.value)
+        if slot and shape and _long_axes(shape) == _long_axes(whole := slot.whole_shape):
+            if isinstance(source, Stored):
+                return _as_real(Stored(whole, source.dtype, partial(_read_as, whole, source)))
+            return _as_real(np.reshape(source, whole))
         try:
             np.broadcast_to(np.broadcast_to(False, shape), slot.whole_shape if slot else shape)
         except ValueError:
@@ -64,7 +72,28 @@ class Given(NamedTuple):
         return array
 
 
-def _as_real(value: Source | float) -> Any:
+def _long_axes(shape: Shape) -> list[int]:
+    return [n for n in shape if n != 1]
+
+
+def _read_as(shape: Shape, source: Stored, index: Any) -> Array:
+    """Reads slices of `source` as if it had this shape, which differs only in axes of size 1."""
+    parts = [slice(None)] * len(shape) if index is ... or not index else index[: len(shape)]
+    long = (part for part, n in zip(parts, shape, strict=True) if n != 1)
+    part = source[tuple(slice(None) if n == 1 else next(long) for n in source.shape)]
+    wanted = np.broadcast_to(False, shape)[index].shape
+    return part.reshape(wanted) if all(wanted) else np.zeros(wanted, bool)
+
+
+def _as_number(source: Source) -> complex:
+    """As if it had been typed, so that MATLAB's 64.0 can be a size."""
+    number: complex = np.asarray(source).item()
+    if isinstance(number, bool) or number.imag:
+        return number
+    return int(number.real) if number.real % 1 == 0 and abs(number) < 2**53 else number.real
+
+
+def _as_real(value: Source | complex) -> Any:
     if isinstance(value, Stored):
         return Stored(value.shape, value.dtype, lambda index: _as_real(value[index]))
     array = np.asarray(value)
@@ -81,7 +110,11 @@ def read_values(
         try:
             values[name] = Given(int(text) if text.isdecimal() else float(text), text)
         except ValueError:
-            values[name] = Given(read(*split_name(text)), text)
+            file, inner = split_name(text)
+            source = read(file, inner)
+            # These formats give even a number an axis or two.
+            is_number = source.size == 1 and format_of(file) in (".mat", ".cfl")
+            values[name] = Given(_as_number(source) if is_number else source, text, file)
     return values
 
 

@@ -89,9 +89,10 @@ def test_a_save_that_fails_leaves_the_last_one():
     _, f = fit()
     last = crash(f)
     Path("saved/cel-point-4/0.npy").mkdir(parents=True)
-    with pytest.raises(cel.Error, match=r"cel-point-4/0\.npy: is a folder"):
+    with pytest.raises(cel.Error, match=r"cel-point-4/0\.npy: .* Is a directory"):
         cel.minimize(f, START, checkpoint="saved", checkpoint_interval=0)
     Path("saved/cel-point-3-mine").mkdir()
+    os.rmdir("saved/cel-point-4/0.npy")
     result = cel.minimize(f, START, checkpoint="saved", max_iterations=0)
     assert (result.x["x"] == last.x["x"]).all()
     assert os.listdir("saved") == ["cel-point-3-mine"]

@@ -196,6 +196,18 @@ def test_the_command_matches_one_process(ranks, transport, options):
 
 
 @needs_mpi
+@pytest.mark.parametrize(("io", "folder"), [("^ompio", "run-12:30"), ("ompio", "subject/" * 40)])
+def test_any_folder_takes_the_ranks_result(io, folder, monkeypatch):
+    monkeypatch.setenv("OMPI_MCA_io", io)
+    Path("fit.py").write_text("import cel\nf = cel.norm2(cel.variable('x', (1, 5)) - 1)")
+    save("top.npy", np.arange(5.0)[:, None] / 2)
+    Path(folder).mkdir(parents=True)
+    Path(folder, "x.npy").symlink_to(Path("kept.npy").absolute())
+    solve(2, f"fit.py --upper x=top.npy --out {folder} --checkpoint-interval 0")
+    assert_close(np.load("kept.npy"), [[0, 0.5, 1, 1, 1]], 1e-6)
+
+
+@needs_mpi
 def test_an_exported_model_on_more_ranks_than_planes():
     x = cel.variable("x", (3, 1, 2))
     y, weights = cel.parameter("y", np.zeros(x.shape)), 1 + random(x.shape) ** 2
@@ -312,14 +324,14 @@ def test_a_fault_on_every_rank_gives_one_message(options, message):
 STALLING = """
 import os, pathlib, time
 if os.path.exists("stall") and os.environ["OMPI_COMM_WORLD_RANK"] == "1":
-    from cel._mpi.shares import Share
-    def save(share, file, array, save=Share.save):
+    from cel._mpi import writing
+    def save(drafts, file, *rest, save=writing._write):
         if file.match("cel-point-6/1.npy"):
             pathlib.Path("draft").write_text(str(os.getpid()))
             os.rename("draft", "stalled")
             time.sleep(600)
-        save(share, file, array)
-    Share.save = save
+        return save(drafts, file, *rest)
+    writing._write = save
 """
 
 

@@ -16,7 +16,7 @@ import pytest
 
 import cel
 from cel._files import replace_all
-from cel._outputs import check_outputs, unused_name
+from cel._outputs import check_outputs
 from cel.io import load, save
 from support import random
 
@@ -161,10 +161,3 @@ def test_outputs_are_refused_before_the_work(outputs, message):
     with pytest.raises(cel.Error, match=message):
         check_outputs(arrays=map(Path, outputs.split()), inputs=[Path("in.npy"), Path("pair")])
     assert contents() == before
-
-
-def test_a_name_that_nobody_gave_is_a_new_one():
-    assert unused_name(Path("a.png")) == Path("a.png")
-    Path("a.png").touch()
-    os.symlink("nothing", "a-2.png")
-    assert unused_name(Path("a.png")) == Path("a-3.png")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 
 import cel
 from cel.io import load, save
@@ -114,3 +115,74 @@ def test_bad_mlir(text, options, message):
     save("two.npy", [1, 2])
     assert message in failure(f"solve fit.mlir --out out {options}")
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (MODEL, "--bind y=out/x.npy"),
+        (MODEL, "--bind y=link.npy"),
+        (MODEL, "--bind y=y.npy --start x=out/../out/x.npy"),
+        (MODEL, "--bind y=y.npy --upper x=out/x.npy"),
+        (MODEL, "--bind y=out/cel-point-3/0.npy"),
+        (MODEL + "import numpy; numpy.load('out/x.npy')", "--bind y=y.npy"),
+    ],
+)
+def test_no_input_is_replaced(text, options):
+    write_model(text)
+    Path("out/cel-point-3").mkdir(parents=True)
+    for file in ("out/x.npy", "out/cel-point-3/0.npy"):
+        save(file, [1.0, 2, 3])
+    Path("link.npy").hardlink_to("out/x.npy")
+    assert "would replace an input" in failure(f"solve fit.py --out out {options}")
+    assert load("out/x.npy").tolist() == load("out/cel-point-3/0.npy").tolist() == [1, 2, 3]
+
+
+def test_results_are_tried_first_and_written_together(monkeypatch):
+    write_model("import cel\nf = cel.norm2(cel.variable('a', 2) + cel.variable('b', 2) - 1)")
+    save("a.npy", [7.0])
+    Path("b.npy").symlink_to("/dev/full")
+    assert "b.npy: cannot write it: No space" in failure("solve fit.py --out .")
+    assert load("a.npy").tolist() == [7]
+    Path("b.npy").unlink()
+    Path("b.npy").mkdir()
+    monkeypatch.delattr("cel._solve_command.Solve.run")
+    assert "b.npy: is a folder" in failure("solve fit.py --out .")
+
+
+def test_a_checkpoint_removes_only_its_own_files():
+    write_model(MODEL)
+    Path("out/cel-point-1").mkdir(parents=True)
+    Path("out/cel-point-1/notes.txt").touch()
+    run("solve fit.py --bind y=y.npy --out out --checkpoint-interval 0")
+    assert sorted(file.name for file in Path("out").rglob("*.*")) == ["notes.txt", "x.npy"]
+
+
+Y = np.array([1.0, 2, 6])
+COLUMN = Y[:, None]
+
+
+@pytest.mark.parametrize(
+    ("shape", "residual", "options", "expected"),
+    [
+        ("n", "x - 3 * w", "--lower x=d.mat:s.column --upper x=d.mat:top", [1.5, 2, 6]),
+        ("n", "x - 9", "--start x=d.mat:top --upper x=d.mat:row", Y),
+        ("y.shape", "x - y", "--bind y=d.mat:s.column", COLUMN),
+        ("3", "x - y", "--bind y=d.mat:s.column", Y),
+        ("len(y)", "x - y", "--bind y=d.mat:row", Y),
+        ("3", "x - 2 * np.eye(3) @ y", "--bind y=d.mat:row", 2 * Y),
+        ("3", "2 * np.eye(3) @ x - y", "--bind y=d.mat:s.column", Y / 2),
+        ("(3, 3)", "x - y", "--bind y=d.mat:s.column", np.repeat(COLUMN, 3, 1)),
+    ],
+)
+def test_numbers_and_vectors_from_matlab(shape, residual, options, expected):
+    scipy.io.savemat("d.mat", {"row": Y, "s": {"column": COLUMN}, "n": 3.0, "w": 0.5, "top": 7.0})
+    Path("fit.py").write_text(
+        "import cel, numpy as np\n"
+        "def model(n, w, y=0):\n"
+        f"    x = cel.variable('x', {shape})\n"
+        f"    return w * cel.norm2({residual})\n"
+    )
+    run(f"solve fit.py --bind n=d.mat:n w=d.mat:w {options} --out out")
+    assert load("out/x.npy").shape == np.shape(expected)
+    assert_close(load("out/x.npy"), expected, 1e-6)

@@ -17,6 +17,7 @@ from .._expression import R
 from .._objective import native, thread_count
 from .._parts import PARAMETER, RESULT, VARIABLE, Parts, slots
 from .._stored import Source
+from . import writing
 from .carrier import connect
 from .ranks import Ranks
 from .shares import WHOLE, Share
@@ -109,8 +110,11 @@ class SharedParts(Parts):
             return super().publish(arrays, copy)
         return {name: self.shares[name].gather(array) for name, array in arrays.items()}
 
-    def save(self, file: Path, name: str, array: Array) -> None:
-        self.shares[name].save(file, array)
+    def save(self, files: Mapping[str, Path], arrays: Mapping[str, Array]) -> None:
+        writing.save(self.ranks, {files[k]: (self.shares[k], arrays[k]) for k in files})
+
+    def try_saving(self, file: Path) -> None:
+        writing.try_saving(self.ranks, file)
 
 
 class _Piece:

@@ -1,20 +1,12 @@
-"""One rank's share of an array: taking it, gathering it, and writing it."""
+"""One rank's share of an array: taking it, and gathering it."""
 
-import contextlib
-import math
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from mpi4py import MPI
 
 from .._arrays import Array, empty
 from .._emit import Slot
 from .._expression import Shape
-from .._files import guarded
-from .._formats import Refusal
 from .._stored import as_source
 from .ranks import Ranks
 
@@ -85,51 +77,3 @@ class Share(Slot):
             if rank != self.ranks.rank:
                 piece[...] = buffer
         return whole
-
-    def save(self, file: Path, share: Array) -> None:
-        """Collective. Replaces a .npy file with the whole array, or else leaves it as it was."""
-        ranks, draft = self.ranks, file.with_name(f".cel-{file.name}")
-
-        def create() -> None:
-            np.lib.format.open_memmap(draft, "w+", self.dtype, self.whole)
-            # A collective write need not report a full disk.
-            with draft.open("r+b") as stream:
-                os.posix_fallocate(stream.fileno(), 0, draft.stat().st_size)
-
-        def measure() -> int:
-            if not draft.exists():
-                raise Refusal("is in a folder that the ranks do not share")
-            return draft.stat().st_size - math.prod(self.whole) * self.dtype.itemsize
-
-        def fill(header: int) -> None:
-            # Shares meet inside pages, which only MPI-IO keeps apart on a shared file system.
-            stream = MPI.File.Open(ranks.comm, str(draft.resolve()), MPI.MODE_WRONLY)
-            with self._view() as (element, view):
-                stream.Set_view(header, element, view)
-                count = share.size if self.axis != WHOLE or ranks.rank == 0 else 0
-                stream.Write_all([share, count, element])
-            stream.Sync()
-            stream.Close()
-
-        try:
-            ranks.together(lambda: ranks.rank or guarded(file, "write", create))
-            header = ranks.together(lambda: guarded(file, "write", measure))
-            ranks.together(lambda: guarded(file, "write", lambda: fill(header)))
-            ranks.together(
-                lambda: ranks.rank or guarded(file, "write", lambda: draft.replace(file))
-            )
-        finally:
-            if ranks.rank == 0 and os.path.lexists(draft):
-                draft.unlink()
-
-    @contextlib.contextmanager
-    def _view(self) -> Iterator[tuple[MPI.Datatype, MPI.Datatype]]:
-        element = MPI.BYTE.Create_contiguous(self.dtype.itemsize).Commit()
-        if self.axis == WHOLE or 0 in self.shape:
-            view = element.Dup()
-        else:
-            starts = [part.start or 0 for part in self.index(self.ranks.rank)]
-            view = element.Create_subarray(self.whole, self.shape, starts).Commit()
-        yield element, view
-        view.Free()
-        element.Free()
