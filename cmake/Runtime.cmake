@@ -11,6 +11,10 @@ endforeach()
 configure_file(cmake/CELConfig.cmake ${config}/CELConfig.cmake COPYONLY)
 write_basic_package_version_file(${config}/CELConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 
+include(cmake/Licenses.cmake)
+set(licenses ${CEL_RUNTIME_PREFIX}/share/licenses)
+cel_copy_license(${licenses} CEL ${PROJECT_SOURCE_DIR}/LICENSE)
+
 # Two copies of libomp that meet in one process abort it, and MKL and PyTorch may bring their own
 # at any time. They find each other by a key, so ours gets another key and another file name, of
 # the same lengths. A libomp that the process has already made global is still the one used.
@@ -27,6 +31,8 @@ else()
   add_library(CELOpenMP SHARED IMPORTED)
   set_target_properties(CELOpenMP PROPERTIES IMPORTED_LOCATION ${copy} IMPORTED_SONAME celomp.so.5)
   add_dependencies(CELOpenMP cel-openmp)
+  cel_copy_license(${licenses} libomp /usr/share/doc/libomp5*/copyright)
+  configure_file(cmake/OpenMPNotice.txt ${licenses}/libomp/NOTICE COPYONLY)
 endif()
 
 add_library(CELRuntimeShared SHARED $<TARGET_OBJECTS:CELRuntime>)

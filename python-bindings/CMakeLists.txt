@@ -36,13 +36,17 @@ if(SKBUILD)
     COMMAND env LD_BIND_NOW=1 ./mlir-pdll --version)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/mlir-pdll DESTINATION cel)
 
-  # The notices of what is linked in.
-  set(notices ${SKBUILD_METADATA_DIR}/licenses)
-  foreach(library libzstd-dev llvm-22-dev)
-    install(FILES /usr/share/doc/${library}/copyright DESTINATION ${notices}/${library} OPTIONAL)
-  endforeach()
-  file(GLOB notice ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)
-  install(FILES ${notice} DESTINATION ${notices}/nanobind)
+  # LLVM's covers MLIR, but not the code of others that LLVM's headers give notice of.
+  set(licenses ${CMAKE_CURRENT_BINARY_DIR}/licenses)
+  cel_copy_license(${licenses} LLVM /usr/share/doc/llvm-22-dev/copyright)
+  cel_extract_license(${licenses} ConvertUTF ${LLVM_INCLUDE_DIR}/llvm/Support/ConvertUTF.h)
+  cel_extract_license(${licenses} xxHash ${LLVM_INCLUDE_DIR}/llvm/Support/xxhash.h)
+  cel_copy_license(${licenses} zlib /usr/share/doc/zlib1g-dev/copyright)
+  cel_copy_license(${licenses} zstd /usr/share/doc/libzstd-dev/copyright)
+  cel_copy_license(${licenses} nanobind ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)
+  cel_extract_license(${licenses} robin-map ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h)
+  install(DIRECTORY ${licenses} DESTINATION ${SKBUILD_METADATA_DIR})
+  install(DIRECTORY ${CEL_RUNTIME_PREFIX}/share/licenses/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
 endif()
 
 # Links, so that an edit to the Python source needs no build.

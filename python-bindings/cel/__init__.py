@@ -103,6 +103,8 @@ from ._shapes import (
 from ._stencil import stencil
 from ._wavelets import dwt, idwt
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Error",
     "Expression",

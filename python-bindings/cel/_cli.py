@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import _solve_command
+from . import __version__, _solve_command
 from ._errors import Error, user_location
 from ._files import replace
 from ._minimize import METHODS
@@ -31,6 +31,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _Parser(prog="cel", description="A compiler for inverse imaging.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"cel {__version__}")
     commands = parser.add_subparsers(required=True, dest="command")
     for name, (summary, declare) in _COMMANDS.items():
         declare(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))

@@ -4,8 +4,10 @@ tools/check-release runs this file alone against the wheel, so it imports no oth
 """
 
 import ctypes.util
+import importlib.metadata
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +25,18 @@ x = cel.variable("x", (256, 256))
 objective = cel.compile(cel.norm2(cel.ft(x - 3)), threads=2)
 assert np.allclose(cel.minimize(objective, {"x": np.zeros(x.shape)}).x["x"], 3)
 """
+
+# Each library that the wheel carries, and a holder of its copyright.
+HOLDERS = {
+    "ConvertUTF": "Unicode",
+    "LLVM": "University of Illinois",
+    "libomp": "University of Illinois",
+    "nanobind": "Wenzel Jakob",
+    "robin-map": "Goetghebuer-Planchon",
+    "xxHash": "Yann Collet",
+    "zlib": "Mark Adler",
+    "zstd": "Yann Collet",
+}
 
 # Each starts its own threads, which is when a second OpenMP runtime would abort.
 NEIGHBOURS = {
@@ -84,6 +98,29 @@ def test_the_package_is_typed():
     assert (PACKAGE / "py.typed").is_file() and (PACKAGE / "_native.pyi").is_file()
 
 
+def test_the_command_and_the_runtime_have_one_version():
+    name, version = python("from cel._cli import main; main(['--version'])").split()
+    config = (PACKAGE / ".runtime/lib/cmake/CEL/CELConfigVersion.cmake").read_text()
+    assert name == "cel" and f'set(PACKAGE_VERSION "{version}")' in config
+
+
+@pytest.fixture
+def wheel():
+    for found in importlib.metadata.distributions(name="cel", path=[str(PACKAGE.parent)]):
+        return found
+    pytest.skip("this cel is not from a wheel")
+
+
+def test_the_wheel_states_its_version_and_its_glibc(wheel):
+    assert wheel.version == cel.__version__
+    assert re.findall(r"Tag: \w+-\w+-(\w+)", wheel.read_text("WHEEL")) == ["manylinux_2_36_x86_64"]
+
+
+@pytest.mark.parametrize("library", HOLDERS)
+def test_the_wheel_has_the_licence_of(wheel, library):
+    assert HOLDERS[library] in wheel.read_text(f"licenses/{library}/LICENSE")
+
+
 def test_rules_compile(tmp_path):
     rules = tmp_path / "swap.pdll"
     rules.write_text("Pattern Swap => replace op<cel.sin>(x: Value) with x;")
@@ -96,6 +133,8 @@ def test_an_export_brings_its_runtime(tmp_path):
     cel.compile(cel.norm2(cel.variable("x", (3,)))).export(tmp_path, name="small")
     assert (tmp_path / "runtime/include/cel-c/Runtime.h").is_file()
     assert (tmp_path / "runtime/lib/cmake/CEL/CELConfig.cmake").is_file()
+    assert "LLVM Exceptions" in (tmp_path / "runtime/share/licenses/CEL/LICENSE").read_text()
+    assert "Copyright" in (tmp_path / "runtime/share/licenses/libomp/LICENSE").read_text()
     library = str(tmp_path / "runtime/lib/libCELRuntime.so")
     assert python(f"import ctypes; print(ctypes.CDLL({library!r}).celDefaultThreads())") == "2\n"
 
