@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _formats, _hdf5, _matlab, _nifti
-from ._arrays import Array, as_array, is_ordinary
+from ._arrays import Array, as_array, is_ordinary, is_sparse
 from ._drafts import Drafts, is_stream
 from ._errors import error
 from ._expression import R
@@ -22,7 +22,8 @@ FileName: TypeAlias = str | os.PathLike[str]
 
 
 class Format(NamedTuple):
-    read: Callable[[Path, str | None], Array] | None = None
+    # Gives an array, which may be one of SciPy's sparse ones.
+    read: Callable[[Path, str | None], Any] | None = None
     write: Callable[..., None] | None = None
     # Gives an object that reads as it is indexed, or None if the array has to be read whole.
     open: Callable[[Path, str | None], Any] | None = None
@@ -52,8 +53,24 @@ def load(path: FileName, name: str | None = None, *, allow_nan: bool = False) ->
     `name` picks one array from a file that holds several.
     """
     file, kind = _choose_reader(path, name)
-    array = guarded(file, "read", lambda: _READERS[kind](file, name))
+    array: Array = guarded(file, "read", lambda: _READERS[kind](file, name))
+    if is_sparse(array):
+        array = guarded(file, "read", partial(_formats.as_dense, array))
     return array if allow_nan else without_nan(file, array)
+
+
+def load_operand(path: FileName, name: str | None, *, lazily: bool) -> Any:
+    """As `load` or `open_stored`, but a sparse matrix that is no mask stays sparse, for `A @ x`."""
+    file, kind = _choose_reader(path, name)
+    if lazily and kind in _OPENERS:
+        return open_stored(file, name)
+    found = guarded(file, "read", lambda: _READERS[kind](file, name))
+    if not is_sparse(found):
+        return without_nan(file, found)
+    if found.dtype == bool or 1 in found.shape or found.ndim < 2:
+        return without_nan(file, guarded(file, "read", partial(_formats.as_dense, found)))
+    without_nan(file, found.data, " that it stores")
+    return found
 
 
 def open_stored(path: FileName, name: str | None = None) -> Source:
@@ -74,6 +91,7 @@ def _choose_reader(path: FileName, name: str | None) -> tuple[Path, str]:
     file = find(as_path(path))
     kind = format_of(file)
     if kind not in _READERS:
+        guarded(file, "read", file.stat)
         raise error(f"{file}: cannot read this kind of file; use {', '.join(_READERS)} or .mrd")
     if name is not None and not _FORMATS[kind].named:
         raise error(f"{file}: holds one array, without a name, but {name!r} was asked for")

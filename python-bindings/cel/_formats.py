@@ -17,6 +17,7 @@ import numpy as np
 from ._arrays import Array
 
 BART_RANK = 16
+_MAX_DENSE_BYTES = 2**32
 
 
 class Refusal(Exception):
@@ -78,6 +79,21 @@ def check_numbers(dtype: np.dtype[Any]) -> None:
         raise Refusal(f"holds values of type {dtype}, not numbers")
 
 
+def as_csr(matrix: Any) -> Any:
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()  # SciPy would follow a bad index out of its array.
+    return library("scipy.sparse").csr_array(matrix)
+
+
+def as_dense(matrix: Any) -> Array:
+    if (size := math.prod(matrix.shape) * matrix.dtype.itemsize) > _MAX_DENSE_BYTES:
+        raise Refusal(
+            f"its sparse matrix of shape {matrix.shape} would take {size:,} bytes as an array; "
+            "read it with SciPy, which keeps it sparse"
+        )
+    return np.asarray(matrix.toarray())
+
+
 def _check_npy(stream: IO[bytes], size: int, mapped: bool = False) -> None:
     npy = np.lib.format
     first = npy.read_magic(stream) == (1, 0)
@@ -109,11 +125,16 @@ def write_npy(file: Path, array: Array) -> None:
         np.save(SimpleNamespace(write=stream.write), array, allow_pickle=False)
 
 
-def read_npz(file: Path, name: str | None) -> Array:
+def read_npz(file: Path, name: str | None) -> Any:
+    """An array, or the sparse one that SciPy's `save_npz` wrote."""
     import zipfile
 
     with zipfile.ZipFile(file) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        if name is None and members.keys() >= {"format", "shape", "data"}:
+            for member in members.values():
+                check_claim([member.file_size], 1, member.compress_size)
+            return as_csr(library("scipy.sparse").load_npz(file))
         member = members[choose(members, name)]
         with archive.open(member) as stream:
             return _read_npy_stream(stream, member.file_size)

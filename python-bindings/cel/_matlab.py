@@ -17,14 +17,13 @@ import numpy as np
 
 from ._arrays import Array
 from ._expression import Shape
-from ._formats import Refusal, advise, check_claim, choose, library, no_choice
+from ._formats import Refusal, advise, as_csr, check_claim, choose, library, no_choice
 from ._hdf5 import follow, read_dataset
 
 _TYPES = {"double": "float64", "single": "float32", "logical": "bool"} | {
     name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
 }
 _STEP = r"[/.]\w+|\{[0-9]+(?:,[0-9]+)*\}|\([0-9]+(?:,[0-9]+)*\)"
-_MAX_DENSE_BYTES = 2**32
 
 
 class _Value(NamedTuple):
@@ -32,12 +31,13 @@ class _Value(NamedTuple):
 
     kind: str
     shape: Shape = (1, 1)
-    read: Callable[[], Array] | None = None
+    read: Callable[[], Any] | None = None
     # By the step that leads to each: "/field", "(1)" or "{1}".
     members: Callable[[], Mapping[str, "_Value"]] = dict
 
 
-def read_mat(file: Path, name: str | None) -> Array:
+def read_mat(file: Path, name: str | None) -> Any:
+    """An array, or one of SciPy's sparse arrays."""
     with file.open("rb") as stream:
         if library("scipy.io.matlab").matfile_version(stream)[0] < 2:
             return _read(_variables(stream, file.stat().st_size), name)
@@ -46,7 +46,7 @@ def read_mat(file: Path, name: str | None) -> Array:
         return _read({f"/{key}": _from_hdf5(follow(root, key)) for key in names}, name)
 
 
-def _read(variables: Mapping[str, _Value], name: str | None) -> Array:
+def _read(variables: Mapping[str, _Value], name: str | None) -> Any:
     workspace = _Value("struct", members=lambda: variables)
     if name is None:
         # An array is not made ambiguous by a struct of settings beside it, but a number is.
@@ -111,17 +111,6 @@ def _struct(shape: Shape, fields: Callable[[int], Mapping[str, _Value]]) -> _Val
     return element(0) if math.prod(shape) == 1 else _container("struct array", shape, element)
 
 
-def _dense(matrix: Any) -> Array:
-    if (size := math.prod(matrix.shape) * matrix.dtype.itemsize) > _MAX_DENSE_BYTES:
-        raise Refusal(
-            f"its sparse matrix of shape {matrix.shape} would take {size:,} bytes as an array; "
-            "read it as a SciPy sparse matrix instead"
-        )
-    matrix = matrix.tocsc()
-    matrix.check_format()  # SciPy would follow a bad index out of its array.
-    return np.asarray(matrix.toarray())
-
-
 def _variables(stream: IO[bytes], size: int) -> dict[str, _Value]:
     """Those of a file before version 7.3. Each is read only when it is looked into."""
     matlab = library("scipy.io.matlab")
@@ -140,7 +129,7 @@ def _variables(stream: IO[bytes], size: int) -> dict[str, _Value]:
         def value() -> _Value:
             return _from_scipy(load(name, False), lambda: load(name, True))
 
-        def read() -> Array:
+        def read() -> Any:
             if kind not in ("sparse", "logical"):
                 check_claim(shape, np.dtype(_TYPES[kind]).itemsize, 8 * size)
             if not (reader := value().read):
@@ -170,7 +159,7 @@ def _from_scipy(value: Any, as_classes: Callable[[], Any]) -> _Value:
     if hasattr(value, "toarray"):
         if value.dtype.kind in "iu":  # SciPy does not say whether it was logical.
             value = value.astype(bool if np.isin(value.data, (0, 1)).all() else float)
-        return _Value("sparse", value.shape, lambda: _dense(value))
+        return _Value("sparse", value.shape, lambda: as_csr(value))
     if type(value).__name__ not in ("ndarray", "MatlabObject"):
         return _Value("object")
     if value.dtype.kind in "biufc":
@@ -220,14 +209,14 @@ def _from_hdf5(item: Any) -> _Value:
     return _struct((1, 1), lambda _: {key: _from_hdf5(field) for key, field in fields.items()})
 
 
-def _read_sparse(group: Any, shape: Shape, kind: str) -> Array:
+def _read_sparse(group: Any, shape: Shape, kind: str) -> Any:
     values, rows, starts = (
         read_dataset(group[key]).ravel() if key in group else np.zeros(0)  # If all are zeros.
         for key in ("data", "ir", "jc")
     )
     values = values != 0 if kind == "logical" else values
     parts = (values, rows.astype(np.int64), starts.astype(np.int64))
-    return _dense(library("scipy.sparse").csc_array(parts, shape))
+    return as_csr(library("scipy.sparse").csc_array(parts, shape))
 
 
 def write_mat(file: Path, arrays: dict[str, Array]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from ._checkpoint import Checkpoint
 from ._errors import error
 from ._expression import R
-from ._files import guarded, load, make_folder, open_stored
+from ._files import guarded, make_folder
 from ._minimize import Solve
 from ._mri.command import report
 from ._outputs import check_outputs, check_room, noting_files
@@ -51,7 +51,7 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     if folder.exists() and not folder.is_dir():
         raise error(f"{folder}: is not a folder")
     guarded(model, "read", model.read_bytes)
-    values = functools.partial(read_values, read=open_stored if ranks else load)
+    values = functools.partial(read_values, lazily=bool(ranks))
     data = values(options.bind, "--bind")
     inputs = [
         model,

@@ -1,17 +1,16 @@
 """The numbers and files that the options of `cel solve` give."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import Array
+from ._arrays import Array, as_array
 from ._emit import Slot
 from ._errors import Error, error, user_location
 from ._expression import Shape
-from ._files import format_of
+from ._files import format_of, load_operand
 from ._mri.scan import split_name
 from ._stored import Source, Stored, as_source
 
@@ -51,7 +50,7 @@ class Given(NamedTuple):
         if slot and shape and _long_axes(shape) == _long_axes(whole := slot.whole_shape):
             if isinstance(source, Stored):
                 return _as_real(Stored(whole, source.dtype, partial(_read_as, whole, source)))
-            return _as_real(np.reshape(source, whole))
+            return _as_real(as_array(source, self.text).reshape(whole))
         try:
             np.broadcast_to(np.broadcast_to(False, shape), slot.whole_shape if slot else shape)
         except ValueError:
@@ -96,13 +95,11 @@ def _as_number(source: Source) -> complex:
 def _as_real(value: Source | complex) -> Any:
     if isinstance(value, Stored):
         return Stored(value.shape, value.dtype, lambda index: _as_real(value[index]))
-    array = np.asarray(value)
+    array = as_array(value, "a bound")
     return array if array.imag.any() else array.real
 
 
-def read_values(
-    pairs: list[tuple[str, str]], flag: str, read: Callable[[Path, str | None], Source]
-) -> dict[str, Given]:
+def read_values(pairs: list[tuple[str, str]], flag: str, lazily: bool) -> dict[str, Given]:
     values: dict[str, Given] = {}
     for name, text in pairs:
         if name in values:
@@ -111,9 +108,9 @@ def read_values(
             values[name] = Given(int(text) if text.isdecimal() else float(text), text)
         except ValueError:
             file, inner = split_name(text)
-            source = read(file, inner)
+            source = load_operand(file, inner, lazily=lazily)
             # These formats give even a number an axis or two.
-            is_number = source.size == 1 and format_of(file) in (".mat", ".cfl")
+            is_number = set(source.shape) == {1} and format_of(file) in (".mat", ".cfl")
             values[name] = Given(_as_number(source) if is_number else source, text, file)
     return values
 

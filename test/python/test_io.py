@@ -83,6 +83,19 @@ def test_bad_bart_headers(header, message):
     refused(message, load, "a.cfl")
 
 
+@pytest.mark.parametrize("file", READABLE)
+def test_array_subclasses_are_saved_as_arrays(file):
+    for array in (np.ma.array(ARRAY[0]), ARRAY[0].view(np.matrix), ARRAY[0].view(np.recarray)):
+        save(file, array)
+        np.testing.assert_array_equal(load(file), ARRAY[0], strict=True)
+
+
+def test_a_tensor_is_saved_as_an_array():
+    tensor = pytest.importorskip("torch").tensor(ARRAY, requires_grad=True)
+    save("a.npz", {"k": tensor.conj()})
+    np.testing.assert_array_equal(load("a.npz"), ARRAY.conj(), strict=True)
+
+
 def test_half_a_bart_pair():
     save("a.cfl", ARRAY)
     os.rename("a.hdr", "b.hdr")

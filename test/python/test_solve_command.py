@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 
 import cel
 from cel.io import load, save
@@ -186,3 +187,25 @@ def test_numbers_and_vectors_from_matlab(shape, residual, options, expected):
     run(f"solve fit.py --bind n=d.mat:n w=d.mat:w {options} --out out")
     assert load("out/x.npy").shape == np.shape(expected)
     assert_close(load("out/x.npy"), expected, 1e-6)
+
+
+@pytest.mark.parametrize("file", ["a.mat", "a.npz"])
+def test_a_sparse_matrix_stays_sparse(file):
+    matrix = scipy.sparse.coo_array(([2.0, 4], ([0, 1], [1, 0])), (40_000, 40_000))
+    scipy.io.savemat("a.mat", {"A": matrix})
+    scipy.sparse.save_npz("a.npz", matrix)
+    Path("fit.py").write_text(
+        "import cel\ndef model(A):\n    return cel.norm2(A @ cel.variable('x', A.shape[1]) - 1)"
+    )
+    run(f"solve fit.py --bind A={file} --out out")
+    assert_close(load("out/x.npy")[:3], [0.25, 0.5, 0], 1e-6)
+
+
+def test_sparse_parameters_and_bounds():
+    scipy.io.savemat("a.mat", {"A": scipy.sparse.csc_array([[0.0, 2], [-3, 0]])})
+    Path("fit.py").write_text(
+        "import cel, numpy as np\n"
+        "f = cel.norm2(cel.variable('x', (2, 2)) - 2 * cel.parameter('y', np.ones((2, 2))))"
+    )
+    run("solve fit.py --bind y=a.mat --start x=a.mat --lower x=a.mat --out out")
+    assert_close(load("out/x.npy"), [[0, 4], [-3, 0]], 1e-6)
