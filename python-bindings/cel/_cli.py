@@ -12,7 +12,7 @@ from . import __version__, _solve_command
 from ._errors import Error, user_location
 from ._files import replace
 from ._minimize import METHODS
-from ._mri import flow_command, sense_command
+from ._mri import flow_command, info_command, sense_command
 from ._options import add_iterations, count, unused_name, weight
 from ._outputs import check_outputs
 from ._similarity import NAMES as METRICS
@@ -147,6 +147,7 @@ _COMMANDS = {
         "Reconstruct blood flow from a simulated, undersampled phase-contrast MRI scan.",
         _demo,
     ),
+    "info": ("Print the axes, sampling, coils and geometry of a scan.", info_command.declare),
     "sense": ("Reconstruct an image from multi-coil Cartesian k-space.", sense_command.declare),
     "flow": (
         "Reconstruct velocities from four-point phase-contrast k-space.",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _formats, _hdf5, _matlab, _nifti
+from . import _formats, _hdf5, _matlab, _nifti, _siemens
 from ._arrays import Array, as_array, is_ordinary, is_sparse
 from ._drafts import Drafts, is_stream
 from ._errors import error
@@ -38,7 +38,8 @@ _FORMATS = {
     ".cfl": Format(_formats.read_cfl, _formats.write_cfl, _formats.map_cfl),
     ".h5": Format(_hdf5.read_hdf5, _hdf5.write_hdf5, _hdf5.open_hdf5, named=True, library="h5py"),
     ".mat": Format(_matlab.read_mat, _matlab.write_mat, named=True, library="scipy.io"),
-    ".nii": Format(write=_nifti.write_nifti, library="nibabel"),
+    ".nii": Format(_nifti.read_nifti, _nifti.write_nifti, library="nibabel"),
+    ".dat": Format(_siemens.read_siemens, named=True),
     ".png": Format(write=_formats.write_png),
 }
 _READERS = {kind: entry.read for kind, entry in _FORMATS.items() if entry.read}
@@ -48,7 +49,7 @@ _ALIASES = {"": ".cfl", ".hdr": ".cfl", ".hdf5": ".h5", ".mrd": ".h5", ".nii.gz"
 
 
 def load(path: FileName, name: str | None = None, *, allow_nan: bool = False) -> Array:
-    """The array in a .npy, .npz, BART, HDF5 or MATLAB file, or the k-space in an ISMRMRD file.
+    """The array in a .npy, .npz, BART, HDF5, MATLAB or NIfTI file, or the k-space in raw data.
 
     `name` picks one array from a file that holds several.
     """
@@ -73,15 +74,17 @@ def load_operand(path: FileName, name: str | None, *, lazily: bool) -> Any:
     return found
 
 
-def open_stored(path: FileName, name: str | None = None) -> Source:
+def open_stored(path: FileName, name: str | None = None, *, allow_nan: bool = False) -> Source:
     """As `load`, but a .npy, BART or plain HDF5 array is read and checked only when indexed."""
     file, kind = _choose_reader(path, name)
     found = guarded(file, "read", lambda: _OPENERS[kind](file, name)) if kind in _OPENERS else None
     if found is None or not found.shape:
-        return load(file, name)
+        return load(file, name, allow_nan=allow_nan)
 
     def read(index: object) -> Array:
         part = guarded(file, "read", lambda: np.asarray(found[index]))
+        if allow_nan:
+            return part
         return without_nan(file, part, " of one share" * (part.size < found.size))
 
     return Stored(found.shape, found.dtype, read)
@@ -112,16 +115,19 @@ def save(
     data: ArrayLike | Mapping[str, ArrayLike],
     *,
     voxel_size: Sequence[float] | None = None,
+    affine: ArrayLike | None = None,
 ) -> None:
     """Replaces a .npy, .npz, BART, HDF5, MATLAB, NIfTI or PNG file, or else leaves it as it was.
 
     A dict stores several arrays in a .npz, HDF5 or MATLAB file, where a lone array is named
-    "data". `voxel_size` gives a NIfTI file's spacing along the first axes, in millimetres.
+    "data". `voxel_size` gives a NIfTI file's spacing along the first axes, in millimetres, or
+    `affine` takes its voxels to millimetres towards the right, anterior and superior.
     """
     file = as_path(path)
     kind = check_output(file)
-    if voxel_size is not None and kind != ".nii":
-        raise error(f"{file}: only NIfTI files store a voxel size")
+    placed = voxel_size is not None or affine is not None
+    if placed and kind != ".nii":
+        raise error(f"{file}: only NIfTI files store a voxel size or an affine")
     if _FORMATS[kind].named:
         named = data if isinstance(data, Mapping) else {"data": data}
         if not named or not all(isinstance(name, str) and name for name in named):
@@ -131,7 +137,7 @@ def save(
     if isinstance(data, Mapping):
         raise error(f"{file}: holds one array; save a dict to a .npz, .h5 or .mat file")
     array = as_array(data, f"{file}: the data")
-    options = {} if voxel_size is None else {"voxel_size": voxel_size}
+    options = {"voxel_size": voxel_size, "affine": affine} if placed else {}
     return replace(file, lambda draft: _WRITERS[kind](draft, array, **options))
 
 
@@ -149,9 +155,11 @@ def files_of(file: Path) -> list[Path]:
 def sources_of(file: Path) -> list[Path]:
     """All the files that reading this name may draw on."""
     parts = [file, *files_of(find(file))]
-    if format_of(file) == ".h5":
-        with contextlib.suppress(Exception):  # Reading it will say what is wrong.
+    with contextlib.suppress(Exception):  # Reading it will say what is wrong.
+        if format_of(file) == ".h5":
             parts += _hdf5.linked_files(file)
+        elif format_of(find(file)) == ".cfl":
+            parts.append(_formats.bart_samples(find(file)))
     return [part for part in parts if os.path.exists(part)]
 
 

@@ -150,10 +150,21 @@ def write_npz(file: Path, arrays: dict[str, Array]) -> None:
                 np.save(stream, array, allow_pickle=False)
 
 
-def _bart_shape(header: Path) -> list[int]:
-    with header.open(encoding="utf-8-sig", errors="replace") as stream:
+def _bart_section(header: Path, title: str, body: str) -> re.Match[str] | None:
+    with header.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
         text = stream.read(1 << 20)
-    found = re.search(r"^[ \t]*#[ \t]*Dimensions\s*\n([^#]*)", text, re.MULTILINE | re.IGNORECASE)
+    return re.search(rf"^[ \t]*#[ \t]*{title}\s*\n({body})", text, re.MULTILINE | re.IGNORECASE)
+
+
+def bart_samples(file: Path) -> Path:
+    """The file of samples, which a header may name in its section '# Data'."""
+    header, data = bart_pair(file)
+    found = _bart_section(header, "Data", r"[^#\s].*") if header.is_file() else None
+    return header.parent / found[1].strip() if found else data
+
+
+def _bart_shape(header: Path) -> list[int]:
+    found = _bart_section(header, "Dimensions", "[^#]*")
     if not found:
         raise Refusal(f"the header {header.name} has no '# Dimensions' line followed by sizes")
     sizes = found[1].split()
@@ -173,7 +184,7 @@ def bart_pair(file: Path) -> tuple[Path, Path]:
 
 
 def _check_cfl(file: Path, mapped: bool = False) -> tuple[Path, tuple[int, ...]]:
-    header, data = bart_pair(file)
+    header, data = bart_pair(file)[0], bart_samples(file)
     if header.exists() != data.exists():
         part = f"data file {data.name}" if header.exists() else f"header {header.name}"
         raise Refusal(f"its {part} is missing")

@@ -115,8 +115,8 @@ def read_dataset(dataset: Any) -> Array:
 
 def read_hdf5(file: Path, name: str | None) -> Array:
     with library("h5py").File(file, "r") as root:
-        raw = _ismrmrd.NAMES if _ismrmrd.is_raw(root) else ()
-        chosen = "kspace" if raw and name is None else name and name.lstrip("/")
+        raw = _ismrmrd.names(root)
+        chosen = _ismrmrd.default_name(root) if name is None else name.lstrip("/")
         if chosen is not None and chosen in raw:
             return _ismrmrd.read(root, chosen)
         return read_dataset(_pick(root, chosen, raw))
@@ -125,9 +125,11 @@ def read_hdf5(file: Path, name: str | None) -> Array:
 def open_hdf5(file: Path, name: str | None) -> Any:
     """A dataset, which keeps its file open; or None if it has to be assembled in memory."""
     root = library("h5py").File(file, "r")
-    if _ismrmrd.is_raw(root):
+    raw = _ismrmrd.names(root)
+    chosen = _ismrmrd.default_name(root) if name is None else name.lstrip("/")
+    if chosen in raw:
         return None
-    dataset = _pick(root, name)
+    dataset = _pick(root, chosen, raw)
     if dataset.shape is None or dataset.dtype.names:
         return None
     _check(dataset, mapped=True)

@@ -94,6 +94,18 @@ def for_mri():
     raw_data.write("scan.h5", (16, 16), [raw_data.line(lines[:, y], y) for y in range(16)])
 
 
+def for_scans():
+    maps = np.exp(1j * np.arange(2)[:, None, None] * np.linspace(0, 1, 16)) * np.ones((16, 1))
+    images = maps * np.outer(np.hanning(16), np.hanning(16))
+    np.save("stack.npy", [raw_data.centred(images)] * 3)
+    wide, lines = raw_data.oversampled(images), []
+    for counter, height in enumerate([6, 0, 12]):
+        place = {"Sli": counter, "position": (0, 0, height)}
+        lines += [raw_data.readout(wide[:, y], y, **place) for y in range(2, 16)]
+    noise = raw_data.readout(random((2, 256), complex), 0, "NOISEADJSCAN")
+    raw_data.write_siemens("meas.dat", (16, 16), [noise, *lines])
+
+
 def for_flow():
     scan = pca_problem.generate((8, 8, 8), coils=2, fraction=1)
     np.save("kspace.npy", np.fft.fftshift(scan.data, (2, 3, 4)))

@@ -10,9 +10,14 @@ from .._errors import Error, error, user_location
 from .._minimize import Result
 from .._options import add_iterations, positive
 from .._outputs import check_outputs
-from .geometry import Geometry
+from .dimensions import AXES
 from .inputs import ITERATIONS
 from .scan import Scan, split_name
+
+
+def add_axes(parser: argparse.ArgumentParser) -> None:
+    text = f"an array's axes in order, such as slice,coil,x,y; from {', '.join(AXES)}"
+    parser.add_argument("--axes", metavar="A,B,...", help=text)
 
 
 def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
@@ -20,8 +25,10 @@ def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
     add("kspace", metavar="KSPACE", help="centred k-space, 0 where not measured: FILE or FILE:NAME")
     add("out", type=Path, metavar="OUT", help=out)
     add("--maps", metavar="M", help="coil maps (default: estimated by ESPIRiT)")
+    add_axes(parser)
+    add("--maps-axes", metavar="A,B,...", help="the same for the maps")
     add_iterations(parser, ITERATIONS)
-    text = "in millimetres (default: from an ISMRMRD header)"
+    text = "in millimetres (default: from the scan's header)"
     add("--voxel-size", type=positive, nargs=3, metavar=("X", "Y", "Z"), help=text)
 
 
@@ -29,9 +36,14 @@ def open_scan(options: Namespace, outputs: list[Path], *, encoded: bool = False)
     """Checks the outputs before any work, and reads the inputs."""
     inputs = [split_name(name)[0] for name in (options.kspace, options.maps) if name]
     check_outputs(arrays=outputs, inputs=inputs)
-    scan = Scan(options.kspace, options.maps, encoded=encoded)
+    axes = {"axes": options.axes, "maps_axes": options.maps_axes}
+    scan = Scan(options.kspace, options.maps, encoded=encoded, **axes)
+    if objection := scan.objection():
+        raise error(f"{scan.name}: {objection}")
+    if scan.assumption:
+        print(f"{scan.name}: {scan.assumption}")
     if options.voxel_size:
-        scan.geometry = Geometry(tuple(options.voxel_size))
+        scan.geometry = scan.geometry.resized(options.voxel_size, scan.volume_shape)
     return scan
 
 
@@ -46,7 +58,8 @@ def solve_and_write(
     try:
         solve_frames()
     except Error as cause:
-        raise error(f"{scan.name}: {str(cause).removeprefix(f'{user_location()}: ')}") from None
+        message = str(cause).removeprefix(f"{user_location()}: ").removeprefix(f"{scan.name}: ")
+        raise error(f"{scan.name}: {message}") from None
     except KeyboardInterrupt as cause:
         if not image.any():
             raise

@@ -40,7 +40,7 @@ def at(positions: dict[int, int]) -> Box:
     )
 
 
-def on_demand(shape: Sequence[int], read: Callable[[Box], Array]) -> Stored:
+def on_demand(shape: Sequence[int], dtype: np.dtype[Any], read: Callable[[Box], Array]) -> Stored:
     """Turns each index into one slice for every axis, with its start and stop given."""
 
     def index(key: Any) -> Array:
@@ -53,7 +53,7 @@ def on_demand(shape: Sequence[int], read: Callable[[Box], Array]) -> Stored:
         picks = [0 if isinstance(s, int) else slice(None, None, s.step) for s in spans]
         return np.asarray(read(tuple(box))[tuple(picks)])
 
-    return Stored(tuple(shape), np.dtype(np.complex64), index)
+    return Stored(tuple(shape), dtype, index)
 
 
 def arranged(source: Array | Stored, axes: Sequence[int | None]) -> Stored:
@@ -65,7 +65,7 @@ def arranged(source: Array | Stored, axes: Sequence[int | None]) -> Stored:
         part = source[tuple(0 if axis is None else box[axis] for axis in axes)]
         return np.moveaxis(padded(part), range(len(kept)), kept)
 
-    return on_demand([sizes.get(axis, 1) for axis in range(RANK)], read)
+    return on_demand([sizes.get(axis, 1) for axis in range(RANK)], source.dtype, read)
 
 
 def repeated(source: Stored, shape: Sequence[int]) -> Stored:
@@ -75,4 +75,4 @@ def repeated(source: Stored, shape: Sequence[int]) -> Stored:
         own = (s if n > 1 else slice(0, 1) for s, n in zip(box, source.shape, strict=True))
         return np.broadcast_to(source[tuple(own)], [s.stop - s.start for s in box])
 
-    return on_demand(shape, read)
+    return on_demand(shape, source.dtype, read)

@@ -1,33 +1,27 @@
 """Brings the commands' MRI files to BART's order of axes, and their results back from it."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from .. import _ismrmrd
+from .. import _ismrmrd, _siemens
 from .._arrays import Array, is_ordinary
 from .._errors import error
-from .._files import find, format_of, guarded, load, open_stored, save
-from .._formats import library
+from .._files import find, format_of, guarded, open_stored, replace, save
+from .._formats import choose, library
+from .._nifti import write_nifti
 from .._stored import Stored
-from .dimensions import (
-    COIL,
-    ECHO,
-    MAPS,
-    PHASE,
-    RANK,
-    REPETITION,
-    SET,
-    SLICE,
-    Box,
-    arranged,
-    repeated,
-)
+from . import readouts
+from .dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, Box, arranged, repeated
 from .geometry import Geometry
+from .layouts import COLUMN_MAJOR, Layout, maps_fit, maps_layouts, named_layout, spell, usual_layout
+from .readouts import Readouts
+from .sampling import find_misfit, has_signal
 
-_RAW_AXES = (SLICE, PHASE, REPETITION, SET, ECHO, COIL, 2, 1, 0)
+_FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI"}
 
 
 def split_name(argument: str) -> tuple[Path, str | None]:
@@ -38,30 +32,59 @@ def split_name(argument: str) -> tuple[Path, str | None]:
     return find(Path(argument)), None
 
 
-def _open_samples(argument: str) -> Stored:
+def _checked(argument: str, source: Stored) -> Stored:
+    def read(box: Box) -> Array:
+        part = source[box]
+        if not is_ordinary(part) and (bad := ~np.isfinite(part)).any():
+            first = np.unravel_index(bad.argmax(), bad.shape)
+            offsets = iter(map(int, first))
+            place = tuple(s.start + next(offsets) if isinstance(s, slice) else s for s in box)
+            what = "NaN" if np.isnan(part[first]) else "infinity"
+            raise error(f"{argument}: holds {what} at {place}")
+        return part
+
+    return Stored(source.shape, source.dtype, read)
+
+
+def _open_array(argument: str) -> Stored:
     file, name = split_name(argument)
-    found = open_stored(file, name)
-    whole = None if isinstance(found, Stored) else found
+    found = open_stored(file, name, allow_nan=True)
+    if not found.size:
+        raise error(f"{argument}: holds no samples, as its shape is {found.shape}")
 
     def read(box: Box) -> Array:
         # The pages of a memory map stay resident while it is open, so each read makes its own.
-        part = np.array(open_stored(file, name)[box]) if whole is None else whole[box]
-        if not is_ordinary(part) and np.isinf(part).any():
-            raise error(f"{argument}: holds infinity")
-        return part
+        return np.array(open_stored(file, name, allow_nan=True)[box])
 
-    return Stored(found.shape, found.dtype, read)
+    lazy = isinstance(found, Stored)
+    return _checked(argument, Stored(found.shape, found.dtype, read if lazy else found.__getitem__))
+
+
+def _open_readouts(file: Path, name: str | None) -> Readouts | None:
+    """None unless `name` is k-space that is assembled from raw data."""
+    if name is not None and name.endswith("noise"):
+        return None
+    if format_of(file) == ".dat":
+        choose(readouts.NAMES, name or "kspace")
+        return _siemens.open_readouts(file)
+    if format_of(file) == ".h5":
+        with library("h5py").File(file, "r") as root:
+            if (chosen := (name or "kspace").lstrip("/")) in _ismrmrd.names(root):
+                return _ismrmrd.open_readouts(root, chosen)
+    return None
+
+
+def _fastmri_geometry(file: Path, name: str | None) -> Geometry | None:
+    """None unless `name` is the k-space of a fastMRI file."""
+    if format_of(file) != ".h5" or name not in (None, "kspace", "/kspace"):
+        return None
+    with library("h5py").File(file, "r") as root:
+        return Geometry(_ismrmrd.fastmri_voxel_size(root)) if _ismrmrd.is_fastmri(root) else None
 
 
 def _check_signal(argument: str, samples: Stored) -> None:
-    for backwards in np.ndindex(*samples.shape[:COIL:-1]):
-        if samples[(..., *backwards[::-1])].any():
-            return
-    raise error(f"{argument}: holds only zeros")
-
-
-def _squeezed(shape: Sequence[int]) -> list[int]:
-    return [n for n in shape if n != 1]
+    if not has_signal(samples):
+        raise error(f"{argument}: holds only zeros")
 
 
 class Scan:
@@ -85,80 +108,156 @@ class Scan:
     # Samples of noise alone, as (coils, samples), at the level of one sample of `kspace`.
     noise: Array | None
     geometry: Geometry
+    format: str
+    # How the axes were read, if neither the file nor the user has said, for telling the user.
+    assumption: str | None
 
-    def __init__(self, argument: str, maps: str | None = None, *, encoded: bool = False) -> None:
-        """Each file is FILE or FILE:NAME. If `encoded`, a plain array has an axis of encodings."""
+    def __init__(
+        self,
+        argument: str,
+        maps: str | None = None,
+        *,
+        encoded: bool | None = False,
+        axes: str | None = None,
+        maps_axes: str | None = None,
+    ) -> None:
+        """Each file is FILE or FILE:NAME, and `axes` and `maps_axes` are as the commands take them.
+
+        If `encoded`, a plain array has an axis of encodings; with None, one of five axes has.
+        """
         self.name, self.geometry = argument, Geometry()
-        self.maps = self.maps_shape = self.calibration = self.noise = None
-        self._raw = False
+        self.maps = self.maps_shape = self.calibration = self.noise = self.assumption = None
+        self._objection: str | None = None
         file, name = split_name(argument)
-        array = _open_samples(argument)
-        self._shape = array.shape
-        if format_of(file) == ".h5" and name in (None, *_ismrmrd.NAMES):
-            separate = guarded(file, "read", lambda: self._read_header(file))
-            if separate and maps is None:
-                self.calibration = arranged(load(file, "calibration"), _RAW_AXES)
-        self.kspace = self._arrange(array, format_of(file), encoded)
+        self._kind, self._told = format_of(file), axes is not None
+        raw = guarded(file, "read", partial(_open_readouts, file, name))
+        # Whether the file labels its axes, and whether it holds readouts.
+        self._labelled = self._raw = raw is not None
+        if raw is None:
+            array = _open_array(argument)
+            self._layout = self._find_layout(array, axes, encoded)
+        elif axes is not None:
+            raise error(f"{argument}: its counters give its axes, so --axes does not apply")
+        else:
+            array, self._layout = self._read_raw(raw), readouts.AXES
+        self._shape, self.kspace = array.shape, arranged(array, self._layout)
         self.shape = self.kspace.shape
         if self.shape[MAPS] > 1:
-            raise error(f"{argument}: dimension {MAPS} of k-space must be 1, not {array.shape}")
-        _check_signal(argument, self.kspace)
+            raise error(
+                f"{argument}: dimension {MAPS} of k-space is for sets of maps and must be 1, "
+                f"but its shape is {array.shape}; name its axes with --axes"
+            )
+        if raw is None:
+            _check_signal(argument, self.kspace)
         if maps is not None:
-            own = self._read_maps(maps)
+            own = self._open_maps(maps, maps_axes)
             _check_signal(maps, own)
             self.maps_shape = own.shape
-            self.maps = repeated(
-                own, (*self.shape[:MAPS], own.shape[MAPS], *self.shape[MAPS + 1 :])
-            )
+            sets = own.shape[MAPS]
+            self.maps = repeated(own, (*self.shape[:MAPS], sets, *self.shape[MAPS + 1 :]))
+        elif maps_axes is not None:
+            raise error("--maps-axes needs --maps")
 
-    def _read_header(self, file: Path) -> bool:
-        """Notes what an ISMRMRD header says, and tells whether calibration is a separate scan."""
-        with library("h5py").File(file, "r") as root:
-            self._raw = _ismrmrd.is_raw(root)
-            if self._raw and min(sizes := _ismrmrd.voxel_size(root)) > 0:
-                self.geometry = Geometry(sizes)
-            return self._raw and _ismrmrd.has_separate_calibration(root)
+    def _read_raw(self, raw: Readouts) -> Stored:
+        """Notes all that raw data hold beside the k-space, and returns that."""
+        file, name = split_name(self.name)
+        guard = partial(guarded, file, "read")
 
-    def _arrange(self, array: Stored, kind: str, encoded: bool) -> Stored:
-        if self._raw:
-            return arranged(array, _RAW_AXES)
-        if kind == ".cfl":
-            return arranged(array, range(array.ndim))
-        names = ["encodings", "coils"] if encoded else ["coils"]
-        names.append("2 or 3 of space")
-        expected = f"the axes ({', '.join(names[::-1] if kind == '.mat' else names)})"
-        leading = [SET, COIL] if encoded else [COIL]
-        if (rank := array.ndim - len(leading)) not in (2, 3):
-            raise error(f"{self.name}: k-space must have {expected}, not shape {array.shape}")
-        axes = [*range(rank), *leading[::-1]] if kind == ".mat" else [*leading, *range(rank)]
-        kspace = arranged(array, axes)
-        coils, other_end = kspace.shape[COIL], array.shape[0 if kind == ".mat" else -1]
-        if coils > 32 and coils > 2 * other_end > 2:
-            raise error(f"{self.name}: shape {array.shape} has {coils} coils; expected {expected}")
+        def lines(name: str) -> Stored | None:
+            if (found := guarded(file, "read", lambda: raw.lines(name))) is None:
+                return None
+            source = Stored(found.shape, found.dtype, lambda box: guard(lambda: found[box]))
+            return _checked(self.name, source)
+
+        chosen = (name or "kspace").rpartition("/")[2]
+        if (kspace := lines(chosen)) is None:
+            raise error(f"{file}: has no {chosen} lines")
+        if not guard(raw.has_signal):
+            raise error(f"{file}: holds only zeros")
+        if raw.protocol.separate and (calibration := lines("calibration")) is not None:
+            if calibration.shape[5] != kspace.shape[5]:
+                counts = f"{calibration.shape[5]} coils, and its k-space {kspace.shape[5]}"
+                raise error(f"{file}: its calibration scan has {counts}")
+            self.calibration = arranged(calibration, readouts.AXES)
+        self.format, self._objection = raw.format, raw.protocol.objection
+        self.noise = guarded(file, "read", raw.noise)
+        self.geometry = guarded(file, "read", raw.geometry)
         return kspace
 
-    def _read_maps(self, argument: str) -> Stored:
-        array, kind = _open_samples(argument), format_of(split_name(argument)[0])
-        order = list(range(array.ndim))
-        if kind not in (".cfl", ".mat"):
-            order = order[::-1] if self._raw else order[1:] + order[:1] if array.ndim > 2 else order
-        head, tail = (order[:MAPS], order[MAPS:]) if kind == ".cfl" else (order, [])
-        frames = zip(tail[1:], self.shape[MAPS + 1 :], strict=False)
-        fits = all(array.shape[a] in (1, n) for a, n in frames)
-        if not fits or _squeezed([array.shape[a] for a in head]) != _squeezed(self.shape[:MAPS]):
-            raise error(
-                f"{argument}: coil maps of shape {array.shape} do not fit "
-                f"the k-space of shape {self._shape} in {self.name}"
+    def _find_layout(self, array: Stored, axes: str | None, encoded: bool | None) -> Layout:
+        file, name = split_name(self.name)
+        if self._kind == ".nii" and array.dtype.kind != "c":
+            raise error(f"{file}: holds a real image, not k-space")
+        self.format = f"{_FORMATS.get(self._kind, 'NumPy')} array of shape {array.shape}"
+        fastmri = guarded(file, "read", partial(_fastmri_geometry, file, name))
+        if axes is not None:
+            return named_layout(self.name, array.shape, axes, "--axes")
+        if fastmri is not None:
+            self.format, self.geometry, self._labelled = "fastMRI", fastmri, True
+            return [SLICE, COIL, 0, 1] if array.ndim == 4 else [SLICE, 0, 1]
+        encoded = array.ndim == 5 if encoded is None else encoded
+        layout = usual_layout(self.name, array.shape, self._kind, encoded)
+        if self._kind != ".cfl" and array.ndim > 2:
+            self.assumption = (
+                f"shape {array.shape} is read as {spell(layout)}; name other axes with --axes"
             )
-        long = (a for a in range(MAPS) if self.shape[a] > 1)
-        places = {a: next(long) for a in head if array.shape[a] > 1} | {a: a for a in tail}
-        return arranged(array, [places.get(a) for a in range(array.ndim)])
+        return layout
+
+    def _open_maps(self, argument: str, axes: str | None) -> Stored:
+        array, kind = _open_array(argument), format_of(split_name(argument)[0])
+        alike = (kind in COLUMN_MAJOR) == (self._kind in COLUMN_MAJOR)
+        if axes is not None:
+            layout = named_layout(argument, array.shape, axes, "--maps-axes")
+            layouts = [layout] if maps_fit(array.shape, layout, self.shape) else []
+        elif alike and array.shape == self._shape:
+            layouts = [self._layout]
+        else:
+            follows = alike and (self._told or self._raw)
+            inner = [a for a in self._layout if a is not None and a < MAPS] if follows else None
+            layouts = maps_layouts(array.shape, kind, self.shape, inner)
+        if not layouts:
+            raise error(
+                f"{argument}: coil maps of shape {array.shape} do not fit the k-space of shape "
+                f"{self._shape} in {self.name}" + "; name their axes with --maps-axes" * (not axes)
+            )
+        if len(layouts) > 1:
+            raise error(
+                f"{argument}: shape {array.shape} may be {' or '.join(map(spell, layouts))}; "
+                "say which with --maps-axes"
+            )
+        return arranged(array, layouts[0])
+
+    def objection(self) -> str | None:
+        """Why this seems not to be a centred Cartesian scan with these axes, if it does."""
+        if self._objection or self._told:
+            return self._objection
+        misfit = find_misfit(self.kspace, labelled=self._labelled)
+        if self._labelled:
+            return misfit and f"{misfit}; it may be radial or spiral, which is not supported"
+        reading = f"with shape {self._shape} read as {spell(self._layout)}"
+        coils, other_end = self.shape[COIL], self._shape[0 if self._kind in COLUMN_MAJOR else -1]
+        if self._kind != ".cfl" and coils > 32 and coils > 2 * other_end > 2:
+            expected = f"expected the axes {spell(self._layout)}, unless --axes names others"
+            return f"shape {self._shape} has {coils} coils; {expected}"
+        return misfit and (
+            f"{reading}, {misfit}; if it is a centred Cartesian grid, and not radial or spiral, "
+            "name its axes with --axes"
+        )
 
     def encoding_axis(self, counts: Collection[int] = (4,)) -> int:
         """The dimension that holds a flow scan's encodings, whose number is one of `counts`."""
-        fitting = (a for a in range(MAPS, RANK) if self.shape[a] in counts)
-        varying = (a for a in range(MAPS, RANK) if self.shape[a] > 1)
-        axis = SET if self._raw else next(fitting, next(varying, SET))
+        varying = [a for a in range(MAPS, RANK) if self.shape[a] > 1]
+        fitting = [a for a in varying if self.shape[a] in counts]
+        axis = SET
+        if self._kind == ".cfl" and not self._told and varying:
+            # `bart twixread` puts cardiac phases before the encodings.
+            axis = (fitting or varying)[0]
+            if len(fitting) > 1:
+                others = " or ".join(map(str, fitting[1:]))
+                doubt = f"{self.name}: the encodings are in dimension {axis}, or in {others}"
+                if axis != varying[0]:
+                    raise error(f"{doubt}; name the axes with --axes")
+                print(f"{doubt}; the first is taken, unless --axes names the axes")
         if (count := self.shape[axis]) not in counts:
             wanted = " or ".join(map(str, counts))
             raise error(
@@ -170,6 +269,11 @@ class Scan:
         """Zeros for a result, of the scan's shape but for one coil and these `extents` of axes."""
         sizes = {COIL: 1, **extents}
         return np.zeros([sizes.get(a, n) for a, n in enumerate(self.shape)], dtype, order="F")
+
+    @property
+    def volume_shape(self) -> tuple[int, ...]:
+        """The first three sizes of what `volume` returns."""
+        return (*self.shape[:2], self.shape[SLICE if self.shape[2] == 1 else 2])
 
     def volume(self, result: Array) -> Array:
         """A result as `geometry` describes it: slices in order of position, and if 2-D, along z."""
@@ -186,21 +290,34 @@ class Scan:
         if kind == ".cfl":
             return save(file, result)
         if kind == ".nii":
-            result = self.volume(result)
-        space = [a for a in range(COIL) if result.shape[a] > 1 or kind == ".nii"]
+            return self._save_nifti(file, self.volume(result), components)
+        space = [a for a in range(COIL) if result.shape[a] > 1]
         frames = [a for a in range(COIL, RANK) if result.shape[a] > 1]
-        order = space + frames
-        if kind == ".nii":
-            order.sort(key=lambda a: a == components)
-        elif kind != ".mat":
-            order = frames[::-1] + (space[::-1] if self._raw else space)
-        result = result.transpose(*order, *(a for a in range(RANK) if a not in order))
-        result = result.reshape(result.shape[: max(len(order), 1)])
+        if kind != ".mat" and self._kind not in COLUMN_MAJOR:
+            space = [a for a in self._layout if a is not None and a in space]
+        result = _picked(result, space + frames if kind == ".mat" else frames[::-1] + space)
         if kind == ".png":
             result = np.atleast_2d(result[(0,) * len(frames)])
             if result.ndim == 3:
                 result = result.take(min(result.shape) // 2, np.argmin(result.shape))
-        if kind == ".nii":
-            values = abs(result) if result.dtype.kind == "c" else result
-            return save(file, values, voxel_size=self.geometry.voxel_size)
         return save(file, result)
+
+    def _save_nifti(self, file: Path, volume: Array, components: int | None) -> None:
+        """NIfTI has time in its fourth axis and a vector in its fifth."""
+        frames = [a for a in range(COIL, RANK) if volume.shape[a] > 1]
+        vector = components in frames and len(frames) > 1
+        if components is not None and vector:
+            # Slices of a volume and repetitions are less like time than cardiac phases are.
+            frames.remove(components)
+            frames.sort(key=lambda a: a != PHASE)
+            frames.insert(1, components)
+        values = _picked(abs(volume) if volume.dtype.kind == "c" else volume, [0, 1, 2, *frames])
+        affine = self.geometry.affine
+        sizes = self.geometry.voxel_size if affine is None else None
+        replace(file, lambda draft: write_nifti(draft, values, sizes, affine, vector=vector))
+
+
+def _picked(array: Array, axes: list[int]) -> Array:
+    """With these axes in this order, and without the others, which have size 1."""
+    array = array.transpose(*axes, *(a for a in range(RANK) if a not in axes))
+    return array.reshape(array.shape[: max(len(axes), 1)])
