@@ -90,6 +90,7 @@ def for_mri():
     images = maps * random((16, 16))
     cel.io.save("maps.cfl", maps.T[:, :, None])
     cel.io.save("kspace.cfl", raw_data.centred(images).T[:, :, None])
+    cel.io.save("cine.cfl", raw_data.centred(images).T[:, :, None, :, None, None] * [1, 0.9])
     lines = raw_data.oversampled(images)
     raw_data.write("scan.h5", (16, 16), [raw_data.line(lines[:, y], y) for y in range(16)])
 

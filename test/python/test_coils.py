@@ -1,8 +1,11 @@
 """Whitening and coil compression, against their definitions."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import cel
 from cel._mri.blas import serial_blas
@@ -49,13 +52,16 @@ def test_bad_noise(noise, message):
         coil_matrix(np.ones((2, 4, 4)), noise)
 
 
-def test_blas_gets_its_threads_back_after_the_last_block():
+def test_blas_is_serial_in_any_thread_and_gets_its_threads_back():
     def threads():
         return min(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
 
-    with threadpool_limits(2, "blas"):
-        first, second = serial_blas(), serial_blas()
-        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-        assert threads() == 1
-        second.__exit__(None, None, None)
-        assert threads() == 2
+    def inside(_):
+        with serial_blas():
+            time.sleep(0.01)
+            return threads()
+
+    before = threads()
+    with ThreadPoolExecutor(3) as pool:
+        assert {inside(None), *pool.map(inside, range(6))} == {1}
+    assert threads() == before

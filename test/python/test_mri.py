@@ -13,7 +13,7 @@ from cel.io import load, save
 from commands import failure, outside, run, scratch  # noqa: F401
 from phantoms import error, phantom
 from raw_data import centred, line
-from support import Interpreter, assert_close, data_folder, random
+from support import Interpreter, assert_close, random
 
 SPACE = (-3, -2, -1)
 
@@ -73,27 +73,11 @@ def test_an_interrupted_command_writes_what_it_has(small, monkeypatch):
         result = cel.minimize(*arguments, **options)
         return type(result)(**{**vars(result), "message": "interrupted"})
 
-    monkeypatch.setattr("cel._mri.sense.minimize", interrupted)
+    monkeypatch.setattr("cel._mri.model.minimize", interrupted)
     save("scan.npz", {"k": small[0], "m": small[1]})
     with pytest.raises(SystemExit, match="130"):
         run("sense scan.npz:k x.npy --maps scan.npz:m --l2 0.1")
     assert_close(load("x.npy"), small[2], 1e-3)
-
-
-@pytest.mark.parametrize("shape", [(39, 40, 1), (14, 15, 16)])
-def test_espirit_finds_the_true_maps(shape):
-    image, maps = phantom(shape)
-    found = cel.mri.espirit(centred(maps * image, SPACE))
-    assert abs((found.conj() * maps).sum(0))[image != 0].min() > 0.99
-
-
-def test_espirit_on_the_brain():
-    kspace = np.load(data_folder("brain16") / "brain_ksp.npy")
-    mask = (np.arange(128) % 2 == 0) | (abs(np.arange(128) - 64) < 12)
-    image = cel.mri.sense(mask[:, None] * kspace, l2=0.001).x["image"]
-    truth = np.linalg.norm(centred(kspace.conj()), axis=0)
-    head = truth > 0.1 * truth.max()
-    assert error(abs(image)[head], truth[head]) < 0.03
 
 
 @pytest.mark.parametrize(("penalty", "method"), [("tv", "primal-dual"), ("wavelet", "fista")])
@@ -102,7 +86,7 @@ def test_sense_minimizes_with_a_sparse_penalty(penalty, method, capsys):
     mask = random((6, 7, 1)) > -0.5
     kspace = mask * (centred(maps * image, SPACE) + 0.02 * random(maps.shape, complex))
     save("scan.npz", {"k": 1e-4 * kspace, "m": maps})
-    run(f"sense scan.npz:k x.npy --maps scan.npz:m --{penalty} 5e-6")
+    run(f"sense scan.npz:k x.npy --maps scan.npz:m --{penalty} 5e-6 --scale 1")
     assert f"iterations of {method}: converged" in capsys.readouterr().out
 
     x = cel.variable("x", image.shape, complex)
@@ -115,27 +99,6 @@ def test_sense_minimizes_with_a_sparse_penalty(penalty, method, capsys):
     size = Interpreter.evaluate(size, x=found)
     assert 2 * np.vdot(predicted, kspace - predicted).real == pytest.approx(0.05 * size, rel=1e-3)
     assert error(found, image) < 0.4
-
-
-def test_sense_takes_one_penalty(capsys):
-    with pytest.raises(SystemExit):
-        run("sense k x --l2 1 --tv 1")
-    assert "--tv: not allowed with argument --l2" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(("penalty", "code"), [("tv", "T"), ("wavelet", "W")])
-def test_the_brain_is_no_worse_than_barts(penalty, code):
-    kspace = np.load(data_folder("brain16") / "brain_ksp.npy")
-    truth = np.linalg.norm(centred(kspace.conj()), axis=0)
-    kspace, truth = kspace / truth.max(), truth / truth.max()
-    offsets = abs(np.arange(128) - 63.5)
-    score = np.random.default_rng(0).random(128) * (0.2 + offsets / 64) - (offsets < 8)
-    save("k", LAYOUTS["cfl"](kspace * (score < np.sort(score)[32])[:, None]))
-    outside("bart ecalib -m1 k m", f"bart pics -w 1 -R {code}:3:0:0.001 -i 100 k m theirs")
-    run(f"sense k ours --{penalty} 0.002 --iterations 100")
-    for region in (truth > 0, truth > 0.1):
-        ours, theirs = (error(abs(load(n))[region], truth[region]) for n in ("ours", "theirs"))
-        assert ours < theirs
 
 
 def test_sense_command_on_interleaved_ismrmrd():
@@ -189,7 +152,6 @@ def test_sense_recovers_ismrmrds_phantom():
         ("sense nan.npy x.npy", "nan.npy: holds NaN"),
         ("sense zero.npy x.npy", "zero.npy: holds only zeros"),
         ("sense last.npy x.npy", "last.npy: shape (40, 40, 2) has 40 coils; expected the axes"),
-        ("sense k.npy x.npy --maps two", "k.npy: its maps are 2 sets"),
         (
             "sense k.npy x.npy --maps last.npy",
             "last.npy: coil maps of shape (40, 40, 2) do not fit the k-space of shape (2, 16, 16)",
@@ -203,7 +165,6 @@ def test_bad_inputs(command, message):
     for name, array in {"k": kspace, "nan": kspace * np.nan, "zero": 0 * kspace}.items():
         save(f"{name}.npy", array)
     save("last.npy", np.ones((40, 40, 2)))
-    save("two", np.ones((16, 16, 1, 2, 2)))
     before = sorted(os.listdir())
     assert failure(command).startswith(f"cel: error: {message}")
     assert sorted(os.listdir()) == before

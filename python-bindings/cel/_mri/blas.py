@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-_lock = threading.Lock()
-_limits: list[Any] = []  # One for each open block. The first knows the user's own setting.
+_turn = threading.RLock()
+_thread = threading.local()
 
 
 @functools.cache
@@ -19,13 +19,12 @@ def _libraries() -> Any:
 
 @contextlib.contextmanager
 def serial_blas() -> Iterator[None]:
-    """The limit belongs to the whole process, so it ends when the last thread leaves its block."""
-    with _lock:
-        _limits.append(_libraries().limit(limits=1))
-    try:
+    """The limit may belong to the whole process, so threads take turns to set and lift it."""
+    turn = contextlib.nullcontext() if getattr(_thread, "is_covered", False) else _turn
+    with turn, _libraries().limit(limits=1):
         yield
-    finally:
-        with _lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+
+
+def share_turn() -> None:
+    """For a thread that lives inside another's `serial_blas`, and so need not wait."""
+    _thread.is_covered = True

@@ -3,6 +3,9 @@
 `coil_matrix` gives one matrix for both, and `mix` applies it to k-space and to maps alike.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,6 +17,11 @@ _QUIETEST = 1e-6  # The least variance that a combination of coils is taken to h
 _BLOCK = 1 << 17
 
 
+class Combination(NamedTuple):
+    matrix: Array  # From the scan's coils to the new ones.
+    inverse: Array  # Back, for the signal that those keep.
+
+
 def coil_matrix(
     kspace: Array, noise: ArrayLike | None = None, count: int | None = None, axis: int = 0
 ) -> Array | None:
@@ -21,20 +29,30 @@ def coil_matrix(
 
     The coils of `kspace` are along `axis`. Whitening keeps its energy, so weights keep their sense.
     """
-    coils = kspace.shape[axis]
+    combination = combine([np.moveaxis(kspace, axis, 0)], noise, count)
+    return None if combination is None else combination.matrix
+
+
+def combine(
+    frames: Sequence[Array], noise: ArrayLike | None, count: int | None
+) -> Combination | None:
+    """As `coil_matrix`, for frames whose coils lead."""
+    coils = len(frames[0])
     count = coils if count is None else min(integer(count, "the number of coils", 1), coils)
     white = None if noise is None else whitening(noise, coils)
     if white is None and count == coils:
         return None
     with serial_blas():
-        signal = covariance(kspace, axis)
+        signal = np.sum([covariance(frame) for frame in frames], axis=0)
         matrix = np.eye(coils) if white is None else white
         mixed = matrix @ signal @ matrix.conj().T
         if (energy := np.trace(mixed).real) > 0:
             matrix = matrix * np.sqrt(np.trace(signal).real / energy)
+        inverse = np.linalg.inv(matrix)
         if count < coils:
-            matrix = np.linalg.eigh(mixed)[1][:, : -count - 1 : -1].conj().T @ matrix
-    return np.asarray(matrix, np.complex64)
+            strongest = np.linalg.eigh(mixed)[1][:, : -count - 1 : -1]
+            matrix, inverse = strongest.conj().T @ matrix, inverse @ strongest
+    return Combination(matrix.astype(np.complex64), inverse.astype(np.complex64))
 
 
 def whitening(noise: ArrayLike, coils: int) -> Array | None:

@@ -1,32 +1,36 @@
 """Coil sensitivities by ESPIRiT (Uecker and others, Magn Reson Med 71:990, 2014)."""
 
+import functools
 import math
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Array, as_array, is_ordinary
 from .._errors import error
-from .._expression import Expression
-from .._leaves import field, variable
+from .._expression import Expression, Shape
+from .._leaves import variable
 from .._linear import norm, sum
 from .._objective import emit_fields, load, run
-from .._pointwise import maximum
+from .._pointwise import conj, maximum, where
+from .blas import serial_blas
+from .centre import REGION, amplitude, calibration
+from .coils import covariance, mix
+from .inputs import check_number, memory_order, reorder
 
-_REGION, _SMALLEST_REGION = 24, 8
+_KERNEL = 6
 # The most samples in a patch, for each width of kernel. The time grows with their cube.
-_COLUMNS = {6: 1024, 5: 2048, 4: 2048, 3: math.inf}
-_THRESHOLD = 1e-3  # On squared singular values, against the largest.
-_CROP = 0.6  # BART takes 0.8, which cuts off faint tissue at the edge.
-_POWER_STEPS = 24
+_COLUMNS = {_KERNEL: 1024, 5: 2048, 4: 2048, 3: math.inf}
+_STRONG = 1e-3  # On squared singular values, against the largest.
+_BRIGHT = 0.1  # Of the coarse image's peak. Nothing brighter is cropped.
+_POWER_STEPS = 6
+_NOISE_SPREAD = 3  # The largest squared singular value of noise, over a typical one.
 
 
 def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
     """K-space with the `leading` axes and then two or three of space."""
-    kspace = as_array(value, "k-space")
-    if kspace.ndim - len(leading) not in (2, 3):
-        axes = ", ".join(leading)
-        raise error(f"k-space has the axes ({axes}, 2 or 3 of space), not shape {kspace.shape}")
+    kspace = check_axes(value, leading)
     if is_ordinary(kspace):
         return kspace
     if not np.isfinite(kspace).all():
@@ -36,69 +40,102 @@ def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
     return kspace
 
 
-def espirit(kspace: ArrayLike) -> Array:
+def check_axes(value: ArrayLike, leading: tuple[str, ...]) -> Array:
+    kspace = as_array(value, "k-space")
+    if kspace.ndim - len(leading) not in (2, 3) or not kspace.size:
+        axes = ", ".join(leading)
+        raise error(f"k-space has the axes ({axes}, 2 or 3 of space), not shape {kspace.shape}")
+    return kspace
+
+
+def espirit(kspace: ArrayLike, *, frames: bool = False, crop: float | None = None) -> Array:
     """One set of coil maps, from the fully sampled centre of `kspace`, of shape (coils, *space).
 
-    Their root sum of squares is 1 where there is signal, and 0 elsewhere.
+    Their root sum of squares is 1 where there is signal, and 0 elsewhere. With `frames`, a first
+    axis holds frames that share the maps, and may differ in contrast and in sampling. The maps
+    are 0 where the leading eigenvalue is under `crop`, unless the image is bright there. By
+    default that follows from the noise.
     """
-    data = check_kspace(kspace, ("coils",))
-    shape = data.shape
-    if len(data) == 1:
-        return np.ones(shape, np.complex64)
-    # The maps are made plane by plane, in three dimensions of which the first may be trivial.
-    space = [n for n in shape[1:] if n > 1]
-    data = data.reshape(len(data), *[1] * (3 - len(space)), *space)
-    x, y, z = _centre(np.asarray(data.any(axis=0)))
-    region = data[:, x, y, z].astype(np.complex128)
-    region /= abs(region).max()
-    coils = region.reshape(len(region), -1)
-    principal = np.linalg.eigh(coils @ coils.conj().T)[1][:, -1]
-
-    maps = np.empty(data.shape, np.complex64)
-    correlation = _correlation(region)
-    waves = [_waves(n, m) for n, m in zip(data.shape[1:], correlation.shape[2:], strict=True)]
-    plane = variable("plane", correlation.shape[:2] + correlation.shape[3:], np.complex64)
-    module, parameters = emit_fields(_eigenvectors(plane, waves[1], waves[2], principal))
-    program = load(module, parameters)
-    for i, wave in enumerate(waves[0]):
-        arguments = module.arguments({"plane": np.einsum("x,cdxyz->cdyz", wave, correlation)})
-        maps[:, i] = run(module, program, arguments)[0]
-    if not (is_ordinary(maps) or maps.any()):
-        raise error("ESPIRiT finds no coil maps that explain the centre of k-space; give the maps")
-    return maps.reshape(shape)
+    data = check_kspace(kspace, ("frames", "coils") if frames else ("coils",))
+    stack = list(data) if frames else [data]
+    return Espirit(crop).maps(stack, [amplitude(frame) for frame in stack])
 
 
-def _centre(mask: Array) -> list[slice]:
-    """A fully sampled box, grown a face at a time from the centre."""
-    box = [slice(n // 2, n // 2 + 1) for n in mask.shape]
-    for step in range(2 * _REGION):
-        for axis, n in enumerate(mask.shape):
-            start, stop = box[axis].start - (1 - step % 2), box[axis].stop + step % 2
-            grown = [*box[:axis], slice(start, stop), *box[axis + 1 :]]
-            if start >= 0 and stop <= min(n, start + _REGION) and mask[tuple(grown)].all():
-                box = grown
-    found = mask[tuple(box)]
-    sizes = [(m if found.all() else 0, n) for m, n in zip(found.shape, mask.shape, strict=True)]
-    if any(m < min(n, _SMALLEST_REGION) for m, n in sizes):
-        shown = " x ".join(str(m) for m, n in sizes if n > 1)
-        raise error(
-            f"the fully sampled centre of k-space is {shown}, but estimating coil maps needs "
-            f"{_SMALLEST_REGION} along each axis; give the maps, or centre the k-space"
-        )
-    return box
+class Espirit:
+    """Compiles once for each shape, whatever the data and their sampling."""
+
+    def __init__(
+        self, crop: float | None = None, threads: int | None = None, *, loose: bool = False
+    ) -> None:
+        """If `loose`, the default crop leaves a wider margin around the object."""
+        if crop is not None and check_number(crop, "crop") >= 1:
+            raise error(f"crop must be less than 1, not {crop}")
+        self._crop, self._loose = crop, loose
+        self._program = functools.cache(functools.partial(_compile, threads=threads))
+
+    def maps(
+        self,
+        frames: Sequence[Array],
+        sizes: Sequence[Array],
+        contrasts: Sequence[Hashable] | None = None,
+        matrix: Array | None = None,
+    ) -> Array:
+        """Of the coils that `matrix` makes. The other arguments are those of `calibration`."""
+        shape = sizes[0].shape
+        if len(frames[0] if matrix is None else matrix) == 1:
+            return np.ones((1, *shape), np.complex64)
+        # The maps are laid out as the frames are, and made plane by plane. There may be one plane.
+        order = memory_order(sizes[0], len(shape))
+        long = [axis for axis in order if shape[axis] > 1]
+        unit = [1] * (3 - len(long))
+        with serial_blas():
+            blocks, has_echo = calibration(frames, sizes, contrasts)
+            regions = mix(matrix, blocks, 1)
+            sides = [regions.shape[2 + axis] for axis in long]
+            regions = reorder(regions, order).reshape(*regions.shape[:2], *unit, *sides)
+            space = (*unit, *(shape[axis] for axis in long))
+            maps = self._planes(regions, space, self._crop if has_echo else 0)
+        return reorder(maps.reshape(-1, *np.take(shape, order)), np.argsort(order))
+
+    def _planes(self, regions: Array, space: Shape, crop: float | None) -> Array:
+        principal = np.linalg.eigh(covariance(regions, 1))[1][:, -1]
+        # An eigenvector's own phase is arbitrary, and would become the image's.
+        principal = principal * np.exp(-1j * np.angle(principal[abs(principal).argmax()]))
+        kernel = _kernel(regions.shape[1:])
+        span, values = _span(regions, kernel)
+        if crop is None:
+            crop = _crop(values, kernel, self._loose)
+        spectra = {
+            "correlation": _centred(_correlation(span, kernel), space, 2 * _KERNEL - 1),
+            "coarse": _centred(_tapered(regions[0]), space, REGION),
+        }
+        program = self._program(space[1:], tuple(a.shape for a in spectra.values()))
+        waves = {name: _waves(space[0], a.shape[-3]) for name, a in spectra.items()}
+
+        def plane(i: int) -> Array:
+            values = {n: np.einsum("x,...xyz->...yz", waves[n][i], a) for n, a in spectra.items()}
+            return program({"principal": principal, "crop": np.array(crop), **values})
+
+        if space[0] == 1:
+            return plane(0)
+        maps = np.empty((len(principal), *space), np.complex64)
+        for i in range(space[0]):
+            maps[:, i] = plane(i)
+        return maps
 
 
-def _correlation(region: Array) -> Array:
-    """The projection onto the patches' span, summed by offset: (coils, coils, *offsets)."""
-    coils = len(region)
+def _kernel(region: Shape) -> list[int]:
+    coils, *sides = region
     for width, most in _COLUMNS.items():
-        kernel = [min(width, max(n // 3, min(_COLUMNS)), (n + 1) // 2) for n in region.shape[1:]]
+        kernel = [min(width, max(n // 3, min(_COLUMNS)), (n + 1) // 2) for n in sides]
         if coils * math.prod(kernel) <= most:
             break
-    windows = np.lib.stride_tricks.sliding_window_view(region, (coils, *kernel))
-    patches = windows.reshape(-1, coils * math.prod(kernel)).astype(np.complex64)
-    values, vectors = np.linalg.eigh(patches.T @ patches.conj())
-    span = vectors[:, values > _THRESHOLD * values[-1]]
+    return kernel
+
+
+def _correlation(span: Array, kernel: list[int]) -> Array:
+    """The projection onto the span, summed by offset: (coils, coils, *offsets)."""
+    coils, span = len(span) // math.prod(kernel), span.astype(np.complex64)
     projection = (span @ span.conj().T).reshape(coils, *kernel, coils, *kernel)
     total = np.zeros((coils, coils, *(2 * k - 1 for k in kernel)), np.complex64)
     for point in np.ndindex(*kernel):
@@ -107,24 +144,108 @@ def _correlation(region: Array) -> Array:
     return total / math.prod(kernel)
 
 
+def _span(regions: Array, kernel: list[int]) -> tuple[Array, Array]:
+    """An orthonormal basis of the signal in the patches, and its squared singular values."""
+    window = (regions.shape[1], *kernel)
+    windows = np.lib.stride_tricks.sliding_window_view(regions, window, (1, 2, 3, 4))
+    patches = windows.reshape(-1, math.prod(window))
+    is_wide = len(patches) < patches.shape[1]  # The smaller Gram matrix has the same eigenvalues.
+    gram = patches.conj() @ patches.T if is_wide else patches.T @ patches.conj()
+    values, vectors = np.linalg.eigh(gram)
+    values, vectors = values[::-1], vectors[:, ::-1]
+    rank = _rank(values, kernel)
+    values, vectors = values[:rank], vectors[:, :rank]
+    return patches.T @ vectors / np.sqrt(values) if is_wide else vectors, values
+
+
+def _rank(values: Array, kernel: list[int]) -> int:
+    """How many of the falling eigenvalues are signal.
+
+    A fixed fraction of the largest would drop all tissue beside a very bright spot, and keep the
+    noise of a faint scan. So all that stand above the noise count, up to what one set of smooth
+    maps can need. Beyond that only strong ones do, as from an object that folds over.
+    """
+    noise = values[min(2 * _widened(kernel, 1), 3 * len(values) // 4)]
+    audible = int(np.count_nonzero(values > max(_NOISE_SPREAD * noise, 1e-13 * values[0])))
+    strong = int(np.count_nonzero(values > _STRONG * values[0]))
+    return max(min(audible, max(_widened(kernel, 3), strong)), 1)
+
+
+def _crop(values: Array, kernel: list[int], loose: bool) -> float:
+    """An eigenvalue that the edge of the object still exceeds, by a rule fitted to trials.
+
+    The fewer vectors the span has, the further from 1 that is. Few strong ones mean that a bright
+    part has taken those, and that dimmer tissue may have little more than the noise.
+    """
+    strong = min(np.count_nonzero(values > _STRONG * values[0]) / math.prod(kernel), 1)
+    fullness = len(values) / _widened(kernel, 1) * strong**2
+    return float(1 - min(max(0.1 / fullness**2.5, 0.07) * (2.2 if loose else 1), 0.4))
+
+
+def _widened(kernel: list[int], margin: int) -> int:
+    """The image's samples that a patch depends on, if the maps' spectra add `margin` to a side."""
+    return math.prod(k + margin for k in kernel if k > 1)
+
+
+def _tapered(region: Array) -> Array:
+    """The spectrum of smooth coil images, whose root sum of squares peaks near 1."""
+    for axis in (1, 2, 3):
+        window = np.hanning(region.shape[axis] + 2)[1:-1]
+        region = region * window.reshape(-1, *[1] * (3 - axis))
+    images = np.fft.ifftn(region, axes=(1, 2, 3), norm="forward")
+    return np.asarray(region / np.linalg.norm(images, axis=0).max())
+
+
+def _centred(spectrum: Array, space: Shape, width: int) -> Array:
+    """Pads to one size, so that the compiled code does not depend on the sampling."""
+    sides = [(width if n > 1 else 1, m) for n, m in zip(space, spectrum.shape[-3:], strict=True)]
+    margins = [(w // 2 - m // 2, w - m - (w // 2 - m // 2)) for w, m in sides]
+    return np.pad(spectrum.astype(np.complex64), [(0, 0)] * (spectrum.ndim - 3) + margins)
+
+
 def _waves(points: int, offsets: int) -> Array:
     """The centred inverse Fourier transform from a few offsets to all points."""
     turns = np.outer(np.arange(points) - points // 2, np.arange(offsets) - offsets // 2) / points
     return np.asarray(np.exp(2j * np.pi * turns), np.complex64)
 
 
-def _eigenvectors(plane: Expression, rows: Array, columns: Array, principal: Array) -> Expression:
-    """The leading eigenvector of each voxel's matrix, as (coils, rows, columns).
+def _compile(
+    plane: Shape, spectra: tuple[Shape, ...], threads: int | None
+) -> Callable[[dict[str, Array]], Array]:
+    """The program that makes the maps of one plane, as (coils, rows, columns)."""
+    matrices, coarse = (
+        _image(variable(name, shape[:-3] + shape[-2:], np.complex64), plane)
+        for name, shape in zip(("correlation", "coarse"), spectra, strict=True)
+    )
+    principal = variable("principal", len(coarse), np.complex64)[:, None, None]
+    vectors, values = _leading(matrices, coarse, principal)
+    is_kept = (values > variable("crop", (), np.float32)) | (norm(coarse, axis=0) > _BRIGHT)
+    module, parameters = emit_fields(is_kept * vectors)
+    program = load(module, parameters, threads)
+    return lambda values: run(module, program, module.arguments(dict(values)))[0]
 
-    Power iteration from the coils' principal component leaves it in phase with that.
+
+def _image(spectrum: Expression, plane: Shape) -> Expression:
+    rows, columns = map(_waves, plane, spectrum.shape[-2:])
+    lines = sum(spectrum[..., None, :, :] * rows[:, :, None], -2)
+    return sum(lines[..., None] * columns.T, -2)
+
+
+def _leading(
+    matrices: Expression, coarse: Expression, principal: Expression
+) -> tuple[Expression, Expression]:
+    """Each voxel's leading eigenvector, in phase with the principal component, and its eigenvalue.
+
+    The power iteration starts from the coarse coil images. They are close already, and settle the
+    choice where two eigenvalues are near 1.
     """
-    lines = sum(plane[:, :, None] * rows[:, :, None], 3)
-    matrices = sum(lines[..., None] * columns.T, 3)
-    vector = field(principal[:, None, None])
+    vector = coarse + 1e-9 * principal
     for step in range(1, _POWER_STEPS + 1):
         vector = sum(matrices * vector, 1)
-        # The last length is the eigenvalue. The earlier ones only prevent underflow.
-        if step % 6 == 0 or step == _POWER_STEPS - 1:
+        # The last length is the eigenvalue. The first one only prevents underflow.
+        if step == 1 or step >= _POWER_STEPS - 1:
             length = norm(vector, axis=0)
             vector = vector * (1 / maximum(length, 1e-15))
-    return (length > _CROP) * vector
+    overlap = sum(principal * conj(vector), 0)
+    turn = where(abs(overlap) > 1e-15, overlap * (1 / maximum(abs(overlap), 1e-15)), 1)
+    return turn * vector, length

@@ -1,38 +1,88 @@
-"""Goes through a scan's frames, each with its coil maps."""
+"""Goes through a scan's frames, a slice at a time."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from .._arrays import Array
 from .._errors import error
-from .dimensions import COIL, MAPS, SLICE, Index, at
-from .espirit import espirit
-from .inputs import average
+from .._stored import Stored
+from .centre import amplitude
+from .dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index
+from .espirit import Espirit
+from .inputs import unweighted_as_zero
 from .scan import Scan
+
+Point: TypeAlias = tuple[int, ...]  # A place along every dimension; 0 along space and coils.
+
+_KEPT = 1 << 25  # The most samples of a slice that stay in memory between uses.
+
+
+def points(shape: Sequence[int], section: int, whole: int | None = None) -> list[Point]:
+    """The frames of one slice, in the file's order; along `whole`, only the first."""
+    extents = [1 if a <= MAPS or a in (SLICE, whole) else n for a, n in enumerate(shape)]
+    found = (backwards[::-1] for backwards in np.ndindex(*extents[::-1]))
+    return [moved(point, SLICE, section) for point in found]
+
+
+def moved(point: Point, axis: int, place: int) -> Point:
+    return (*point[:axis], place, *point[axis + 1 :])
+
+
+def index_of(point: Point, *whole: int | None) -> Index:
+    """Takes space, the coils and the axes `whole`."""
+    return tuple(slice(None) if a <= COIL or a in whole else point[a] for a in range(RANK))
+
+
+class Slice(Sequence[Array]):
+    """The frames of one slice, each as (coils, x, y, z), with their amplitudes and contrasts."""
+
+    def __init__(self, source: Stored, section: int, weights: Array | None = None) -> None:
+        """`weights` has the shape of `source`, but one coil."""
+        self._source, self._weights = source, weights
+        self.points = points(source.shape, section)
+        self.contrasts = [(point[ECHO], point[SET]) for point in self.points]
+        self._kept: list[Array] | None = None
+        if len(self) == 1 or len(self) * math.prod(source.shape[:MAPS]) <= _KEPT:
+            self._kept = list(self)
+        self.sizes = [amplitude(frame) for frame in self]
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[number] for number in range(len(self)))
+
+    def __getitem__(self, number: int) -> Array:  # type: ignore[override]
+        if self._kept is not None:
+            return self._kept[number]
+        index = index_of(self.points[number])
+        frame = np.moveaxis(self._source[index], COIL, 0)
+        if self._weights is None:
+            return frame
+        return unweighted_as_zero(frame[None], self._weights[index][None, ..., 0])[0, ...]
 
 
 def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array, Array]]:
     """The index, k-space and maps of each frame that holds samples. Axis `whole` is not split."""
     if scan.maps is not None and (sets := scan.maps.shape[MAPS]) > 1:
         raise error(f"its maps are {sets} sets; make one, as ecalib -m1 does")
-    extents = [1 if a <= COIL or a == whole else n for a, n in enumerate(scan.shape)]
-    estimate: tuple[int, Array] | None = None
-    for backwards in np.ndindex(*extents[::-1]):  # Slices change last, so maps are made once.
-        point = backwards[::-1]
-        index = tuple(slice(None) if a <= COIL or a == whole else i for a, i in enumerate(point))
-        if not (kspace := scan.kspace[index]).any():
-            continue
-        if scan.maps is not None:
-            yield index, kspace, np.moveaxis(scan.maps[(..., *point[MAPS:])], COIL, 0)
-            continue
-        if estimate is None or estimate[0] != point[SLICE]:
-            estimate = point[SLICE], _estimated(scan, point[SLICE])
-        yield index, kspace, estimate[1]
+    espirit = Espirit()
+    for section in range(scan.shape[SLICE]):
+        maps = None
+        for point in points(scan.shape, section, whole):
+            index = index_of(point, whole)
+            if not (kspace := scan.kspace[index]).any():
+                continue
+            if scan.maps is not None:
+                maps = np.moveaxis(scan.maps[index_of(point)], COIL, 0)
+            elif maps is None:
+                maps = _estimated(scan, section, espirit)
+            yield index, kspace, maps
 
 
-def _estimated(scan: Scan, section: int) -> Array:
-    """One slice's maps, from the mean of its frames, as interleaved ones fill the centre."""
-    source = (scan.kspace if scan.calibration is None else scan.calibration)[at({SLICE: section})].T
-    stack = source.reshape(-1, *source.shape[-MAPS:]).transpose(0, 1, 4, 3, 2)
-    return espirit(stack[0] if len(stack) == 1 else average(stack))
+def _estimated(scan: Scan, section: int, espirit: Espirit) -> Array:
+    source = Slice(scan.kspace if scan.calibration is None else scan.calibration, section)
+    return espirit.maps(source, source.sizes, source.contrasts)

@@ -58,3 +58,21 @@ def check_number(value: object, what: str, *, positive: bool = False) -> float:
         sign = "positive" if positive else "not negative"
         raise error(f"{what} must be finite and {sign}, not {value}")
     return number
+
+
+def check_weights(value: ArrayLike) -> Array:
+    weights = as_array(value, "the weights")
+    if not (np.isfinite(weights).all() and np.isreal(weights).all() and (weights.real >= 0).all()):
+        raise error("the weights must be real, finite and not negative")
+    if not weights.any():
+        raise error("the weights are all 0")
+    return weights.real
+
+
+def unweighted_as_zero(kspace: Array, weights: Array) -> Array:
+    """A sample of weight 0 is not measured, so it must not affect the maps or the scale either."""
+    if weights.all():
+        return kspace
+    kept = np.zeros_like(kspace)
+    np.copyto(kept, kspace, where=weights[:, None] != 0)
+    return kept

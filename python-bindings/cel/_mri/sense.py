@@ -1,31 +1,27 @@
-"""SENSE: one image from multi-coil k-space."""
+"""SENSE: images from multi-coil k-space."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._expression import Expression
-from .._leaves import parameter, variable
-from .._linear import ft, norm2
-from .._minimize import Result, minimize
-from .._penalties import l1, total_variation
-from .._shapes import roll, stack
-from .._wavelets import dwt
-from .espirit import check_kspace, espirit
-from .inputs import (
-    ITERATIONS,
-    L2,
-    check_maps,
-    check_number,
-    memory_order,
-    planner_layout,
-    reorder,
-)
+from .._arrays import Array, as_array
+from .._errors import error
+from .._minimize import Result
+from .centre import amplitude, brightness
+from .coils import combine, mix
+from .espirit import Espirit, check_axes
+from .inputs import ITERATIONS, L2, check_maps, check_number, check_weights, unweighted_as_zero
+from .model import Problem, Solver
 
-# Between them, these have every pair of parities, and every remainder of 4 along each axis.
-_SHIFTS = ((0, 0), (1, 3), (2, 5), (7, 6))
+PENALTIES = {
+    "l2": "the image's squared norm",
+    "tv": "its total variation",
+    "wavelet": "its wavelet coefficients' magnitudes",
+    "temporal_tv": "its total variation along frames",
+    "joint_wavelet": "its wavelet coefficients' lengths across frames",
+}
 
 
 def sense(
@@ -35,58 +31,164 @@ def sense(
     l2: float | None = None,
     tv: float | None = None,
     wavelet: float | None = None,
+    temporal_tv: float | None = None,
+    joint_wavelet: float | None = None,
+    scale: float | None = None,
+    frames: bool = False,
+    basis: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    noise: ArrayLike | None = None,
+    coils: int | None = None,
+    crop: float | None = None,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
 ) -> Result:
     """Minimizes `|mask * ft(maps * image) - kspace|^2` plus penalties, for `result.x["image"]`.
 
-    `kspace` and `maps` have the shape (coils, *space). The maps default to `espirit(kspace)`.
-    `l2` weighs the image's squared norm, `tv` its total variation and `wavelet` the sum of the
-    magnitudes of its wavelet coefficients. With none of them, `l2` is 0.01.
+    `kspace` and `maps` have the shape (coils, *space). The maps default to ESPIRiT's. With a first
+    axis of sets they give an image for each. `l2` weighs the image's squared norm, `tv` its total
+    variation and `wavelet` the sum of the magnitudes of its wavelet coefficients. With no penalty,
+    `l2` is 0.01. The others are multiplied by `scale`, by default the level of bright tissue.
+
+    With `frames`, k-space and the image have a first axis of frames, which share the maps.
+    `temporal_tv` and `joint_wavelet` run along it, and imply it. So does `basis`, of shape
+    (frames, coefficients), with which the image holds the coefficients instead.
+
+    `weights` multiply the squared residuals, and broadcast to k-space without its coils. `noise`,
+    of shape (coils, samples), whitens the coils, and `coils` compresses them to that many. `crop`
+    is that of `espirit`, and lower by default under a penalty that clears the background itself.
     """
-    given = {"l2": L2 if l2 is tv is wavelet is None else l2, "tv": tv, "wavelet": wavelet}
-    weights = {
-        name: check_number(value, name) for name, value in given.items() if value is not None
-    }
-    data = check_kspace(kspace, ("coils",))
-    coils = espirit(data) if maps is None else check_maps(maps, data.shape)
-    order = memory_order(data, data.ndim - 1)
-    data, coils = reorder(data, order), reorder(coils, order)
-    mask = np.asarray(data.any(axis=0))
-    layout = planner_layout(mask, mask.ndim)
-
-    image = variable("image", reorder(mask, layout).shape, np.complex64)
-    coil_images = parameter("maps", coils) * reorder(image, np.argsort(layout))
-    predicted = ft(coil_images, range(1, data.ndim), centered=True)
-    f = norm2(mask * (predicted - parameter("kspace", data)))
-    for name, weight in weights.items():
-        if weight and (name == "l2" or image.size > 1):
-            f += parameter(name, weight) * _PENALTIES[name](image)
-    start = {"image": np.zeros(image.shape, np.complex64)}
-    result = minimize(f, start, max_iterations=max_iterations, progress=progress)
-    back = np.argsort(order[layout])
-    return dataclasses.replace(result, x={"image": reorder(result.x["image"], back)})
-
-
-def _long_axes(image: Expression) -> list[int]:
-    return [axis for axis, extent in enumerate(image.shape) if extent > 1]
-
-
-def _variation(image: Expression) -> Expression:
-    return total_variation(image, _long_axes(image))
+    given = dict(zip(PENALTIES, (l2, tv, wavelet, temporal_tv, joint_wavelet), strict=True))
+    settings = Settings.checked(given, scale, basis, noise, coils, crop)
+    frames = frames or settings.joins_frames
+    data = check_axes(kspace, ("frames", "coils") if frames else ("coils",))
+    data = data if frames else data[None]
+    sets, has_sets = None, False
+    if maps is not None:
+        sets = as_array(maps, "the coil maps")
+        has_sets = sets.ndim == data.ndim and sets.shape[1:] == data.shape[1:] and sets.size > 0
+        sets = check_maps(sets, sets.shape if has_sets else data.shape[1:])
+        sets = sets.reshape(1, -1, *data.shape[1:])
+    if weights is not None:
+        weights = _fit_weights(weights, data.shape, frames)
+        data = unweighted_as_zero(data, weights)
+    sizes = np.stack([amplitude(frame) for frame in data])
+    if not sizes.any():
+        raise error("k-space holds only zeros" + ("" if weights is None else " where weighted"))
+    section = Section(settings, list(data), list(sizes))
+    if sets is None:
+        section.estimate_maps(settings.espirit(), list(data), list(sizes))
+    problem = section.problem(data, sizes, sets, weights)
+    result = Solver().solve(problem, max_iterations, progress)
+    image = result.x["image"][slice(None) if frames else 0, ...]
+    image = image if has_sets else image.squeeze(int(frames))
+    return dataclasses.replace(result, x={"image": image})
 
 
-def _sparsity(image: Expression) -> Expression:
-    """A plane is cheap enough to average over shifts of the grid, which hides the grid's blocks."""
-    axes = _long_axes(image)
-    if len(axes) != 2:
-        return l1(dwt(image, "db2", levels=3, axes=axes))
-    shifted = stack([roll(image, shift, axes) for shift in _SHIFTS])
-    return l1(dwt(shifted, "db2", levels=3, axes=[axis + 1 for axis in axes])) / len(_SHIFTS)
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The arguments of `sense` that all of a scan's slices share."""
+
+    penalties: Mapping[str, float]
+    scale: float | None
+    basis: Array | None
+    noise: ArrayLike | None
+    coils: int | None
+    crop: float | None
+
+    @classmethod
+    def checked(
+        cls,
+        penalties: Mapping[str, float | None],
+        scale: float | None,
+        basis: ArrayLike | None,
+        noise: ArrayLike | None,
+        coils: int | None,
+        crop: float | None,
+    ) -> "Settings":
+        weights = {name: check_number(x, name) for name, x in penalties.items() if x is not None}
+        if scale is not None:
+            scale = check_number(scale, "scale", positive=True)
+        if basis is not None:
+            basis = as_array(basis, "the basis")
+            if basis.ndim != 2:
+                raise error(f"a basis has the shape (frames, coefficients), not {basis.shape}")
+            if not (np.isfinite(basis).all() and basis.any()):
+                raise error("the basis holds NaN or infinity, or only zeros")
+        return cls(weights, scale, basis, noise, coils, crop)
+
+    def espirit(self, threads: int | None = None) -> Espirit:
+        """A penalty that clears the background has less need of the maps to do so."""
+        clears = any(self.penalties.get(name) for name in ("tv", "wavelet", "joint_wavelet"))
+        return Espirit(self.crop, threads, loose=clears)
+
+    @property
+    def joins_frames(self) -> bool:
+        return self.basis is not None or bool({"temporal_tv", "joint_wavelet"} & {*self.penalties})
 
 
-_PENALTIES: dict[str, Callable[[Expression], Expression]] = {
-    "l2": norm2,
-    "tv": _variation,
-    "wavelet": _sparsity,
-}
+class Section:
+    """What the frames of one slice share: the level of its tissue, and its coils."""
+
+    def __init__(self, settings: Settings, frames: Sequence[Array], sizes: Sequence[Array]) -> None:
+        """Each frame is (coils, *space), and `sizes` are their amplitudes."""
+        self._settings, self._level = settings, 0.0
+        if settings.scale is None and {*settings.penalties} - {"l2"}:
+            self._level = max(map(brightness, frames, sizes))
+        self._combination = combine(frames, settings.noise, settings.coils)
+        self._matrix = None if self._combination is None else self._combination.matrix
+        self._estimate: Array | None = None
+
+    def estimate_maps(
+        self,
+        espirit: Espirit,
+        frames: Sequence[Array],
+        sizes: Sequence[Array],
+        contrasts: Sequence[Hashable] | None = None,
+    ) -> None:
+        maps = espirit.maps(frames, sizes, contrasts, self._matrix)
+        if self._combination is not None:
+            # Unit length in the scan's own coils keeps whitening from shading the image.
+            lengths = np.linalg.norm(mix(self._combination.inverse, maps), axis=0)
+            maps *= 1 / np.where(lengths > 0, lengths, 1)
+        self._estimate = maps[None, None]
+
+    def problem(
+        self, kspace: Array, sizes: Array, maps: Array | None, weights: Array | None
+    ) -> Problem:
+        """The arrays are as in `Problem`, but in the scan's coils. No maps means the estimate."""
+        settings, basis = self._settings, self._settings.basis
+        if basis is not None and len(basis) != len(kspace):
+            raise error(
+                f"a basis of shape {basis.shape} needs {len(basis)} frames, not {len(kspace)}"
+            )
+        gain = 1.0 if maps is None else _gain(maps)
+        scale = settings.scale or self._level * gain
+        penalties = {n: w if n == "l2" else w * scale for n, w in settings.penalties.items()}
+        maps = self._estimate if maps is None else mix(self._matrix, maps, 2)
+        assert maps is not None
+        # At its full weight, the default would blank the image of weak maps.
+        penalties = penalties or {"l2": L2 * min(gain, 1) ** 2}
+        return Problem(mix(self._matrix, kspace, 1), sizes, maps, penalties, weights, basis)
+
+
+def _gain(maps: Array) -> float:
+    """The largest root sum of squares. Maps are smooth, so a coarse grid finds it."""
+    steps = [1, 1, 1, *(max(n // 32, 1) for n in maps.shape[3:])]
+    coarse = maps[tuple(slice(None, None, step) for step in steps)]
+    gain = np.linalg.norm((coarse if coarse.any() else maps).astype(np.complex128), axis=2).max()
+    return float(f"{gain:.4g}")  # Maps of unit length then give exactly 1.
+
+
+def _fit_weights(value: ArrayLike, shape: tuple[int, ...], frames: bool) -> Array:
+    """The samples' weights for k-space of `shape`, (frames, coils, *space), without the coils."""
+    weights = check_weights(value)
+    wanted, coil = (shape[0], *shape[2:]), 1 - len(shape)
+    has_coil = weights.ndim == len(shape) - 1 + frames and weights.shape[coil] == 1
+    try:
+        return np.broadcast_to(weights.squeeze(coil) if has_coil else weights, wanted)
+    except ValueError:
+        raise error(
+            f"weights of shape {weights.shape} do not broadcast to k-space without its coils, "
+            f"of shape {wanted[not frames :]}"
+        ) from None

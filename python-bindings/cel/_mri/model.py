@@ -1,0 +1,172 @@
+"""SENSE's objective, compiled once for all the frames that have the same shapes."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from .._arrays import Array
+from .._errors import error
+from .._expression import Expression, Operand
+from .._leaves import parameter, variable
+from .._linear import ft, norm2, sum, tensordot
+from .._minimize import Iterate, Result, minimize
+from .._objective import Objective
+from .._penalties import l1, total_variation
+from .._pointwise import sqrt
+from .._rearrange import expand_dims
+from .._shapes import roll, stack
+from .._wavelets import dwt
+from .inputs import memory_order, planner_layout, reorder
+
+# Between them, these have every pair of parities, and every remainder of 4 along each axis.
+_SHIFTS = ((0, 0), (1, 3), (2, 5), (7, 6))
+_LARGE = 1 << 22  # Samples in a volume that is worth code for its own mask.
+_SAFE_EXPONENT, _LARGEST_EXPONENT = 24, 110  # Of samples whose squares, or values, fit in f32.
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """Frames that are solved together."""
+
+    kspace: Array  # (frames, coils, *space)
+    sizes: Array  # (frames, *space): the samples' amplitudes, which are 0 where not measured.
+    maps: Array  # (frames or 1, sets, coils, *space)
+    penalties: Mapping[str, float]  # The weights, in the data's units.
+    weights: Array | None = None  # Of the samples, broadcasting to `sizes`.
+    basis: Array | None = None  # (frames, coefficients)
+
+
+class Solver:
+    """Finds images of shape (frames or coefficients, sets, *space).
+
+    With `reuse`, it keeps what it has compiled for the next problem.
+    """
+
+    def __init__(self, threads: int | None = None, *, reuse: bool = False) -> None:
+        self._threads, self._reuse = threads, reuse
+        self._objectives: dict[object, Objective] = {}
+
+    def solve(
+        self,
+        problem: Problem,
+        max_iterations: int,
+        progress: bool,
+        callback: Callable[[Iterate], object] | None = None,
+    ) -> Result:
+        shape = problem.sizes.shape[1:]
+        order = memory_order(problem.kspace, len(shape))
+        space = [shape[axis] for axis in order if shape[axis] > 1] or [1]
+        unit = _unit(float(problem.sizes.max()))
+        values = _values(problem, order, space, unit)
+        layout = planner_layout(values["mask"], len(space))
+        count = len(problem.kspace) if problem.basis is None else problem.basis.shape[1]
+        leading = count, problem.maps.shape[1]
+        start = np.zeros([n for n in leading if n > 1] + [space[a] for a in layout], np.complex64)
+
+        f: Expression | Objective
+        key = (*layout, *((name, a.shape, a.dtype == bool) for name, a in values.items()))
+        if key in self._objectives:
+            f = self._objectives[key]
+            f.bind(**values)
+        else:
+            leaves: dict[str, Operand] = {name: parameter(name, a) for name, a in values.items()}
+            # A bare mask lets the compiler pack its samples, but it must then compile for each.
+            is_large = problem.kspace.size >= _LARGE and problem.sizes.size > math.prod(space[-2:])
+            if is_large and not self._reuse and values["mask"].dtype == bool:
+                leaves["mask"] = values["mask"]
+            f = _objective(variable("image", start.shape, np.complex64), leading, leaves, layout)
+            if self._reuse:
+                f = self._objectives[key] = Objective(f, threads=self._threads)
+        result = minimize(
+            f, {"image": start}, max_iterations=max_iterations, progress=progress, callback=callback
+        )
+
+        image = reorder(result.x["image"], np.argsort(layout))
+        image = reorder(image.reshape(*leading, *np.take(shape, order)), np.argsort(order))
+        return dataclasses.replace(
+            result,
+            x={"image": image if unit == 1 else image * unit},
+            fun=result.fun * unit**2,
+            history={name: values * unit**2 for name, values in result.history.items()},
+        )
+
+
+def _unit(peak: float) -> float:
+    """A power of two to divide the samples by, which changes no bit but their exponents."""
+    exponent = math.frexp(peak)[1]
+    if abs(exponent) > _LARGEST_EXPONENT:
+        raise error(f"k-space peaks at {peak:.1e}, which is beyond single precision; scale it")
+    return 1.0 if abs(exponent) <= _SAFE_EXPONENT else 2.0**exponent
+
+
+def _values(problem: Problem, order: Array, space: list[int], unit: float) -> dict[str, Array]:
+    """The objective's parameters, with the axes of space in `order` and without those of size 1."""
+
+    def laid_out(array: Array) -> Array:
+        return reorder(array, order).reshape(*array.shape[: -len(order)], *space)
+
+    mask = problem.sizes != 0
+    if problem.weights is not None:
+        mask = mask * np.sqrt(problem.weights, dtype=np.float32)
+    values = {
+        "kspace": laid_out(problem.kspace if unit == 1 else problem.kspace / unit),
+        "maps": laid_out(problem.maps),
+        "mask": _without_readout(laid_out(mask[:, None])),
+    }
+    if len(problem.kspace) == 1:
+        values["kspace"], values["mask"] = values["kspace"][0], values["mask"][0]
+    values["maps"] = values["maps"].squeeze(tuple(a for a in (0, 1) if problem.maps.shape[a] == 1))
+    if problem.basis is not None:
+        values["basis"] = problem.basis
+    for name, weight in problem.penalties.items():
+        if weight:
+            values[name] = np.array(weight if name == "l2" else weight / unit)
+    return values
+
+
+def _without_readout(mask: Array) -> Array:
+    """Drops one axis along which the mask is constant, so that its transform leaves the loop."""
+    for axis in reversed(range(2, mask.ndim)):
+        if (mask == (first := mask.take([0], axis))).all():
+            return np.asarray(first)
+    return mask
+
+
+def _objective(
+    image: Expression, leading: tuple[int, int], leaves: Mapping[str, Operand], layout: Array
+) -> Expression:
+    rank, (count, sets) = len(layout), leading
+    axes = list(range(-rank, 0))
+    coil_images = leaves["maps"] * expand_dims(reorder(image, np.argsort(layout)), -rank - 1)
+    predicted = ft(sum(coil_images, -rank - 2) if sets > 1 else coil_images, axes, centered=True)
+
+    frames = image
+    if "basis" in leaves:
+        predicted, frames = (
+            tensordot(leaves["basis"], x if count > 1 else x[None], 1) for x in (predicted, image)
+        )
+    f = norm2(leaves["mask"] * (predicted - leaves["kspace"]))
+    axes = [axis for axis in axes if image.shape[axis] > 1]
+    terms: dict[str, Callable[[], Expression]] = {"l2": lambda: norm2(image)}
+    if axes:
+        terms["tv"] = lambda: total_variation(image, axes)
+        terms["wavelet"] = lambda: _sparsity(image, axes, joint=False)
+        terms["joint_wavelet"] = lambda: _sparsity(image, axes, joint=count > 1)
+    if count > 1 or "basis" in leaves:
+        terms["temporal_tv"] = lambda: total_variation(frames, 0)
+    for name, term in terms.items():
+        if name in leaves:
+            f += leaves[name] * term()
+    return f
+
+
+def _sparsity(image: Expression, axes: list[int], *, joint: bool) -> Expression:
+    """A plane is cheap enough to average over shifts of the grid, which hides the grid's blocks."""
+    frames = -image.ndim
+    if is_plane := len(axes) == 2:
+        image = stack([roll(image, shift, axes) for shift in _SHIFTS])
+    coefficients = dwt(image, "db2", levels=3, axes=axes)
+    total = sum(sqrt(norm2(coefficients, frames))) if joint else l1(coefficients)
+    return total / len(_SHIFTS) if is_plane else total

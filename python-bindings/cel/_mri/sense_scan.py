@@ -1,0 +1,141 @@
+"""SENSE on all of a scan, whose slices are read as they are needed and share the cores."""
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from .._errors import Error, error, user_location
+from .._minimize import Result
+from .dimensions import COIL, MAPS, SET, SLICE
+from .espirit import Espirit
+from .frames import Point, Slice, index_of, moved, points
+from .model import Problem, Solver
+from .scan import Scan
+from .sense import Section, Settings
+from .workers import on_threads
+
+_AT_ONCE = 1 << 25  # The most samples that are solved side by side. Larger jobs get more threads.
+
+
+class Answer(NamedTuple):
+    point: Point
+    result: Result
+
+
+class _Tools(threading.local):
+    """Each worker has programs of its own, as calls on one take turns."""
+
+    def __init__(self, settings: Settings, threads: int, reuse: bool) -> None:
+        self.espirit, self.solver = settings.espirit(threads), Solver(threads, reuse=reuse)
+
+
+class _Shared:
+    """One slice, which the first of its jobs reads and the last one frees."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.found: tuple[Slice, Section | None] | None = None
+
+
+class Reconstruction:
+    """`jobs` are the first frames of the problems, each of which runs along the axis `along`."""
+
+    def __init__(
+        self,
+        scan: Scan,
+        settings: Settings,
+        along: int | None,
+        weights: Array | None,
+        max_iterations: int,
+    ) -> None:
+        """`weights` has the scan's shape, but one coil."""
+        self._scan, self._settings, self._along = scan, settings, along
+        self._weights, self._limit = weights, max_iterations
+        self.jobs = [p for s in range(scan.shape[SLICE]) for p in points(scan.shape, s, along)]
+        extents = {MAPS: 1 if scan.maps is None else scan.maps.shape[MAPS]}
+        self._output_axis = along
+        if along is not None and settings.basis is not None:
+            self._output_axis = SET if scan.shape[SET] == 1 else along  # As in BART.
+            extents |= {along: 1} | {self._output_axis: settings.basis.shape[1]}
+        self.image = scan.empty(np.complex64, extents)
+
+    def store(self, answer: Answer) -> None:
+        image = np.moveaxis(answer.result.x["image"], (1, 0), (-2, -1))[:, :, :, None]
+        index = index_of(answer.point, MAPS, self._output_axis)
+        self.image[index] = image[..., 0] if self._output_axis is None else image
+
+    def solve(self, jobs: list[Point], take: Callable[[Answer], None], threads: int) -> None:
+        """Gives `take` the answers in order. Frames without samples have none."""
+        shape = self._scan.shape
+        size = math.prod(shape[:MAPS]) * (1 if self._along is None else shape[self._along])
+        workers = max(min(threads, len(jobs), _AT_ONCE // size), 1)
+        tools = _Tools(self._settings, threads // workers, len(self.jobs) > 1)
+        stop = threading.Event()
+
+        def work(job: tuple[Point, _Shared]) -> Answer | None:
+            point, shared = job
+            if (problem := self._problem(point, shared, tools.espirit)) is None:
+                return None
+            # Only the main thread hears Ctrl-C.
+            watch = None if workers == 1 else lambda _: stop.is_set()
+            return Answer(point, tools.solver.solve(problem, self._limit, workers == 1, watch))
+
+        def take_any(answer: Answer | None) -> None:
+            if answer is not None:
+                take(answer)
+
+        if workers > 1:
+            return on_threads(_with_slices(jobs), work, take_any, workers, stop)
+        for job in _with_slices(jobs):
+            take_any(work(job))
+
+    def _problem(self, point: Point, shared: _Shared, espirit: Espirit) -> Problem | None:
+        scan, along = self._scan, self._along
+        with shared.lock:
+            shared.found = frames, section = shared.found or self._read(point[SLICE], espirit)
+        members = [point]
+        if along is not None:
+            members = [moved(point, along, i) for i in range(scan.shape[along])]
+        numbers = [frames.points.index(member) for member in members]
+        sizes = _stacked([frames.sizes[i] for i in numbers])
+        if section is None or not sizes.any():
+            return None
+        maps = weights = None
+        if scan.maps is not None and scan.maps_shape is not None:
+            own = members if along is not None and scan.maps_shape[along] > 1 else [point]
+            parts = (scan.maps[index_of(member, MAPS)] for member in own)
+            maps = _stacked([np.moveaxis(part, (MAPS, COIL), (0, 1)) for part in parts])
+        if self._weights is not None:
+            weights = _stacked([self._weights[index_of(member)][..., 0] for member in members])
+        return section.problem(_stacked([frames[i] for i in numbers]), sizes, maps, weights)
+
+    def _read(self, number: int, espirit: Espirit) -> tuple[Slice, Section | None]:
+        scan = self._scan
+        source = frames = Slice(scan.kspace, number, self._weights)
+        if not any(sizes.any() for sizes in frames.sizes):
+            return frames, None
+        section = Section(self._settings, frames, frames.sizes)
+        if scan.maps is None:
+            if scan.calibration is not None:
+                source = Slice(scan.calibration, number)
+            try:
+                section.estimate_maps(espirit, source, source.sizes, source.contrasts)
+            except Error as cause:
+                text = str(cause).removeprefix(f"{user_location()}: ")
+                raise error(text + f" (in slice {number})" * (scan.shape[SLICE] > 1)) from None
+        return frames, section
+
+
+def _with_slices(jobs: list[Point]) -> Iterator[tuple[Point, _Shared]]:
+    for _, group in itertools.groupby(jobs, lambda point: point[SLICE]):
+        yield from zip(group, itertools.repeat(_Shared()))
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    """A lone array is not copied."""
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
