@@ -1,11 +1,13 @@
 """What each rank runs for test_distributed.py: `python on_ranks.py CASE [ARGUMENT]...`."""
 
+import copy
 import dataclasses
 import itertools
 import re
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -15,6 +17,7 @@ from mpi4py import MPI
 import cel
 import models
 import pca_problem
+from cel._mpi import messages
 from cel._mpi.carrier import Carrier
 from cel._mpi.parts import SharedParts
 from cel._testing import interpret_value_and_grad
@@ -261,6 +264,145 @@ def refusals():
     with pytest.raises(ZeroDivisionError if odd else cel.Error, match="division by zero"):
         cel.minimize(objective, start, callback=lambda _: 1 / (not odd))
     assert_close(cel.minimize(objective, start).x["x"], np.ones(8), 1e-6)
+
+
+def different_values():
+    """Each difference lies in a plane that the odd rank does not even use."""
+    odd, shape = WORLD.rank == 1, (8, 3)
+    x, same = cel.variable("x", shape), random(shape)
+    other = same.copy()
+    other[0, 0] += odd
+
+    def model(data=same, p=same, w=1.0):
+        return cel.norm2(x - data) + cel.parameter("w", w) * cel.norm2(x - cel.parameter("p", p))
+
+    def refused(what):
+        return pytest.raises(cel.Error, match=f"on_ranks.py.*the ranks differ in {what}")
+
+    def mapped(array):
+        np.save(name := f"{WORLD.rank}-{array is same}.npy", array)
+        return np.load(name, "r")
+
+    for what, f in [
+        ("parameter 'w': 1.0 on rank 0, but 2.0 on rank 1", model(w=1 + odd)),
+        ("parameter 'p'", model(p=other)),
+        ("parameter 'p'", model(p=mapped(other))),
+        ("data", model(data=other)),
+    ]:
+        with refused(what):
+            cel.compile(f, comm=WORLD)
+
+    # Type, layout and place are no differences.
+    unlike = model(mapped(same), np.asfortranarray(same) if odd else same, 1 if odd else 1.0)
+    objective, start = cel.compile(unlike, comm=WORLD), {"x": 0 * same}
+    second = cel.compile(model(), comm=WORLD, gather=False)
+    for what, call in [
+        ("parameter 'p'", lambda: objective.bind(w=5, p=other)),
+        ("parameter 'w'", lambda: objective.bind(w=1 + odd)),
+        ("the value of variable 'x'", lambda: objective.value_and_grad(x=other)),
+        ("the value of variable 'x'", lambda: cel.minimize(second, {"x": other})),
+        ("a bound", lambda: cel.minimize(objective, start, bounds={"x": (other, 9)})),
+        ("a bound.*: 9.0 on", lambda: cel.minimize(objective, start, bounds={"x": (0, 9 + odd)})),
+        ("data", lambda: cel.minimize(objective, start, history={"h": cel.norm2(x - other)})),
+        ("the tolerance", lambda: cel.minimize(objective, start, tolerance=0.1 * odd)),
+        ("what they call", lambda: (objective if odd else second).value_and_grad(x=same)),
+        ("what they call", lambda: objective.bind() if odd else cel.minimize(objective, start)),
+    ]:
+        with refused(what):
+            call()
+    assert_close(objective.value_and_grad(x=2 * same)[1]["x"], 4 * same)
+    mine = same[second.shares["x"]]
+    low = np.full(shape, -9) if odd else -9
+    found = cel.minimize(second, {"x": mine if odd else same}, bounds={"x": (low, None)})
+    assert_close(found.x["x"], mine)
+
+
+def adapters():
+    x = cel.variable("x", (8, 3), np.float32)
+    f = cel.norm2(x - cel.parameter("p", 0.0))
+    objective = cel.compile(f, comm=WORLD)
+    function = cel.to_scipy(objective)
+    objective.bind(p=2)
+    assert_close(function(np.full(24, 2 + 1e-9))[1], np.full(24, 2e-9), 1e-6)
+    with pytest.raises(cel.Error, match="cannot be pickled or copied"):
+        copy.copy(objective)
+    with pytest.raises(cel.Error, match="compile with gather=True"):
+        cel.to_scipy(cel.compile(f, comm=WORLD, gather=False))
+
+
+def short_counts():
+    """As if MPI could count only to 8."""
+    counts = []
+
+    class Counting(MPI.Intracomm):
+        def Dup(self):
+            return Counting(super().Dup())
+
+        def Bcast(self, array, root):
+            counts.append(array.size)
+            super().Bcast(array, root)
+
+        def Iallreduce(self, terms, total, *op):
+            counts.append(total.size if op else len(total[0]))
+            return super().Iallreduce(terms, total, *op)
+
+        def Allreduce(self, terms, total, *op):
+            counts.append(total.size if op else len(total[0]))
+            super().Allreduce(terms, total, *op)
+
+        def Isend(self, message, *address):
+            note(message[2])
+            return super().Isend(message, *address)
+
+    def note(datatype):
+        if not datatype.is_predefined:
+            integers, *_, parts = datatype.Get_contents()
+            counts.extend(integers)
+            for part in parts:
+                note(part)
+
+    x, few = cel.variable("x", (12, 80, 5), complex), cel.variable("few", 5)
+    f = cel.norm2(abs(cel.ft(x)) * random(x.shape) - few) + cel.norm2(cel.diff(x, axis=1))
+    point = {"x": random(x.shape, complex, 1), "few": random(5)}
+    expected = cel.compile(f, threads=1)
+    with mock.patch.object(messages, "LONGEST", 8):
+        objective = cel.compile(f, comm=Counting(WORLD.Dup()))
+        gradients = objective.value_and_grad(**point)[1]
+        found = cel.minimize(objective, point, max_iterations=3)
+    assert max(counts) == 8
+    for name, wanted in expected.value_and_grad(**point)[1].items():
+        assert_close(gradients[name], wanted)
+    assert found.fun == pytest.approx(cel.minimize(expected, point, max_iterations=3).fun)
+
+
+def thread_level():
+    """MPI4PY_RC_THREAD_LEVEL sets it."""
+    level, callers, start = MPI.Query_thread(), set(), Carrier.start
+
+    def note(*arguments):
+        callers.add(MPI.Is_thread_main())
+        start(*arguments)
+
+    x, point = cel.variable("x", (64, 64)), np.eye(64)
+    f = cel.penalties.smoothness(x)
+    if level == MPI.THREAD_SINGLE:
+        with pytest.raises(cel.Error, match="MPI_THREAD_SINGLE allows one thread, not 2"):
+            cel.compile(f, comm=WORLD, threads=2)
+    threads = None if level == MPI.THREAD_SINGLE else 2
+    objective = cel.compile(f, comm=WORLD, threads=threads, dispatcher=True)
+    with mock.patch.object(Carrier, "start", note):
+        assert objective.value_and_grad(x=point)[0] == 252
+    assert callers == {True} or level >= MPI.THREAD_SERIALIZED
+
+    with ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(objective.value_and_grad, x=point) for _ in range(9)]
+        if level >= MPI.THREAD_SERIALIZED:
+            assert [call.result()[0] for call in calls] == [252] * 9
+        else:
+            calls += [pool.submit(cel.compile, f, comm=WORLD)]
+            calls += [pool.submit(cel.minimize, objective, {"x": point})]
+            assert all("only the main thread" in str(call.exception()) for call in calls)
+    assert objective.value_and_grad(x=point)[0] == 252
 
 
 def interruption():

@@ -120,6 +120,9 @@ def test_more_ranks_than_slices(transport):
         (2, "solvers"),
         (3, "shares_and_bindings"),
         (2, "refusals"),
+        (3, "different_values"),
+        (2, "adapters"),
+        (2, "short_counts"),
         (2, "interruption"),
         (2, "checkpoints"),
         (3, "late_and_unlike_ends"),
@@ -132,6 +135,14 @@ def test_more_ranks_than_slices(transport):
 )
 def test_on_ranks(ranks, case):
     done = on_ranks(ranks, *case.split())
+    assert done.stdout == "passed\n", done.stderr
+
+
+@needs_mpi
+@pytest.mark.parametrize("level", ["single", "funneled", "serialized", "multiple"])
+def test_thread_levels(level, monkeypatch):
+    monkeypatch.setenv("MPI4PY_RC_THREAD_LEVEL", level)
+    done = on_ranks(2, "thread_level")
     assert done.stdout == "passed\n", done.stderr
 
 

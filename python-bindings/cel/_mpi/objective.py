@@ -1,5 +1,7 @@
 """What `cel.compile` returns when it is given a communicator."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import NoReturn
 
 from numpy.typing import ArrayLike
@@ -7,11 +9,12 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, empty
 from .._errors import error
 from .._expression import Expression
-from .._objective import KernelTime, Objective, emit_objective, native
+from .._objective import KernelTime, Objective, emit_objective, kept, native
 from .._rules import Rules
 from .._stored import Source, as_source
 from .parts import SharedParts
 from .ranks import Ranks
+from .threads import any_thread_may_call
 
 
 class DistributedObjective(Objective):
@@ -25,17 +28,42 @@ class DistributedObjective(Objective):
         rules: Rules,
         dispatcher: bool,
         gather: bool,
+        double: bool = False,
     ) -> None:
         ranks = Ranks.of(comm)
-        module, sources = ranks.together(lambda: emit_objective(f, rules=rules, fit=False))
-        ranks.check_alike({"gather": bool(gather)})
-        default = ranks.threads
+        self._expression, self._rules, self._gathers = f, kept(rules), gather
+        self._options = {"comm": comm, "threads": threads, "dispatcher": dispatcher}
+        # With a dispatcher, a worker would call MPI. The bits are the same without one.
+        dispatcher = bool(dispatcher) and any_thread_may_call()
         if dispatcher and threads is None:
-            threads = max(default - 1, 1)
-        self._expression = f
-        self._parts = SharedParts(module, sources, ranks, threads, gather)
-        self._module, self._program = self._parts.module, self._parts.program("whole")
-        self._program.set_dispatcher(bool(dispatcher))
+            threads = max(ranks.threads - 1, 1)
+        with ranks.turn():
+            self._serial = next(ranks.serials)
+            ranks.announce("compile")
+            module, sources = ranks.together(
+                lambda: emit_objective(f, rules=self._rules, fit=False, double=double)
+            )
+            ranks.check_alike({"gather": bool(gather)})
+            self._parts = SharedParts(module, sources, ranks, threads, gather)
+            self._module, self._program = self._parts.module, self._parts.program("whole")
+        self._program.set_dispatcher(dispatcher)
+        self._bindings = {}
+        for name in module.named:
+            self._note_binding(name)
+
+    def __getstate__(self) -> NoReturn:
+        raise error("a distributed objective cannot be pickled or copied; its expression can")
+
+    def _in_double(self) -> Objective:
+        return DistributedObjective(
+            self._expression, rules=self._rules, gather=self._gathers, double=True, **self._options
+        )
+
+    @contextlib.contextmanager
+    def _call(self, method: str) -> Iterator[None]:
+        with self._parts.ranks.turn():
+            self._parts.ranks.announce(f"{method} of objective {self._serial}")
+            yield
 
     @property
     def shares(self) -> dict[str, tuple[slice, ...]]:
@@ -49,13 +77,15 @@ class DistributedObjective(Objective):
         )
 
     def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
-        arguments, results = self._arrays(variables)
-        native(self._program.run, arguments, results)
-        gradients = dict(zip(self._module.variables, results[1:], strict=True))
-        return float(results[0]), self._parts.publish(gradients, copy=False)
+        with self._call("value_and_grad"):
+            arguments, results = self._arrays(variables)
+            native(self._program.run, arguments, results)
+            gradients = dict(zip(self._module.variables, results[1:], strict=True))
+            return float(results[0]), self._parts.publish(gradients, copy=False)
 
     def profile(self, /, **variables: ArrayLike) -> list[KernelTime]:
-        rows = native(self._program.profile, *self._arrays(variables))
+        with self._call("profile"):
+            rows = native(self._program.profile, *self._arrays(variables))
         return sorted((KernelTime(*row) for row in rows), key=lambda row: -row.seconds)
 
     def bind(self, /, **parameters: ArrayLike) -> None:
@@ -67,7 +97,10 @@ class DistributedObjective(Objective):
                 for name, value in parameters.items()
             }
 
-        self._parts.rebind(self._parts.together(check))
+        with self._call("bind"):
+            self._parts.rebind(self._parts.together(check))
+            for name in parameters:
+                self._note_binding(name)
 
     def explain(self) -> str:
         ranks = self._parts.ranks

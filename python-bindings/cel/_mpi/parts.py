@@ -16,7 +16,8 @@ from .._errors import Error
 from .._expression import R
 from .._objective import native, thread_count
 from .._parts import PARAMETER, RESULT, VARIABLE, Parts, slots
-from .._stored import Source
+from .._stored import Source, Stored
+from . import threads as thread_level
 from . import writing
 from .carrier import connect
 from .ranks import Ranks
@@ -49,6 +50,7 @@ class SharedParts(Parts):
         fields = [*module.variables.values(), *module.parameters.values()]
         ranks.check_alike({slot.description: f"{slot.dtype} {slot.shape}" for slot in fields})
         whole = _Piece(self, module.text, [])
+        self._check_values(module, parameters)
         self._axes = dict(zip(module.variables, whole.axes, strict=True))
         self._pieces["whole"] = whole
         self.shares = {
@@ -56,6 +58,14 @@ class SharedParts(Parts):
             for name, slot in module.variables.items()
         }
         self.module = self._localize(module)
+
+    def _check_values(self, module: Module, sources: Mapping[str, Source]) -> None:
+        def expect() -> None:
+            for name, slot in module.parameters.items():
+                if name in sources:
+                    self.ranks.expect_alike(slot.description, sources[name], slot.dtype)
+
+        self.together(expect)
 
     def _localize(self, module: Module) -> Module:
         variables: dict[str, Slot] = {name: self.shares[name] for name in module.variables}
@@ -69,6 +79,7 @@ class SharedParts(Parts):
 
     def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
         piece = _Piece(self, module.text, [self._axes[name] for name in module.variables])
+        self._check_values(module, parameters)
         variables: dict[str, Slot] = {
             name: dataclasses.replace(self.shares[name], alone=True) for name in module.variables
         }
@@ -79,6 +90,7 @@ class SharedParts(Parts):
 
     def rebind(self, arrays: Mapping[str, Source]) -> None:
         self.ranks.check_alike({"the parameters to bind": sorted(arrays)})
+        self._check_values(self.module, arrays)
         for label in [label for label in self._cuts if _name(label) in arrays]:
             del self._cuts[label]
         for piece in self._pieces.values():
@@ -89,7 +101,8 @@ class SharedParts(Parts):
         from .. import _native
 
         count = self._default_threads if self._threads is None else self._threads
-        program = self.together(lambda: native(_native.Program, text, thread_count(count)))
+        count = self.together(lambda: thread_level.check_count(thread_count(count)))
+        program = self.together(lambda: native(_native.Program, text, count))
         connect(program, self.ranks)
         return program
 
@@ -175,7 +188,7 @@ class _Piece:
                 if not label.startswith("setup:") and (names is None or _name(label) in names):
                     known = cuts.get(label)
                     arrays[label] = cuts[label] = (
-                        _cut(label, slot, sources) if known is None else known
+                        self._cut(label, slot, sources) if known is None else known
                     )
 
         def bind() -> None:
@@ -193,13 +206,20 @@ class _Piece:
         self._setup_reads = set().union(*reads)
 
         def run() -> list[Array]:
-            shares = [_cut(label, slot, sources) for label, slot in wanted.items()]
+            shares = [self._cut(label, slot, sources) for label, slot in wanted.items()]
             results = [np.empty(slot.shape, slot.dtype) for slot in slots(program, RESULT).values()]
             parts.together(lambda: None)
             native(program.run, shares, results)
             return results
 
         return parts.together(run)
+
+    def _cut(self, label: str, slot: Slot, sources: Mapping[str, Source]) -> Array:
+        """An array that is left in its file can be compared only where ranks read all of it."""
+        cut, name = _cut(label, slot, sources), _name(label)
+        if isinstance(sources[name], Stored) and cut.shape == sources[name].shape:
+            self._parts.ranks.expect_alike(f"parameter {name!r}", cut, slot.dtype)
+        return cut
 
 
 _Cuts = weakref.WeakValueDictionary[str, Array] | dict[str, Array]

@@ -7,7 +7,8 @@ import numpy as np
 from .._arrays import Array, empty
 from .._emit import Slot
 from .._expression import Shape
-from .._stored import as_source
+from .._stored import Source, as_source
+from .messages import broadcast
 from .ranks import Ranks
 
 WHOLE = -1  # In place of an axis.
@@ -50,19 +51,28 @@ class Share(Slot):
         return planes(len(self.whole), self.axis, starts[rank], starts[rank + 1])
 
     def fit(self, value: object) -> Array:
+        """The next vote compares the ranks' values."""
         source = as_source(value, self.description)
-        if self.alone and source.shape == self.shape:
-            return super().fit(source)
-        Slot(self.whole, self.dtype, self.description).check(source)
-        return super().fit(source[self.index(self.ranks.rank)])
+        if not self._is_share(source):
+            Slot(self.whole, self.dtype, self.description).check(source)
+        return super().fit(self._take(source, f"the value of {self.description}"))
 
     def broadcast(self, value: object) -> Array:
         source = as_source(value, self.description)
-        if self.alone and source.shape == self.shape:
-            return np.asarray(source)
-        if source.shape != self.whole:
+        if not self._is_share(source) and source.shape != self.whole:
             source = np.broadcast_to(source, self.whole)
-        return np.asarray(source[self.index(self.ranks.rank)])
+        return self._take(source, f"a bound of {self.description}")
+
+    def _is_share(self, source: Source) -> bool:
+        return self.alone and self.axis != WHOLE and source.shape == self.shape
+
+    def _take(self, source: Source, what: str) -> Array:
+        if self._is_share(source):
+            self.ranks.expect_alike(what, None, self.dtype)
+            return np.asarray(source)
+        mine = np.asarray(source[self.index(self.ranks.rank)])
+        self.ranks.expect_alike(what, mine if self.axis == WHOLE else source, self.dtype)
+        return mine
 
     def gather(self, share: Array) -> Array:
         """Collective."""
@@ -73,7 +83,7 @@ class Share(Slot):
         pieces[self.ranks.rank][...] = share
         for rank, piece in enumerate(pieces):
             buffer = share if rank == self.ranks.rank else empty(piece.shape, self.dtype)
-            self.ranks.comm.Bcast(buffer, rank)
+            broadcast(self.ranks.comm, buffer, rank)
             if rank != self.ranks.rank:
                 piece[...] = buffer
         return whole
