@@ -7,6 +7,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
 from typing import Any, NoReturn, ParamSpec, TypeAlias, TypeVar, Union
 
 import numpy as np
@@ -24,14 +25,6 @@ _MARKS, _SLOTS = 512, 2**20
 _MOST_MARKS = 1.25 * MAX_OPERATIONS * _MARKS / _SLOTS
 _serials = itertools.count(1)
 
-_SPARSE_OPERATORS = (
-    "_comparison",
-    "_divide",
-    "_matmul_dispatch",
-    "_multiply_2d_with_broadcasting",
-    "dot",
-    "multiply",
-)
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = Union["Expression", ArrayLike]
@@ -106,6 +99,15 @@ def _times(a: Operand, b: Operand) -> Expression:
 def _is_matrix(value: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return isinstance(value, np.matrix) or bool(sparse and isinstance(value, sparse.spmatrix))
+
+
+def _is_in_an_operator(frame: FrameType) -> bool:
+    """Whether the call that entered this frame's package was an operator, or `dot`."""
+    package = frame.f_globals["__package__"]
+    while frame.f_back and frame.f_back.f_globals.get("__package__") == package:
+        frame = frame.f_back
+    names = ("dot", "mul", "matmul", "truediv", "lt", "le", "gt", "ge", "eq", "ne")
+    return frame.f_code.co_name.strip("_") in names
 
 
 class Expression:
@@ -286,12 +288,14 @@ class Expression:
         )
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
-        # A sparse matrix leaves an operator to its operand only if NumPy makes that a 0-d array
-        # of objects. The `dot` of a COO array refuses just those, and calls `@` for others.
         caller = sys._getframe(1)
-        name, package = caller.f_code.co_name, caller.f_globals.get("__package__")
-        if package == "scipy.sparse" and name in _SPARSE_OPERATORS:
-            return np.empty((1,) if name == "dot" else (), object)
+        package = caller.f_globals.get("__package__")
+        if package == "scipy.sparse" and _is_in_an_operator(caller):
+            # SciPy leaves an operator to its operand only if that converts to a 0-d array of
+            # objects. The `dot` of a COO array refuses just those, and calls `@` for others.
+            return np.empty((1,) if caller.f_code.co_name == "dot" else (), object)
+        if package == "scipy.sparse":
+            raise error("a sparse matrix takes an expression only in operators and in dot")
         if package in ("numpy.ma", "pandas.core"):
             library = package.removesuffix(".core")
             raise error(f"{library} does not take an expression; apply np.asarray to its operand")

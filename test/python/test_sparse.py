@@ -105,6 +105,11 @@ def test_a_misfit_is_reported_at_this_line():
             product()
 
 
+def test_other_methods_refuse_an_expression():
+    with pytest.raises(cel.Error, match="takes an expression only in operators and in dot"):
+        sp.csr_array(np.eye(3)).multiply(cel.variable("x", 3))
+
+
 def test_sparse_tensors():
     torch = pytest.importorskip("torch")
     dense, X = matrix("uneven"), random(N)

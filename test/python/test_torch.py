@@ -119,3 +119,9 @@ def test_derivatives_belong_to_the_parameters_of_their_value(torch):
     objective.bind(p=data)
     with pytest.raises(cel.Error, match="'p' was changed in place"):
         curvature(loss)
+
+
+def test_inside_a_compiled_function(torch):
+    f, t = cel.to_torch(cel.sum(x**3)).apply, torch.tensor(X, requires_grad=True)
+    torch.compile(lambda t: f(2 * t) + 1, backend="eager")(t).backward()
+    assert_close(t.grad.numpy(), 24 * X**2)

@@ -3,12 +3,13 @@
 import copy
 import dataclasses
 import importlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._arrays import as_array, check_fits
+from .._arrays import check_fits
 from .._errors import error
 from .._expression import Expression, Kind
 from .._objective import Objective
@@ -26,8 +27,13 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(call: Call, *tensors: Any) -> tuple[Any, ...]:
-        results = call([as_array(tensor, "a tensor") for tensor in tensors])
-        return tuple(torch.from_numpy(result) for result in results)
+        try:
+            arrays = [tensor.numpy(force=True) for tensor in tensors]
+        except RuntimeError as cause:
+            raise error(
+                f"cannot read a tensor; to batch, use torch.func, not vectorize: {cause}"
+            ) from None
+        return tuple(map(torch.from_numpy, call(arrays)))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], _: object) -> None:
@@ -85,6 +91,11 @@ class TorchFunction:
 
     def apply(self, *tensors: Any) -> Any:
         """The value, given a tensor for each of `variables`."""
+        # `torch.compile` must not trace into CEL. Saying so would load its compiler.
+        may_trace = "torch._dynamo" in sys.modules
+        return (torch.compiler.disable(self._apply) if may_trace else self._apply)(*tensors)
+
+    def _apply(self, *tensors: Any) -> Any:
         if len(tensors) != len(self.variables) or not all(map(torch.is_tensor, tensors)):
             raise error(f"expected one tensor for each of the variables {list(self.variables)}")
         fitted = list(map(_fit, tensors, self._map.inputs))
