@@ -292,6 +292,12 @@ def different_values():
         with refused(what):
             cel.compile(f, comm=WORLD)
 
+    # Ranks that map one file need not read it to compare it.
+    alone(lambda: np.save("common.npy", same))
+    common = np.load("common.npy", "r")
+    with mock.patch("zlib.crc32", side_effect=AssertionError):
+        cel.compile(model(common, common[::-1]), comm=WORLD)
+
     # Type, layout and place are no differences.
     unlike = model(mapped(same), np.asfortranarray(same) if odd else same, 1 if odd else 1.0)
     objective, start = cel.compile(unlike, comm=WORLD), {"x": 0 * same}

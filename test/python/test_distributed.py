@@ -311,7 +311,8 @@ def test_a_fault_on_one_rank_ends_all_with_one_message(kind):
             y, _ = write_fit()
     damage, message = FAULTS[kind]
     damage(y)
-    line = the_one_message(each_in_its_folder(2, "fit.py --bind y=y.npy w=w.npy --out out"))
+    out = "out" if kind == "folder" else "../0/out"
+    line = the_one_message(each_in_its_folder(2, f"fit.py --bind y=y.npy w=w.npy --out {out}"))
     assert message in line and "on rank 1" in line
     assert not list(Path().glob("*/out/*"))
 

@@ -94,7 +94,10 @@ def test_least_squares_for_a_real_image():
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 @pytest.mark.parametrize("map", [np.conj, np.real, lambda z: z + 1e-3j * z[::-1].imag])
 def test_a_map_that_is_linear_over_the_reals_is_a_real_matrix(map, dtype):
-    operator = cel.to_linear_operator(map(WEIGHTS @ cel.variable("z", 4, dtype)))
+    y = map(WEIGHTS @ cel.variable("z", 4, dtype))
+    with pytest.raises(cel.Error, match=r"only over the reals.*pass as_real=True"):
+        cel.to_linear_operator(y)
+    operator = cel.to_linear_operator(y, as_real=True)
     columns = [map(WEIGHTS @ unit.view(complex)).copy() for unit in np.eye(8)]
     matrix = np.transpose([column.view(float) for column in columns])
     assert (operator.shape, operator.dtype) == (matrix.shape, np.finfo(dtype).dtype)
@@ -123,7 +126,7 @@ def test_spectra_from_a_real_variable_are_right_or_refused(rows):
     )
     with pytest.raises(cel.Error, match="linear only over the reals"):
         linalg.svds(operator, 2)
-    pairs = cel.to_linear_operator(cel.stack([y.real, y.imag], -1))
+    pairs = cel.to_linear_operator(y, as_real=True)
     assert_close(linalg.svds(pairs, 2)[1], expected, 1e-9)
 
 

@@ -122,7 +122,11 @@ def test_scipy_functions(again, dtype):
 @each_copy
 def test_linear_operators(again):
     z, matrix = cel.variable("z", 3, complex), random((2, 3), complex)
-    for y, values in ((matrix @ x, {}), (matrix @ z, {}), (z.conj() * x, {"x": 2 * ONES})):
+    for y, values in (
+        (matrix @ x, {}),
+        (matrix @ z, {}),
+        (z.conj() * x, {"x": 2 * ONES, "as_real": True}),
+    ):
         made = cel.to_linear_operator(y, **values)
         for original in (made, made.H, made.H @ made):
             vector = random(original.shape[1])

@@ -66,7 +66,7 @@ class _Operator(LinearOperator):  # type: ignore[misc]
 
 _NO_MATRIX = (
     "from a real variable to a complex field, an operator is linear only over the reals; use lsqr, "
-    "lsmr or A.H @ A, or make an operator of cel.stack([y.real, y.imag], -1)"
+    "lsmr or A.H @ A, or pass as_real=True for a real matrix"
 )
 
 
@@ -118,13 +118,18 @@ class _Normal:
 
 
 def to_linear_operator(
-    y: Expression, x: Expression | str | None = None, /, **values: ArrayLike
+    y: Expression,
+    x: Expression | str | None = None,
+    /,
+    *,
+    as_real: bool = False,
+    **values: ArrayLike,
 ) -> Any:
     """A `scipy.sparse.linalg.LinearOperator` from the variable `x` to `y`, both flattened.
 
     `y` must be linear in `x`, and `values` fixes its other variables. `x` defaults to the one that
-    has no value. The operator's adjoint is `cel.adjoint`. If `x` is complex and `y` is linear in it
-    only over the reals, the operator is real, and a complex number takes two entries.
+    has no value. The operator's adjoint is `cel.adjoint`. With `as_real`, it is a real matrix, in
+    which a complex number takes two entries. A map that is linear only over the reals needs that.
     """
     variables = variables_of(y)
     free = [name for name in variables if name not in values]
@@ -144,9 +149,16 @@ def to_linear_operator(
     forward = _Product(y, source, fixed)
 
     shape, dtype = (y.size, source.size), np.result_type(y.dtype, source.dtype)
+    if as_real:
+        rows, columns = (x.size * (1 + (x._kind is Kind.COMPLEX)) for x in (y, source))
+        return _Operator(
+            (rows, columns), np.finfo(dtype).dtype, forward.of_pairs, backward.of_pairs
+        )
     if source._kind is Kind.REAL:
         return (_Operator if y._kind is Kind.REAL else _FromReals)(shape, dtype, forward, backward)
-    if y._kind is Kind.COMPLEX and forward.is_complex_linear():
-        return _Operator(shape, dtype, forward, backward)
-    shape = (y.size * (1 + (y._kind is Kind.COMPLEX)), 2 * source.size)
-    return _Operator(shape, np.finfo(dtype).dtype, forward.of_pairs, backward.of_pairs)
+    if y._kind is Kind.REAL or not forward.is_complex_linear():
+        raise error(
+            f"the field is linear in {free[0]!r} only over the reals, so it has no complex matrix; "
+            "pass as_real=True for a real one, in which a complex number takes two entries"
+        )
+    return _Operator(shape, dtype, forward, backward)

@@ -31,9 +31,8 @@ def checksum(array: Array, dtype: np.dtype[Any]) -> str:
     """Of the values that compiled code would read, whatever their type and layout."""
     total = 0
     flags: Any = ["external_loop", "buffered", "grow_inner"]
-    chunks = np.nditer(
-        array, flags, [["readonly", "contig"]], [dtype], "C", "unsafe", buffersize=1 << 16
-    )
+    access: Any = ["readonly", "contig"]
+    chunks = np.nditer(array, flags, access, dtype, "C", "unsafe", buffersize=1 << 16)
     with chunks, np.errstate(over="ignore"):
         for chunk in chunks:
             total = zlib.crc32(np.asarray(chunk).data, total)
