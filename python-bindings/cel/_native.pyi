@@ -90,7 +90,12 @@ class Loops:
 
 class Plan:
     def __init__(
-        self, pins: Sequence[tuple[int, int]], feeds: Sequence[int], results: str
+        self,
+        pins: Sequence[tuple[int, int]],
+        feeds: Sequence[int],
+        results: str,
+        restarts: Sequence[int],
+        saved: Sequence[int],
     ) -> None: ...
 
 def describe(inputs: tuple[Any, ...], arguments: tuple[Any, ...]) -> list[int]:

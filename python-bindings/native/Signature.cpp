@@ -18,6 +18,11 @@ static PyTypeObject *getNumpyType(const char *name) {
 
 /// NumPy's letter for a format of the buffer protocol, or 0.
 static char getKind(std::string_view format) {
+  // Readers of files mark the byte order even if it is the machine's.
+  constexpr char native =
+      std::endian::native == std::endian::little ? '<' : '>';
+  if (format.starts_with(native) || format.starts_with('='))
+    format.remove_prefix(1);
   if (format == "Zf" || format == "Zd")
     return 'c';
   size_t at = std::string_view("?bhilqBHILQfd").find(format);
@@ -70,12 +75,12 @@ bool Signature::addBuffer(PyObject *value, bool isArray) {
   }
 
   auto address = reinterpret_cast<intptr_t>(view.buf);
-  Array array{words.size(), address, address + view.itemsize, unit,
-              arrays.size()};
+  Array array{words.size(), address,       address + view.itemsize,
+              unit,         arrays.size(), &view};
   bool small = true, tangled = false;
   for (int axis = 0; axis < view.ndim; ++axis) {
     int64_t size = view.shape[axis], stride = view.strides[axis];
-    if ((address | stride) & (unit - 1))
+    if (stride & (unit - 1))
       return false;
     small &= isSmall(size);
     (stride < 0 ? array.begin : array.end) += (size - 1) * stride;
@@ -99,10 +104,25 @@ bool Signature::addBuffer(PyObject *value, bool isArray) {
   return true;
 }
 
-void Signature::add(PyObject *value, int depth) {
+/// Whether this is NumPy's array, or inherits all that jitted code may use.
+static bool isPlainArray(PyTypeObject *type) {
   static PyTypeObject *ndarray = getNumpyType("ndarray"),
-                      *memmap = getNumpyType("memmap"),
-                      *generic = getNumpyType("generic");
+                      *memmap = getNumpyType("memmap");
+  if (type == ndarray || type == memmap)
+    return true;
+  if (!PyType_IsSubtype(type, ndarray))
+    return false;
+  nb::handle base(PyType_IsSubtype(type, memmap) ? memmap : ndarray);
+  for (const char *name :
+       {"__getitem__", "__setitem__", "__iter__", "__len__", "shape", "size",
+        "ndim", "dtype", "T", "real", "imag", "copy", "fill"})
+    if (!nb::getattr(nb::handle(type), name).is(nb::getattr(base, name)))
+      return false;
+  return true;
+}
+
+void Signature::add(PyObject *value, int depth) {
+  static PyTypeObject *generic = getNumpyType("generic");
   PyTypeObject *type = Py_TYPE(value);
   auto addDouble = [&](double x) {
     words.push_back(std::bit_cast<int64_t>(x));
@@ -115,6 +135,12 @@ void Signature::add(PyObject *value, int depth) {
              isSmall(number) ? Small : 0);
       return words.push_back(number);
     }
+    uint64_t bits = PyLong_AsUnsignedLongLong(value);
+    if (!PyErr_Occurred()) {
+      addTag('s', 'u', 0, 0, 0);
+      return words.push_back(int64_t(bits));
+    }
+    PyErr_Clear();
   } else if (type == &PyFloat_Type) {
     addTag('s', 'f', 0, 0, 0);
     return addDouble(PyFloat_AsDouble(value));
@@ -127,7 +153,7 @@ void Signature::add(PyObject *value, int depth) {
     for (nb::handle item : nb::borrow<nb::tuple>(value))
       add(item.ptr(), depth + 1);
     return;
-  } else if (bool isArray = type == ndarray || type == memmap;
+  } else if (bool isArray = isPlainArray(type);
              (isArray || PyType_IsSubtype(type, generic)) &&
              addBuffer(value, isArray)) {
     return;
@@ -135,6 +161,10 @@ void Signature::add(PyObject *value, int depth) {
   addTag('o', 0, 0, 0, 0);
   words.insert(words.end(), {reinterpret_cast<intptr_t>(type),
                              reinterpret_cast<intptr_t>(value)});
+}
+
+Py_buffer &Signature::getArray(size_t tag) const {
+  return *std::ranges::find(arrays, tag, &Array::tag)->view;
 }
 
 void Signature::findGroups() {

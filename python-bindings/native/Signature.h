@@ -38,6 +38,8 @@ public:
   /// Keeps an array's memory where it is, for as long as this lives.
   void add(PyObject *value, int depth = 0);
   void findGroups();
+  /// The array whose tag is at this position.
+  Py_buffer &getArray(size_t tag) const;
 
   std::vector<int64_t> words;
 
@@ -47,6 +49,7 @@ private:
     intptr_t begin, end;
     int64_t unit;
     size_t group;
+    Py_buffer *view;
   };
   bool addBuffer(PyObject *value, bool isArray);
   void addTag(char letter, char kind, int64_t size, int64_t rank, int flags);

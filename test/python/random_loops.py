@@ -1,7 +1,9 @@
 """Random loop nests as source text, and the arrays to run them on."""
 
+import itertools
 import linecache
 import math
+import warnings
 
 import numpy as np
 
@@ -138,3 +140,77 @@ def compare(seed, largest=45, **options):
     assert found == expected and type(found) is type(expected), f"seed {seed}:\n{text}"
     assert np.array_equal(before, after), f"seed {seed}:\n{text}"
     return function.explain(*arguments)
+
+
+def same(found, expected, ulps=0):
+    """In type and in every bit, unless a float is a sum that may have been regrouped."""
+    if isinstance(expected, tuple):
+        return len(found) == len(expected) and all(map(same, found, expected, [ulps] * len(found)))
+    if isinstance(expected, np.ndarray):
+        return np.array_equal(found, expected, equal_nan=True)
+    if type(found) is not type(expected) or repr(found) == repr(expected):
+        return type(found) is type(expected)
+    is_float = isinstance(expected, float | np.floating)
+    return is_float and abs(found - expected) < ulps * np.spacing(abs(expected))
+
+
+class MixedWriter(Writer):
+    """Python's numbers meet narrow ones of NumPy's, in every way that two paths can join."""
+
+    def number(self):
+        return self.pick(
+            "a[i]", "a[i]", "b[i]", "s", "s", "t", "u", "n", "i % 9", "0", "1", "3", "100", "0.1",
+            "2.0", "(a[i] > 2)", "(i > 3)",
+        )  # fmt: skip
+
+    def test(self):
+        return f"{self.number()} {self.pick('<', '>', '>=', '==')} {self.number()}"
+
+    def mixed(self, depth=2):
+        if depth == 0 or self.chance(0.15):
+            return self.number()
+        x, y = self.mixed(depth - 1), self.mixed(depth - 1)
+        return self.pick(
+            f"({x} + {y})", f"({x} * {self.pick('3', '0.1', 'n', 'b[i]')})", f"({x} - 1)",
+            f"({x} // 3)", f"({x} / 7)", f"min({x}, {y})", f"max({x}, {y})", f"abs({x})",
+            f"({x} if {self.test()} else {y})", f"({x} or {y})", f"first({x}, {y})",
+        )  # fmt: skip
+
+    def step(self, indent):
+        if self.chance(0.4) and len(indent) < 16:
+            for head in [f"if {self.test()}:", "else:"][: self.pick(1, 2)]:
+                self.lines.append(indent + head)
+                self.step(indent + "    ")
+        else:
+            target = self.pick("s", "s", "t", "u", "out[i]")
+            self.lines.append(f"{indent}{target} = {self.mixed(self.pick(1, 1, 2))}")
+
+
+def first(x, y):
+    if x > 2:
+        return x
+    return y
+
+
+def compare_mixed(seed):
+    """Checks the types and bits of all results. Returns whether the function stayed compiled."""
+    writer = MixedWriter(seed)
+    for _ in range(writer.pick(1, 2, 3)):
+        writer.step(" " * 8)
+    starts = ", ".join(writer.pick("0", "0.0", "-1", "200", "0.1", "n", "a[0]") for _ in "stu")
+    head = ["def f(a, b, n, m, out):", f"    s, t, u = {starts}", "    for i in range(m):"]
+    text = "\n".join([*head, *writer.lines, "    return s, t * 3, u + u", ""])
+    plain = define(text, first=first)
+    function = cel.jit(define(text, first=cel.jit(first)), symbolic="m")
+    types = [writer.pick("u1", "u1", "i1", "i2", "u4", "i4", "i8", "f4", "f4", "f8") for _ in "ab"]
+    with warnings.catch_warnings(record=True, action="always") as seen, np.errstate(all="ignore"):
+        for m, largest in itertools.product((0, 1, 2, 9, 37), (1, 4, 127)):
+            a, b = (writer.rng.integers(largest, size=37).astype(type) for type in types)
+            outcomes = []
+            for candidate in (function, plain):
+                try:
+                    outcomes.append((*candidate(a, b, 5, m, out := np.zeros(37)), out))
+                except OverflowError:
+                    outcomes.append((OverflowError,))
+            assert same(*outcomes, ulps=40), f"seed {seed}, {types}, {m}:\n{text}{outcomes}"
+    return not seen

@@ -124,8 +124,9 @@ def test_python_integers_never_wrap():
     assert f(20, None) == factorial(20, None)
     with pytest.warns(cel.JitWarning, match="more than 64 bits"):
         assert f(25, None) == factorial(25, None)
+    assert f(25, np.zeros(1)) == factorial(25, None)
     with pytest.raises(OverflowError, match="more than 64 bits"):
-        f(25, np.zeros(1))
+        cel.jit(factorial, strict=True)(25, None)
 
 
 def test_bad_options_are_refused():
@@ -171,19 +172,54 @@ def test_it_can_be_turned_off(monkeypatch):
     assert "CEL_DISABLE_JIT" in f.explain([])
 
 
-def test_a_signal_stops_an_endless_loop():
+def test_a_signal_stops_a_long_loop():
     result = run("""
 import signal, cel, numpy as np
-@cel.jit
-def spin(a):
-    while a[0] >= 0:
-        a[0] = (a[0] + 1) % 1000
-spin(-np.ones(1, int))
+def endless(a, n):
+    while a[0] > 1:
+        a[1] = (a[1] + 1) % 1000
+def counted(a, n):
+    for i in range(n):
+        a[1] = a[1] * 3 + 1
+def bound_by_data(a, n):
+    for i in range(a[0]):
+        a[1] = a[1] * 3 + 1
+def sweeps(a, n):
+    for step in range(a[0]):
+        for i in range(2, len(a)):
+            a[i] += a[i - 1]
+def threaded(a, n):
+    s = 0.0
+    for i in range(n):
+        s += 1 / (i + 1.0)
+    return s
 signal.signal(signal.SIGALRM, signal.default_int_handler)
-signal.setitimer(signal.ITIMER_REAL, 0.05)
-spin(np.ones(1, int))
+for function in (endless, counted, bound_by_data, sweeps, threaded):
+    f = cel.jit(function, strict=True, symbolic=["a", "n"])
+    f.explain(a := np.full(10**6, 2**60), 2**60)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    try:
+        f(a, 2**60)
+    except KeyboardInterrupt:
+        print("stopped")
 """)
-    assert "KeyboardInterrupt" in result.stderr
+    assert result.stdout.split() == ["stopped"] * 5, result.stderr
+
+
+def test_loops_that_may_end_early_are_explained():
+    def f(a):
+        for i in range(len(a)):
+            while a[i] > 1:
+                a[i] *= 0.5
+        for i in range(len(a)):
+            if a[i] < 0:
+                break
+            a[i] = 0
+
+    lines = cel.jit(f, strict=True).explain(np.ones(64)).splitlines()
+    assert "while a[i] > 1: serial" in lines[2]
+    assert ("vectorised" in lines[1]) == ("runs inside each lane" in lines[2])
+    assert "serial, as each iteration decides" in lines[3]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from random_loops import compare
+from random_loops import compare, compare_mixed
 
 
 @pytest.mark.parametrize(
@@ -13,3 +13,7 @@ def test_random_nests_agree_with_the_interpreter(first, options):
     explanations = "".join(compare(seed, **options) for seed in range(first, first + 40))
     for step in ("vectorised", "distributed", "interchanged", "serial"):
         assert step in explanations
+
+
+def test_mixed_types_agree_with_the_interpreter():
+    assert sum(map(compare_mixed, range(40))) >= 34

@@ -81,6 +81,31 @@ static void callLibrary(MathOp op, int64_t vectorBits, SymbolTable &symbols) {
   op.erase();
 }
 
+/// Whether an innermost loop steps through an array, which bounds its length.
+static bool walksArray(Loop loop) {
+  return llvm::any_of(loop.getBody(), [&](Operation &op) {
+    if (!isa<memref::LoadOp, memref::StoreOp, vector::LoadOp, vector::StoreOp,
+             vector::MaskedLoadOp, vector::MaskedStoreOp>(op))
+      return false;
+    Value index =
+        op.getOperand(1 + !isa<MemRefType>(op.getOperand(0).getType()));
+    return llvm::any_of(Form::of(index).terms, [&](auto term) {
+      // An index that may be negative is a choice between two that step.
+      if (auto choice = term.first.template getDefiningOp<arith::SelectOp>())
+        return Form::of(choice.getTrueValue())[loop.getIndex()] &&
+               Form::of(choice.getFalseValue())[loop.getIndex()];
+      return term.first == loop.getIndex();
+    });
+  });
+}
+
+/// A guess says nothing of a length that is known only when running.
+static bool isOpen(Loop loop) {
+  Form trips = loop.getTrips();
+  return (!trips.isConstant() && trips.getInterval().high > 256) ||
+         llvm::any_of(getChildren(loop), isOpen);
+}
+
 /// Looks for Ctrl-C in each `while`, and in each `for` that may be long, after
 /// enough iterations that it costs nothing.
 static void addPolls(func::FuncOp function) {
@@ -91,22 +116,32 @@ static void addPolls(func::FuncOp function) {
       b, MemRefType::get(ShapedType::kDynamic, b.getIndexType()),
       makeIndex(b, 1));
   memref::StoreOp::create(b, zero, spent, zero);
+  auto spend = [&](Value cycles) {
+    Value total = arith::AddIOp::create(
+        b, memref::LoadOp::create(b, spent, zero), cycles);
+    memref::StoreOp::create(b, total, spent, zero);
+    return total;
+  };
   constexpr int64_t period = 1 << 20;
   function.walk([&](Operation *op) {
     double cycles = 256;
     if (Loop loop = op) {
       cycles = guessCycles(loop) / std::max(guessTrips(loop), 1.0);
-      if (guessCycles(loop) < 1e8 &&
+      bool mayBeLong = isOpen(loop);
+      if (mayBeLong && getChildren(loop).empty() && walksArray(loop)) {
+        b.setInsertionPoint(op);
+        spend(arith::MaxSIOp::create(b, loop.getTrips().build(b), zero));
+        mayBeLong = false;
+      }
+      if (!mayBeLong && guessCycles(loop) < 1e8 &&
           (cycles < 500 || loop.getTrips().isConstant()))
         return;
     } else if (!isa<scf::WhileOp>(op)) {
       return;
     }
     b.setInsertionPointToStart(&op->getRegions().back().front());
-    Value total = arith::AddIOp::create(
-        b, memref::LoadOp::create(b, spent, zero),
-        makeIndex(b, int64_t(std::clamp<double>(cycles, 1, period))));
-    memref::StoreOp::create(b, total, spent, zero);
+    Value total =
+        spend(makeIndex(b, int64_t(std::clamp<double>(cycles, 1, period))));
     Value isDue = arith::CmpIOp::create(b, arith::CmpIPredicate::sge, total,
                                         makeIndex(b, period));
     b.setInsertionPointToStart(scf::IfOp::create(b, isDue).thenBlock());
@@ -217,6 +252,7 @@ void ConvertJitToLLVM::runOnOperation() {
     return signalPassFailure();
 
   module->removeAttr(assumeAttrName);
+  module->removeAttr(journalAttrName);
   SymbolTable lowered(module);
   descriptor.emit(lowered, llvm::map_to_vector(entries, [&](StringAttr name) {
                     return lowered.lookup<LLVM::LLVMFuncOp>(name);

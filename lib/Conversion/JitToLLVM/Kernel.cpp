@@ -63,6 +63,7 @@ private:
   Value allocateStack(Type element, int64_t count);
   Value callService(size_t offset, Type result, ArrayRef<Value> arguments);
   void returnIf(Value condition);
+  void record(Value address, Type type);
   Value lowerAccess(Operation *op);
   Value lowerAlloc(memref::AllocOp alloc);
   void lower(Operation *op);
@@ -124,6 +125,23 @@ void Lowering::returnIf(Value condition) {
   b.setInsertionPointToStart(rest);
 }
 
+/// The word before the frame points to the journal: the number of free words,
+/// those, and then the address, size and old bits of each store, newest first.
+void Lowering::record(Value address, Type type) {
+  Value journal = LLVM::LoadOp::create(b, pointer, getWord(frame, -1));
+  Value room = LLVM::LoadOp::create(b, i64, journal);
+  returnIf(arith::CmpIOp::create(b, arith::CmpIPredicate::eq, room, number(0)));
+  room = arith::SubIOp::create(b, room, number(3));
+  LLVM::StoreOp::create(b, room, journal);
+  Value entry = LLVM::GEPOp::create(b, pointer, i64, journal, room);
+  LLVM::StoreOp::create(b, LLVM::PtrToIntOp::create(b, i64, address),
+                        getWord(entry, 1));
+  LLVM::StoreOp::create(b, number(type.getIntOrFloatBitWidth() / 8),
+                        getWord(entry, 2));
+  LLVM::StoreOp::create(b, LLVM::LoadOp::create(b, type, address, 1),
+                        getWord(entry, 3));
+}
+
 /// Upstream's lowering takes indices to be unsigned.
 Value Lowering::lowerAccess(Operation *op) {
   OperandRange operands = op->getOperands();
@@ -132,12 +150,16 @@ Value Lowering::lowerAccess(Operation *op) {
                : valueFirst        ? operands.front()
                                    : operands.back();
   Type type = getStored(data.getType()), element = getElementTypeOrSelf(type);
-  unsigned alignment = llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
+  // An array in a file starts wherever the header ends.
+  unsigned alignment = 1;
   Value address = LLVM::GEPOp::create(b, pointer, element, operands[valueFirst],
                                       toStored(operands[valueFirst + 1]));
   if (isa<vector::GatherOp, vector::ScatterOp>(op))
     address = LLVM::GEPOp::create(b, cast<VectorType>(type).clone(pointer),
                                   element, address, toStored(operands[2]));
+  if (isa<memref::StoreOp>(op) && isa<BlockArgument>(operands[1]) &&
+      function->getParentOp()->hasAttr(journalAttrName))
+    record(address, type);
   Value mask = operands[operands.size() - 2], loaded;
   if (isa<memref::LoadOp, vector::LoadOp>(op))
     loaded = LLVM::LoadOp::create(b, type, address, alignment);

@@ -7,6 +7,8 @@ target_sources(CELCompiler PRIVATE
   IR/JitDialect.cpp
   Transforms/Assign.cpp
   Transforms/Checks.cpp
+  Transforms/Contract.cpp
+  Transforms/Demand.cpp
   Transforms/Expand.cpp
   Transforms/FormChunks.cpp
   Transforms/JitPipeline.cpp

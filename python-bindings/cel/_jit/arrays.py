@@ -1,56 +1,24 @@
 """Arrays and their views, as memrefs and arithmetic on indices."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from .arithmetic import index_math
 from .casts import for_element, to_index
-from .ir import BOOL, INT, Number, OutOfRange, Printer, Type, Unsupported, literal
-
-
-@dataclass(eq=False)
-class Memory:
-    """A memref. A complex one has a last axis of two parts."""
-
-    name: str
-    mlir: str
-    type: Type
-    # For arrays that overlap, which share a memref with one axis.
-    offset: str | None = None
-    strides: Sequence[str] = ()
-    is_local: bool = False
-    # Whether it exists wherever the function returns.
-    is_outermost: bool = True
-    is_read_only: bool = False
-    is_written: bool = False
-
-
-class Axis(NamedTuple):
-    """Position k along this is `start + k * step` along axis `source` of the memory."""
-
-    source: int
-    size: Number
-    start: Number | None = None
-    step: int = 1
-
-
-@dataclass(frozen=True)
-class Array:
-    memory: Memory
-    axes: tuple[Axis, ...]
-    # The positions along the memory's other axes.
-    fixed: tuple[tuple[int, str], ...] = ()
-    # For `.real` and `.imag`.
-    part: int | None = None
-
-    @property
-    def type(self) -> Type:
-        return self.memory.type if self.part is None else self.memory.type.real
-
-    @property
-    def shape(self) -> tuple[Number, ...]:
-        return tuple(axis.size for axis in self.axes)
+from .ir import (
+    BOOL,
+    INT,
+    Array,
+    Axis,
+    Memory,
+    Number,
+    OutOfRange,
+    Printer,
+    Type,
+    Unsupported,
+    literal,
+)
 
 
 def whole(memory: Memory, shape: Sequence[Number]) -> Array:
@@ -156,6 +124,7 @@ def _places(p: Printer, element: Array) -> list[str]:
 
 
 def load(p: Printer, element: Array) -> Number:
+    element.memory.is_read = True
     parts = tuple(p.op(f"memref.load {place}") for place in _places(p, element))
     if element.type.kind == "b":
         parts = (p.test("ne", element_type(element.type), parts[0], 0),)

@@ -1,25 +1,34 @@
-"""How numbers change type: NumPy 2's promotion, its conversions, and where two paths meet."""
+"""How numbers change type: NumPy 2's promotion and its conversions."""
 
 import math
 
 import numpy as np
 
-from .ir import BOOL, F64, FLOAT, I64, INT, U64, Number, OutOfRange, Printer, Type, Unsupported
+from .ir import (
+    BOOL,
+    F64,
+    FLOAT,
+    I64,
+    INT,
+    U64,
+    UINT,
+    Number,
+    OutOfRange,
+    Printer,
+    Type,
+    Unsupported,
+    literal,
+)
 
 TOO_LARGE = "a Python integer needs more than 64 bits"
-_SAMPLES = {"b": False, "i": 0, "f": 0.0, "c": 0j}
+_SAMPLES = {"b": False, "i": 0, "u": 0, "f": 0.0, "c": 0j}
 
 
 def promote(a: Type, b: Type) -> Type:
     """The type of `a + b`. Python's numbers take the precision of NumPy's."""
     if not (a.size or b.size):
-        kind = max(a.kind, b.kind, key="bifc".index)
-        if not (a.origin or b.origin):
-            return Type(kind)
-        origin = promote(a.origin or a, b.origin or b)
-        return origin if origin.bits == 64 and origin != U64 else Type(kind, 0, origin)
-    operands = [t.dtype if t.size else _SAMPLES[t.kind] for t in (a.origin or a, b.origin or b)]
-    return Type.of(np.result_type(*operands))
+        return Type(max(a.kind, b.kind, key="biufc".index))
+    return Type.of(np.result_type(*(t.dtype if t.size else _SAMPLES[t.kind] for t in (a, b))))
 
 
 def holds(type: Type, x: Number, exactly: bool = True) -> bool:
@@ -33,19 +42,52 @@ def holds(type: Type, x: Number, exactly: bool = True) -> bool:
     return not exactly or near == x.literal or near != near
 
 
-def join(a: Number, b: Number) -> Type:
-    """One type for a variable that is `a` on one path and `b` on another."""
-    if not a.type.size:
-        a, b = b, a
-    both = promote(a.type, b.type)
-    if {a.type, b.type} >= {U64} and both.kind == "f" and {a.type.kind, b.type.kind} == {"i", "u"}:
-        raise Unsupported("a value is sometimes uint64 and sometimes signed")
-    if b.type.size or not a.type.size or b.type == BOOL or holds(both, b):
-        return both
-    if both == U64 and b.literal is not None:
-        raise Unsupported(f"a value is sometimes uint64 and sometimes {b.literal}")
-    # A narrower type would spoil the Python number, so that is what both become.
-    return both if both.bits == 64 else Type("i" if both.kind == "u" else both.kind, 0, both)
+def fits(p: Printer, condition: str, value: str) -> str:
+    """The low bits of a Python integer. Unless `condition` holds, they are not all of it."""
+    return p.op(f"jit.fits {condition}, {value} site {p.site(OutOfRange, TOO_LARGE)}")
+
+
+def is_rounded(x: Number) -> bool:
+    """Whether one of its cases is a literal that its type holds only roughly, as f32 does 0.1."""
+    return any(c.literal is not None and not holds(x.type, literal(c.literal)) for c in x.cases)
+
+
+def _by_value(p: Printer, x: Number, type: Type, checked: bool | None) -> Number:
+    """Forgets the cases of a number that is to be converted, once they have had their say."""
+    from .cases import flags_for, is_numpy, name_of
+
+    plain = Number(x.type, x.parts)
+    if is_rounded(x) and not (type.kind in "fc" and type.bits == 32):
+        plain = convert(p, plain, Type(x.type.kind))
+        for case in x.cases:
+            if case.literal is not None:
+                here = name_of(p, *flags_for(p, x, Number(x.type, cases=(case, case))))
+                pairs = zip(
+                    convert(p, literal(case.literal), plain.type).parts, plain.parts, strict=True
+                )
+                plain = Number(
+                    plain.type, tuple(p.apply("select", F64, here, *pair) for pair in pairs)
+                )
+    python = [case.literal for case in x.cases if not case.type.size]
+    if (
+        checked is None
+        and type.kind in "iu"
+        and not all(value is not None and holds(type, literal(value)) for value in python)
+    ):
+        zero, excused = p.constant(0, plain.type), name_of(p, is_numpy(p, x))
+        value = p.apply("select", plain.type, excused, zero, plain.name)
+        convert(p, Number(plain.type, (value,)), type, checked=True)
+    return plain
+
+
+def exactly_as_float(p: Printer, x: Number) -> Number:
+    """For an integer that must keep its value as a float."""
+    if x.type.kind not in "iu" or x.type.bits < 64 or x.literal is not None:
+        return x
+    tests = [p.test("sge", x.type, x.name, 0 if x.type.kind == "u" else -(2**53))]
+    fine = p.apply("andi", BOOL, *tests, p.test("sle", x.type, x.name, 2**53))
+    message = "an integer meets a float, and needs more than 53 bits"
+    return Number(x.type, (p.check(fine, x.name, x.type, OutOfRange, message),))
 
 
 def _materialize(p: Printer, x: Number, type: Type) -> Number:
@@ -54,7 +96,9 @@ def _materialize(p: Printer, x: Number, type: Type) -> Number:
         return Number(type, (p.constant(value.real, type), p.constant(value.imag, type)))
     if type.kind in "iu" and not type.limits[0] <= value <= type.limits[1]:
         if not type.size:
-            raise Unsupported(TOO_LARGE)
+            if not INT.limits[0] <= value <= UINT.limits[1]:
+                raise Unsupported(TOO_LARGE)
+            return Number(type, (fits(p, p.constant(False, BOOL), p.constant(value, type)),))
         p.fail(OverflowError, f"Python integer {value} out of bounds for {type.dtype}")
         value = 0
     return Number(type, (p.constant(bool(value) if type.kind == "b" else value, type),))
@@ -69,6 +113,8 @@ def truth(p: Printer, x: Number) -> str:
         return p.constant(bool(x.literal), BOOL)
     if x.type.kind == "b":
         return x.name
+    if x.cases:
+        x = _by_value(p, x, BOOL, None)
     tests = [p.test("une" if x.type.kind in "fc" else "ne", x.type, part, 0) for part in x.parts]
     return p.apply("ori", BOOL, *tests) if len(tests) == 2 else tests[0]
 
@@ -93,30 +139,31 @@ def _check_range(p: Printer, x: Number, type: Type) -> Number:
         tests.append(p.test(f"{sign}le", x.type, x.name, high))
     if not tests:
         return x
-    fits = p.apply("andi", BOOL, tests[0], tests[-1])
-    number = "{0} " if x.type.mlir == "index" else ""
+    inside = p.apply("andi", BOOL, tests[0], tests[-1])
+    if not type.size:
+        return Number(type, (fits(p, inside, _resize(p, x.name, x.type, type)),))
+    number = "{0} " if x.type == INT else ""
     message = f"Python integer {number}out of bounds for {type.dtype}"
-    error = (OverflowError, message) if type.size else (OutOfRange, TOO_LARGE)
-    return Number(x.type, (p.check(fits, x.name, x.type, *error),))
+    return Number(x.type, (p.check(inside, x.name, x.type, OverflowError, message),))
 
 
 def _truncate(p: Printer, x: Number, type: Type, checked: bool) -> str:
     """From a float to an integer."""
     source, value = x.type, x.name
-    via = type if checked or type == U64 else I64 if type.size > 2 else Type("i", 4)
+    via = type if checked or type == U64 else I64 if type.bits > 16 else Type("i", 4)
     low, high = via.limits
     if not checked:
         low = -(high + 1) // 2 if type == U64 else low
     exact = low > -(2**24 if source.bits == 32 else 2**53)
     above = p.test("ogt", source, value, low - 1) if exact else p.test("oge", source, value, low)
-    fits = p.apply("andi", BOOL, above, p.test("olt", source, value, high + 1))
+    inside = p.apply("andi", BOOL, above, p.test("olt", source, value, high + 1))
     if checked:
         number = p.test("ord", source, value, value)
         value = p.check(number, value, source, ValueError, "cannot convert float NaN to integer")
         message = f"a float is out of bounds for {type.dtype if type.size else 'a 64-bit integer'}"
-        value = p.check(fits, value, source, OverflowError if type.size else OutOfRange, message)
+        value = p.check(inside, value, source, OverflowError if type.size else OutOfRange, message)
     else:
-        value = p.apply("select", source, fits, value, p.constant(0, source))
+        value = p.apply("select", source, inside, value, p.constant(0, source))
     if via == U64:
         signed, unsigned = (p.cast(op, value, source, U64) for op in ("fptosi", "fptoui"))
         return p.apply("select", U64, p.test("olt", source, value, 0), signed, unsigned)
@@ -131,10 +178,12 @@ def _bits(type: Type) -> int:
 
 def convert(p: Printer, x: Number, type: Type, checked: bool | None = None) -> Number:
     """By default, a Python number must fit in an integer type and a NumPy one wraps."""
-    if checked is None:
-        checked = not (x.type.size or x.type.origin)
     if x.type.kind == "c" and type.kind not in "cb":
         raise Unsupported("a complex number is used as a real one")
+    if x.cases:
+        x, checked = _by_value(p, x, type, checked), bool(checked)
+    if checked is None:
+        checked = not x.type.size
     if x.literal is not None:
         if isinstance(x.literal, int) and x.literal.bit_length() > 1023:
             raise Unsupported(TOO_LARGE)
@@ -150,7 +199,8 @@ def convert(p: Printer, x: Number, type: Type, checked: bool | None = None) -> N
     if type.kind != "f" and source.kind == "f":
         name = _truncate(p, x, type, checked)
     elif type.kind != "f":
-        name = _resize(p, (_check_range(p, x, type) if checked else x).name, source, type)
+        x = _check_range(p, x, type) if checked else x
+        name = _resize(p, x.name, x.type, type)
     elif source.kind != "f":
         plain = I64 if source.mlir == "index" else source
         op = "sitofp" if source.kind == "i" else "uitofp"

@@ -8,17 +8,18 @@ import threading
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, MethodType
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast, overload
+from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast, overload
 
 from .. import _native
 from .._errors import Error, Location, error
 from .._expression import Expression
 from . import signature
+from .definition import Place, Source
 from .ir import OutOfRange, Site, Unsupported
 from .merging import MISSING
 from .module import Module, NeedsInput, look_up
+from .pickling import reduce, twin
 from .signature import Argument
-from .translate import Place, Source
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -37,13 +38,16 @@ class JitWarning(UserWarning, RuntimeWarning):
 
 
 class _Version(NamedTuple):
-    """`_native.dispatch` reads the first five."""
+    """`_native.dispatch` reads the first six."""
 
     plan: Any
     loops: Any
-    watches: tuple[tuple[Any, str, Any], ...]
+    # Places, each with the object that must be there, if any must.
+    watches: tuple[tuple[Any, ...], ...]
     finish: Callable[..., Any] | None
     fail: Callable[..., Any] | None
+    # Compiles the code that finds out what a call will overwrite.
+    rehearsal: Callable[[], Any] | None
     pins: dict[int, int]
     assume: int
     explanation: Callable[[], str]
@@ -52,7 +56,7 @@ class _Version(NamedTuple):
 
     def fits(self, words: Sequence[int]) -> bool:
         return all(k < len(words) and words[k] == word for k, word in self.pins.items()) and all(
-            look_up(watch[:2]) is watch[2] for watch in self.watches
+            look_up(watch[:2]) is (*watch, MISSING)[2] for watch in self.watches
         )
 
 
@@ -95,9 +99,11 @@ class Function(Source, Generic[P, R]):
         cpu: str,
         symbolic: Collection[str],
     ) -> None:
-        super().__init__(cast(FunctionType, function))
+        # First, as a function that wraps a jitted one has copied all its attributes.
         functools.update_wrapper(self, function)
+        super().__init__(cast(FunctionType, function))
         self.py_func = function
+        self._twin = twin(self)
         self._strict, self._threads, self._cpu = strict, threads, cpu
         self._symbolic = frozenset(symbolic)
         parameters = self._signature.parameters
@@ -109,10 +115,6 @@ class Function(Source, Generic[P, R]):
                 raise error(
                     f"symbolic names an argument, or a size like 'a.shape[0]', not {name!r}"
                 )
-        plain = all(x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters.values())
-        self._arity = len(parameters) if plain else -1
-        self._is_plain = plain
-        self._defaults = self._function.__defaults__ or ()
         self._disabled = os.environ.get("CEL_DISABLE_JIT", "") not in ("", "0")
         self._state: tuple[tuple[_Version, ...], tuple[Place, ...]] = ((), ())
         self._history: dict[object, list[Sequence[int]]] = {}
@@ -122,17 +124,25 @@ class Function(Source, Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return f"<cel.jit function {self.__qualname__}>"
 
     def _arrange(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         """One value for each parameter, in order."""
-        if self._is_plain and len(given) <= self._arity:
+        if len(given) <= self._arity:
             names = self._function.__code__.co_varnames[len(given) : self._arity]
-            defaults = ((MISSING,) * len(names) + self._defaults)[-len(names) or None :]
+            defaults = ((MISSING,) * len(names) + (self._function.__defaults__ or ()))[
+                -len(names) or None :
+            ]
             rest = [
                 named.get(name, default) for name, default in zip(names, defaults, strict=False)
             ]
@@ -149,6 +159,8 @@ class Function(Source, Generic[P, R]):
 
     def __call__(self, *given: P.args, **named: P.kwargs) -> R:
         arguments: tuple[Any, ...] = given
+        if self._function.__code__ is not self._code:
+            self._read()
         if named or len(given) != self._arity:
             if any(isinstance(x, Expression) for x in (*given, *named.values())):
                 return cast(R, self._raise_stencil(given, named))
@@ -178,6 +190,8 @@ class Function(Source, Generic[P, R]):
         """What became of each loop for these arguments, and why. The function is not run."""
         if self._disabled:
             return f"{self.__name__} runs in the interpreter, as CEL_DISABLE_JIT is set"
+        if self._function.__code__ is not self._code:
+            self._read()
         arguments = self._arrange(given, named)
         with self._lock:
             versions, inputs = self._state
@@ -248,7 +262,7 @@ class Function(Source, Generic[P, R]):
             for x in argument.leaves()
             if x.letter == "o"
         ]
-        watches, name = tuple(module.watches), self.__name__
+        watches, name = tuple(module.watches.values()), self.__name__
         try:
             loops = None if problem else _compile(module.text, self._threads, self._cpu)
         except Error as refusal:
@@ -258,35 +272,45 @@ class Function(Source, Generic[P, R]):
             loops, problem = None, Unsupported(str(refusal))
         if loops is None:
             text = self._decline(module.printer.location, str(problem))
-            plan = _native.Plan(list(pins.items()), [], "")
+            plan = _native.Plan(list(pins.items()), [], "", [], [])
             version = _Version(
-                plan, None, watches, self._interpret, None, pins, 0, lambda: text, kept
+                plan, None, watches, self._interpret, None, None, pins, 0, lambda: text, kept
             )
         else:
             pins |= module.pins
-            decode, sites, writes, nests = (
-                module.decode,
-                module.printer.sites,
-                module.writes,
-                module.loops,
+            decode, sites, nests = module.decode, module.printer.sites, module.loops
+            live = map(int, loops.explain().rpartition("sites:")[2].split())
+            restarts = [k for k in live if k >= 0 and sites[k].error is OutOfRange]
+            saved = module.find_updated() if restarts and not self._strict else {}
+            journal = (
+                module.text.replace("jit.assume", "jit.journal, jit.assume", 1) if saved else ""
             )
             varies = any(k in module.symbolic for k in module.feeds if k in _sized(module))
-            head = f"{name}, compiled for {'symbolic' if varies else 'these'} sizes and bounds"
+            head = [f"{name}, compiled for {'symbolic' if varies else 'these'} sizes and bounds"]
+            if saved:
+                names = ", ".join(f"`{x}`" for x in saved.values())
+                head.append(
+                    f"  each call keeps what it overwrites in {names}, as"
+                    f" line {sites[restarts[0]].location.line} may need the interpreter"
+                )
 
             def fail(site: int, first: int, second: int, arguments: tuple[Any, ...]) -> Any:
                 if site == FAILED_ALLOCATION:
                     raise MemoryError(f"{name} cannot allocate {first} elements of {second} bytes")
-                return self._fail(sites[site], (first, second), arguments, writes)
+                return self._fail(sites[site], (first, second), arguments)
 
             version = _Version(
-                _native.Plan(list(pins.items()), module.feeds, module.letters),
+                _native.Plan(
+                    list(pins.items()), module.feeds, module.letters, restarts, list(saved)
+                ),
                 loops,
                 watches,
                 (lambda words, given: decode(iter(words), given)) if module.returns else None,
                 fail,
+                functools.cache(lambda: _compile(journal, self._threads, self._cpu)),
                 pins,
                 assume,
-                lambda: _describe([head], loops.explain(), nests, self._location.file),
+                lambda: _describe([*head], loops.explain(), nests, self._location.file),
                 kept,
             )
         versions, inputs = self._state
@@ -302,9 +326,7 @@ class Function(Source, Generic[P, R]):
             warnings.warn_explicit(text, JitWarning, location.file, location.line)
         return text
 
-    def _fail(
-        self, site: Site, details: tuple[int, int], arguments: tuple[Any, ...], writes: bool
-    ) -> Any:
+    def _fail(self, site: Site, details: tuple[int, int], arguments: tuple[Any, ...]) -> Any:
         if not site.is_template:
             failure = site.error(*site.arguments)
             failure.add_note(f"raised at {site.location}")
@@ -312,9 +334,9 @@ class Function(Source, Generic[P, R]):
         message = site.arguments[0].format(*details)
         if site.error is not OutOfRange:
             raise site.error(f"{site.location}: {message}")
-        if writes or self._strict:
+        if self._strict:
             raise OverflowError(f"{site.location}: {message}")
-        # Nothing has been changed, so the interpreter can start again.
+        # What it reads is as it was, and it will write the rest again.
         self._decline(site.location, message)
         return self._interpret(*arguments)
 
@@ -356,8 +378,8 @@ def jit(
 ) -> Any:
     """Compiles a function of loops over NumPy arrays to vector code on all cores.
 
-    Results are the interpreter's, but that floating-point sums may be regrouped and fused with
-    multiplications. A function outside the subset runs in the interpreter with a `JitWarning`, or
+    Results are the interpreter's, but that floating-point sums over loops may be regrouped and
+    fused. A function outside the subset runs in the interpreter with a `JitWarning`, or
     with `strict` raises `cel.Error`. `f.explain(*args)` says what became of each loop.
 
     The code is specialised on sizes and loop bounds until they keep changing. `symbolic` names

@@ -2,10 +2,10 @@
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -27,12 +27,13 @@ class OutOfRange(OverflowError):
 
 
 class Type(NamedTuple):
-    """NumPy's kind and item size. Python's own numbers have size 0."""
+    """NumPy's kind and item size. Python's own numbers have size 0.
+
+    A Python integer that is not negative may be kept unsigned, as hashes need all 64 bits.
+    """
 
     kind: str
     size: int = 0
-    # For a Python number that is, on other paths, a NumPy one of this type.
-    origin: "Type | None" = None
 
     @staticmethod
     def of(dtype: Any) -> "Type":
@@ -61,13 +62,31 @@ class Type(NamedTuple):
     @property
     def mlir(self) -> str:
         """Of one part, if it is complex."""
-        if self.kind == "i" and not self.size:
+        if self.kind in "iu" and not self.size:
             return "index"
         return f"{'f' if self.kind in 'fc' else 'i'}{self.bits}"
 
 
-BOOL, INT, FLOAT, COMPLEX = Type("b"), Type("i"), Type("f"), Type("c")
+BOOL, INT, UINT, FLOAT, COMPLEX = Type("b"), Type("i"), Type("u"), Type("f"), Type("c")
 NP_BOOL, I64, U64, F64 = Type("b", 1), Type("i", 8), Type("u", 8), Type("f", 8)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A type that a number has on some paths and, if it is Python's, perhaps its value there."""
+
+    type: Type
+    literal: Any = field(default=None, compare=False)
+    # Unlike `==`, this tells 0.0 from -0.0 and finds NaN equal to itself.
+    text: str = ""
+
+    @staticmethod
+    def of(type: Type, value: Any) -> "Case":
+        return Case(type) if value is None else Case(type, value, repr(value))
+
+
+# The name of a condition, or its known value.
+Flag: TypeAlias = str | bool
 
 
 @dataclass(frozen=True)
@@ -78,6 +97,13 @@ class Number:
     literal: Any = None
     # Unless None, the name of whether the variable has been assigned.
     assigned: str | None = None
+    # If its type depends on the path. Each case but the first has a flag.
+    cases: tuple[Case, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    # For an unsigned Python integer: whether to make it signed where it meets one that is.
+    is_likely_small: bool = False
+    # For `source >> count`, of which a mask may need only the low bits of `source`.
+    shifted: tuple[str, int] | None = None
 
     @property
     def name(self) -> str:
@@ -88,7 +114,54 @@ def literal(value: Any) -> Number:
     if isinstance(value, np.generic):
         return Number(Type.of(value.dtype), literal=value.item())
     kinds: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
+    if type(value) is int and 2**63 <= value < 2**64:
+        return Number(UINT, literal=value)
     return Number(kinds[type(value)], literal=value)
+
+
+@dataclass(eq=False)
+class Memory:
+    """A memref. A complex one has a last axis of two parts."""
+
+    name: str
+    mlir: str
+    type: Type
+    # For arrays that overlap, which share a memref with one axis.
+    offset: str | None = None
+    strides: Sequence[str] = ()
+    is_local: bool = False
+    # Whether it exists wherever the function returns.
+    is_outermost: bool = True
+    is_read_only: bool = False
+    is_read: bool = False
+    is_written: bool = False
+
+
+class Axis(NamedTuple):
+    """Position k along this is `start + k * step` along axis `source` of the memory."""
+
+    source: int
+    size: Number
+    start: Number | None = None
+    step: int = 1
+
+
+@dataclass(frozen=True)
+class Array:
+    memory: Memory
+    axes: tuple[Axis, ...]
+    # The positions along the memory's other axes.
+    fixed: tuple[tuple[int, str], ...] = ()
+    # For `.real` and `.imag`.
+    part: int | None = None
+
+    @property
+    def type(self) -> Type:
+        return self.memory.type if self.part is None else self.memory.type.real
+
+    @property
+    def shape(self) -> tuple[Number, ...]:
+        return tuple(axis.size for axis in self.axes)
 
 
 class Site(NamedTuple):
@@ -107,6 +180,11 @@ class Printer:
         self.location = location
         # What the current statement assigns, so that explanations can name it.
         self.label: str | None = None
+        # For a comparison with what is a literal until a flag is set: that flag, and the result.
+        self.first_tests: dict[str, tuple[Flag, str]] = {}
+        # Arguments that are now 2**k or one less, with their values, and those taken for literals.
+        self.masks: dict[str, int] = {}
+        self.pinned: set[str] = set()
         self._count = 0
         self.depth = 0
         self._definitions: dict[str, str] = {}
@@ -156,7 +234,7 @@ class Printer:
                 number = np.array(value, type.real.dtype).item()
             text = "0x" + struct.pack(">f" if type.bits == 32 else ">d", number).hex()
         else:
-            text = str(int(value))
+            text = str(int(value) - 2**64 * (value >= 2**63))
         return self.op(f"arith.constant {text} : {type.mlir}")
 
     def apply(self, op: str, type: Type, *operands: str) -> str:

@@ -2,6 +2,7 @@
 
 import cmath
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,12 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from . import arrays
+from . import arrays, complexes
 from .arithmetic import binary, check_overflow, compare, extreme, finite, fold, index_math, unary
-from .arrays import Array
+from .cases import cases_of
 from .casts import convert, loaded, to_double, to_index, truth
-from .ir import BOOL, COMPLEX, FLOAT, INT, NP_BOOL, Number, Printer, Type, Unsupported, literal
-from .merging import Value
+from .ir import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    NP_BOOL,
+    U64,
+    UINT,
+    Array,
+    Number,
+    Printer,
+    Type,
+    Unsupported,
+    literal,
+)
+from .merging import Value, by_case
 
 # Each takes the printer, and then the arguments of the function that it stands for.
 FUNCTIONS: dict[object, Callable[..., Value]] = {}
@@ -79,6 +94,19 @@ def _define(*functions: object) -> Callable[[Callable[..., Value]], Callable[...
     return register
 
 
+def _casewise(rule: Callable[..., Value], *given: object) -> Callable[..., Value]:
+    """For a rule that reads the types of its arguments, and not only their values."""
+    return lambda p, *values: by_case(p, functools.partial(_checked, rule, *given, p), *values)
+
+
+def _checked(rule: Callable[..., Value], *arguments: object) -> Value:
+    try:
+        inspect.signature(rule).bind(*arguments)
+    except TypeError as problem:
+        raise Unsupported(f"this call is not supported: {problem}") from None
+    return rule(*arguments)
+
+
 @_define(range)
 def _range(p: Printer, first: Value, second: Value = None, step: Value = None, /) -> Series:
     start, stop = (literal(0), first) if second is None else (first, second)
@@ -136,7 +164,11 @@ def _extreme(op: str, p: Printer, first: Value, /, *others: Value) -> Number:
 def _cast(type: Type, p: Printer, x: Value = None, /) -> Number:
     x = number(x or literal(0))
     function = type.dtype.type if type.size else {"b": bool, "i": int, "f": float}[type.kind]
-    return fold(function, x) or convert(p, x, type, True if type == INT else None)
+    if folded := fold(function, x):
+        return folded
+    if type == INT and x.type in (U64, UINT):
+        return replace(convert(p, x, UINT), is_likely_small=x.type == U64 or x.is_likely_small)
+    return convert(p, x, type, True if type == INT else None)
 
 
 @_define(complex)
@@ -146,7 +178,6 @@ def _complex(p: Printer, real: Value, imag: Value = None) -> Number:
     return Number(COMPLEX, (to_double(p, number(real)), to_double(p, number(imag))))
 
 
-@_define(popcount)
 def _popcount(p: Printer, x: Value, /) -> Number:
     x = loaded(p, number(x))
     if x.type.kind not in "biu":
@@ -160,7 +191,7 @@ def _round(op: str, p: Printer, x: Value, /) -> Number:
     x = number(x)
     if x.type.kind == "f":
         x = Number(x.type, (p.apply(f"math.{op}", x.type, loaded(p, x).name),))
-    return convert(p, x, INT, checked=True)
+    return _cast(INT, p, x)
 
 
 _INTRINSICS = {"sqrt": "sqrt", "fabs": "absf", "copysign": "copysign", "rint": "roundeven"}
@@ -180,6 +211,17 @@ def _call(p: Printer, name: str, type: Type, operands: list[str]) -> str:
     return p.math("tgamma" if name == "gamma" else name, type, *operands)
 
 
+def _is_pole(p: Printer, name: str, x: str, y: str = "") -> str:
+    if name == "pow":
+        at, inside = p.test("oeq", FLOAT, x, 0), p.test("olt", FLOAT, y, 0)
+    else:
+        at, inside = (
+            p.test("oeq", FLOAT, x, p.apply("math.floor", FLOAT, x)),
+            p.test("ole", FLOAT, x, 0),
+        )
+    return p.apply("andi", BOOL, p.apply("andi", BOOL, at, inside), finite(p, FLOAT, y or x))
+
+
 def _math(name: str, p: Printer, *arguments: Value) -> Number:
     """In double precision. Where C gives NaN or infinity, Python raises."""
     if folded := fold(getattr(math, name), *map(number, arguments)):
@@ -196,6 +238,8 @@ def _math(name: str, p: Printer, *arguments: Value) -> Number:
             p.test("ord", FLOAT, result, result) if name in _GROWING else finite(p, FLOAT, result)
         )
         fine = p.apply("ori", BOOL, fine, p.test("uno", FLOAT, operands[0], operands[-1]))
+        if name in ("gamma", "lgamma", "pow"):
+            fine = p.apply("andi", BOOL, fine, p.negate(_is_pole(p, name, *operands)))
         if name in ("log1p", "acosh"):
             fine = p.apply("ori", BOOL, fine, p.test("oeq", FLOAT, operands[0], math.inf))
         result = p.check(fine, result, FLOAT, ValueError, "math domain error")
@@ -204,18 +248,24 @@ def _math(name: str, p: Printer, *arguments: Value) -> Number:
 
 def _loop_types(ufunc: np.ufunc, arguments: tuple[Value, ...]) -> tuple[list[Number], Type]:
     values = [number(x) for x in arguments]
-    weak: dict[str, Any] = {"b": np.dtype(bool), "i": int, "f": float, "c": complex}
-    given = [t.dtype if t.size else weak[t.kind] for t in (x.type.origin or x.type for x in values)]
+    weak: dict[str, Any] = {"b": np.dtype(bool), "i": int, "u": int, "f": float, "c": complex}
+    given = [x.type.dtype if x.type.size else weak[x.type.kind] for x in values]
     try:
         return values, Type.of(ufunc.resolve_dtypes((*given, None))[0])
     except TypeError:
         raise Unsupported(f"{ufunc.__name__} does not take these arguments") from None
 
 
-def _exp_complex(p: Printer, z: Number) -> Number:
-    size = p.math("exp", z.type, z.name)
-    phase = (p.math(name, z.type, z.parts[1]) for name in ("cos", "sin"))
-    return Number(z.type, tuple(p.apply("mulf", z.type, size, part) for part in phase))
+def _as_root(p: Printer, power: Number, x: Number, y: Number) -> Number:
+    """Some versions of `np.power` take a square root, which differs at -0.0 and minus infinity."""
+    with np.errstate(invalid="ignore"):
+        if not np.isnan(np.power(-np.inf, 0.5)):
+            return power
+    type = power.type
+    is_end = [p.test("oeq", type, x.name, end) for end in (0, -math.inf)]
+    differs = p.apply("andi", BOOL, p.apply("ori", BOOL, *is_end), p.test("oeq", type, y.name, 0.5))
+    root = p.apply("select", type, is_end[0], x.name, p.constant(math.nan, type))
+    return Number(type, (p.apply("select", type, differs, root, power.name),))
 
 
 def _ufunc(name: str, ufunc: np.ufunc, p: Printer, *arguments: Value) -> Number:
@@ -231,22 +281,20 @@ def _ufunc(name: str, ufunc: np.ufunc, p: Printer, *arguments: Value) -> Number:
             else _conjugate(p, x)
         )
     if name == "pow":
-        return binary(
-            p,
-            name,
-            values[0],
-            number(arguments[1]) if type.kind == "f" and not arguments[1].type.size else values[1],
-        )
+        is_weak = type.kind in "fc" and not arguments[1].type.size
+        result = binary(p, name, values[0], arguments[1] if is_weak else values[1])
+        return _as_root(p, result, *values) if type.kind == "f" else result
     if type.kind == "c":
         if name != "exp":
             raise Unsupported(f"{ufunc.__name__} of a complex number is not supported")
-        return _exp_complex(p, values[0])
+        return complexes.exp(p, values[0])
     if name in ("min", "max"):
         if type.kind != "f":
             return extreme(p, name, *values)
         return Number(type, (p.apply(f"{name}imumf", type, values[0].name, values[1].name),))
     if name == "sign":
-        x, one = values[0], convert(p, literal(1), type).name
+        # Adding 0 makes -0.0 positive.
+        x, one = binary(p, "add", values[0], literal(0)), convert(p, literal(1), type).name
         for op, unit in (("gt", one), ("lt", unary(p, "neg", Number(type, (one,))).name)):
             beyond = compare(p, op, values[0], literal(0)).name
             x = Number(type, (p.apply("select", type, beyond, unit, x.name),))
@@ -302,7 +350,11 @@ def _new_like(fill: Value, p: Printer, a: Value, dtype: Value = None) -> Array:
 
 @_define(np.full)
 def _full(p: Printer, shape: Value, fill_value: Value, dtype: Value = None) -> Array:
-    return _new(fill_value, p, shape, number(fill_value).type.dtype if dtype is None else dtype)
+    if dtype is None:
+        dtype, *others = {case.type.dtype for case in cases_of(number(fill_value))}
+        if others:
+            raise Unsupported("the type of the fill value depends on the path; give a dtype")
+    return _new(fill_value, p, shape, dtype)
 
 
 def _define_all() -> None:
@@ -313,18 +365,19 @@ def _define_all() -> None:
         FUNCTIONS[builtin] = partial(_cast, type)
     for code in "?bhilqBHILQfdFD":
         FUNCTIONS[np.dtype(code).type] = partial(_cast, Type.of(code))
-    FUNCTIONS[round] = partial(_round, "roundeven")
+    FUNCTIONS[round] = _casewise(_round, "roundeven")
+    FUNCTIONS[popcount] = _casewise(_popcount)
     for name in ("floor", "ceil", "trunc"):
-        FUNCTIONS[getattr(math, name)] = partial(_round, name)
+        FUNCTIONS[getattr(math, name)] = _casewise(_round, name)
     for name in [*f"{_ONE} {_INVERSES} erf erfc gamma lgamma".split(), *_TWO]:
         FUNCTIONS[getattr(math, name)] = partial(_math, name)
     others = "floor ceil trunc rint abs square sign conjugate"
     for name in [*f"{_ONE} {_INVERSES} {others}".split(), *_TWO, "min", "max"]:
         ufunc = getattr(np, name + "imum" * (name in ("min", "max")))
-        FUNCTIONS[ufunc] = partial(_ufunc, name, ufunc)
+        FUNCTIONS[ufunc] = _casewise(_ufunc, name, ufunc)
     for name in ("isnan", "isinf", "isfinite"):
-        FUNCTIONS[getattr(math, name)] = partial(_classify, name, BOOL)
-        FUNCTIONS[getattr(np, name)] = partial(_classify, name, NP_BOOL)
+        FUNCTIONS[getattr(math, name)] = _casewise(_classify, name, BOOL)
+        FUNCTIONS[getattr(np, name)] = _casewise(_classify, name, NP_BOOL)
     for name, fill in (("empty", None), ("zeros", literal(0)), ("ones", literal(1))):
         FUNCTIONS[getattr(np, name)] = partial(_new, fill)
         FUNCTIONS[getattr(np, f"{name}_like")] = partial(_new_like, fill)
@@ -339,10 +392,10 @@ FUNCTIONS |= {
     ),
     math.radians: lambda p, x, /: binary(p, "mul", _cast(FLOAT, p, x), literal(math.pi / 180)),
     math.degrees: lambda p, x, /: binary(p, "mul", _cast(FLOAT, p, x), literal(180 / math.pi)),
-    cmath.exp: lambda p, z, /: _exp_complex(p, convert(p, number(z), COMPLEX)),
+    cmath.exp: lambda p, z, /: complexes.exp(p, convert(p, number(z), COMPLEX)),
     cmath.phase: lambda p, z, /: _angle(p, COMPLEX, z),
-    np.angle: lambda p, z: _angle(
-        p, Type.of(np.result_type(number(z).type.dtype, np.complex64)), z
+    np.angle: _casewise(
+        lambda p, z: _angle(p, Type.of(np.result_type(number(z).type.dtype, np.complex64)), z)
     ),
     np.real: lambda p, val: attribute(p, val, "real"),
     np.imag: lambda p, val: attribute(p, val, "imag"),
@@ -379,15 +432,17 @@ def attribute(p: Printer, x: Value, name: str) -> Value:
     found = None
     if isinstance(x, Array):
         found = _array_attribute(p, x, name)
+    elif isinstance(x, Number) and x.cases and name in ("real", "imag"):
+        found = by_case(p, lambda each: attribute(p, each, name), x)
     elif isinstance(x, Number) and name in ("real", "imag"):
         parts = loaded(p, x).parts
         found = Number(x.type.real, (parts[-1] if name == "imag" else parts[0],))
         if name == "imag" and len(parts) == 1:
             found = Number(x.type, literal=0)
     elif isinstance(x, Number) and name in ("conjugate", "conj" if x.type.size else None):
-        found = Method(lambda p: _conjugate(p, x))
+        found = Method(lambda p: by_case(p, functools.partial(_conjugate, p), x))
     elif isinstance(x, Number) and name == "bit_count":
-        found = Method(lambda p: _popcount(p, unary(p, "abs", x)))
+        found = Method(lambda p: FUNCTIONS[popcount](p, unary(p, "abs", x)))
     elif isinstance(x, np.dtype) and name == "type":
         found = x.type
     if found is None:

@@ -76,14 +76,14 @@ class _LoopPrinter:
         p = self.p
         before = {x: self.frame.variables[x] for x in carried if x in self.frame.variables}
         patterns = {name: common(name, value, value) for name, value in before.items()}
-        for attempt in range(8):
+        for attempt in range(12):
             names, index = [p.fresh() for _ in types_of(patterns)], p.fresh()
             lines: list[str] = []
             with p.into(lines):
                 after = self.iterate(unflatten(patterns, names), index, carried)
             start = patterns if attempt else before
             wider = {
-                name: common(name, start.get(name, MISSING), after[name], in_loop=True)
+                name: common(name, start.get(name, MISSING), after[name], hopeful=not attempt)
                 for name in carried
                 if name in after
             }

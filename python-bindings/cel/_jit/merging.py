@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from .arrays import Array
-from .casts import convert, holds, join
-from .ir import BOOL, Number, Printer, Unsupported, literal
+from .cases import cases_of, flags_for, join, name_of, narrow, shortcut, store
+from .ir import BOOL, Array, Case, Number, Printer, Unsupported, literal
 
 # A number, an array, a tuple of values, or a Python object that is known when compiling.
 Value: TypeAlias = Any
@@ -24,18 +23,19 @@ def _describe(name: str) -> str:
     return "the result" if name.startswith(".") else f"`{name}`"
 
 
-def common(name: str, a: Value, b: Value, in_loop: bool = False) -> Value:
-    """A pattern that fits both. Its numbers have types and no values."""
+def common(name: str, a: Value, b: Value, hopeful: bool = False) -> Value:
+    """A pattern that fits both. Its numbers have types and no values.
+
+    If `hopeful`, `b` is from a trial of a loop that took a literal `a` for any number of its type.
+    """
     if isinstance(a, Number) and isinstance(b, Number):
-        type = join(a, b)
-        # An accumulator that starts as a literal has NumPy's type from the first step on.
-        if in_loop and type.origin and holds(type.origin, a, exactly=False):
-            type = type.origin
-        return Number(type, assigned="?" if a.assigned or b.assigned else None)
+        if hopeful and a.literal is not None and not a.type.size:
+            b = replace(b, cases=tuple(case for case in b.cases if case != Case(a.type)))
+        return replace(join(a, b), assigned="?" if a.assigned or b.assigned else None)
     if a is MISSING or b is MISSING:
         return _partly(name, b if a is MISSING else a)
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
-        return tuple(common(name, x, y, in_loop) for x, y in zip(a, b, strict=True))
+        return tuple(common(name, x, y, hopeful) for x, y in zip(a, b, strict=True))
     if a is b or (isinstance(a, Array | str) and a == b):
         return a
     if isinstance(a, Array) and isinstance(b, Array):
@@ -45,7 +45,7 @@ def common(name: str, a: Value, b: Value, in_loop: bool = False) -> Value:
 
 def _partly(name: str, value: Value) -> Value:
     if isinstance(value, Number):
-        return Number(value.type, assigned=None if name.startswith(".") else "?")
+        return Number(value.type, cases=value.cases, assigned=None if name.startswith(".") else "?")
     if isinstance(value, tuple):
         return tuple(_partly(name, item) for item in value)
     if isinstance(value, Array) and not (name.startswith(".") and value.memory.is_outermost):
@@ -65,7 +65,8 @@ def types_of(patterns: Variables) -> list[str]:
     return [
         type
         for x in numbers(tuple(patterns.values()))
-        for type in [x.type.mlir] * (1 + (x.type.kind == "c")) + ["i1"] * bool(x.assigned)
+        for type in [x.type.mlir] * (1 + (x.type.kind == "c"))
+        + ["i1"] * (len(x.cases[1:]) + bool(x.assigned))
     ]
 
 
@@ -75,8 +76,9 @@ def flatten(p: Printer, patterns: Variables, variables: Variables) -> list[str]:
             for i, item in enumerate(pattern):
                 yield from parts(item, value if value is MISSING else value[i])
         elif isinstance(pattern, Number):
-            x = literal(0) if value is MISSING else value
-            yield from convert(p, x, pattern.type).parts
+            x = literal(False) if value is MISSING else value
+            yield from x.parts if x.parts and x.type == pattern.type else store(p, x, pattern.type)
+            yield from (name_of(p, flag) for flag in flags_for(p, x, pattern))
             if pattern.assigned:
                 yield x.assigned or p.constant(value is not MISSING, BOOL)
 
@@ -92,7 +94,10 @@ def unflatten(patterns: Variables, names: list[str]) -> Variables:
         if not isinstance(pattern, Number):
             return pattern
         parts = tuple(next(supply) for _ in range(1 + (pattern.type.kind == "c")))
-        return replace(pattern, parts=parts, assigned=pattern.assigned and next(supply))
+        flags = tuple(next(supply) for _ in pattern.cases[1:])
+        return replace(
+            pattern, parts=parts, flags=flags, assigned=pattern.assigned and next(supply)
+        )
 
     return {name: fill(pattern) for name, pattern in patterns.items()}
 
@@ -126,8 +131,37 @@ def choose(
         p.lines += lines
         print_yield(p, patterns, variables)
         p.lines.append(end)
-    return unflatten(patterns, results)
+    merged = unflatten(patterns, results)
+    for name, x in merged.items():
+        if isinstance(x, Number) and len(x.cases) == 2 and name in first and name in second:
+            flags = [_only_flag(side[name], x) for side in (first, second)]
+            if flag := shortcut(p, condition, *flags):
+                merged[name] = replace(x, flags=(flag,))
+    return merged
+
+
+def _only_flag(x: Number, pattern: Number) -> str | bool:
+    """Prints nothing, as `x` may belong to a side that has ended."""
+    return x.flags[0] if x.cases == pattern.cases else cases_of(x) == pattern.cases[1:]
 
 
 def either(p: Printer, condition: str, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
     return choose(p, condition, lambda: {".": yes()}, lambda: {".": no()})["."]
+
+
+def by_case(p: Printer, rule: Callable[..., Value], *operands: Value) -> Value:
+    """Branches until each operand has one type, and applies `rule` on every side."""
+    x = next((x for x in operands if isinstance(x, Number) and x.cases), None)
+    if x is None:
+        return rule(*operands)
+
+    def side(k: int) -> Value:
+        plain = narrow(p, x, x.cases[k])
+        return by_case(p, rule, *(plain if each == x else each for each in operands))
+
+    def up_to(k: int) -> Value:
+        if not k:
+            return side(0)
+        return either(p, name_of(p, x.flags[k - 1]), lambda: side(k), lambda: up_to(k - 1))
+
+    return up_to(len(x.flags))

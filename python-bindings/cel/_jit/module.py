@@ -10,12 +10,13 @@ import numpy as np
 
 from .._errors import Location
 from . import arrays
-from .arrays import Array, Memory
-from .casts import convert, holds
-from .ir import FLOAT, I64, INT, Number, Printer, Type, Unsupported, literal
+from .cases import cases_of, name_of
+from .casts import convert
+from .definition import Place, Source
+from .ir import BOOL, I64, INT, Array, Memory, Number, Printer, Type, Unsupported
 from .merging import MISSING, Value
 from .signature import MISALIGNED, READ_ONLY, SMALL, TANGLED, Argument
-from .translate import Frame, Place, Source, static
+from .translate import Frame, static
 
 # Builds a result from the kernel's words and the call's arguments.
 Decoder: TypeAlias = Callable[[Iterator[Any], Sequence[Any]], Any]
@@ -34,13 +35,18 @@ def look_up(place: Place) -> Any:
         with contextlib.suppress(ValueError):
             return holder.cell_contents
         return MISSING
-    return holder.get(name, MISSING)
+    return holder.get(name, MISSING) if isinstance(holder, dict) else getattr(holder, name)
 
 
 def _is_data(value: object) -> bool:
     if type(value) is tuple:
         return any(isinstance(item, np.ndarray) for item in value)
     return isinstance(value, np.ndarray | float | complex | np.inexact)
+
+
+def _maker(type: Type) -> Callable[[Any], Any]:
+    python = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+    return type.dtype.type if type.size else python[type.kind]
 
 
 class Module:
@@ -59,7 +65,7 @@ class Module:
         self.printer = Printer(function._location)
         self.loops: dict[ast.stmt, tuple[Location, int]] = {}
         self.bounds: list[str] = []
-        self.watches: list[tuple[Any, str, Any]] = []
+        self.watches: dict[tuple[int, str], tuple[Any, ...]] = {}
         self.pins: dict[int, int] = {}
         self.feeds: list[int] = []
         self.letters = ""
@@ -75,19 +81,22 @@ class Module:
             if known[0] is place[0] and known[1] == place[1]:
                 return value
         value = look_up(place)
-        if value is MISSING:
-            raise Unsupported(f"`{place[1]}` is not defined")
         is_library = isinstance(place[0], dict) and place[0].get("__name__") in (
             "math",
             "cmath",
             "numpy",
-            "builtins",
         )
-        if not is_library:
-            if _is_data(value):
-                raise NeedsInput(place)
-            self.watches.append((*place, value))
+        if _is_data(value) and not is_library:
+            raise NeedsInput(place)
+        self.watch(place)
+        if value is MISSING:
+            raise Unsupported(f"`{place[1]}` is not defined")
         return static(value)
+
+    def watch(self, place: Place) -> None:
+        """This version is right only while the place holds what it does now, or stays empty."""
+        value = look_up(place)
+        self.watches[id(place[0]), place[1]] = place if value is MISSING else (*place, value)
 
     def _feed(self, position: int, type: str, attribute: str = "") -> str:
         self.feeds.append(position)
@@ -149,14 +158,18 @@ class Module:
         if x.letter == "o":
             if x.is_constant:
                 return x.value
-            if type(x.value) is np.ndarray:
-                raise Unsupported(f"`{x.name}` is an array of {x.value.dtype}, or is not aligned")
+            if type(x.value) in (np.ndarray, np.memmap):
+                Type.of(x.value.dtype)
+                raise Unsupported(f"the strides of `{x.name}` are not whole elements")
             what = "too large" if type(x.value) is int else f"of type {type(x.value).__name__}"
             raise Unsupported(f"`{x.name}` is {what}")
         if x.type.kind in "fc":
             parts = tuple(self._feed(k, "f64") for k in range(x.at + 1, x.end))
             return convert(self.printer, Number(Type(x.type.kind), parts), x.type)
         self._integers.append(x)
+        is_long = type(x.value) is int and x.value >= 2**31 - 1 and x.at + 1 not in self.symbolic
+        if is_long and 1 in (x.value.bit_count(), (x.value + 1).bit_count()):
+            self.printer.masks[f"%w{x.at + 1}"] = x.value
         return convert(self.printer, Number(INT, (f"%w{x.at + 1}",)), x.type, checked=False)
 
     def _encode(self, x: Number, type: Type) -> None:
@@ -202,25 +215,27 @@ class Module:
         return decode
 
     def _number_decoder(self, x: Number) -> Decoder:
-        type, origin = x.type, x.type.origin
-        make: Callable[[Any], Any] = (
-            type.dtype.type
-            if type.size
-            else {"b": bool, "i": int, "f": float, "c": complex}[type.kind]
-        )
+        type, cases = x.type, cases_of(x)
         if x.literal is not None:
-            return lambda words, given: make(x.literal)
-        self._encode(x, Type("c") if type.kind == "c" else FLOAT if type.kind == "f" else I64)
-        if origin:
+            constant = _maker(type)(x.literal)
+            return lambda words, given: constant
+        self._encode(Number(type, x.parts), Type(type.kind) if type.kind in "fc" else I64)
+        for flag in x.flags:
+            self._encode(Number(BOOL, (name_of(self.printer, flag),)), I64)
+        makers = [_maker(case.type) for case in cases]
 
-            def make(value: Any) -> Any:
-                return origin.dtype.type(value) if holds(origin, literal(value)) else value
+        def decode(words: Iterator[Any], given: Sequence[Any]) -> Any:
+            value = next(words)
+            if type.kind in "uc":
+                value = value % 2**64 if type.kind == "u" else complex(value, next(words))
+            if not x.flags:
+                return makers[0](value)
+            k = sum(k * next(words) for k in range(1, len(cases)))
+            if cases[k].literal is not None:
+                return cases[k].literal
+            return makers[k](value if cases[k].type.kind == "c" else value.real)
 
-        if type.kind == "c":
-            return lambda words, given: make(complex(next(words), next(words)))
-        if type.kind == "u":
-            return lambda words, given: make(next(words) % 2**64)
-        return lambda words, given: make(next(words))
+        return decode
 
     def print(self, assume: int, flat: Collection[int] = ()) -> None:
         """Sets `text` and `decode`. Overlapping arrays share one flat memref if one is written."""
@@ -235,7 +250,7 @@ class Module:
         self.decode = self._decoder(result)
         self.returns = result is not None
         body, p.lines = p.lines, []
-        bounds = p.sources(self.bounds)
+        bounds = p.sources(self.bounds) | p.pinned
         for x in self._integers:
             name = f"%w{x.at + 1}"
             if name in bounds and x.at + 1 not in self.symbolic:
@@ -255,9 +270,16 @@ class Module:
             ]
         )
 
-    @property
-    def writes(self) -> bool:
-        return any(memory.is_written for memory in self._memories.values())
+    def find_updated(self) -> dict[int, str]:
+        """The arrays that are written, and whose memory is also read, by their positions."""
+        groups = {at: self.words[at + 2] // 4 for at in self._memories}
+        read = {groups[at] for at, memory in self._memories.items() if memory.is_read}
+        names = {x.at: x.name for argument in self.arguments for x in argument.leaves()}
+        return {
+            at: names[at]
+            for at, memory in self._memories.items()
+            if memory.is_written and groups[at] in read
+        }
 
     def find_tangles(self) -> set[int]:
         """The groups of arrays that overlap, and in which one is written."""

@@ -1,15 +1,9 @@
 """A function's statements, with jumps turned into flags, and what is live after each."""
 
 import ast
-import inspect
-import linecache
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType
 from typing import TypeAlias
-
-from .ir import Unsupported
 
 # No Python name starts with a dot.
 RESULT, DONE = ".result", ".done"
@@ -37,62 +31,6 @@ class Loop:
 
 Statement: TypeAlias = ast.stmt | Branch | Loop
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
-
-
-def read_lines(function: FunctionType) -> list[str]:
-    """Read early, as the file may be edited before the first call."""
-    code = function.__code__
-    linecache.checkcache(code.co_filename)
-    lines = linecache.getlines(code.co_filename, function.__globals__)
-    if not lines and code.co_filename == "<string>" and sys.argv[:1] == ["-c"]:
-        text = sys.orig_argv[-len(sys.argv)]
-        if code in _nested(compile(text, "<string>", "exec", dont_inherit=True)):
-            return text.splitlines(keepends=True)
-    return lines
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def find_definition(code: CodeType, lines: list[str]) -> Definition:
-    first = code.co_firstlineno
-    try:
-        if code.co_name == "<lambda>":
-            return _find_lambda(code, ast.parse("".join(lines)))
-        block = inspect.getblock(lines[first - 1 :])
-        indented = bool(block) and block[0][:1].isspace()
-        tree = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + "".join(block))
-    except (SyntaxError, ValueError):
-        tree = ast.Module([], [])
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            return node
-    raise Unsupported("the function's source is not available")
-
-
-def _find_lambda(code: CodeType, tree: ast.AST) -> ast.Lambda:
-    """The innermost whose body spans all of the code's instructions."""
-    spans = [
-        ((a, c), (b, d)) for a, b, c, d in code.co_positions() if a and b and c is not None and d
-    ]
-    found = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Lambda)
-        and node.lineno == code.co_firstlineno
-        and all(
-            (node.lineno, node.col_offset) <= start
-            and end <= (node.end_lineno, node.end_col_offset)
-            for start, end in spans
-        )
-    ]
-    if not found or not spans:
-        raise ValueError("no such lambda")
-    return found[-1]
 
 
 def _set(name: str, value: ast.expr | bool, at: ast.stmt) -> ast.stmt:

@@ -21,11 +21,12 @@ from .._pointwise import maximum, minimum, where
 from .._shapes import pad
 from .._stencil import stencil
 from . import source
+from .definition import Source
 from .ir import Unsupported
 from .merging import MISSING
 from .module import look_up
 from .source import Branch, Loop, Statement
-from .translate import OPERATORS, Source
+from .translate import OPERATORS
 
 MAX_STEPS = 20_000
 

@@ -1,28 +1,23 @@
 """Prints the statements and expressions of a function, with its callees inlined."""
 
 import ast
-import builtins
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from types import CellType, FunctionType, ModuleType
-from typing import Any, Protocol, TypeAlias
+from types import FunctionType, ModuleType
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._errors import Location
 from . import arrays, library, merging, source
 from .arithmetic import binary, compare, unary
-from .arrays import Array
 from .casts import to_index, truth
-from .ir import BOOL, INT, Number, Printer, Unsupported, literal
+from .definition import Place, Source
+from .ir import BOOL, INT, Array, Number, Printer, Unsupported, literal
 from .library import Method, Series, number
 from .merging import MISSING, Value, Variables
 from .source import Branch, Loop, Statement
-
-# A dictionary and a key, or a cell.
-Place: TypeAlias = tuple[dict[str, Any] | CellType, str]
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
@@ -30,36 +25,6 @@ OPERATORS: dict[type, str] = {
     ast.BitAnd: "and_", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
-
-
-class Source:
-    """A Python function that may be compiled, or inlined in another."""
-
-    def __init__(self, function: FunctionType) -> None:
-        self._function = function
-        self._lines = source.read_lines(function)
-        self._location = Location(
-            function.__code__.co_filename, function.__code__.co_firstlineno, 1
-        )
-
-    @cached_property
-    def _signature(self) -> inspect.Signature:
-        return inspect.signature(self._function, follow_wrapped=False)
-
-    @cached_property
-    def _definition(self) -> source.Definition:
-        return source.find_definition(self._function.__code__, self._lines)
-
-    @cached_property
-    def _statements(self) -> list[Statement]:
-        return source.structure(self._definition)
-
-    def _find(self, name: str) -> Place:
-        code = self._function.__code__
-        if name in code.co_freevars and self._function.__closure__:
-            return self._function.__closure__[code.co_freevars.index(name)], name
-        names = self._function.__globals__
-        return names if name in names else vars(builtins), name
 
 
 class Context(Protocol):
@@ -72,6 +37,7 @@ class Context(Protocol):
     bounds: list[str]
 
     def read(self, place: Place) -> Value: ...
+    def watch(self, place: Place) -> None: ...
 
 
 def static(value: object) -> Value:
@@ -96,6 +62,7 @@ class Frame:
         self.variables: Variables = {}
 
     def run(self, arguments: Variables) -> Value:
+        self.context.watch((self.function._function, "__code__"))
         self.p.location = self.function._location
         if self.function in self.callers:
             raise Unsupported("recursion is not supported")
@@ -236,14 +203,17 @@ class Frame:
         if len(nodes) == 1:
             return first
         test = self.truth(first)
-        # As a literal, so that the analyses see what the other side rules out.
-        settled = (
-            Number(first.type, literal=isinstance(op, ast.Or))
-            if isinstance(first, Number) and first.type.kind == "b"
-            else first
-        )
+        settled = self.settled(first, isinstance(op, ast.Or))
         sides = [lambda: self.short_circuit(op, nodes[1:], evaluate), lambda: settled]
         return self.either(test, *(sides if isinstance(op, ast.And) else sides[::-1]))
+
+    def settled(self, x: Value, value: bool) -> Value:
+        """A boolean as a constant, so that the analyses see what the other side rules out."""
+        if not (isinstance(x, Number) and x.type.kind == "b"):
+            return x
+        if x.cases:
+            return replace(x, parts=(self.p.constant(value, BOOL),))
+        return Number(x.type, literal=value)
 
     def look_up(self, name: str) -> Value:
         code = self.function._function.__code__
@@ -251,7 +221,11 @@ class Frame:
         if value is MISSING:
             if name in code.co_varnames or name in code.co_cellvars:
                 raise Unsupported(f"`{name}` is read before any statement assigns it")
-            return self.context.read(self.function._find(name))
+            # A global that hides a builtin may come or go.
+            place = self.function._find(name)
+            if place[0] is self.function._function.__builtins__:
+                self.context.watch((self.function._function.__globals__, name))
+            return self.context.read(place)
         return self.checked(name, value)
 
     def checked(self, name: str, value: Value) -> Value:
@@ -367,7 +341,9 @@ class Frame:
         if len(ops) == 1:
             return result
         return self.either(
-            result, lambda: self.chain(right, ops[1:], others[1:]), lambda: literal(False)
+            result,
+            lambda: self.chain(right, ops[1:], others[1:]),
+            lambda: self.settled(result, False),
         )
 
     def call(self, function: Any, values: list[Value], named: Variables) -> Value:
@@ -384,6 +360,10 @@ class Frame:
             return rule(*values, **named)
         for name, parameter in signature.parameters.items():
             if name not in bound:
+                keyword = parameter.kind is parameter.KEYWORD_ONLY
+                self.context.watch(
+                    (function._function, "__kwdefaults__" if keyword else "__defaults__")
+                )
                 bound[name] = (
                     () if parameter.kind is parameter.VAR_POSITIONAL else static(parameter.default)
                 )

@@ -269,10 +269,18 @@ void Assign::run(func::FuncOp function) {
     function.emitError("vector-bits must be 128, 256 or 512");
     return signalPassFailure();
   }
+  if (getOperation()->hasAttr(journalAttrName))
+    return;
   for (Loop loop : getChildren(function)) {
     judge(loop);
     markLanes(loop);
     markThreads(loop);
     report(loop, /*inLanes=*/false);
   }
+  function.walk([](scf::WhileOp loop) {
+    explain(loop, "serial, as each iteration decides whether there is another");
+    for (Operation *op = loop; op; op = op->getParentOp())
+      if (op->hasAttr(lanesAttrName))
+        explain(loop, "runs inside each lane");
+  });
 }

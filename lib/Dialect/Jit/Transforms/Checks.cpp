@@ -28,6 +28,41 @@ static bool alwaysHolds(Value condition, Operation *at) {
           proveNonnegative(excess * -1 - (test != Test::sle), at));
 }
 
+/// If `op` adds a small step, what it adds it to.
+static Value getStepped(ExactOp op) {
+  constexpr int64_t step = 1 << 8;
+  if (op.getKind() == Arithmetic::mul)
+    return nullptr;
+  if (getInterval(op.getRhs()).isWithin(-step, step))
+    return op.getLhs();
+  return getInterval(op.getLhs()).isWithin(-step, step) ? op.getRhs() : nullptr;
+}
+
+/// Whether `op` starts below 2^62 and moves by small steps, of which it would
+/// need 2^54 to overflow.
+static bool isCounter(ExactOp op) {
+  constexpr int64_t start = int64_t(1) << 62;
+  SetVector<Value> chain;
+  chain.insert(op);
+  for (size_t i = 0; i < chain.size(); ++i) {
+    if (getInterval(chain[i]).isWithin(-start, start))
+      continue;
+    Operation *source = chain[i].getDefiningOp();
+    SmallVector<Value> next;
+    if (auto exact = dyn_cast_if_present<ExactOp>(source)) {
+      if (Value stepped = getStepped(exact))
+        next = {stepped};
+    } else if (!source || source->getNumRegions() ||
+               isa<arith::SelectOp, arith::MinSIOp, arith::MaxSIOp>(source)) {
+      next = getSources(chain[i]);
+    }
+    if (next.empty() || chain.size() > 64)
+      return false;
+    chain.insert_range(next);
+  }
+  return true;
+}
+
 /// What can stand in for `op`, if anything.
 static Value simplify(ImplicitLocOpBuilder &b, IndexOp op) {
   Form value = Form::of(op.getValue()), size = Form::of(op.getSize());
@@ -44,7 +79,7 @@ static Value simplify(ImplicitLocOpBuilder &b, IndexOp op) {
   return nullptr;
 }
 
-static Value simplify(ImplicitLocOpBuilder &b, Operation *op) {
+static Value simplify(ImplicitLocOpBuilder &b, Operation *op, bool counts) {
   if (auto index = dyn_cast<IndexOp>(op))
     return simplify(b, index);
   if (auto check = dyn_cast<CheckOp>(op))
@@ -53,7 +88,7 @@ static Value simplify(ImplicitLocOpBuilder &b, Operation *op) {
     return nullptr;
   Value x = op->getOperand(0), y = op->getOperand(1);
   if (auto exact = dyn_cast<ExactOp>(op))
-    return getUnwrappedInterval(op)->fitsIn(x.getType())
+    return counts || getUnwrappedInterval(op)->fitsIn(x.getType())
                ? buildArithmetic(b, exact.getKind(), x, y).first
                : nullptr;
   if (!x.getType().isIntOrIndex() || getInterval(x).low < 0 ||
@@ -158,11 +193,14 @@ static void addVersion(Loop loop) {
 namespace {
 struct ProveChecks : LoopPass<jit::impl::ProveChecksPassBase<ProveChecks>> {
   void run(func::FuncOp function) override {
-    SmallVector<Operation *> ops;
-    function.walk([&](Operation *op) { ops.push_back(op); });
-    for (Operation *op : ops) {
+    SmallVector<std::pair<Operation *, bool>> ops;
+    function.walk([&](Operation *op) {
+      auto exact = dyn_cast<ExactOp>(op);
+      ops.emplace_back(op, exact && isCounter(exact));
+    });
+    for (auto [op, counts] : ops) {
       ImplicitLocOpBuilder b(op->getLoc(), op);
-      if (Value simpler = simplify(b, op)) {
+      if (Value simpler = simplify(b, op, counts)) {
         op->getResult(0).replaceAllUsesWith(simpler);
         op->erase();
       }

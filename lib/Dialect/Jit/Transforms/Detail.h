@@ -55,6 +55,9 @@ inline Value buildBlockCount(ImplicitLocOpBuilder &b, Value count,
   return b.createOrFold<arith::DivUIOp>(padded, makeIndex(b, size));
 }
 
+/// What a loop or a branch passes to `value`, or else its operation's operands.
+SmallVector<Value> getSources(Value value);
+
 /// The wrapped result, and whether it wrapped. On scalars or vectors.
 std::pair<Value, Value> buildArithmetic(ImplicitLocOpBuilder &b,
                                         Arithmetic kind, Value x, Value y);

@@ -109,33 +109,23 @@ static void expand(Operation *op) {
   }
 }
 
-/// A last bit could move a rounded result by a whole unit, as in a grey level.
-static void allowFusion(ModuleOp module) {
-  SetVector<Operation *> rounded;
-  module.walk([&](Operation *op) {
-    if (isa<arith::FPToSIOp, arith::FPToUIOp, math::FloorOp, math::CeilOp,
-            math::RoundEvenOp, math::TruncOp>(op))
-      rounded.insert(op);
-  });
-  for (size_t i = 0; i < rounded.size(); ++i)
-    for (Value operand : rounded[i]->getOperands())
-      if (Operation *source = operand.getDefiningOp();
-          source && isa<FloatType>(getElementTypeOrSelf(operand)))
-        rounded.insert(source);
-  auto contract = arith::FastMathFlagsAttr::get(module.getContext(),
-                                                arith::FastMathFlags::contract);
-  module.walk([&](Operation *op) {
-    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
-        !rounded.contains(op))
-      op->setAttr("fastmath", contract);
-  });
+/// The caller keeps a copy of what it would need to start again after them.
+static void listSites(ModuleOp module) {
+  SetVector<int64_t> sites;
+  module.walk([&](FailOp op) { sites.insert(op.getSiteAttr().getInt()); });
+  auto before = module->getAttrOfType<StringAttr>(avop::explanationAttrName);
+  std::string text = (before ? before.str() : "") + "sites:";
+  for (int64_t site : sites)
+    text += " " + std::to_string(site);
+  module->setAttr(avop::explanationAttrName,
+                  StringAttr::get(module.getContext(), text + "\n"));
 }
 
 namespace {
 struct Expand : jit::impl::ExpandPassBase<Expand> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) { expand(op); });
-    allowFusion(getOperation());
+    listSites(getOperation());
   }
 };
 } // namespace

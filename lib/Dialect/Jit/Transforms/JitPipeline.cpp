@@ -30,14 +30,19 @@ static void addHoisting(OpPassManager &pm) {
 
 static void addParallelizer(OpPassManager &pm, int cores, int vectorBits,
                             int vectorRegisters) {
+  pm.addPass(createWrapPass());
   // Each round exposes constants and common operands to the next.
   for (int round = 0; round < 2; ++round) {
     pm.addPass(createCanonicalizerPass());
     addHoisting(pm);
+    pm.addPass(createSettleFlagsPass());
+    pm.addPass(createCanonicalizerPass());
     pm.addPass(createForwardPass());
     if (round == 0)
       pm.addPass(createProveChecksPass());
   }
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createSettleFlagsPass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createRaiseAffinePass());
   addHoisting(pm);
@@ -48,6 +53,7 @@ static void addParallelizer(OpPassManager &pm, int cores, int vectorBits,
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createVersionPass());
   addHoisting(pm);
+  pm.addPass(createContractPass());
   pm.addPass(createAssignPass({vectorBits, vectorRegisters}));
   pm.addPass(createLowerAffinePass());
   addHoisting(pm);

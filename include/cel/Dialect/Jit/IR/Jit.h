@@ -17,6 +17,7 @@
 
 namespace mlir::jit {
 constexpr StringLiteral assumeAttrName = "jit.assume";
+constexpr StringLiteral journalAttrName = "jit.journal";
 constexpr StringLiteral smallAttrName = "jit.small";
 
 /// On a loop to be vectorised: how many iterations run at once.

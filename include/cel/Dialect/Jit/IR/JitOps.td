@@ -23,6 +23,9 @@ def Jit_Dialect : Dialect {
     they are not negative. The caller then compiles again with less.
 
     An argument marked `jit.small` is, or has sizes, below 2^31 in magnitude.
+
+    A module marked `jit.journal` gets no lanes or threads, and records what it
+    overwrites in its arguments, so that the caller can undo it.
   }];
   let hasConstantMaterializer = 1;
   let dependentDialects = ["::mlir::arith::ArithDialect"];
@@ -85,6 +88,25 @@ def Jit_ExactOp : Jit_Op<"exact"> {
   let results = (outs Index:$result);
   let assemblyFormat = "$kind $lhs `,` $rhs `site` $site attr-dict";
   let hasFolder = 1;
+}
+
+def Jit_FitsOp : Jit_Op<"fits"> {
+  let summary = "An integer's low 64 bits, which are all if a condition holds";
+  let description = [{
+    Like `jit.exact`, this need not fail if only `jit.low` uses the result.
+
+    Example: `%signed = jit.fits %below, %unsigned site 3`
+  }];
+  let arguments = (ins I1:$condition, Index:$value, I64Attr:$site);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$condition `,` $value `site` $site attr-dict";
+}
+
+def Jit_LowOp : Jit_Op<"low", [Pure]> {
+  let summary = "The low 64 bits of an integer that may have more";
+  let arguments = (ins Index:$value);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$value attr-dict";
 }
 
 def Jit_ModOp : Jit_Op<"mod", [NoMemoryEffect, SameOperandsAndResultType]> {

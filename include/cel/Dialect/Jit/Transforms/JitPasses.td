@@ -14,6 +14,22 @@ class Jit_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
   ];
 }
 
+def WrapPass : Jit_Pass<"jit-wrap"> {
+  let summary = "Let integers wrap where only their low bits are used";
+  let description = [{
+    Follows each `jit.low` back through sums, products, bit operations, branches
+    and loops. Any `jit.fits` that is still needed becomes a `jit.check`.
+  }];
+}
+
+def SettleFlagsPass : Jit_Pass<"jit-settle-flags"> {
+  let summary = "Take out of loops the booleans that they need not carry";
+  let description = [{
+    A variable's type may depend on the path, and flags then say which it has.
+    Most are never read, or depend only on whether a loop was empty.
+  }];
+}
+
 def ForwardPass : Jit_Pass<"jit-forward"> {
   let summary = "Reuse loads and checks, and make cheap branches selects";
   let description = [{
@@ -26,7 +42,8 @@ def ProveChecksPass : Jit_Pass<"jit-prove-checks"> {
   let summary = "Drop the checks that loop bounds and branches make needless";
   let description = [{
     A check that depends only on loop indices and arguments moves to the entry,
-    as far as `jit.assume` allows.
+    as far as `jit.assume` allows. A counter is trusted not to overflow, which
+    would take 2^54 steps.
   }];
 }
 
@@ -55,6 +72,14 @@ def VersionPass : Jit_Pass<"jit-version"> {
   let description = [{
     For loops whose bounds or offsets come from data. The original loop remains
     for the case in which an index is negative or out of range.
+  }];
+}
+
+def ContractPass : Jit_Pass<"jit-contract"> {
+  let summary = "Allow fused multiply-adds in long sums of products";
+  let description = [{
+    For a sum that may have more than 8 terms, gains one product in each
+    iteration, and is neither compared nor rounded to an integer.
   }];
 }
 
@@ -109,7 +134,10 @@ def VectorizePass : Jit_Pass<"jit-vectorize"> {
 }
 
 def ExpandPass : Jit_Pass<"jit-expand"> {
-  let summary = "Spell out checks as branches, and allow fused multiply-adds";
+  let summary = "Spell out checks as branches";
+  let description = [{
+    Lists in `avop.explanation` the sites that can still fail.
+  }];
 }
 
 def ConvertJitToLLVMPass : Pass<"convert-jit-to-llvm", "::mlir::ModuleOp"> {
