@@ -21,7 +21,8 @@ typedef enum CelStatus {
   CEL_OK,
   CEL_INVALID_ARGUMENT,
   CEL_OUT_OF_MEMORY,
-  CEL_INTERRUPTED
+  CEL_INTERRUPTED,
+  CEL_NOT_CONVEX /**< A penalty has a negative weight; use L-BFGS. */
 } CelStatus;
 
 /** Why this thread's last failing call failed. Valid until the next one. */
@@ -152,7 +153,8 @@ typedef enum CelStop {
   CEL_STOP_NON_FINITE_START,
   CEL_STOP_NO_DESCENT,
   CEL_STOP_CALLBACK,
-  CEL_STOP_INTERRUPTED
+  CEL_STOP_INTERRUPTED,
+  CEL_STOP_SINGULAR /**< The data of a fit do not determine its unknowns. */
 } CelStop;
 
 typedef struct CelMinimizeResult {

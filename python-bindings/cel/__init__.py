@@ -32,6 +32,7 @@ from ._elementary import (
     sinc,
     tan,
     tanh,
+    xlogy,
 )
 from ._errors import Error
 from ._expression import Expression
@@ -40,7 +41,7 @@ from ._indexing import take
 from ._iterate import iterate
 from ._leaves import parameter, variable
 from ._linear import dot, ft, ift, mean, norm, norm2, sum, tensordot
-from ._minimize import minimize
+from ._minimize import Stop, minimize
 from ._objective import compile, evaluate
 from ._pointwise import (
     abs,
@@ -109,6 +110,7 @@ __all__ = [
     "Error",
     "Expression",
     "JitWarning",
+    "Stop",
     "abs",
     "add",
     "adjoint",
@@ -232,6 +234,7 @@ __all__ = [
     "vjp",
     "vstack",
     "where",
+    "xlogy",
 ]
 
 # These load on first use, to keep `import cel` quick.

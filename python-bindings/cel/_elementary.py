@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from ._arrays import integer
 from ._expression import Expression, Kind, Operand, implements
+from ._formula import called
 from ._leaves import convert, field
 from ._pointwise import (
     Unary,
@@ -220,3 +221,10 @@ def isfinite(x: Operand) -> Expression:
     """The mask of what is neither infinite nor NaN."""
     x = field(x)
     return isfinite(x.real) & isfinite(x.imag) if x._kind is Kind.COMPLEX else abs(x) < math.inf
+
+
+@implements("xlogy")
+def xlogy(x: Operand, y: Operand) -> Expression:
+    """`x * log(y)` of real fields. Where `x` is 0, so are the value and the slope in `y`."""
+    x, y = reals("xlogy", x, y)
+    return called(arithmetic("strong_mul", x, log(y)), "xlogy", x, y)

@@ -21,6 +21,12 @@ _NAMES = {"reduce": "sum", "reduce_max": "max", "concat": "concatenate", "contra
 _NAMES |= {f"a{f}": f"arc{f}" for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")}
 
 
+def called(result: Expression, name: str, *arguments: Expression) -> Expression:
+    """Has `result`, which must be a new node, print as a call of `name`."""
+    result._attrs["call"] = name, arguments
+    return result
+
+
 @implements("formula")
 def formula(root: Expression) -> str:
     """Implicit broadcasts and conversions are left out; a long formula is cut short with `...`."""
@@ -36,6 +42,9 @@ def formula(root: Expression) -> str:
 
     def describe(node: Expression) -> tuple[str, int]:
         op, operands, attrs = node._op, node._operands, node._attrs
+        if "call" in attrs:
+            name, given = attrs["call"]
+            return f"{name}({', '.join(map(show, given))})", _ATOM
         if op in ("variable", "parameter", "argument"):
             return attrs["name"], _ATOM
         if op == "data":

@@ -1,5 +1,6 @@
 """Checks a problem and hands it to the runtime's solvers."""
 
+import enum
 import functools
 import math
 import numbers
@@ -38,6 +39,19 @@ _SPELLINGS = {name.replace("-", ""): name for name in METHODS} | {
 }
 
 
+class Stop(enum.IntEnum):
+    """Why a solve ended, with the values of `CelStop` in C. The first two are successes."""
+
+    CONVERGED = 0
+    PRECISION_FLOOR = 1
+    ITERATION_LIMIT = 2
+    NON_FINITE_START = 3
+    NO_DESCENT = 4
+    CALLBACK = 5
+    INTERRUPTED = 6
+    SINGULAR = 7
+
+
 @dataclass(frozen=True, eq=False)
 class Iterate:
     """The point `x` and its value `fun` after `nit` iterations."""
@@ -59,12 +73,16 @@ class Result(Iterate):
     nfev: int
     method: str
     history: dict[str, Array] = field(repr=False)
+    stop: Stop
     _duals: list[Array] = field(repr=False)
+
+
+Start: TypeAlias = Mapping[str, ArrayLike] | ArrayLike | Result
 
 
 def minimize(
     f: Expression | Objective,
-    x0: Mapping[str, ArrayLike] | Result,
+    x0: Start,
     *,
     bounds: Bounds | None = None,
     method: str | None = None,
@@ -79,13 +97,13 @@ def minimize(
 ) -> Result:
     """Minimizes an expression or a compiled objective from the values `x0`, which it leaves alone.
 
-    `x0` may also be an earlier result, to go on from. `bounds` maps real variables to (lower,
-    upper); each side is None, a scalar or an array. `method` is "lbfgs", "cg", "fista" or
-    "primal-dual"; by default the objective's structure decides. `callback` gets an object with
-    `x`, `fun` and `nit` after each iteration, and stops the solver by returning True or raising
-    StopIteration. `history` is True to record each term of the objective, or a dict of scalar
-    expressions to record. A progress bar is drawn on a terminal, unless `progress` is false.
-    `rules` are as in `cel.compile`.
+    `x0` maps names to values. It may also be a lone variable's array, or an earlier result to go
+    on from. `bounds` maps real variables to (lower, upper); each side is None, a scalar or an
+    array. `method` is "lbfgs", "cg", "fista" or "primal-dual"; by default the objective's
+    structure decides. `callback` gets an object with `x`, `fun` and `nit` after each iteration,
+    and stops the solver by returning True or raising StopIteration. `history` is True to record
+    each term of the objective, or a dict of scalar expressions to record. A progress bar is drawn
+    on a terminal, unless `progress` is false. `rules` are as in `cel.compile`.
 
     With `checkpoint`, a folder, the point is saved there every `checkpoint_interval` seconds. A
     solve that finds one there goes on from it instead of `x0`, and one that ends removes it.
@@ -108,7 +126,7 @@ def minimize(
         records = History(history, f, solve.x, module.named, parts)
         solve.resume(method)
         result = solve.run(method, callback, records, progress)
-        if saver and result.message != "interrupted":
+        if saver and result.stop is not Stop.INTERRUPTED:
             saver.clear()
         return result
 
@@ -122,7 +140,7 @@ class Solve:
         self,
         module: Module,
         parts: Parts,
-        x0: Mapping[str, ArrayLike] | Result,
+        x0: Start,
         bounds: Bounds | None,
         max_iterations: int,
         tolerance: float | None = None,
@@ -139,7 +157,12 @@ class Solve:
             self._duals = x0._duals
             x0 = x0.x
         if not isinstance(x0, Mapping):
-            raise error(f"x0 must map variable names to values, not be a {type(x0).__name__}")
+            if len(module.variables) > 1:
+                raise error(
+                    f"x0 must map the variables {', '.join(map(repr, module.variables))} to "
+                    f"values, not be a {type(x0).__name__}"
+                )
+            x0 = dict.fromkeys(module.variables, x0)
         self._done = 0
         start = zip(module.variables, module.arguments(dict(x0)), strict=True)
         self.x = {name: copy(array, array.dtype) for name, array in start}
@@ -222,19 +245,15 @@ class Solve:
             outcome["nfev"],
             used,
             records.finish(outcome["nit"], outcome["fun"]),
+            Stop(outcome["stop"]),
             self._duals,
         )
 
     def _solve(self, method: str, limit: int, step: _Step) -> "Outcome":
-        try:
-            return self._call(method, limit, step)
-        except Error as cause:
-            # Only the runtime sees the sign of a weight that is data.
-            if method != "auto" or not str(cause).endswith("use the method 'lbfgs'"):
-                raise
-            return self._call("lbfgs", limit, step)
+        # Only the runtime sees the sign of a weight that is data.
+        return self._call(method, limit, step) or self._solve("lbfgs", limit, step)
 
-    def _call(self, method: str, limit: int, step: _Step) -> "Outcome":
+    def _call(self, method: str, limit: int, step: _Step) -> "Outcome | None":
         parts, structure = self._parts, self._parts.structure
         split = "penalty" in structure and method not in ("lbfgs", "cg")
         # Otherwise the structure describes only a part of what the solver sees.
@@ -267,6 +286,7 @@ class Solve:
             penalty=penalty,
             diagonal=diagonal,
             duals=self._duals,
+            needs_convex=method != "auto",
         )
         return parts.uninterrupted(solve)
 

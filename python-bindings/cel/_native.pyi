@@ -9,6 +9,7 @@ class Error(ValueError): ...
 @type_check_only
 class Outcome(TypedDict):
     fun: float
+    stop: int
     success: bool
     message: str
     nit: int
@@ -55,8 +56,12 @@ class Program:
         penalty: Program | None = None,
         diagonal: Program | None = None,
         duals: Sequence[NDArray[Any]] = (),
-    ) -> Outcome:
-        """Updates x in place. Ctrl-C returns the best point, with the message "interrupted"."""
+        needs_convex: bool = True,
+    ) -> Outcome | None:
+        """Updates x in place, and Ctrl-C returns the best point.
+
+        A negative weight in the penalty is an error if `needs_convex`, and otherwise gives None.
+        """
 
     def load(self, path: str) -> None:
         """Binds the parameters in an exported .data file."""

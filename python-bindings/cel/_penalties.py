@@ -6,8 +6,10 @@ import numbers
 from collections.abc import Iterable
 
 from ._arrays import Axes, check_axes
+from ._elementary import xlogy
 from ._errors import error
 from ._expression import Expression, Kind, Operand
+from ._formula import called
 from ._leaves import convert, field
 from ._linear import norm2, sum
 from ._pointwise import sqrt, where
@@ -21,20 +23,30 @@ def tikhonov(x: Operand) -> Expression:
 
 def smoothness(x: Operand, axes: Axes = None) -> Expression:
     """The sum of squared differences between neighbours along `axes`, or along all axes."""
-    return _total(map(norm2, _differences(x, axes)))
+    x = field(x)
+    return called(_total(map(norm2, _differences(x, axes))), "smoothness", x)
 
 
 def l1(x: Operand, epsilon: Operand = 0.0) -> Expression:
     """`sum(|x|)`, or with `epsilon` the smooth `sum(sqrt(|x|^2 + epsilon^2) - epsilon)`."""
-    return _sum_of_lengths([field(x)], epsilon)
+    x = field(x)
+    return called(_sum_of_lengths([x], epsilon), "l1", x)
 
 
 def huber(x: Operand, delta: Operand = 1.0) -> Expression:
     """The sum of `|x|^2 / 2` where `|x| <= delta`, and `delta * (|x| - delta / 2)` elsewhere."""
     _check_scale(delta, "delta")
-    size = abs(field(x))
+    x = field(x)
+    size = abs(x)
     # A square of its own keeps the second derivative right at 0.
-    return sum(where(size <= delta, 0.5 * (size * size), (size - 0.5 * field(delta)) * delta))
+    losses = where(size <= delta, 0.5 * (size * size), (size - 0.5 * field(delta)) * delta)
+    return called(sum(losses), "huber", x)
+
+
+def poisson(mean: Operand, counts: Operand) -> Expression:
+    """`sum(mean - xlogy(counts, mean))`: the negative log-likelihood, less its constant."""
+    mean, counts = field(mean), field(counts)
+    return called(sum(mean - xlogy(counts, mean)), "poisson", mean, counts)
 
 
 def total_variation(
@@ -44,10 +56,11 @@ def total_variation(
 
     If not `isotropic`, each difference counts alone. `epsilon` smooths as it does in `l1`.
     """
+    x = field(x)
     differences = _differences(x, axes)
-    if isotropic:
-        return _sum_of_lengths(differences, epsilon)
-    return _total(_sum_of_lengths([difference], epsilon) for difference in differences)
+    groups = [differences] if isotropic else [[difference] for difference in differences]
+    lengths = _total(_sum_of_lengths(group, epsilon) for group in groups)
+    return called(lengths, "total_variation", x)
 
 
 def mass_conservation(v: Operand, form: str = "central") -> Expression:
@@ -69,7 +82,7 @@ def mass_conservation(v: Operand, form: str = "central") -> Expression:
             for k, u in enumerate(components)
         )
 
-    return norm2(stencil(divergence, *v))
+    return called(norm2(stencil(divergence, *v)), "mass_conservation", v)
 
 
 def _total(terms: Iterable[Expression]) -> Expression:

@@ -13,7 +13,7 @@ from ._checkpoint import Checkpoint
 from ._errors import error
 from ._expression import R
 from ._files import guarded, make_folder
-from ._minimize import Solve
+from ._minimize import Solve, Stop
 from ._mri.command import report
 from ._outputs import check_outputs, check_room, noting_files
 from ._solve_models import read_mlir, read_python
@@ -98,7 +98,7 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
         print(f"Going on from iteration {checkpoint.done}, in {checkpoint.file}", flush=True)
 
     result = problem.run(options.method)
-    if result.message.startswith("non-finite"):
+    if result.stop is Stop.NON_FINITE_START:
         raise error(f"{model}: {result.message}; give another with --start")
     parts.save(files, problem.x)
     if parts.is_first:

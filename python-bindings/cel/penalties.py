@@ -1,5 +1,13 @@
 """Common penalties. Each returns a real scalar expression, to weight and add to an objective."""
 
-from ._penalties import huber, l1, mass_conservation, smoothness, tikhonov, total_variation
+from ._penalties import huber, l1, mass_conservation, poisson, smoothness, tikhonov, total_variation
 
-__all__ = ["huber", "l1", "mass_conservation", "smoothness", "tikhonov", "total_variation"]
+__all__ = [
+    "huber",
+    "l1",
+    "mass_conservation",
+    "poisson",
+    "smoothness",
+    "tikhonov",
+    "total_variation",
+]

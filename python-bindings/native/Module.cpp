@@ -36,4 +36,5 @@ NB_MODULE(_native, module) {
   defineInterpret(module);
   defineJit(module);
   defineProgram(module);
+  defineSolve(module);
 }

@@ -36,6 +36,7 @@ void defineExport(nb::module_ &module);
 void defineInterpret(nb::module_ &module);
 void defineJit(nb::module_ &module);
 void defineProgram(nb::module_ &module);
+void defineSolve(nb::module_ &module);
 
 } // namespace cel::python
 

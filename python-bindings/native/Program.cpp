@@ -1,69 +1,12 @@
 //===- Program.cpp - A compiled model with its buffers --------------------===//
 
-#include "Arrays.h"
-#include "Transport.h"
-#include "cel-c/Compiler.h"
-#include "cel-c/Solvers.h"
+#include "Program.h"
 
 #include <algorithm>
-#include <map>
-#include <memory>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 using namespace cel::python;
 using namespace nb::literals;
-
-namespace {
-
-class Program {
-public:
-  Program(const std::string &text, int threads, const std::string &cpu,
-          bool plan);
-
-  void bind(const std::string &name, nb::handle object);
-  void load(const std::string &path) {
-    check(withoutGil(
-        [&] { return celInstanceLoad(instance.get(), path.c_str()); }));
-  }
-  void run(const nb::sequence &inputs, const nb::sequence &outputs) {
-    evaluate(inputs, outputs, nullptr);
-  }
-  nb::list profile(const nb::sequence &inputs, const nb::sequence &outputs);
-  nb::list trace(const nb::sequence &inputs, const nb::sequence &outputs);
-  void setDispatcher(bool enabled) {
-    check(withoutGil(
-        [&] { return celInstanceSetDispatcher(instance.get(), enabled); }));
-  }
-  nb::dict minimize(const nb::sequence &x, const nb::sequence &lower,
-                    const nb::sequence &upper, int64_t maxIterations,
-                    std::optional<double> tolerance, nb::handle callback,
-                    int method, bool quadratic, bool separable,
-                    const Program *penalty, const Program *diagonal,
-                    const nb::sequence &duals);
-  nb::bytes getTransfers() const;
-  void connect(nb::object carrier, int64_t rank, const nb::sequence &tables);
-  nb::list describe(int role) const;
-  const char *explain() const { return celProgramExplain(program); }
-
-private:
-  void evaluate(const nb::sequence &inputs, const nb::sequence &outputs,
-                CelKernelTime *times);
-
-  std::unique_ptr<PythonTransport> transport;
-  std::unique_ptr<CelExecutable, decltype(&celExecutableDestroy)> executable{
-      nullptr, celExecutableDestroy};
-  std::unique_ptr<CelInstance, decltype(&celInstanceDestroy)> instance{
-      nullptr, celInstanceDestroy};
-  const CelProgram *program = nullptr;
-  std::vector<CelField> variables, parameters, results;
-
-  /// For each parameter, every array that the instance may be pointing at.
-  std::map<std::string, std::vector<Array>> bound;
-  int64_t bindsStarted = 0, bindsFinished = 0;
-};
-
-} // namespace
 
 static std::vector<CelField> getFields(const CelProgram *program,
                                        CelRole role) {
@@ -158,70 +101,6 @@ nb::list Program::trace(const nb::sequence &inputs,
   return rows;
 }
 
-/// An exception stops the solve and stays pending, as in `pollSignals`.
-static int callPython(void *callback, int64_t iteration, double value) {
-  nb::gil_scoped_acquire acquire;
-  nb::object answer = nb::steal(
-      PyObject_CallFunction(static_cast<PyObject *>(callback), "Ld",
-                            static_cast<long long>(iteration), value));
-  return answer.is_valid() ? PyObject_IsTrue(answer.ptr()) : 1;
-}
-
-nb::dict Program::minimize(const nb::sequence &x, const nb::sequence &lower,
-                           const nb::sequence &upper, int64_t maxIterations,
-                           std::optional<double> tolerance, nb::handle callback,
-                           int method, bool quadratic, bool separable,
-                           const Program *penalty, const Program *diagonal,
-                           const nb::sequence &duals) {
-  if (maxIterations < 0)
-    throw Error("max_iterations must not be negative");
-  Arrays point(x, variables, "variable", Use::Write);
-  Arrays low(lower, variables, "lower bound", Use::ReadIfGiven);
-  Arrays high(upper, variables, "upper bound", Use::ReadIfGiven);
-  // In the C interface zero asks for the default.
-  if (tolerance == 0.0)
-    tolerance = std::numeric_limits<double>::min();
-  CelMinimizeOptions options{
-      sizeof options,        maxIterations == 0 ? -1 : maxIterations,
-      tolerance.value_or(0), low.data(),
-      high.data(),           callback.is_none() ? nullptr : callPython,
-      callback.ptr()};
-  // The duals are the last of the penalty's results.
-  std::vector<CelField> dualFields;
-  if (penalty && nb::len(duals) <= penalty->results.size())
-    dualFields.assign(penalty->results.end() - nb::len(duals),
-                      penalty->results.end());
-  Arrays dualArrays(duals, dualFields, "dual", Use::Write);
-  CelStructure structure{sizeof structure,
-                         static_cast<CelMethod>(method),
-                         quadratic,
-                         separable,
-                         penalty ? penalty->instance.get() : nullptr,
-                         diagonal ? diagonal->instance.get() : nullptr,
-                         dualFields.empty() ? nullptr : dualArrays.data()};
-  CelMinimizeResult result{};
-  CelStatus status = withoutGil([&] {
-    return celInstanceSolve(instance.get(), point.data(), &options, &structure,
-                            &result);
-  });
-  // Ctrl-C keeps the best point, even if it arrives during the callback.
-  if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-    PyErr_Clear();
-    result.message = "interrupted";
-    result.success = 0;
-  }
-  check(status);
-
-  nb::dict answer;
-  answer["fun"] = result.value;
-  answer["success"] = result.success != 0;
-  answer["message"] = result.message;
-  answer["nit"] = result.iterations;
-  answer["nfev"] = result.evaluations;
-  answer["method"] = static_cast<int>(structure.method);
-  return answer;
-}
-
 nb::bytes Program::getTransfers() const {
   cel::runtime::Transfers table = cel::runtime::getTransfers(*program);
   return nb::bytes(table.data(), std::span(table).size_bytes());
@@ -260,11 +139,6 @@ void cel::python::defineProgram(nb::module_ &module) {
       .def("bind", &Program::bind, "name"_a, "array"_a)
       .def("load", &Program::load, "path"_a)
       .def("run", &Program::run, "variables"_a, "results"_a)
-      .def("minimize", &Program::minimize, "x"_a, "lower"_a, "upper"_a,
-           nb::kw_only(), "max_iterations"_a, "tolerance"_a.none(),
-           "callback"_a.none(), "method"_a = 0, "quadratic"_a = false,
-           "separable"_a = false, "penalty"_a.none() = nb::none(),
-           "diagonal"_a.none() = nb::none(), "duals"_a = nb::tuple())
       .def("transfers", &Program::getTransfers)
       .def("connect", &Program::connect, "carrier"_a, "rank"_a, "tables"_a)
       .def("describe", &Program::describe, "role"_a)

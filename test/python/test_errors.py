@@ -136,7 +136,7 @@ CALLING = [
     (lambda g: g.bind(x=1), "unknown parameter 'x'; the parameters are: 'weight'"),
     (lambda g: g.bind(weight=[1, 2]), "parameter 'weight' has shape ()"),
     (lambda g: g.bind(weight=1j), "parameter 'weight' is real"),
-    (lambda g: cel.minimize(g, point["x"]), "x0 must map variable names to values"),
+    (lambda g: cel.minimize(g, point["x"]), "x0 must map the variables 'x', 'z' to values"),
     (lambda g: cel.minimize(g, point | {"z": [1, 2, 3, np.nan]}), "'z' is not finite"),
     (lambda g: cel.minimize(g, point, max_iterations=-1), "max_iterations must be at least 0"),
     (lambda g: cel.minimize(g, point, tolerance=np.nan), "tolerance must be"),

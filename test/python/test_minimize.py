@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.special
 
 import cel
 from support import assert_close
@@ -31,7 +32,7 @@ def test_converges_and_leaves_the_start_alone(rosenbrock):
 def test_the_iteration_limit_is_no_success(rosenbrock, limit):
     result = cel.minimize(rosenbrock, START, max_iterations=limit)
     assert (result.success, result.nit) == (False, limit)
-    assert "iteration" in result.message
+    assert result.stop is cel.Stop.ITERATION_LIMIT
 
 
 def test_bounds():
@@ -76,7 +77,24 @@ def test_a_barrier():
     assert_close(cel.minimize(objective, {"x": 10}).x["x"], 1, 1e-4)
     failure = cel.minimize(objective, {"x": -1})
     assert not failure.success
-    assert "finite" in failure.message
+    assert failure.stop is cel.Stop.NON_FINITE_START
+
+
+def test_a_poisson_likelihood_with_counts_of_zero():
+    counts, x = np.array([0.0, 3, 0, 5, 1]), cel.variable("x", 5)
+    objective = cel.compile(cel.penalties.poisson(x, counts))
+    value, gradient = objective.value_and_grad(x=counts)
+    assert value == pytest.approx(np.sum(counts - scipy.special.xlogy(counts, counts)))
+    assert_close(gradient["x"], [1, 0, 1, 0, 0])
+    result = cel.minimize(objective, np.ones(5), bounds={"x": (0, None)})
+    assert result.success
+    assert_close(result.x["x"], counts, 1e-6)
+
+
+def test_penalties_print_by_name():
+    x = cel.variable("x", (3, 4))
+    f = 2 * cel.penalties.total_variation(x) + cel.penalties.poisson(cel.exp(x), x)
+    assert str(f) == "2 * total_variation(x) + poisson(exp(x), x)"
 
 
 def test_a_complex_variable_and_a_negative_minimum():

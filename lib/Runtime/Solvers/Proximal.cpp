@@ -422,7 +422,7 @@ CelStatus Proximal::solve() {
   current.smooth = problem.evaluate(current.x, current.gradient);
   dualSums = penalty.evaluate(current.x);
   if (dualSums.negative < 0)
-    return fail(CEL_INVALID_ARGUMENT,
+    return fail(CEL_NOT_CONVEX,
                 "an absolute value or a length has a negative weight, so the "
                 "objective is not convex there; use the method 'lbfgs'");
   problem.value = lowest = value = current.smooth + dualSums.value;

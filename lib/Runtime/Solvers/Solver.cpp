@@ -64,6 +64,8 @@ static const char *getMessage(CelStop stop) {
     return "stopped by the callback";
   case CEL_STOP_INTERRUPTED:
     return "interrupted";
+  case CEL_STOP_SINGULAR:
+    return "singular: the data do not determine every unknown";
   }
   return "";
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._arrays import Array
 from .._errors import Error, error, user_location
-from .._minimize import Result
+from .._minimize import Result, Stop
 from .._options import add_iterations, positive
 from .._outputs import check_outputs
 from .dimensions import AXES
@@ -72,10 +72,10 @@ def solve_and_write(
 
 
 def report(result: Result) -> None:
-    if result.message.startswith("non-finite"):
+    if result.stop is Stop.NON_FINITE_START:
         raise error("the values are too large for single precision; scale them down")
     print(
         f"f = {result.fun:.9g} after {result.nit} iterations of {result.method}: {result.message}"
     )
-    if result.message.startswith("interrupted"):
+    if result.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
