@@ -14,6 +14,7 @@ from ._arrays import Array
 from ._formats import Refusal, check_claim, check_numbers, check_size, library
 
 _LONGEST = 32767  # Of an axis in NIfTI-1.
+_MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}  # In each unit of length, by its code.
 
 
 @contextlib.contextmanager
@@ -53,9 +54,11 @@ def read_geometry(file: Path) -> tuple[tuple[float, ...] | None, Array | None]:
     """The voxel size and the affine in millimetres, each if the header knows it."""
     with _opened(file) as (image, _):
         header = image.header
-        unit = {"meter": 1e3, "mm": 1, "micron": 1e-3}.get(header.get_xyzt_units()[0])
+        unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7)
         sizes = header["pixdim"][1:4]
-        oriented = header["sform_code"] or header["qform_code"]
+        oriented = (header["sform_code"] or header["qform_code"]) and np.isfinite(
+            image.affine
+        ).all()
         affine = np.diag([unit or 1] * 3 + [1]) @ image.affine if oriented else None
     known = unit or oriented or (sizes != 1).any()
     return tuple((sizes * (unit or 1)).tolist()) if known else None, affine

@@ -144,8 +144,11 @@ def _fetch(file: Path, modern: bool, heads: Array) -> Iterator[Array]:
 class _Header:
     def __init__(self, stream: IO[bytes], start: int) -> None:
         stream.seek(start)
-        with contextlib.redirect_stdout(io.StringIO()):  # It prints its complaints.
-            self._sections = library("twixtools.twixprot").parse_twix_hdr(stream)
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):  # It prints its complaints.
+                self._sections = library("twixtools.twixprot").parse_twix_hdr(stream)
+        except (LookupError, TypeError, AttributeError):
+            raise Refusal("is damaged: its protocol cannot be parsed") from None
         if "MeasYaps" not in self._sections:
             raise Refusal("is damaged: its header has no protocol, MeasYaps")
         self.is_pulseq = "pulseq" in str(self._find("MeasYaps", "tSequenceFileName")).lower()

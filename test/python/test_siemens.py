@@ -123,6 +123,7 @@ def test_a_scan_goes_to_an_image_in_one_command(separate):
     [
         (lines, {"sKSpace.ucTrajectory": "0x4"}, "has a spiral trajectory"),
         (lines, {"sSliceAcceleration.lMultiBandFactor": 2}, "several slices at once"),
+        (lambda: lines() + lines(rows=[0], Rep=65535), {}, "span 65,536 frames, but fill only 2"),
         (lambda: lines() + lines(Idb=1), {}, "differ only in the counter Idb"),
         (lambda: lines() + lines(WIDE[:2], Sli=1), {}, "have 2 coils, and others 3"),
         (lambda: lines(rows=[3]) + lines(rows=[4], flags=["REFLECT"]), {}, "as EPI does"),

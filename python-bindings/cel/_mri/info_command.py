@@ -38,7 +38,10 @@ def _describe_image(file: Path, name: str | None) -> dict[str, str] | None:
     if (image := open_stored(file, name, allow_nan=True)).dtype.kind == "c":
         return None
     geometry = Geometry(*guarded(file, "read", lambda: read_geometry(file)))
-    rows = {"Format": f"NIfTI image of {image.dtype}", "Shape": " x ".join(map(str, image.shape))}
+    rows = {
+        "Format": f"NIfTI image, loaded as {image.dtype}",
+        "Shape": " x ".join(map(str, image.shape)),
+    }
     return rows | _describe_geometry(geometry, image.shape)
 
 

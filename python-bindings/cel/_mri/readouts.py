@@ -1,5 +1,6 @@
 """Sorts a scanner's readouts into Cartesian k-space, whichever format holds them."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -87,6 +88,8 @@ class Readouts:
             raise Refusal(f"some of its lines have {coils[0]} coils, and others {coils[-1]}")
         frames = heads["frame"].max(axis=0).astype(int) + 1
         frames[0] = int(self.heads["frame"][self.heads["image"] | reference, 0].max()) + 1
+        if (total := math.prod(frames.tolist())) > 1000 * (filled := _distinct(heads["frame"])):
+            raise Refusal(f"is damaged: its counters span {total:,} frames, but fill only {filled}")
         shape = (*frames.tolist(), int(coils[0]), *protocol.matrix[::-1])
         check_claim(shape, 8, 8 * int(coils[0]) * int(heads["samples"].sum()), mapped=not whole)
         check_size(shape[1:], 8)
@@ -153,7 +156,8 @@ class Readouts:
             if (dwell := image["dwell"][0]) > 0:
                 variances *= np.where(heads["dwell"] > 0, heads["dwell"] / dwell, 1)
         parts = zip(self.fetch(heads), heads["discard"], np.sqrt(variances).tolist(), strict=True)
-        return np.hstack([x[:, pre : x.shape[1] - post] * scale for x, (pre, post), scale in parts])
+        with np.errstate(invalid="ignore", over="ignore"):  # Whitening reports these.
+            return np.hstack([x[:, a : x.shape[1] - b] * scale for x, (a, b), scale in parts])
 
     def geometry(self) -> Geometry:
         protocol, heads = self.protocol, self.heads[self.heads["image"]]
