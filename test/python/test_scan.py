@@ -179,6 +179,14 @@ def test_barts_encodings(frames, axis, capsys):
         assert ("--axes" in capsys.readouterr().out) == (frames.count(4) > 1)
 
 
+def test_two_encodings_are_told_from_two_slices_but_not_from_two_phases():
+    save("k", np.ones((2, 2, 1, 1, 1, 2, *[1] * 7, 2)))
+    assert Scan("k").encoding_axis([2]) == 5
+    save("k", np.ones((2, 2, 1, 1, 1, 2, 2)))
+    with pytest.raises(cel.Error, match="in dimension 5, or in 6"):
+        Scan("k").encoding_axis([2])
+
+
 def test_a_bart_header_names_its_samples():
     os.mkdir("in")
     save("in/b.cfl", STACK[0].T[:, :, None])

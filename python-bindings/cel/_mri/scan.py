@@ -248,6 +248,7 @@ class Scan:
         """The dimension that holds a flow scan's encodings, whose number is one of `counts`."""
         varying = [a for a in range(MAPS, RANK) if self.shape[a] > 1]
         fitting = [a for a in varying if self.shape[a] in counts]
+        fitting = [a for a in fitting if a != SLICE] or fitting
         axis = SET
         if self._kind == ".cfl" and not self._told and varying:
             # `bart twixread` puts cardiac phases before the encodings.
@@ -255,7 +256,7 @@ class Scan:
             if len(fitting) > 1:
                 others = " or ".join(map(str, fitting[1:]))
                 doubt = f"{self.name}: the encodings are in dimension {axis}, or in {others}"
-                if axis != varying[0]:
+                if axis != varying[0] or self.shape[axis] != 4:
                     raise error(f"{doubt}; name the axes with --axes")
                 print(f"{doubt}; the first is taken, unless --axes names the axes")
         if (count := self.shape[axis]) not in counts:
@@ -275,6 +276,12 @@ class Scan:
         """The first three sizes of what `volume` returns."""
         return (*self.shape[:2], self.shape[SLICE if self.shape[2] == 1 else 2])
 
+    @property
+    def space_order(self) -> list[int]:
+        """The order of x, y and z in a NumPy or HDF5 result."""
+        order = range(COIL) if self._kind in COLUMN_MAJOR else self._layout
+        return [a for a in order if a is not None and a < COIL]
+
     def volume(self, result: Array) -> Array:
         """A result as `geometry` describes it: slices in order of position, and if 2-D, along z."""
         if self.geometry.slice_order is not None:
@@ -293,8 +300,8 @@ class Scan:
             return self._save_nifti(file, self.volume(result), components)
         space = [a for a in range(COIL) if result.shape[a] > 1]
         frames = [a for a in range(COIL, RANK) if result.shape[a] > 1]
-        if kind != ".mat" and self._kind not in COLUMN_MAJOR:
-            space = [a for a in self._layout if a is not None and a in space]
+        if kind != ".mat":
+            space = [a for a in self.space_order if a in space]
         result = _picked(result, space + frames if kind == ".mat" else frames[::-1] + space)
         if kind == ".png":
             result = np.atleast_2d(result[(0,) * len(frames)])
