@@ -41,7 +41,7 @@ def test_air_is_cropped_unless_asked():
 
 @pytest.mark.parametrize("noise", [0, 0.08])
 @pytest.mark.parametrize("ratio", [30, 200])
-@pytest.mark.parametrize("place", [(0.85, 0.8, 0.1), (0.1, 0.2, 0.05), (0.9, 0, 0.9)])
+@pytest.mark.parametrize("place", [(0.85, 0.8, 0.1), (0.1, 0.2, 0.05), (0.4, 0, 0.5)])
 def test_a_bright_spot_hides_no_tissue(noise, ratio, place):
     image = IMAGE + ratio * (np.hypot(X - place[0], Y - place[1]) < place[2])
     kspace = centred(MAPS * image) + noise * random(MAPS.shape, complex)
@@ -76,6 +76,9 @@ def test_a_poor_calibration_keeps_the_object(noise, centre, least):
         ([1, np.sign(Y)], [lines(2, 24)] * 2),
         ([Y > 0, Y <= 0], [lines(2, 24)] * 2),
         ([1, 0.6j, -0.36], [lines(2, 12), lines(2), lines(2, first=1)]),
+        ([1, 0.5], [lines(2), lines(2, first=1)]),
+        ([(0.7 * np.exp(0.6j)) ** i for i in range(3)], [lines(3, first=i) for i in range(3)]),
+        ([1, 0.9j, -0.8, 1], [random((48, 1), seed=i) > -0.7 for i in range(4)]),
         ([0, 1, 1, 1], [True, *(lines(3, first=i) for i in range(3))]),
     ],
 )

@@ -11,6 +11,7 @@ from .._arrays import Array
 from .._errors import error
 from .dimensions import Box
 from .inputs import memory_order
+from .interleaved import levelled, merge
 
 # Samples along each axis: the most and the least to calibrate from, and the most for the level.
 REGION, _SMALLEST, _BRIGHTNESS_WIDTH = 24, 8, 32
@@ -24,9 +25,12 @@ def amplitude(kspace: Array) -> Array:
     """The largest real or imaginary part among the coils, which lead. It is 0 if unmeasured."""
     order = memory_order(kspace, kspace.ndim - 1)
     dtype = np.result_type(kspace, np.complex64)
-    coils = (np.ascontiguousarray(coil.transpose(order), dtype) for coil in kspace)
-    parts = (abs(coil.view(dtype.char.lower())) for coil in coils)
-    found = functools.reduce(lambda most, part: np.maximum(most, part, out=most), parts)
+    real = np.finfo(dtype).dtype
+    coils = (np.ascontiguousarray(coil.transpose(order), dtype).view(real) for coil in kspace)
+    found = abs(next(coils))
+    spare = np.empty_like(found)
+    for coil in coils:
+        np.maximum(found, np.abs(coil, out=spare), out=found)
     peaks = np.maximum(found[..., 0::2], found[..., 1::2])
     if not np.isfinite(peaks.max()):
         raise error("k-space holds NaN or infinity")
@@ -107,7 +111,8 @@ def calibration(
         if not _is_usable(box, shape) or union[box].size < least:
             continue
         full = [group for group, u in zip(groups, unions, strict=True) if u[box].all()]
-        means = [_mean([frames[i][:, *box].copy() for i in group]) for group in full]
+        stacks = (np.array([frames[i][:, *box].copy() for i in g], np.complex128) for g in full)
+        means = [merge(stack if best else levelled(stack)) for stack in stacks]
         if best is None or all(spread < _AGREEMENT for _, spread in means):
             margins = (
                 min(i - side.start, side.stop - 1 - i)
@@ -133,14 +138,6 @@ def _strongest(blocks: Array) -> Array:
     _, strengths, rows = np.linalg.svd(blocks.reshape(len(blocks), -1), full_matrices=False)
     count = min(int(np.count_nonzero(strengths > _FAINTEST_CONTRAST * strengths[0])), _CONTRASTS)
     return np.reshape(strengths[:count, None] * rows[:count], (count, *blocks.shape[1:]))
-
-
-def _mean(blocks: list[Array]) -> tuple[Array, float]:
-    """Each sample's mean over the frames that measured it, and their relative distance from it."""
-    stack = np.array(blocks, np.complex128)
-    measured = stack.any(axis=1, keepdims=True)
-    mean = stack.sum(axis=0) / measured.sum(axis=0)
-    return mean, float(np.linalg.norm(stack - measured * mean) / np.linalg.norm(stack))
 
 
 def brightness(kspace: Array, sizes: Array) -> float:

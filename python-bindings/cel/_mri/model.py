@@ -1,6 +1,7 @@
 """SENSE's objective, compiled once for all the frames that have the same shapes."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 
@@ -16,7 +17,7 @@ from .._objective import Objective
 from .._penalties import l1, total_variation
 from .._pointwise import sqrt
 from .._rearrange import expand_dims
-from .._shapes import roll, stack
+from .._shapes import roll
 from .._wavelets import dwt
 from .inputs import memory_order, planner_layout, reorder
 
@@ -60,7 +61,8 @@ class Solver:
         space = [shape[axis] for axis in order if shape[axis] > 1] or [1]
         unit = _unit(float(problem.sizes.max()))
         values = _values(problem, order, space, unit)
-        layout = planner_layout(values["mask"], len(space))
+        mask = values["mask"]
+        layout = planner_layout(np.broadcast_to(mask, (len(problem.kspace), 1, *space)), len(space))
         count = len(problem.kspace) if problem.basis is None else problem.basis.shape[1]
         leading = count, problem.maps.shape[1]
         start = np.zeros([n for n in leading if n > 1] + [space[a] for a in layout], np.complex64)
@@ -74,8 +76,8 @@ class Solver:
             leaves: dict[str, Operand] = {name: parameter(name, a) for name, a in values.items()}
             # A bare mask lets the compiler pack its samples, but it must then compile for each.
             is_large = problem.kspace.size >= _LARGE and problem.sizes.size > math.prod(space[-2:])
-            if is_large and not self._reuse and values["mask"].dtype == bool:
-                leaves["mask"] = values["mask"]
+            if is_large and not self._reuse and mask.dtype == bool:
+                leaves["mask"] = mask
             f = _objective(variable("image", start.shape, np.complex64), leading, leaves, layout)
             if self._reuse:
                 f = self._objectives[key] = Objective(f, threads=self._threads)
@@ -164,9 +166,8 @@ def _objective(
 
 def _sparsity(image: Expression, axes: list[int], *, joint: bool) -> Expression:
     """A plane is cheap enough to average over shifts of the grid, which hides the grid's blocks."""
-    frames = -image.ndim
-    if is_plane := len(axes) == 2:
-        image = stack([roll(image, shift, axes) for shift in _SHIFTS])
-    coefficients = dwt(image, "db2", levels=3, axes=axes)
-    total = sum(sqrt(norm2(coefficients, frames))) if joint else l1(coefficients)
-    return total / len(_SHIFTS) if is_plane else total
+    images = [roll(image, shift, axes) for shift in _SHIFTS] if len(axes) == 2 else [image]
+    bands = (dwt(x, "db2", levels=3, axes=axes) for x in images)
+    sizes = (sum(sqrt(norm2(x, 0))) if joint else l1(x) for x in bands)
+    total = functools.reduce(Expression.__add__, sizes)
+    return total / len(images) if len(images) > 1 else total

@@ -74,7 +74,8 @@ def cel(task: str, size: int, threads: int) -> dict[str, float]:
     command = ["-c", ESPIRIT, folder / "kspace"]
     if task != "maps":
         command = ["-m", "cel", "sense", f"--{task}={L2 if task == 'l2' else WAVELET}"]
-        command += [f"--iterations={ITERATIONS}", "--maps", folder / "maps", folder / "kspace"]
+        command += ["--scale=1", f"--iterations={ITERATIONS}"]
+        command += ["--maps", folder / "maps", folder / "kspace"]
     return measure([sys.executable, *command], task, folder, dict(os.environ))
 
 
