@@ -14,6 +14,11 @@ set_target_properties(CELShared CELPlugin PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   INSTALL_RPATH "$ORIGIN;$ORIGIN/cel;$ORIGIN/../runtime/lib")
 
+# Ahead of the system's libomp, which then drops out.
+set_property(TARGET cel-run PROPERTY LINK_LIBRARIES CELOpenMP CELCompiler)
+target_link_options(cel-run PRIVATE LINKER:--as-needed)
+set_property(TARGET cel-run APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib $ORIGIN/../runtime/lib)
+
 if(NOT SKBUILD)
   get_target_property(CEL_LLVM_LIBRARY LLVM LOCATION)
   configure_file(cmake/CELCompiler.cmake.in CELCompiler.cmake @ONLY)

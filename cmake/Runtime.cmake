@@ -18,6 +18,9 @@ cel_copy_license(${licenses} CEL ${PROJECT_SOURCE_DIR}/LICENSE)
 # Two copies of libomp that meet in one process abort it, and MKL and PyTorch may bring their own
 # at any time. They find each other by a key, so ours gets another key and another file name, of
 # the same lengths. A libomp that the process has already made global is still the one used.
+#
+# libomp also aborts on odd values of OMP_STACKSIZE and GOMP_CPU_AFFINITY, which kernels have no
+# use for, so those get names that no shell can set.
 if(CEL_RUNTIME_ONLY)
   add_library(CELOpenMP INTERFACE)
 else()
@@ -26,9 +29,11 @@ else()
   add_custom_command(OUTPUT ${copy} DEPENDS ${CEL_LIBOMP} VERBATIM
     COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C
       sed "s/libomp[.]so[.]5/celomp.so.5/g; s/__KMP_REGISTERED_LIB/__CEL_REGISTERED_LIB/g"
-      ${CEL_LIBOMP} > ${copy})
+      ${CEL_LIBOMP} | env LC_ALL=C
+      sed "s/MP_STACKSIZE/MP-STACKSIZE/g; s/MP_CPU_AFFINITY/MP-CPU-AFFINITY/g"
+      > ${copy})
   add_custom_target(cel-openmp DEPENDS ${copy})
-  add_library(CELOpenMP SHARED IMPORTED)
+  add_library(CELOpenMP SHARED IMPORTED GLOBAL)
   set_target_properties(CELOpenMP PROPERTIES IMPORTED_LOCATION ${copy} IMPORTED_SONAME celomp.so.5)
   add_dependencies(CELOpenMP cel-openmp)
   cel_copy_license(${licenses} libomp /usr/share/doc/libomp5*/copyright)

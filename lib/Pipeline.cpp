@@ -42,6 +42,9 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
                            llvm::cl::desc("See --cel-select-target")};
   Option<bool> plan{*this, "plan", llvm::cl::desc("Fuse and tile operations"),
                     llvm::cl::init(true)};
+  Option<int> scale{*this, "scale",
+                    llvm::cl::desc("Divides the planner's size thresholds"),
+                    llvm::cl::init(1)};
 };
 } // namespace
 
@@ -54,8 +57,8 @@ void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   }
   pm.addPass(createOutlineSegmentsPass());
 
-  plan::PlanPipelinePassOptions planning{options.vectorBits,
-                                         options.vectorRegisters, options.plan};
+  plan::PlanPipelinePassOptions planning{
+      options.vectorBits, options.vectorRegisters, options.plan, options.scale};
   OpPassManager segments(ModuleOp::getOperationName()), whole(segments);
   segments.addNestedPass<ModuleOp>(plan::createPlanPipelinePass(planning));
   segments.addPass(createLinkSegmentsPass({options.cores}));
@@ -95,7 +98,7 @@ void cel::registerPasses() {
         buildPipeline(pm,
                       {flags.cores, orElse(flags.vectorBits, target.vectorBits),
                        orElse(flags.vectorRegisters, target.vectorRegisters),
-                       flags.plan});
+                       flags.plan, flags.scale});
         pm.addPass(
             createSelectTargetPass({flags.triple, flags.cpu, flags.name}));
       });

@@ -22,7 +22,7 @@ typedef struct CelCompileOptions {
   int64_t size;    /**< sizeof(CelCompileOptions), so that it can grow. */
   int threads;     /**< 1 to 1024. Default celDefaultThreads(). */
   int unplanned;   /**< Nonzero gives each operation a kernel of its own. */
-  const char *cpu; /**< LLVM's name for it. Null or empty is the host. */
+  const char *cpu; /**< LLVM's name for it. By default CEL_CPU, or the host. */
 } CelCompileOptions;
 
 /** Compiles a model, or a module of avop streams, or finds it in the disk
@@ -43,6 +43,11 @@ CelStatus celRunPasses(const char *text, int64_t length, const char *pipeline,
                        void (*write)(void *user, const char *data,
                                      int64_t length),
                        void *user);
+
+/** This thread's later compilations call `poll` between their steps, from any
+ *  thread. Once it returns nonzero it must go on doing so, and the call fails
+ *  with CEL_INTERRUPTED. Null turns polling off. */
+void celCompilerSetInterrupt(int (*poll)(void *user), void *user);
 
 #ifdef __cplusplus
 }

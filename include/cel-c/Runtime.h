@@ -76,7 +76,9 @@ CelStatus celInstanceCreate(const CelProgram *program, CelInstance **instance);
 /** No call on `instance` may be in progress. Null is allowed. */
 void celInstanceDestroy(CelInstance *instance);
 
-/** `data` is not copied: keep it alive, and bind it again after changing it. */
+/** Keep `data` alive, and bind it again after changing it. Refuses a mask that
+ *  differs from the one that the program was compiled for, where that matters.
+ */
 CelStatus celInstanceBind(CelInstance *instance, const char *name,
                           const void *data, int64_t bytes);
 

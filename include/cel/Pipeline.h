@@ -17,6 +17,8 @@ struct PipelineOptions {
   int vectorRegisters = 16;
   /// Off, every operation becomes its own unfused kernel.
   bool plan = true;
+  /// Divides the planner's size thresholds.
+  int scale = 1;
 };
 
 /// Takes a model, or a module of avop streams, to the LLVM dialect.

@@ -2,6 +2,7 @@ target_sources(CELCompiler PRIVATE
   Cache.cpp
   Compiler.cpp
   Executable.cpp
+  Interrupt.cpp
   ObjectCode.cpp
   Session.cpp
   Target.cpp

@@ -88,6 +88,7 @@ CacheEntry::CacheEntry(StringRef text, const Target &target,
        getBuildNotes(llvm::pruneCache)});
   key =
       digest({build, target.cpu, target.features, std::to_string(options.cores),
+              std::to_string(options.vectorBits), std::to_string(options.scale),
               options.plan ? "plan" : "", dropFilePositions(text)});
 }
 

@@ -4,9 +4,11 @@
 
 #include "Cache.h"
 #include "Executable.h"
+#include "Interrupt.h"
 #include "cel/Compiler/Session.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/Jit/Transforms/Passes.h"
+#include "cel/Export/Passes.h"
 #include "cel/Runtime/Status.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
@@ -18,6 +20,8 @@ using namespace mlir;
 using namespace mlir::cel;
 
 static CelStatus refuse(const Twine &message) {
+  if (Interrupt::ofThisThread().isRequested())
+    return ::cel::runtime::fail(CEL_INTERRUPTED, "interrupted");
   return ::cel::runtime::fail(CEL_INVALID_ARGUMENT, message.str());
 }
 
@@ -54,8 +58,10 @@ static FailureOr<Objects> compile(Session &session, StringRef text,
                        options.vectorRegisters);
   else
     buildPipeline(pm, options);
+  pm.addPass(createSelectVectorMathPass({target.vectorBits}));
   if (!dump.empty())
     pm.addInstrumentation(std::make_unique<StreamDumper>(dump + ".mlir"));
+  Interrupt::ofThisThread().watch(pm);
   if (failed(pm.run(*module)))
     return failure();
 
@@ -89,7 +95,8 @@ CelStatus celCompile(const char *text, int64_t length,
   PipelineOptions pipeline{
       given.threads ? given.threads
                     : std::min<int>(celDefaultThreads(), avop::maxCores),
-      target->vectorBits, target->vectorRegisters, !given.unplanned};
+      target->plannedBits, target->vectorRegisters, !given.unplanned,
+      target->scale};
 
   StringRef source(text, length);
   CacheEntry entry(source, *target, pipeline);

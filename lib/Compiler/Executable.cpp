@@ -3,6 +3,8 @@
 #include "Executable.h"
 
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
+#include "cel/Runtime/Poll.h"
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
@@ -38,6 +40,11 @@ Expected<CelExecutable *> mlir::cel::link(const Objects &objects) {
   if (!library)
     return library.takeError();
   jit.getMainJITDylib().addGenerator(std::move(*library));
+
+  cantFail(jit.getMainJITDylib().define(orc::absoluteSymbols(
+      {{jit.mangleAndIntern(::cel::runtime::pollSymbol),
+        {orc::ExecutorAddr::fromPtr(celKernelShouldStop),
+         JITSymbolFlags::Exported | JITSymbolFlags::Callable}}})));
 
   for (const std::string &object : objects)
     if (Error error = jit.addObjectFile(MemoryBuffer::getMemBufferCopy(object)))

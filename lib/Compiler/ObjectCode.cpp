@@ -2,6 +2,7 @@
 
 #include "ObjectCode.h"
 
+#include "Interrupt.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Export/Export.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -31,8 +32,11 @@ static constexpr StringLiteral optimizations =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg,adce)";
 
+/// LLVM cannot be interrupted, and takes about a second for this many.
+static constexpr size_t instructionsPerPart = 100'000;
+
 namespace {
-/// The share of a module that one thread compiles.
+/// A share of a module that is compiled alone.
 struct Part {
   llvm::StringSet<> definitions;
   size_t instructions = 0;
@@ -72,7 +76,7 @@ static void annotate(llvm::Module &module, const Target &target) {
       // Without one the stack is not realigned, and spills straddle cache
       // lines.
       function.addFnAttr("frame-pointer", "all");
-    } else if (!function.getReturnType()->isVoidTy() &&
+    } else if (function.getReturnType()->isFPOrFPVectorTy() &&
                llvm::all_of(function.args(), [](llvm::Argument &argument) {
                  return argument.getType()->isFPOrFPVectorTy();
                })) {
@@ -239,13 +243,24 @@ FailureOr<Objects> cel::emitObjects(ModuleOp source, const Target &target,
   llvm::raw_string_ostream bitcodeStream(bitcode);
   llvm::WriteBitcodeToFile(*module, bitcodeStream);
 
-  std::vector<Part> parts = split(*module, listing ? 1 : threads);
+  size_t rounds =
+      module->getInstructionCount() / (threads * instructionsPerPart) + 1;
+  std::vector<Part> parts = split(*module, listing ? 1 : rounds * threads);
+  std::atomic<size_t> next = 0;
+  Interrupt interrupt = Interrupt::ofThisThread();
+  auto work = [&] {
+    for (size_t i = next++; i < parts.size() && !interrupt.isRequested();
+         i = next++)
+      compilePart(bitcode, target, parts[i], listing);
+  };
   // The threads end here, so a later fork loses nothing.
-  llvm::DefaultThreadPool pool(llvm::hardware_concurrency(parts.size()));
-  for (Part &part : llvm::drop_begin(parts))
-    pool.async([&] { compilePart(bitcode, target, part, nullptr); });
-  compilePart(bitcode, target, parts.front(), listing);
+  llvm::DefaultThreadPool pool(llvm::hardware_concurrency(threads));
+  for (size_t i = 1; i < std::min<size_t>(threads, parts.size()); ++i)
+    pool.async(work);
+  work();
   pool.wait();
+  if (interrupt.isRequested())
+    return failure();
 
   Objects objects;
   for (const Part &part : parts) {

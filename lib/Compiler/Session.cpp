@@ -2,6 +2,7 @@
 
 #include "cel/Compiler/Session.h"
 
+#include "Interrupt.h"
 #include "Text.h"
 #include "cel/Pipeline.h"
 #include "mlir/Parser/Parser.h"
@@ -78,5 +79,6 @@ LogicalResult Session::runPasses(ModuleOp module, StringRef pipeline) {
   if (!pipeline.empty() && failed(parsePassPipeline(pipeline, pm, os)))
     return emitError(UnknownLoc::get(&context))
            << "invalid pass pipeline: " << StringRef(problem).rtrim();
+  Interrupt::ofThisThread().watch(pm);
   return pm.run(module);
 }

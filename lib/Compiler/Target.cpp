@@ -35,9 +35,9 @@ const Target &Target::getHost() {
   return host;
 }
 
-Expected<Target> Target::get(StringRef cpu) {
+static Expected<Target> getCpu(StringRef cpu) {
   if (cpu.empty())
-    return getHost();
+    return Target::getHost();
   if (X86::parseArchX86(cpu, /*Only64Bit=*/true) == X86::CK_None)
     return createStringError("unknown CPU '" + cpu +
                              "'; expected LLVM's name for one, such as "
@@ -54,4 +54,32 @@ Expected<Target> Target::get(StringRef cpu) {
                              "' cannot run on this machine, which lacks " +
                              join(missing, ", "));
   return makeTarget(cpu, "", enabled);
+}
+
+static bool applyOption(Target &target, StringRef option) {
+  auto [name, digits] = option.split('=');
+  int value = 0;
+  if (digits.getAsInteger(10, value) || value < 1)
+    return false;
+  if (name == "scale") {
+    target.scale = value;
+    return true;
+  }
+  target.plannedBits = value;
+  target.vectorRegisters = value == 512 ? 32 : 16;
+  return name == "bits" && is_contained({128, 256, 512}, value);
+}
+
+Expected<Target> Target::get(StringRef text) {
+  if (text.empty())
+    text = std::getenv("CEL_CPU");
+  SmallVector<StringRef> parts;
+  text.split(parts, ',');
+  Expected<Target> target = getCpu(parts.front());
+  for (StringRef option : drop_begin(parts))
+    if (target && !applyOption(*target, option))
+      return createStringError("unknown option '" + option +
+                               "' of the CPU; expected bits=128, 256 or 512, "
+                               "or scale=N");
+  return target;
 }

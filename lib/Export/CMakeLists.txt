@@ -2,4 +2,5 @@ target_sources(CELCompiler PRIVATE
   Export.cpp
   Header.cpp
   ObjectTarget.cpp
-  SelectTarget.cpp)
+  SelectTarget.cpp
+  SelectVectorMath.cpp)

@@ -2,6 +2,7 @@
 
 #include "cel/Export/Export.h"
 
+#include "../Compiler/Interrupt.h"
 #include "cel-c/Runtime.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Export/ObjectTarget.h"
@@ -39,6 +40,7 @@ LogicalResult cel::lowerForExport(ModuleOp module,
   }
   pm.addPass(
       createSelectTargetPass({options.triple, options.cpu, options.name}));
+  Interrupt::ofThisThread().watch(pm);
   return pm.run(module);
 }
 

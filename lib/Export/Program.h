@@ -16,6 +16,9 @@ LLVM::GlobalOp findProgram(ModuleOp module);
 /// Whether `text` is an ASCII identifier in C.
 bool isIdentifier(StringRef text);
 
+/// Does what --cel-select-vector-math does.
+void selectVectorMath(ModuleOp module, int64_t vectorBits);
+
 } // namespace mlir::cel
 
 #endif // CEL_LIB_EXPORT_PROGRAM_H

@@ -1,6 +1,5 @@
 //===- SelectTarget.cpp - Fixes a program's machine and name --------------===//
 
-#include "../Conversion/Libmvec.h"
 #include "Program.h"
 #include "cel/Export/ObjectTarget.h"
 #include "cel/Export/Passes.h"
@@ -30,61 +29,6 @@ bool cel::isIdentifier(StringRef text) {
   return !text.empty() && !llvm::isDigit(text[0]) &&
          llvm::all_of(text,
                       [](char c) { return llvm::isAlnum(c) || c == '_'; });
-}
-
-/// Gives a function of x86's libmvec, such as _ZGVeN16v_sinf, a body that calls
-/// what the target has: narrower functions, or else libm's.
-static void narrowVectorFunction(LLVM::LLVMFuncOp function,
-                                 const ObjectTarget &target,
-                                 SymbolTable &symbols) {
-  LLVM::LLVMFunctionType signature = function.getFunctionType();
-  auto type = dyn_cast<VectorType>(signature.getReturnType());
-  if (!function.isExternal() || !function.getName().starts_with("_ZGV") ||
-      !type || !isa<FloatType>(type.getElementType()) ||
-      llvm::count(signature.getParams(), type) != signature.getNumParams())
-    return;
-  int64_t lanes = 1;
-  if (target.triple.isX86())
-    lanes = target.vectorBits / type.getElementTypeBitWidth();
-  if (lanes >= type.getNumElements() || type.getNumElements() % lanes != 0)
-    return;
-
-  std::string scalar = function.getName().drop_front().split('_').second.str();
-  std::string name = scalar;
-  Type piece = type.getElementType();
-  if (lanes > 1) {
-    name = getLibmvecName(scalar, target.vectorBits, lanes,
-                          signature.getNumParams());
-    piece = VectorType::get(lanes, piece);
-  }
-  ImplicitLocOpBuilder b(function.getLoc(), function.getContext());
-  auto callee = symbols.lookup<LLVM::LLVMFuncOp>(name);
-  if (!callee) {
-    callee = LLVM::LLVMFuncOp::create(
-        b, name,
-        LLVM::LLVMFunctionType::get(
-            piece, SmallVector<Type>(signature.getNumParams(), piece)));
-    callee.setMemoryEffectsAttr(function.getMemoryEffectsAttr());
-    symbols.insert(callee);
-  }
-
-  function.setLinkage(LLVM::Linkage::Internal);
-  b.setInsertionPointToStart(function.addEntryBlock(b));
-  Value result = LLVM::PoisonOp::create(b, type);
-  for (int64_t lane = 0; lane < type.getNumElements(); lane += lanes) {
-    Value index =
-        lanes > 1 ? Value() : LLVM::ConstantOp::create(b, b.getI64Type(), lane);
-    SmallVector<Value> operands;
-    for (Value whole : function.getArguments())
-      operands.push_back(
-          index ? Value(LLVM::ExtractElementOp::create(b, whole, index))
-                : LLVM::vector_extract::create(b, piece, whole, lane));
-    Value part = LLVM::CallOp::create(b, callee, operands).getResult();
-    result = index
-                 ? Value(LLVM::InsertElementOp::create(b, result, part, index))
-                 : LLVM::vector_insert::create(b, result, part, lane);
-  }
-  LLVM::ReturnOp::create(b, result);
 }
 
 static LogicalResult removeX86Intrinsics(ModuleOp module,
@@ -132,9 +76,7 @@ static void markFunctions(ModuleOp module, const ObjectTarget &target) {
 static LogicalResult retarget(ModuleOp module, const ObjectTarget &target) {
   if (!target.triple.isX86() && failed(removeX86Intrinsics(module, target)))
     return failure();
-  SymbolTable symbols(module);
-  for (auto function : llvm::to_vector(module.getOps<LLVM::LLVMFuncOp>()))
-    narrowVectorFunction(function, target, symbols);
+  selectVectorMath(module, target.triple.isX86() ? target.vectorBits : 0);
   markFunctions(module, target);
 
   Builder b(module.getContext());
@@ -142,7 +84,7 @@ static LogicalResult retarget(ModuleOp module, const ObjectTarget &target) {
                   b.getStringAttr(target.triple.str()));
   module->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
                   b.getStringAttr(target.triple.computeDataLayout()));
-  if (auto needs = symbols.lookup<LLVM::GlobalOp>("cel.cpu_features")) {
+  if (auto needs = module.lookupSymbol<LLVM::GlobalOp>("cel.cpu_features")) {
     std::string list = llvm::join(target.features, ",") + '\0';
     needs.setGlobalType(LLVM::LLVMArrayType::get(b.getI8Type(), list.size()));
     needs.setValueAttr(b.getStringAttr(list));

@@ -4,7 +4,7 @@ add_library(CELRuntime STATIC
   Solvers/ConjugateGradients.cpp Solvers/History.cpp Solvers/Lbfgs.cpp
   Solvers/LineSearch.cpp Solvers/Penalty.cpp Solvers/Proximal.cpp
   Solvers/Scaling.cpp Solvers/Solver.cpp Solvers/Space.cpp Solvers/Vectors.cpp)
-target_sources(CELRuntime PRIVATE CpuFeatures.cpp DataFile.cpp)
+target_sources(CELRuntime PRIVATE Affinity.cpp CpuFeatures.cpp DataFile.cpp)
 target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp Transfers.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)
 

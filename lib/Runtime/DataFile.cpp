@@ -64,6 +64,13 @@ CelStatus cel::runtime::loadData(const char *path, Instance &instance,
   if (!in.good() || in.peek() != EOF)
     return refuseContents("the file goes on after its last parameter");
 
+  for (int64_t row : instance.getRows(Role::Parameter)) {
+    const Buffer &buffer = instance.program.buffers[row];
+    if (auto array = arrays.find(instance.program.strings + buffer.label);
+        array != arrays.end() &&
+        instance.checkParameter(row, array->second.data(), buffer.bytes))
+      return refuse(celLastError());
+  }
   for (auto &[name, array] : arrays) {
     if (CelStatus status =
             instance.bind(name, array.data(), fields[name].bytes))

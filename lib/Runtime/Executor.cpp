@@ -4,11 +4,13 @@
 
 #include "Host.h"
 #include "Team.h"
+#include "cel/Runtime/Poll.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 using namespace cel::runtime;
 
@@ -32,6 +34,13 @@ bool Executor::shouldStop(int thread) {
     return false;
   stopped.store(true, std::memory_order_relaxed);
   return true;
+}
+
+/// The executor that this thread works for, and its number in the team.
+static thread_local std::pair<Executor *, int> worker;
+
+int32_t celKernelShouldStop() {
+  return worker.first && worker.first->shouldStop(worker.second);
 }
 
 static void relax() {
@@ -221,12 +230,15 @@ bool Executor::run(const Stream &stream, void *const *tables,
 
   runOnTeam(std::min(threads, static_cast<int>(stream.cores)) + hasDispatcher,
             [&](int thread, int team) {
+              // A signal handler may run another program.
+              auto outer = std::exchange(worker, {this, thread});
               if (!hasDispatcher || team == 1)
                 work(job, thread, team);
               else if (thread == 0)
                 dispatch(job);
               else
                 serve(job, thread, team);
+              worker = outer;
             });
   for (const CelEvent &event : events)
     if (event.kernel)

@@ -50,6 +50,9 @@ public:
   /// it is not null. Returns false if interrupted.
   bool run(const Stream &stream, void *const *tables, CelKernelTime *times);
 
+  /// Whether the run has been interrupted. Only thread 0 asks the caller.
+  bool shouldStop(int thread);
+
   /// Cores beyond what the process may use are folded onto these threads.
   int getThreads() const { return threads; }
 
@@ -82,7 +85,6 @@ private:
   void execute(const Job &job, const Op &op, int thread);
   void communicate(const Job &job, const Op &op);
   const Op *&getSlot(const Job &job, int64_t core, int64_t position);
-  bool shouldStop(int thread);
   template <typename Test> bool await(const Test &isReady, int thread);
   bool awaitDone(int64_t core, int64_t count, int64_t &seen, int thread);
 

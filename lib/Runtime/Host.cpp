@@ -2,6 +2,7 @@
 
 #include "Host.h"
 
+#include "Affinity.h"
 #include "cel-c/Runtime.h"
 
 #include <algorithm>
@@ -10,10 +11,9 @@
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
-#include <omp.h>
 #include <pthread.h>
-#include <sched.h>
 #include <span>
+#include <sstream>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -59,13 +59,29 @@ GroupLimits cel::runtime::readGroupLimits(const std::string &root) {
   return limits;
 }
 
+/// The first of the numbers in OMP_NUM_THREADS, or 0. OpenMP aborts on any
+/// other text, such as the empty one of a batch script, so that is unset.
+static int takeRequestedThreads() {
+  const char *text = std::getenv("OMP_NUM_THREADS");
+  if (!text)
+    return 0;
+  int first = 0;
+  std::istringstream list(text + std::string(","));
+  for (char comma = 0; list.peek() != EOF;) {
+    int16_t threads = 0;
+    if (!(list >> threads >> comma) || threads < 1 || comma != ',') {
+      unsetenv("OMP_NUM_THREADS");
+      return 0;
+    }
+    first = first ? first : threads;
+  }
+  return first;
+}
+
 int cel::runtime::usableCores() {
-  // Once OpenMP has pinned this thread, only OpenMP knows the process's mask.
-  cpu_set_t mask;
-  bool ownMask = omp_get_proc_bind() == omp_proc_bind_false &&
-                 sched_getaffinity(0, sizeof mask, &mask) == 0;
-  double cores = ownMask ? CPU_COUNT(&mask) : omp_get_num_procs();
-  cores = std::min(cores, std::ceil(readGroupLimits().cores));
+  takeRequestedThreads(); // This comes before any call of OpenMP.
+  double cores =
+      std::min<double>(countAllowedCpus(), std::ceil(readGroupLimits().cores));
   return std::clamp(static_cast<int>(cores), 1, maxCores);
 }
 
@@ -128,8 +144,7 @@ double cel::runtime::usableBytes() {
 }
 
 int celDefaultThreads() {
-  if (const char *text = std::getenv("OMP_NUM_THREADS"))
-    if (long threads = std::strtol(text, nullptr, 10); threads > 0)
-      return static_cast<int>(std::min<long>(threads, maxCores));
+  if (int threads = takeRequestedThreads())
+    return std::min(threads, maxCores);
   return usableCores();
 }

@@ -8,6 +8,7 @@
 #include "cel/Runtime/Status.h"
 
 #include <algorithm>
+#include <utility>
 
 using namespace cel::runtime;
 
@@ -74,13 +75,17 @@ static int countCores(const CelProgram &program) {
   return static_cast<int>(cores);
 }
 
-Instance::Instance(const CelProgram &program)
+Instance::Instance(const CelProgram &program, bool isSegment)
     : program(program), cores(countCores(program)), executor(program, cores),
       tables(cores * program.numBuffers), bound(program.numBuffers),
       stale(program.numStreams, true),
       communicates(!getTransfers(program).empty()) {
   for (int64_t row = 0; row < program.numBuffers; ++row)
     rows[static_cast<size_t>(program.buffers[row].role)].push_back(row);
+  // Segments read a parameter at different times, each in its own way.
+  for (int64_t row : getRows(Role::Parameter))
+    if (!isSegment && (program.buffers[row].copied || program.schedule))
+      copies.try_emplace(row);
   if (program.schedule)
     player = std::make_unique<Player>(*this);
 }
@@ -119,7 +124,10 @@ static double countDenseBytes(const CelProgram &program,
 }
 
 double Instance::getWorkingBytes() const {
-  return countDenseBytes(program, getRows(Role::Prepared)) +
+  double copied = 0;
+  for (const auto &[row, copy] : copies)
+    copied += static_cast<double>(program.buffers[row].bytes);
+  return copied + countDenseBytes(program, getRows(Role::Prepared)) +
          countDenseBytes(program, getRows(Role::Temporary)) +
          countDenseBytes(program, getRows(Role::Local)) * cores +
          (player ? player->getWorkingBytes() : 0);
@@ -161,6 +169,9 @@ CelStatus Instance::allocateArena(Role role, Mapping &arena) {
 CelStatus Instance::allocate() {
   if (CelStatus status = checkFits(getFootprint(), "the plan"))
     return status;
+  for (auto &[row, copy] : copies)
+    if (CelStatus status = copy.memory.allocate(program.buffers[row].bytes))
+      return status;
   if (player)
     return player->allocate();
   if (CelStatus status = allocateArena(Role::Prepared, prepared))
@@ -192,6 +203,43 @@ CelStatus Instance::checkArray(int64_t row, const void *data) const {
   return CEL_OK;
 }
 
+/// How a mask differs from the one that the code was compiled for, if it does.
+static std::string compareMask(const CelProgram &program, const Buffer &buffer,
+                               const void *data) {
+  std::span mask(static_cast<const uint8_t *>(data), buffer.bytes);
+  int64_t count = buffer.bytes - std::ranges::count(mask, 0);
+  if (count != buffer.count)
+    return "keeps " + std::to_string(count) +
+           " elements, but the code was compiled for a mask that keeps " +
+           std::to_string(buffer.count);
+  if (buffer.positions != unknown)
+    for (int64_t position :
+         std::span(program.integers + buffer.positions, count))
+      if (!mask[position])
+        return "drops element " + std::to_string(position) +
+               ", but the code was compiled for a mask that keeps it";
+  return "";
+}
+
+CelStatus Instance::checkParameter(int64_t row, const void *data,
+                                   int64_t bytes) const {
+  const Buffer &buffer = program.buffers[row];
+  if (bytes != buffer.bytes)
+    return fail(CEL_INVALID_ARGUMENT,
+                describe(row) + " has " + std::to_string(bytes) +
+                    " bytes; expected " + std::to_string(buffer.bytes));
+  if (CelStatus status = checkArray(row, data))
+    return status;
+  if (buffer.count != unknown)
+    if (std::string difference = compareMask(program, buffer, data);
+        !difference.empty())
+      return fail(
+          CEL_INVALID_ARGUMENT,
+          describe(row) + " " + difference +
+              "; a mask that is a cel.parameter may be replaced by any other");
+  return CEL_OK;
+}
+
 CelStatus Instance::bind(std::string_view name, const void *data,
                          int64_t bytes) {
   auto parameters = getRows(Role::Parameter);
@@ -202,16 +250,20 @@ CelStatus Instance::bind(std::string_view name, const void *data,
     return fail(CEL_INVALID_ARGUMENT,
                 "the program has no parameter '" + std::string(name) + "'");
   int64_t row = *found;
-  if (bytes != program.buffers[row].bytes)
-    return fail(CEL_INVALID_ARGUMENT,
-                describe(row) + " has " + std::to_string(bytes) +
-                    " bytes; expected " +
-                    std::to_string(program.buffers[row].bytes));
-  if (CelStatus status = checkArray(row, data))
+  if (CelStatus status = checkParameter(row, data, bytes))
     return status;
 
+  if (auto copy = copies.find(row); copy != copies.end())
+    copy->second.source = std::exchange(data, copy->second.memory.data());
   setAddress(row, data);
   bound[row] = true;
+  touch(row);
+  return CEL_OK;
+}
+
+void Instance::touch(int64_t row) {
+  if (auto copy = copies.find(row); copy != copies.end())
+    copy->second.stale = true;
   if (player)
     player->touch(row);
   for (int64_t i = 0; i < program.numStreams; ++i) {
@@ -220,7 +272,11 @@ CelStatus Instance::bind(std::string_view name, const void *data,
     if (std::ranges::count(uses, row) != 0)
       stale[i] = true;
   }
-  return CEL_OK;
+}
+
+void Instance::refresh() {
+  for (int64_t row : getRows(Role::Parameter))
+    touch(row);
 }
 
 CelStatus Instance::attach(Role role, const void *const *arrays) {
@@ -258,6 +314,10 @@ CelStatus Instance::checkDisjoint(Role written) const {
 }
 
 CelStatus Instance::run(CelKernelTime *times) {
+  for (auto &[row, copy] : copies)
+    if (std::exchange(copy.stale, false))
+      std::copy_n(static_cast<const std::byte *>(copy.source),
+                  program.buffers[row].bytes, copy.memory.data());
   if (player)
     return player->run(tables.data(), times);
   for (bool evaluating : {false, true})

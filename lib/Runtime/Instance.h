@@ -7,6 +7,7 @@
 #include "cel/Runtime/Memory.h"
 
 #include <array>
+#include <map>
 #include <span>
 #include <string>
 
@@ -26,11 +27,16 @@ class Player;
 /// Not thread-safe: the C interface makes calls take turns.
 class Instance {
 public:
-  explicit Instance(const CelProgram &program);
+  /// The parameters of a segment belong to the program that holds it.
+  explicit Instance(const CelProgram &program, bool isSegment = false);
   ~Instance();
 
   CelStatus allocate();
+  /// Whether `bind` would take this array for a row of `program.buffers`.
+  CelStatus checkParameter(int64_t row, const void *data, int64_t bytes) const;
   CelStatus bind(std::string_view name, const void *data, int64_t bytes);
+  /// Has the next run read every parameter afresh.
+  void refresh();
 
   /// Sets the arrays of `role`, which must be aligned and not null.
   CelStatus attach(Role role, const void *const *arrays);
@@ -61,14 +67,23 @@ public:
   Executor executor;
 
 private:
+  /// A parameter that is read from memory of our own.
+  struct Copy {
+    Mapping memory;
+    const void *source = nullptr;
+    bool stale = false;
+  };
+
+  void touch(int64_t row);
   CelStatus checkArray(int64_t row, const void *data) const;
   void setAddress(int64_t row, const void *data);
   CelStatus allocateArena(Role role, Mapping &arena);
 
   std::array<std::vector<int64_t>, static_cast<size_t>(Role::Local) + 1> rows;
-  std::vector<void *> tables; ///< For each core, each buffer's address.
-  std::vector<bool> bound;    ///< For each buffer.
-  std::vector<bool> stale;    ///< For each stream.
+  std::vector<void *> tables;     ///< For each core, each buffer's address.
+  std::vector<bool> bound;        ///< For each buffer.
+  std::vector<bool> stale;        ///< For each stream.
+  std::map<int64_t, Copy> copies; ///< By buffer.
   bool communicates;
   Mapping prepared, temporary, local;
   std::unique_ptr<Player> player; ///< If the program has a schedule.

@@ -22,8 +22,8 @@ Player::Player(Instance &owner)
   int64_t kernels = 0;
   for (const CelProgram *program :
        std::span(schedule.segments, schedule.numSegments)) {
-    Segment &segment = segments.emplace_back(
-        Segment{std::make_unique<Instance>(*program), kernels, {}});
+    Segment &segment = segments.emplace_back(Segment{
+        std::make_unique<Instance>(*program, /*isSegment=*/true), kernels, {}});
     kernels += program->numKernels;
     for (int64_t row = 0; row < program->numBuffers; ++row)
       if (isArgument(program->buffers[row]))

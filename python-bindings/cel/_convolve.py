@@ -43,7 +43,10 @@ def convolve(x: Operand, kernel: Operand, mode: str = "full") -> Expression:
         # Wrapping around is harmless outside the window.
         least = [max(n + m - 1 - s, m) for (n, m), s in zip(extents, starts, strict=True)]
         y = _circular(_extend(x, [_fast_length(n) for n in least]), k, starts)
-    return y[(..., *map(slice, counts))]
+    y = y[(..., *map(slice, counts))]
+    if k.size <= _MAX_TAPS or y._kind is Kind.COMPLEX:
+        return y
+    return Expression("keep_sign", (y, x, k), y.shape, y._kind)
 
 
 def _extend(x: Expression, extents: list[int]) -> Expression:

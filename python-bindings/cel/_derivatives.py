@@ -55,10 +55,16 @@ def _like(x: Expression, value: Any, what: str) -> Expression:
     return broadcast(v, x.shape)
 
 
+def _is_array(value: object) -> bool:
+    """Of any library. A NumPy scalar is a number."""
+    return hasattr(value, "__array__") and not isinstance(value, Expression | np.generic)
+
+
 def _is_several(value: object) -> bool:
     """A list of numbers is one array."""
     return isinstance(value, tuple) or (
-        isinstance(value, list) and any(isinstance(x, Expression | str | np.ndarray) for x in value)
+        isinstance(value, list)
+        and any(isinstance(x, Expression | str) or _is_array(x) for x in value)
     )
 
 
@@ -163,7 +169,7 @@ def _split(f: Any, x: Any, v: Any) -> tuple[Any, Any]:
         return x, v
     if isinstance(x, Mapping):
         return x, x
-    return (None, x) if isinstance(x, np.ndarray) else (x, v)
+    return (None, x) if _is_array(x) else (x, v)
 
 
 def _apply(product: Callable[[Any], Any], v: Any) -> Any:

@@ -1,5 +1,6 @@
 """Elementwise functions that are defined through the dialect's own."""
 
+import builtins
 import math
 from collections.abc import Callable
 
@@ -52,7 +53,11 @@ def _turned(function: Formula) -> Formula:
 
 def _tanh(z: Expression) -> Expression:
     a, b = tanh(z.real), tan(z.imag)
-    return from_parts(a, b) / from_parts(1, a * b)
+    # Far from the imaginary axis that quotient's derivative cancels, and this one's does not.
+    side = sign(z.real)
+    small = exp(-2 * side * z)
+    far = side * (1 - small) / (1 + small)
+    return where(abs(z.real) > 1, far, from_parts(a, b) / from_parts(1, a * b))
 
 
 def _log1p(z: Expression) -> Expression:
@@ -99,6 +104,8 @@ arcsinh: Unary = _function("arcsinh", "asinh", "Inverse hyperbolic sine", _turne
 arccosh = _function("arccosh", "acosh", "Inverse hyperbolic cosine", _arccosh)
 arctanh = _function("arctanh", "atanh", "Inverse hyperbolic tangent", _arctanh)
 log1p: Unary = _function("log1p", "log1p", "log(1 + x), accurate near 0,", _log1p)
+log2 = _function("log2", "log2", "Logarithm to base 2", lambda z: log(z) / math.log(2))
+log10 = _function("log10", "log10", "Logarithm to base 10", lambda z: log(z) / math.log(10))
 expm1: Unary = _function("expm1", "expm1", "exp(x) - 1, accurate near 0,", _expm1)
 
 
@@ -117,8 +124,7 @@ def exp2(x: Operand) -> Expression:
 @implements("cbrt")
 def cbrt(x: Operand) -> Expression:
     """The real cube root."""
-    (x,) = reals("cbrt", x)
-    return sign(x) * abs(x) ** (1 / 3)
+    return arithmetic("cbrt", *reals("cbrt", x))
 
 
 @implements("sinc")
@@ -165,25 +171,37 @@ def round(a: Operand, decimals: int = 0) -> Expression:
     if x._kind is Kind.COMPLEX:
         return from_parts(round(x.real, decimals), round(x.imag, decimals))
     if integer(decimals, "decimals"):
-        return round(x * 10.0**decimals) / 10.0**decimals
+        unit = 10.0 ** builtins.abs(decimals)
+        return round(x * unit) / unit if decimals > 0 else round(x / unit) * unit
     low = floor(x)
     odd = floor(0.5 * low) != 0.5 * low
     return low + ((x - low > 0.5) | ((x - low == 0.5) & odd))
 
 
+@implements("fmod")
+def _fmod(x1: Operand, x2: Operand) -> Expression:
+    return arithmetic("fmod", *reals("fmod", x1, x2))
+
+
+def _has_other_sign(rest: Expression, divisor: Expression) -> Expression:
+    return rest * sign(divisor) < 0
+
+
 @implements("floor_divide")
 def _floor_divide(x1: Operand, x2: Operand) -> Expression:
+    """`floor(a / b)` is one too large where the quotient is rounded up to a whole number."""
     a, b = reals("//", x1, x2)
-    return floor(a / b)
+    rest = _fmod(a, b)
+    nearly = (a - rest) / b - _has_other_sign(rest, b)
+    return floor(where(b == 0, a / b, floor(nearly) + (nearly - floor(nearly) > 0.5)))
 
 
 @implements("remainder")
 def mod(x1: Operand, x2: Operand) -> Expression:
-    """`x1 - floor(x1 / x2) * x2`, which has the sign of `x2`."""
+    """`x1 - floor(x1 / x2) * x2`, exactly, which has the sign of `x2`."""
     a, b = reals("%", x1, x2)
-    rest = a - floor(a / b) * b
-    # The quotient may have been rounded up to a whole number.
-    return where(rest * sign(b) < 0, rest + b, rest)
+    rest = _fmod(a, b)
+    return where(_has_other_sign(rest, b), rest + b, rest)
 
 
 @implements("heaviside")

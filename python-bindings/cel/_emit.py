@@ -35,6 +35,7 @@ _SYNTAX = {
     "concat": "{operands} axis {axis}" + _MAPS,
     "contract": "{names[0]} axes {lhs_axes}, {names[1]} axes {rhs_axes}" + _MAPS,
     "gather": "{names[0]} from {names[1]} to {names[2]} axis {axis}" + _MAPS,
+    "keep_sign": "{operands} : {types}",
     "roll": "{operands} shifts {shifts} : {result}",
 }
 

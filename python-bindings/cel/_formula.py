@@ -34,7 +34,9 @@ def formula(root: Expression) -> str:
 
     def show(node: Expression, context: int = 0) -> str:
         nonlocal budget
-        while node._op in ("convert", "watch") or (node._op == "broadcast" and _is_implicit(node)):
+        while node._op in ("convert", "watch", "keep_sign") or (
+            node._op == "broadcast" and _is_implicit(node)
+        ):
             node = node._operands[0]
         budget -= 1
         text, precedence = describe(node) if budget > 0 or not node._operands else ("...", _ATOM)

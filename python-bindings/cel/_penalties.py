@@ -38,7 +38,6 @@ def huber(x: Operand, delta: Operand = 1.0) -> Expression:
     _check_scale(delta, "delta")
     x = field(x)
     size = abs(x)
-    # A square of its own keeps the second derivative right at 0.
     losses = where(size <= delta, 0.5 * (size * size), (size - 0.5 * field(delta)) * delta)
     return called(sum(losses), "huber", x)
 

@@ -109,18 +109,6 @@ def square(x: Operand) -> Expression:
     return x * x
 
 
-@implements("log2")
-def log2(x: Operand) -> Expression:
-    """Logarithm to base 2."""
-    return log(x) * (1 / math.log(2))
-
-
-@implements("log10")
-def log10(x: Operand) -> Expression:
-    """Logarithm to base 10."""
-    return log(x) * (1 / math.log(10))
-
-
 @implements("arctan2")
 def arctan2(x1: Operand, x2: Operand) -> Expression:
     """The angle of `x2 + 1j * x1`."""

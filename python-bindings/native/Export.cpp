@@ -1,7 +1,7 @@
 //===- Export.cpp - An object file and its header -------------------------===//
 
 #include "cel/Export/Export.h"
-#include "Native.h"
+#include "Compile.h"
 #include "cel/Compiler/Session.h"
 
 #include <nanobind/stl/string.h>
@@ -14,8 +14,8 @@ static nb::tuple compileObject(const std::string &text, int threads,
                                const std::string &cpu,
                                const std::string &name) {
   using namespace mlir::cel;
-  std::string object, header;
-  withoutGil([&] {
+  auto [object, header] = interruptibly([=] {
+    std::string object, header;
     Session session;
     llvm::raw_string_ostream objectStream(object), headerStream(header);
     mlir::OwningOpRef<mlir::ModuleOp> module = session.parse(text);
@@ -24,6 +24,7 @@ static nb::tuple compileObject(const std::string &text, int threads,
         failed(translateToCHeader(*module, headerStream)) ||
         failed(translateToObject(*module, objectStream)))
       throw Error(session.getError());
+    return std::pair(object, header);
   });
   return nb::make_tuple(nb::bytes(object.data(), object.size()), header);
 }

@@ -1,7 +1,7 @@
 //===- Jit.cpp - Finds and calls jitted code ------------------------------===//
 
+#include "Compile.h"
 #include "Signature.h"
-#include "cel-c/Compiler.h"
 #include "cel/Runtime/Loops.h"
 
 #include <algorithm>
@@ -27,8 +27,7 @@ struct Loops {
     return celProgramExplain(celExecutableGetProgram(executable.get()));
   }
 
-  std::unique_ptr<CelExecutable, decltype(&celExecutableDestroy)> executable{
-      nullptr, celExecutableDestroy};
+  Executable executable;
   std::unique_ptr<LoopProgram> program;
 };
 
@@ -119,18 +118,10 @@ static int isInterrupted() {
   return PyErr_CheckSignals();
 }
 
-Loops::Loops(const std::string &text, int threads, const std::string &cpu) {
-  CelCompileOptions options{};
-  options.size = sizeof options;
-  options.threads = threads;
-  options.cpu = cpu.c_str();
-  CelExecutable *compiled = nullptr;
-  check(withoutGil([&] {
-    return celCompile(text.data(), text.size(), &options, &compiled);
-  }));
-  executable.reset(compiled);
-  program = std::make_unique<LoopProgram>(*celExecutableGetProgram(compiled),
-                                          isInterrupted);
+Loops::Loops(const std::string &text, int threads, const std::string &cpu)
+    : executable(compile(text, threads, cpu)) {
+  program = std::make_unique<LoopProgram>(
+      *celExecutableGetProgram(executable.get()), isInterrupted);
   check(program->start());
 }
 

@@ -1,7 +1,6 @@
 //===- Module.cpp - The private module cel._native ------------------------===//
 
-#include "Native.h"
-#include "cel-c/Compiler.h"
+#include "Compile.h"
 
 #include <nanobind/stl/string.h>
 
@@ -10,15 +9,16 @@ using namespace nb::literals;
 
 static std::string runPasses(const std::string &text,
                              const std::string &pipeline) {
-  std::string result;
-  auto write = [](void *user, const char *data, int64_t length) {
-    static_cast<std::string *>(user)->assign(data, length);
-  };
-  check(withoutGil([&] {
-    return celRunPasses(text.data(), text.size(), pipeline.c_str(), write,
-                        &result);
-  }));
-  return result;
+  return interruptibly([=] {
+    std::string result;
+    auto write = [](void *user, const char *data, int64_t length) {
+      static_cast<std::string *>(user)->assign(data, length);
+    };
+    if (celRunPasses(text.data(), text.size(), pipeline.c_str(), write,
+                     &result))
+      throw Error(celLastError());
+    return result;
+  });
 }
 
 NB_MODULE(_native, module) {

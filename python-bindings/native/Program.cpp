@@ -23,14 +23,9 @@ static int pollSignals(void *) {
 }
 
 Program::Program(const std::string &text, int threads, const std::string &cpu,
-                 bool plan) {
-  CelCompileOptions options{sizeof options, threads, !plan, cpu.c_str()};
-  CelExecutable *compiled = nullptr;
-  check(withoutGil([&] {
-    return celCompile(text.data(), text.size(), &options, &compiled);
-  }));
-  executable.reset(compiled);
-  program = celExecutableGetProgram(compiled);
+                 bool plan)
+    : executable(compile(text, threads, cpu, plan)) {
+  program = celExecutableGetProgram(executable.get());
 
   CelInstance *created = nullptr;
   check(celInstanceCreate(program, &created));

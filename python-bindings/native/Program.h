@@ -4,8 +4,8 @@
 #define CEL_PYTHON_BINDINGS_NATIVE_PROGRAM_H
 
 #include "Arrays.h"
+#include "Compile.h"
 #include "Transport.h"
-#include "cel-c/Compiler.h"
 
 #include <map>
 #include <memory>
@@ -45,8 +45,7 @@ private:
                 CelKernelTime *times);
 
   std::unique_ptr<PythonTransport> transport;
-  std::unique_ptr<CelExecutable, decltype(&celExecutableDestroy)> executable{
-      nullptr, celExecutableDestroy};
+  Executable executable;
   std::unique_ptr<CelInstance, decltype(&celInstanceDestroy)> instance{
       nullptr, celInstanceDestroy};
   const CelProgram *program = nullptr;

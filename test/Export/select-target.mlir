@@ -12,9 +12,9 @@
 // WIDE-SAME: "+avx512f"
 // WIDE: llvm.x86.sse.sfence
 
-// AVX2: llvm.func internal @_ZGVeN8v_sin(
+// AVX2-NOT: _ZGVeN8v_sin
 // AVX2-COUNT-2: llvm.call @_ZGVdN4v_sin(
-// AVX2-NOT: llvm.call
+// AVX2-NOT: llvm.call @
 // AVX2: llvm.return
 // AVX2: @cel.cpu_features("sse3,ssse3,sse4.1,sse4.2,popcnt,avx,avx2,fma,f16c,bmi,bmi2,lzcnt\00")
 

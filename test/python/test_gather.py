@@ -148,3 +148,10 @@ def test_random_objective(seed):
     model = IndexedModel(seed, max_size=30_000 if seed % 4 == 0 else 3000)
     options = [{}, {}, {"plan": False}, *({"cpu": cpu} for cpu in OTHER_CPUS)]
     check(model.objective, model.point, **options[seed % len(options)])
+
+
+def test_least_squares_over_a_complex_gather():
+    index, truth = np.random.default_rng(0).integers(0, 64, 100), random(64, complex)
+    x = cel.variable("x", 64, np.complex64)
+    result = cel.minimize(cel.norm2(cel.ft(x)[index] - truth[index]), {"x": np.zeros(64)})
+    assert result.fun < 1e-6

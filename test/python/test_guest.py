@@ -91,6 +91,65 @@ def test_fewer_threads_than_asked(limit, threads):
     assert output_of(script, OMP_NUM_THREADS="8", OMP_THREAD_LIMIT=str(limit)) == threads
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *(f"OMP_NUM_THREADS={text}" for text in ("", "-1", "abc", "1.5", "1,,1", "9" * 14)),
+        "OMP_STACKSIZE=1000G",
+        "OMP_STACKSIZE=1K",
+        "GOMP_CPU_AFFINITY=1,,2",
+    ],
+)
+@needs_two_cpus
+def test_odd_openmp_variables_are_ignored(setting):
+    assert output_of("print(call(cel.compile(f)))", **dict([setting.split("=")])) == "[0, 1]"
+
+
+@needs_two_cpus
+@pytest.mark.parametrize("setting", ["OMP_PROC_BIND=true", "OMP_PLACES=threads"])
+def test_another_openmp_has_pinned_the_main_thread(setting):
+    script = """
+        import ctypes
+        ctypes.CDLL("libgomp.so.1")
+        assert len(os.sched_getaffinity(0)) == 1
+        print(call(cel.compile(f)), len({min(os.sched_getaffinity(t)) for t in [0, *others()]}))
+    """
+    assert output_of(script, **dict([setting.split("=")])) == "[0, 1] 2"
+
+
+# Each would take much longer than the limit. The timer counts this process's own work.
+LONG_CALLS = {
+    "compile": """
+        y = x = cel.variable("x", 1000)
+        for _ in range(12_000):
+            y = 0.9 * cel.sin(y) + 0.1 * x
+        text = _testing.mlir(cel.norm2(y))
+        long_call = lambda: cel._native.Program(text, 2)
+    """,
+    "one operation": """
+        x = cel.variable("x", 1_000_000)
+        objective = cel.compile(cel.sum(cel.sin(x[:, None] * x)))
+        long_call = lambda: objective.value_and_grad(x=np.ones(x.shape))
+    """,
+}
+
+
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_a_signal_ends_a_long_call(name):
+    script = """
+        import signal
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_PROF, 0.5)
+        before = time.process_time()
+        try:
+            long_call()
+        except KeyboardInterrupt:
+            print(time.process_time() - before < 5)
+        call(cel.compile(f))
+    """
+    assert output_of(LONG_CALLS[name] + script, CEL_CACHE_DIR="") == "True"
+
+
 def test_threads_that_cannot_start_are_done_without():
     script = """
         objective = cel.compile(f)

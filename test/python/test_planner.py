@@ -1,7 +1,6 @@
 """Compiled code against the interpreter, whatever the planner and the target decide."""
 
 import os
-import platform
 
 import numpy as np
 import pytest
@@ -14,7 +13,9 @@ from random_models import Model, ProductModel
 
 # A longer search: CEL_TEST_SEEDS=1000 pytest test/python/test_planner.py
 SEEDS = int(os.environ.get("CEL_TEST_SEEDS", "24"))
-OTHER_CPUS = ("haswell", "x86-64") if platform.machine() == "x86_64" else ("",)
+# Plans for each width of vector, and those of large models, run on any host.
+WIDE = ",bits=512"
+OTHER_CPUS = ("x86-64", ",bits=256", WIDE, ",scale=1024", WIDE + ",scale=4096")
 
 
 def check(f, point, **options):
@@ -40,6 +41,20 @@ def test_random_objective(seed):
 def test_random_products(seed):
     model = ProductModel(seed, max_size=3000)
     check(model.objective, model.point, cpu=["", *OTHER_CPUS][seed % (1 + len(OTHER_CPUS))])
+
+
+def test_a_scale_gives_a_small_model_the_plan_of_a_large_one():
+    rng = np.random.default_rng(0)
+    x, mask = cel.variable("x", (48, 40), np.complex64), rng.random((48, 40)) < 0.3
+    f, point = cel.norm2(mask * (cel.ft(x) - noise(rng, x.shape))), {"x": noise(rng, x.shape)}
+    assert "pack" not in check(f, point, cpu=WIDE).explain()
+    assert "pack" in check(f, point, cpu=WIDE + ",scale=1024").explain()
+
+
+@pytest.mark.parametrize("cpu", [",bits=100", ",scale=0", ",lanes=4", "x86-64,"])
+def test_a_bad_option_of_the_cpu(cpu):
+    with pytest.raises(cel.Error, match=r"unknown option .* of the CPU"):
+        Objective(cel.norm2(cel.variable("x", 2)), cpu=cpu)
 
 
 def noise(rng, shape, dtype=np.complex64):
@@ -104,7 +119,7 @@ def test_large_coil_model_with_slices_last():
     data = noise(rng, (24, 48, 1, 1)) * noise(rng, shape)
     mask = np.outer(rng.permutation(48) < 12, rng.permutation(64) < 20)[..., None]
     f = cel.norm2(mask * (cel.ft(maps * cel.variable("x", shape, x.dtype), axes=plane) - data))
-    objective = cel.compile(f)
+    objective = Objective(f, cpu=WIDE)
     assert "cel.positions" in mlir(f) and "pack" in objective.explain()
     assert " copy }; 64 calls" in objective.explain()
     value, gradient = objective.value_and_grad(x=x)
@@ -122,7 +137,7 @@ def test_large_data_follows_its_rebound_mask(shape, centered):
     x, data = noise(rng, shape), noise(rng, shape)
     spectrum = cel.ft(cel.variable("x", shape, np.complex64), axes=plane, centered=centered)
     mask = cel.parameter("mask", np.zeros(shape[1:], bool))
-    objective = cel.compile(cel.norm2(mask * (spectrum - data)))
+    objective = Objective(cel.norm2(mask * (spectrum - data)), cpu=WIDE)
     assert "pack" in objective.explain()
 
     def transform(a, fft):
@@ -209,7 +224,7 @@ def test_contraction_in_register_tiles(seed):
     point = {"a": noise(rng, (2, m, k)[seed % 2 :], dtype), "b": noise(rng, (k, n), dtype)}
     a, b = (cel.variable(name, x.shape, x.dtype) for name, x in point.items())
     f = cel.norm2(a @ b - noise(rng, (m, n), dtype))
-    assert "tile" in check(f, point, cpu=("", *OTHER_CPUS)[seed % 4 % 3]).explain()
+    assert "tile" in check(f, point, cpu=("", *OTHER_CPUS)[seed % 4]).explain()
 
 
 @pytest.mark.parametrize("step", [-1, 2, 3, 4, -5, 9])

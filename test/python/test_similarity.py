@@ -153,10 +153,8 @@ def test_bit_operations():
     assert [similarity.count(x), *found] == expected
 
 
-@pytest.mark.parametrize("cpu", [None, "x86-64-v3"])
+@pytest.mark.parametrize("cpu", [None, ",bits=256", ",bits=512"])
 def test_the_targets_take_the_lanes(cpu):
-    if cpu and os.uname().machine != "x86_64":
-        pytest.skip("not x86-64")
     x, y = families(30, 166), families(1000, 166, 1)
     kernel = cel.jit(similarity.rectangle("tanimoto", similarity.store), cpu=cpu)
     arguments = similarity.pack(x), similarity.pack(y), np.zeros((30, 1000), "f")

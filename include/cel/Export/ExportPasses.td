@@ -5,14 +5,27 @@
 
 include "mlir/Pass/PassBase.td"
 
+def SelectVectorMathPass : Pass<"cel-select-vector-math", "::mlir::ModuleOp"> {
+  let summary = "Call the vector functions that the target's `libmvec` has";
+  let description = [{
+    Kernels call a function such as `_ZGV_LLVM_N8v_cos`, on as many lanes as
+    they have. Each call becomes calls of the widest form that the target can
+    run, or of the scalar function for each lane.
+  }];
+  let options = [
+    Option<"vectorBits", "vector-bits", "int", "0",
+           "Bits in an x86 SIMD register, or 0 for scalar functions only">
+  ];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
 def SelectTargetPass : Pass<"cel-select-target", "::mlir::ModuleOp"> {
   let summary = "Fix the machine and the name of a program in the LLVM dialect";
   let description = [{
     Marks each function with the CPU, so that `llc` needs no option for it, and
-    lists the CPU's extensions in the program, for the runtime to check. A call
-    of a vector function that the target's `libmvec` lacks is made in narrower
-    pieces, or lane by lane. The pass may run again: what is not given then
-    stays as it was.
+    lists the CPU's extensions in the program, for the runtime to check. It also does
+    what `--cel-select-vector-math` does. The pass may run again: what is not
+    given then stays as it was.
   }];
   let options = [
     Option<"triple", "triple", "std::string", "",

@@ -14,7 +14,7 @@
 namespace cel::runtime {
 
 /// Changes whenever a record below does.
-inline constexpr int64_t programVersion = 3;
+inline constexpr int64_t programVersion = 4;
 
 /// Numbered as `avop::Role` and `CelRole`.
 enum class Role : int64_t {
@@ -28,6 +28,8 @@ enum class Role : int64_t {
 
 /// Numbered as `CelType`. A `Bool` is one byte; `None` is untyped scratch.
 enum class ElementType : int64_t { None, Bool, F32, F64, C64, C128, I32, I64 };
+
+inline constexpr int64_t unknown = -1;
 
 /// Variables and results are passed in the order of their rows. A program is an
 /// objective if its results are an f64 scalar and then one per variable, alike
@@ -43,6 +45,12 @@ struct Buffer {
   /// each arena to hold its buffers. Unused where the caller owns the memory.
   int64_t offset;
   int64_t sparse; ///< 1 if most pages are never touched.
+  /// 1 if a parameter is read at several times. The runtime then keeps a copy,
+  /// so that a change in between cannot mix old and new contents.
+  int64_t copied = 0;
+  /// How many elements of a mask the code takes to be true, unless `unknown`.
+  int64_t count = unknown;
+  int64_t positions = unknown; ///< List of those elements, unless `unknown`.
 };
 
 inline constexpr int64_t noKernel = -1;

@@ -4,6 +4,7 @@
 #include "Lowering.h"
 #include "MergeKernels.h"
 #include "NearGathers.h"
+#include "Polls.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -190,8 +191,10 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
   };
   prepareMemory(module);
   expandNearGathers(module);
+  insertPolls(module);
   if (failed(lowerKernels(module)))
     return signalPassFailure();
+  returnOnPolls(module);
   module.walk(pinPrefetches);
   SmallVector<LLVM::StoreOp> streaming;
   module.walk([&](LLVM::StoreOp store) {

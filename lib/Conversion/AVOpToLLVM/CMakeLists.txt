@@ -5,4 +5,5 @@ target_sources(CELCompiler PRIVATE
   Lowering.cpp
   MergeKernels.cpp
   NearGathers.cpp
+  Polls.cpp
   ScheduleTables.cpp)

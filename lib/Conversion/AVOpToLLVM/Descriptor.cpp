@@ -42,13 +42,17 @@ int64_t Descriptor::addList(ArrayRef<int64_t> list) {
   return integers.size() - list.size();
 }
 
-void Descriptor::addBuffer(BufferOp buffer) {
+void Descriptor::addBuffer(BufferOp buffer, bool isReadTwice) {
   runtime::Buffer row{};
   row.role = runtime::Role(buffer.getRole());
   row.label = addText(buffer.getLabel().value_or(""));
   row.bytes = buffer.getBytes();
   row.offset = buffer.getOffset().value_or(0);
   row.sparse = buffer.getSparse();
+  row.copied = buffer.getRole() == Role::parameter && isReadTwice;
+  row.count = buffer.getCount().value_or(runtime::unknown);
+  if (auto positions = buffer.getPositions())
+    row.positions = addList(*positions);
   if (std::optional<Type> type = buffer.getField()) {
     auto field = cast<ShapedType>(*type);
     row.type = getElementType(field.getElementType());
@@ -106,11 +110,23 @@ void Descriptor::addStream(
   ++numStreams;
 }
 
+/// The streams that use each buffer.
+static DenseMap<Attribute, SmallPtrSet<Operation *, 2>>
+findStreams(ModuleOp module) {
+  DenseMap<Attribute, SmallPtrSet<Operation *, 2>> users;
+  for (StreamOp stream : module.getOps<StreamOp>())
+    for (RunOp run : stream.getOps<RunOp>())
+      for (BoxAttr box : run.getBoxRange())
+        users[box.getBuffer()].insert(stream);
+  return users;
+}
+
 Descriptor::Descriptor(ModuleOp module) {
   auto text = module->getAttrOfType<StringAttr>(explanationAttrName);
   explanation = addText(text ? text.getValue() : "");
+  auto users = findStreams(module);
   for (BufferOp buffer : module.getOps<BufferOp>())
-    addBuffer(buffer);
+    addBuffer(buffer, users[FlatSymbolRefAttr::get(buffer)].size() > 1);
   auto transfers = describeTransfers(module);
   for (StreamOp stream : module.getOps<StreamOp>())
     addStream(stream, transfers);

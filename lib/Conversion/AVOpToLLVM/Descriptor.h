@@ -36,7 +36,7 @@ private:
   int64_t addText(StringRef text);
   int64_t addList(ArrayRef<int64_t> list);
   int64_t addEntry(RunOp run);
-  void addBuffer(BufferOp buffer);
+  void addBuffer(BufferOp buffer, bool isReadTwice);
   void addStream(
       StreamOp stream,
       const llvm::MapVector<Operation *, ::cel::runtime::Transfer> &transfers);

@@ -76,18 +76,27 @@ static OwningOpRef<ModuleOp> declareFields(func::FuncOp schedule, int64_t cores,
   auto b =
       ImplicitLocOpBuilder::atBlockEnd(schedule.getLoc(), shell->getBody());
   (*shell)->setAttr(avop::explanationAttrName, b.getStringAttr(explanation));
+  bool countsMasks = false;
+  schedule->getParentOp()->walk([&](avop::BufferOp buffer) {
+    countsMasks |= buffer.getCount().has_value();
+  });
   int count = 0;
   auto declare = [&](Value field, Role role, StringAttr label) {
-    avop::BufferOp::create(b, "field" + std::to_string(count++), role,
-                           getFieldBytes(field), label,
-                           TypeAttr::get(field.getType()), IntegerAttr());
+    auto buffer = avop::BufferOp::create(b, "field" + std::to_string(count++),
+                                         role, getFieldBytes(field));
+    buffer.setLabelAttr(label);
+    buffer.setFieldAttr(TypeAttr::get(field.getType()));
+    return buffer;
   };
   for (auto [index, field] : llvm::enumerate(schedule.getArguments())) {
     auto name = schedule.getArgAttrOfType<StringAttr>(index, parameterAttrName);
-    declare(
+    avop::BufferOp buffer = declare(
         field, name ? Role::parameter : Role::variable,
         name ? name
              : schedule.getArgAttrOfType<StringAttr>(index, variableAttrName));
+    if (name && countsMasks)
+      buffer.setCountAttr(
+          schedule.getArgAttrOfType<IntegerAttr>(index, countAttrName));
   }
   for (auto [index, field] :
        llvm::enumerate(schedule.front().back().getOperands()))

@@ -2,7 +2,7 @@
 
 #include "../AVOpToLLVM/Descriptor.h"
 #include "../AVOpToLLVM/Lowering.h"
-#include "../Libmvec.h"
+#include "../VectorMath.h"
 #include "Kernel.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
@@ -24,60 +24,26 @@ using namespace mlir::jit;
 namespace {
 struct ConvertJitToLLVM
     : jit::impl::ConvertJitToLLVMPassBase<ConvertJitToLLVM> {
-  using Base::Base;
   void runOnOperation() override;
 };
 } // namespace
 
-/// libmvec takes one register at a time, and lacks the gamma functions.
-static void callLibrary(MathOp op, int64_t vectorBits, SymbolTable &symbols) {
+static void callLibrary(MathOp op, SymbolTable &symbols) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto call = [&](const std::string &name, ValueRange arguments) {
-    auto callee = symbols.lookup<func::FuncOp>(name);
-    if (!callee) {
-      callee = func::FuncOp::create(
-          b.getLoc(), name,
-          b.getFunctionType(arguments.getTypes(), arguments[0].getType()));
-      callee.setPrivate();
-      symbols.insert(callee);
-    }
-    return func::CallOp::create(b, callee, arguments).getResult(0);
-  };
   Type element = getElementTypeOrSelf(op.getType());
   std::string name = (op.getFunction() + (element.isF32() ? "f" : "")).str();
-  auto type = dyn_cast<VectorType>(op.getType());
-  SmallVector<Value> lanes;
-  int64_t bits = element.getIntOrFloatBitWidth();
-  int64_t count = type ? type.getNumElements() : 0;
-  int64_t width = std::min(count, vectorBits / bits);
-  if (width * bits < 128 || op.getFunction().ends_with("gamma"))
-    width = 1;
-  for (int64_t first = 0; first < count; first += width) {
-    auto arguments =
-        llvm::map_to_vector(op.getArguments(), [&](Value x) -> Value {
-          if (width == 1)
-            return vector::ExtractOp::create(b, x, first);
-          return vector::ShuffleOp::create(
-              b, x, x, llvm::to_vector(llvm::seq(first, first + width)));
-        });
-    lanes.push_back(
-        call(width == 1 ? name
-                        : mlir::cel::getLibmvecName(name, width * bits, width,
-                                                    arguments.size()),
-             arguments));
+  if (auto type = dyn_cast<VectorType>(op.getType()))
+    name = mlir::cel::getVectorFunctionName(name, type.getNumElements(),
+                                            op.getArguments().size());
+  auto callee = symbols.lookup<func::FuncOp>(name);
+  if (!callee) {
+    callee = func::FuncOp::create(
+        b.getLoc(), name,
+        b.getFunctionType(op.getArguments().getTypes(), op.getType()));
+    callee.setPrivate();
+    symbols.insert(callee);
   }
-  if (!type)
-    lanes = {call(name, op.getArguments())};
-  else if (width == 1)
-    lanes = {vector::FromElementsOp::create(b, type, lanes)};
-  for (; lanes.size() > 1; width *= 2) {
-    for (size_t i = 0; i < lanes.size() / 2; ++i)
-      lanes[i] =
-          vector::ShuffleOp::create(b, lanes[2 * i], lanes[2 * i + 1],
-                                    llvm::to_vector(llvm::seq(2 * width)));
-    lanes.truncate(lanes.size() / 2);
-  }
-  op.replaceAllUsesWith(lanes.front());
+  op->replaceAllUsesWith(func::CallOp::create(b, callee, op.getArguments()));
   op.erase();
 }
 
@@ -169,10 +135,7 @@ static avop::Descriptor describe(ModuleOp module, ArrayRef<ModuleOp> nests) {
   if (Attribute text = module->removeAttr(avop::explanationAttrName))
     (*program)->setAttr(avop::explanationAttrName, text);
   b.setInsertionPointToEnd(program->getBody());
-  auto frame = avop::BufferOp::create(
-      b, b.getStringAttr("frame"),
-      b.getAttr<avop::RoleAttr>(avop::Role::variable), b.getI64IntegerAttr(8),
-      nullptr, nullptr, nullptr, nullptr);
+  auto frame = avop::BufferOp::create(b, "frame", avop::Role::variable, 8);
   ArrayAttr boxes = b.getArrayAttr(
       b.getAttr<avop::BoxAttr>(avop::Mode::read, FlatSymbolRefAttr::get(frame),
                                0, ArrayRef<int64_t>(), ArrayRef<int64_t>()));
@@ -236,7 +199,7 @@ void ConvertJitToLLVM::runOnOperation() {
   for (auto nest : llvm::make_early_inc_range(module.getOps<ModuleOp>()))
     symbols.erase(nest);
 
-  main.walk([&](MathOp op) { callLibrary(op, vectorBits, symbols); });
+  main.walk([&](MathOp op) { callLibrary(op, symbols); });
   SmallVector<func::FuncOp> functions{main};
   for (ChunksOp chunks : launches)
     functions.push_back(outline(chunks, symbols));

@@ -2,15 +2,13 @@
 
 #include "Arithmetic.h"
 
-#include "../Libmvec.h"
+#include "../VectorMath.h"
 
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/TargetParser/Host.h"
-#include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -86,30 +84,16 @@ Lanes Arithmetic::select(Value mask, Lanes x, Lanes y) {
   return x;
 }
 
-/// glibc's vector functions are accurate over the whole range, unlike MLIR's
-/// polynomials. Widths that it lacks go lane by lane.
+/// The C library is accurate over the whole range, unlike MLIR's polynomials.
 Value Arithmetic::call(StringRef name, ArrayRef<Value> operands, Type real) {
   auto arguments = llvm::map_to_vector(
       operands, [&](Value operand) { return orZero(operand, real); });
-  auto emitCall = [&](const std::string &symbol, ValueRange values) {
-    func::FuncOp callee = b.globals.getFunction(
-        symbol, b.getFunctionType(values.getTypes(), values[0].getType()),
-        b.getLoc());
-    return func::CallOp::create(b, callee, values).getResult(0);
-  };
-  std::string scalar = (name + (real.isF32() ? "f" : "")).str();
-  static const bool onX86 = llvm::Triple(llvm::sys::getProcessTriple()).isX86();
-  int64_t bits = b.width * real.getIntOrFloatBitWidth();
-  if (onX86 && (bits == 128 || bits == 256 || bits == 512))
-    return emitCall(cel::getLibmvecName(scalar, bits, b.width, operands.size()),
-                    arguments);
-  SmallVector<Value> lanes;
-  for (int64_t lane : llvm::seq(b.width))
-    lanes.push_back(
-        emitCall(scalar, llvm::map_to_vector(arguments, [&](Value x) -> Value {
-                   return vector::ExtractOp::create(b, x, lane);
-                 })));
-  return vector::FromElementsOp::create(b, b.vectorOf(real), lanes);
+  func::FuncOp callee = b.globals.getFunction(
+      cel::getVectorFunctionName((name + (real.isF32() ? "f" : "")).str(),
+                                 b.width, operands.size()),
+      b.getFunctionType(ValueRange(arguments).getTypes(), b.vectorOf(real)),
+      b.getLoc());
+  return func::CallOp::create(b, callee, arguments).getResult(0);
 }
 
 Value Arithmetic::isZero(Lanes x) {
@@ -137,6 +121,8 @@ Lanes Arithmetic::div(Lanes x, Lanes y, Type real) {
   Value norm = add(mul(unit.re, unit.re), mul(unit.im, unit.im));
   return mul(mul(x, unit), Lanes{over(scale, norm)});
 }
+
+static bool isProduct(Value x) { return x && x.getDefiningOp<arith::MulFOp>(); }
 
 /// Ops that share their name with a real function of the C library.
 static bool isLibraryFunction(Operation *op) {
@@ -168,7 +154,16 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
       .Case([&](ComplexOp) { return Lanes{x.re, y.re}; })
       .Case([&](ConvertOp) { return convert(x, real); })
       .Case([&](AddOp) { return add(x, y); })
-      .Case([&](SubOp) { return Lanes{sub(x.re, y.re), sub(x.im, y.im)}; })
+      .Case([&](SubOp) {
+        // Fusing one of two equal products would leave the other's rounding.
+        if (!x.im && !y.im && isProduct(x.re) && isProduct(y.re))
+          return Lanes{arith::SubFOp::create(b, x.re, y.re)};
+        return Lanes{sub(x.re, y.re), sub(x.im, y.im)};
+      })
+      .Case([&](Log2Op) { return Lanes{log("log2", number(x), real)}; })
+      .Case([&](Log10Op) { return Lanes{log("log10", number(x), real)}; })
+      .Case([&](CbrtOp) { return Lanes{cbrt(number(x), real)}; })
+      .Case([&](FmodOp) { return Lanes{fmod(number(x), number(y), real)}; })
       .Case([&](MulOp) { return mul(x, y); })
       .Case([&](DivOp) { return div(x, y, real); })
       .Case([&](StrongMulOp) {
@@ -190,7 +185,9 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
         Lanes size{x.re ? call("exp", x.re, real) : b.splat(1, real)};
         if (!x.im)
           return size;
-        return mul(size, turn(x.im, real));
+        // On the real axis the imaginary part is 0, even if the size overflows.
+        Lanes power = mul(size, turn(x.im, real));
+        return Lanes{power.re, select(isZero({x.im}), {x.im}, {power.im}).re};
       })
       .Case([&](CosOp) { return Lanes{turn(number(x), real).re}; })
       .Case([&](SinOp) { return Lanes{turn(number(x), real).im}; })

@@ -37,6 +37,11 @@ private:
   Value call(StringRef name, ArrayRef<Value> operands, Type real);
   /// The cosine and the sine.
   Lanes turn(Value angle, Type real);
+  Value log(StringRef name, Value x, Type real);
+  Value cbrt(Value x, Type real);
+  Value fmod(Value x, Value y, Type real);
+  /// `fast`, but in the lanes of `mask`, which seldom has any, `slow()`.
+  Lanes repair(Lanes fast, Value mask, function_ref<Lanes()> slow);
   Value isZero(Lanes x);
   Lanes div(Lanes x, Lanes y, Type real);
 

@@ -4,6 +4,7 @@ target_sources(CELCompiler PRIVATE
   Butterfly.cpp
   Check.cpp
   Evaluator.cpp
+  ExactFunctions.cpp
   Explain.cpp
   Index.cpp
   Kernel.cpp

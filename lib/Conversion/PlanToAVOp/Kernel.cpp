@@ -83,7 +83,8 @@ Layout plan::getPartialsLayout(const Kernel &kernel, Value sum) {
     Value term = cast<AccumulateOp>(*llvm::find_if(sum.getUsers(),
                                                    llvm::IsaPred<AccumulateOp>))
                      .getValue();
-    if (getSize(term) / getSize(sum) <= maxBlockTerms * kernel.calls)
+    if (getSize(term) / getSize(sum) <=
+        Thresholds::of(kernel.root).maxBlockTerms * kernel.calls)
       own.scalar = getScalarType(term);
   }
   return Layout::ofArray({kernel.calls, own.getScalars()}, own.scalar);
@@ -146,11 +147,11 @@ static bool shouldStream(const Layout &layout, ArrayRef<Access> accesses) {
   constexpr int64_t lineBytes = 64;
   StageOp stage = accesses.front().getStage();
   int64_t lanes = axisOrNone(stage.getLanes());
-  return layout.getBytes() > streamingBytes && accesses.size() == 1 &&
-         isa<WriteOp>(accesses.front().op) && layout.packedAxis == noAxis &&
-         getSweepAxis(stage) == noAxis && !stage.getAcross() &&
-         lanes != noAxis && lanes == stage.getOrder()->back() &&
-         layout.isInnermost(lanes) &&
+  return layout.getBytes() > Thresholds::of(stage).streamingBytes &&
+         accesses.size() == 1 && isa<WriteOp>(accesses.front().op) &&
+         layout.packedAxis == noAxis && getSweepAxis(stage) == noAxis &&
+         !stage.getAcross() && lanes != noAxis &&
+         lanes == stage.getOrder()->back() && layout.isInnermost(lanes) &&
          layout.shape[lanes] % getWidth(stage) == 0 &&
          layout.shape[lanes] * layout.parts * layout.getScalarBytes() %
                  lineBytes ==
@@ -222,7 +223,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   for (Value buffer : kernel.buffers.keys()) {
     Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
     storage.base = storage.layout.getStart();
-    storage.far = storage.layout.getBytes() > cacheBytes;
+    storage.far = storage.layout.getBytes() > Thresholds::of(root).cacheBytes;
     storage.streamed = shouldStream(storage.layout, kernel.buffers[buffer]);
     if (storage.layout.packedAxis != noAxis)
       storage.cursor =

@@ -16,9 +16,6 @@
 
 namespace mlir::plan {
 
-/// As in BLAS, a block of this many terms is summed in the field's precision.
-constexpr int64_t maxBlockTerms = 4096;
-
 struct Storage {
   Value memref;
   Layout layout;

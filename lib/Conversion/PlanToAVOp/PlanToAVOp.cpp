@@ -80,9 +80,8 @@ private:
 avop::BufferOp ProgramEmitter::createBuffer(Location loc, Role role,
                                             int64_t bytes) {
   OpBuilder detached(loc.getContext());
-  auto buffer =
-      avop::BufferOp::create(detached, loc, avop::stringifyRole(role), role,
-                             bytes, StringAttr(), TypeAttr(), IntegerAttr());
+  auto buffer = avop::BufferOp::create(detached, loc, avop::stringifyRole(role),
+                                       role, bytes);
   globals.insert(buffer);
   return buffer;
 }
@@ -123,6 +122,12 @@ void ProgramEmitter::declareArguments() {
     buffer.setField(
         RankedTensorType::get(empty ? empty.asArrayRef() : getShape(argument),
                               getElementType(argument)));
+    if (hasRole(argument, assumedAttrName)) {
+      buffer.setCountAttr(
+          function.getArgAttrOfType<IntegerAttr>(number, cel::countAttrName));
+      buffer.setPositionsAttr(function.getArgAttrOfType<DenseI64ArrayAttr>(
+          number, cel::positionsAttrName));
+    }
   }
   for (BlockArgument argument : function.getArguments())
     if (std::optional<Nest> nest = findNest(argument)) {
@@ -178,7 +183,10 @@ avop::BoxAttr ProgramEmitter::getBox(Value buffer, ArrayRef<Access> accesses) {
         }))
       spans[axis] = {tiles.begin * size, tiles.end * size};
   }
-  bool reads = llvm::all_of(accesses, std::mem_fn(&Access::isRead));
+  // A sweep may run its passes in the buffer that it reads.
+  bool reads = llvm::all_of(accesses, [&](const Access &access) {
+    return access.isRead() && access.getStage().getWork() != buffer;
+  });
   const auto &[symbol, layout] = buffers.at(buffer);
   return layout.getBox(reads ? Mode::read : Mode::write, symbol, spans);
 }

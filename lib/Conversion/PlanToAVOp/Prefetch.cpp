@@ -2,7 +2,6 @@
 
 #include "Prefetch.h"
 
-#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -11,7 +10,7 @@ using namespace mlir::plan;
 /// How far a loop gets during one trip to memory.
 static constexpr int64_t aheadBytes = 2048;
 /// A stencil's tap finds in the cache what one this far ahead of it brought.
-static constexpr int64_t reuseBytes = cacheBytes / 4;
+static constexpr int64_t reuseBytes = 256 << 10;
 
 void plan::prefetch(KernelContext &context, ArrayRef<Place> lines) {
   for (const Place &line : lines)

@@ -2,6 +2,7 @@
 
 #include "RegisterTile.h"
 
+#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -59,7 +60,9 @@ public:
               const Position &corner)
       : context(context), b(context.b), memory(context.memory),
         evaluator(evaluator), shape(stage.getShape()), sum(getLoneSum(stage)),
-        term(sum.getValue()), positions(listSums(context, stage, corner)) {}
+        term(sum.getValue()),
+        maxBlockTerms(Thresholds::of(stage).maxBlockTerms),
+        positions(listSums(context, stage, corner)) {}
 
   void emit();
 
@@ -81,6 +84,7 @@ private:
   ArrayRef<int64_t> shape;
   AccumulateOp sum;
   Value term;
+  int64_t maxBlockTerms;
   std::vector<Position> positions;
   /// Whether a strong product may be taken for a plain one.
   bool hasty = true;

@@ -52,6 +52,7 @@ Bands plan::chooseBands(LoopOp loop) {
         revisited.insert(access.buffer).second)
       bytes += 3 * getBytes(access.buffer) / getShape(access.buffer)[axis];
   }
+  int64_t cacheBytes = Thresholds::of(loop).cacheBytes;
   if (bytes <= cacheBytes / 2)
     return {};
   int64_t extent = stage.getShape()[axes.front()];

@@ -9,8 +9,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numbers>
 
@@ -80,17 +78,7 @@ Lanes Arithmetic::turn(Value angle, Type real) {
     Value large = arith::CmpFOp::create(b, arith::CmpFPredicate::OGT,
                                         math::AbsFOp::create(b, angle),
                                         b.splat(maxAngle, real));
-    auto branch = scf::IfOp::create(
-        b, TypeRange{angle.getType(), angle.getType()},
-        vector::ReductionOp::create(b, vector::CombiningKind::OR, large),
-        /*withElseRegion=*/true);
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(branch.thenBlock());
-    Lanes mixed = select(large, library(), small);
-    scf::YieldOp::create(b, ValueRange{mixed.re, mixed.im});
-    b.setInsertionPointToStart(branch.elseBlock());
-    scf::YieldOp::create(b, ValueRange{small.re, small.im});
-    return Lanes{branch.getResult(0), branch.getResult(1)};
+    return repair(small, large, library);
   };
   return b.remember({KernelBuilder::Turn,
                      reinterpret_cast<intptr_t>(angle.getAsOpaquePointer())},

@@ -23,6 +23,8 @@ target_sources(CELCompiler PRIVATE
   Loops/SeparatePatches.cpp
   Loops/SimplifyLoops.cpp
   Transforms/CheckModel.cpp
+  Transforms/ChooseFormulas.cpp
+  Transforms/Curvature.cpp
   Transforms/Differentiate.cpp
   Transforms/Expand.cpp
   Transforms/ExpandComplex.cpp

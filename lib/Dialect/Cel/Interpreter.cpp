@@ -277,7 +277,7 @@ LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
     forEachIndex(x.shape, [&](Index i) {
       at(y, gather(i, transpose.getAxes())) = at(x, i);
     });
-  } else if (isa<ReshapeOp>(op)) {
+  } else if (isa<ReshapeOp, KeepSignOp>(op)) {
     y.values = x.values;
   } else if (auto slice = dyn_cast<SliceOp>(op)) {
     fill(y, [&](Index i) {

@@ -139,3 +139,23 @@ Term Term::operator*(double other) const {
 }
 
 Term Term::operator/(Value other) const { return apply<DivOp>(other); }
+
+Term Term::power(std::complex<double> exponent) const {
+  double size = std::abs(exponent.real());
+  Term result = with({}), x = *this;
+  if (exponent == 0.0)
+    return constant(1);
+  if (exponent.imag() != 0)
+    return result;
+  if (size == 0.5)
+    result = apply<SqrtOp>();
+  else if (size > 16 || size != std::floor(size))
+    return result;
+  for (int bits = int(size); bits > 0; bits /= 2) {
+    if (bits % 2)
+      result = result ? result * x : x;
+    if (bits > 1)
+      x = x * x;
+  }
+  return exponent.real() < 0 ? result.reciprocal() : result;
+}

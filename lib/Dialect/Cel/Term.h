@@ -68,6 +68,9 @@ public:
   Term operator/(Value other) const;
   Term operator+(double other) const { return *this + constant(other); }
   Term operator*(double other) const;
+  /// By repeated squaring; null unless `exponent` is small and whole, or a
+  /// half.
+  Term power(std::complex<double> exponent) const;
   Term reciprocal() const { return constant(1) / value; }
 
 private:

@@ -52,11 +52,11 @@ func.func @joined_masks(%m: tensor<3xi1>) -> tensor<6xi1> {
 }
 
 // CHECK-LABEL: func @complex_logarithm
-// CHECK-NEXT: cel.abs %arg0
-// CHECK-NEXT: cel.log %0 : tensor<f32>
-// CHECK-NEXT: cel.angle %arg0
-// CHECK-NEXT: cel.complex %1, %2
-// CHECK-NEXT: cel.exp %3 : tensor<complex<f32>>
+// CHECK: %[[SIZE:.*]] = cel.abs %arg0
+// CHECK-NEXT: cel.log %[[SIZE]] : tensor<f32>
+// CHECK: %[[ANGLE:.*]] = cel.angle %arg0
+// CHECK-NEXT: %[[LOG:.*]] = cel.complex %{{.*}}, %[[ANGLE]]
+// CHECK-NEXT: cel.exp %[[LOG]] : tensor<complex<f32>>
 func.func @complex_logarithm(%z: tensor<complex<f32>>) -> tensor<complex<f32>> {
   %0 = cel.log %z : tensor<complex<f32>>
   %1 = cel.exp %0 : tensor<complex<f32>>

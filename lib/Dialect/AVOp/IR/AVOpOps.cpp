@@ -30,6 +30,23 @@ static LogicalResult verifyRange(Operation *op, StringRef what, int64_t value,
                            << " to " << high;
 }
 
+static LogicalResult verifyAssumptions(BufferOp buffer) {
+  if (!buffer.getCount() && !buffer.getPositions())
+    return success();
+  if (buffer.getRole() != Role::parameter || !buffer.getCount() ||
+      !getElementTypeOrSelf(*buffer.getField()).isInteger(1))
+    return buffer.emitOpError("may have positions only with a count, and a "
+                              "count only if it is a boolean parameter");
+  auto positions = buffer.getPositions();
+  if (positions && positions->size() != *buffer.getCount())
+    return buffer.emitOpError("needs as many positions as its count");
+  for (int64_t position : positions.value_or(ArrayRef<int64_t>()))
+    if (failed(verifyRange(buffer, "a position", position, 0,
+                           buffer.getBytes() - 1)))
+      return failure();
+  return verifyRange(buffer, "count", *buffer.getCount(), 0, buffer.getBytes());
+}
+
 LogicalResult BufferOp::verify() {
   if (failed(verifyRange(*this, "size", getBytes(), 0, maxBytes)) ||
       failed(
@@ -42,6 +59,8 @@ LogicalResult BufferOp::verify() {
   if (isCallerOwned() && (!getField() || getOffset() || getSparse()))
     return emitOpError("belongs to the caller, so it needs a field type and "
                        "cannot be placed or sparse");
+  if (failed(verifyAssumptions(*this)))
+    return failure();
   if (!getField())
     return success();
 

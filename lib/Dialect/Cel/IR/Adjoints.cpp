@@ -95,5 +95,6 @@ ADJOINT(ReshapeOp, g.reshape(getShape(getInput())))
 ADJOINT(SliceOp, g.pad(getShape(getInput()), getStarts(), getStrides()))
 ADJOINT(PadOp, g.slice(getShape(getInput()), getStarts(), getStrides()))
 ADJOINT(RollOp, rollBack(g, getShifts()))
-ADJOINT(GatherOp, GatherOp::create(builder, getLoc(), getInput().getType(), g,
-                                   getTargets(), getSources(), getAxis()))
+ADJOINT(GatherOp, GatherOp::create(builder, getLoc(),
+                                   getFieldType(g).clone(getShape(getInput())),
+                                   g, getTargets(), getSources(), getAxis()))

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include <limits>
+#include <numbers>
 
 using namespace mlir;
 using namespace mlir::cel;
@@ -34,6 +35,8 @@ using namespace mlir::cel;
 static Term overSingular(Term dx, Term divisor) {
   return dx.strongMul(divisor.reciprocal());
 }
+
+static Term square(Term x) { return x * x; }
 
 static Term oneMinusSquare(Term x) { return (x.constant(1) - x) * (x + 1.0); }
 
@@ -73,6 +76,9 @@ static bool isSumOfSquares(Value field) {
       if (op->getOperand(0) != op->getOperand(1))
         llvm::copy_if(op->getOperands(), std::back_inserter(pending),
                       [](Value factor) { return !isParameter(factor); });
+    } else if (isa<DivOp>(op) && (matchConstant(op->getOperand(1)) ||
+                                  isParameter(op->getOperand(1)))) {
+      pending.push_back(op->getOperand(0));
     } else if (isa<AddOp, ReduceOp, BroadcastOp, ReshapeOp, TransposeOp, PadOp,
                    SliceOp, RollOp, ConvertOp>(op)) {
       llvm::append_range(pending, op->getOperands());
@@ -143,6 +149,10 @@ static Term differentiatePower(Term a, Term b, Term y, Term da, Term db) {
   return da + db;
 }
 
+static Term getWholeQuotient(Term a, Term b, Value remainder) {
+  return ((a - remainder) / b + 0.5).apply<FloorOp>();
+}
+
 /// The product rule, which gives a square one term and not two.
 template <typename Op> static Term product(Term a, Term b, Term da, Term db) {
   if (Value(a) == Value(b))
@@ -155,6 +165,9 @@ UNARY(ExpOp, dx *y)
 UNARY(Expm1Op, dx *x.apply<ExpOp>())
 UNARY(LogOp, overSingular(dx, x))
 UNARY(Log1pOp, overSingular(dx, x + 1.0))
+UNARY(Log2Op, overSingular(dx, x) * std::numbers::log2e)
+UNARY(Log10Op, overSingular(dx, x) * std::numbers::log10e)
+UNARY(CbrtOp, overSingular(dx, y *y) * (1.0 / 3))
 UNARY(SqrtOp, differentiateRoot(x, y, dx))
 
 UNARY(SinOp, dx *x.apply<CosOp>())
@@ -162,16 +175,21 @@ UNARY(CosOp, -(dx *x.apply<SinOp>()))
 UNARY(TanOp, dx *(y *y + 1.0))
 UNARY(SinhOp, dx *x.apply<CoshOp>())
 UNARY(CoshOp, dx *x.apply<SinhOp>())
-UNARY(TanhOp, dx *oneMinusSquare(y))
+// 1 - y^2 would cancel in the tails.
+UNARY(TanhOp, dx *square(x.apply<CoshOp>().reciprocal()))
 
 UNARY(AsinOp, overSingular(dx, oneMinusSquare(x).apply<SqrtOp>()))
 UNARY(AcosOp, -overSingular(dx, oneMinusSquare(x).apply<SqrtOp>()))
 UNARY(AtanOp, dx *(x *x + 1.0).reciprocal())
-UNARY(AsinhOp, dx *(x *x + 1.0).apply<SqrtOp>().reciprocal())
-UNARY(AcoshOp, overSingular(dx, (-oneMinusSquare(x)).apply<SqrtOp>()))
+// In these two, x^2 would overflow long before the slope underflows.
+UNARY(AsinhOp,
+      dx *x.apply<ComplexOp>(x.constant(1)).apply<AbsOp>().reciprocal())
+UNARY(AcoshOp,
+      overSingular(dx, (x + -1.0).apply<SqrtOp>() * (x + 1.0).apply<SqrtOp>()))
 UNARY(AtanhOp, overSingular(dx, oneMinusSquare(x)))
 
 UNARY(FloorOp, x.with({}))
+UNARY(KeepSignOp, dx)
 UNARY(ReduceMaxOp, differentiateLargest(x, y, dx, getAxes()))
 
 UNARY(AbsOp, differentiateMagnitude(x, y, dx))
@@ -186,6 +204,7 @@ BINARY(DotOp, product<DotOp>(a, b, da, db))
 BINARY(DivOp, db ? overSingular(da - db * getResult(), b) : da *b.reciprocal())
 BINARY(PowOp, differentiatePower(a, b, a.with(getResult()), da, db))
 BINARY(Atan2Op, differentiateAngle(b, a, db, da))
+BINARY(FmodOp, db ? da - db *getWholeQuotient(a, b, getResult()) : da)
 BINARY(MaximumOp,
        share(Predicate::gt, a, b, da) + share(Predicate::gt, b, a, db))
 BINARY(MinimumOp,

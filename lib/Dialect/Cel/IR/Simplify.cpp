@@ -98,26 +98,11 @@ static Value sinkBroadcasts(OpBuilder &builder, Operation *op) {
   return Term(builder, op->getLoc(), small).broadcast(getShape(result), axes);
 }
 
-/// Small whole and half powers, by repeated squaring.
-static Value expandPower(Term x, PowOp op) {
-  std::optional<Scalar> constant = matchConstant(op.getRhs());
-  if (!constant || constant->imag() != 0)
-    return {};
-  double size = std::abs(constant->real());
-  if (size == 0)
-    return x.constant(1);
-  Term power = x.with({});
-  if (size == 0.5)
-    power = x.apply<SqrtOp>();
-  else if (size > 16 || size != std::floor(size))
-    return {};
-  for (int bits = int(size); bits > 0; bits /= 2) {
-    if (bits % 2)
-      power = power ? power * x : x;
-    if (bits > 1)
-      x = x * x;
-  }
-  return constant->real() < 0 ? power.reciprocal() : power;
+/// The derivative of `1 / x^n` would overflow long before its value does.
+static Value expandSafePower(Term x, PowOp op) {
+  std::optional<Scalar> exponent = matchConstant(op.getRhs());
+  return exponent && exponent->real() >= -1 ? Value(x.power(*exponent))
+                                            : Value();
 }
 
 static Value mergeConversions(Term x, ConvertOp op) {
@@ -267,7 +252,7 @@ Value cel::simplify(OpBuilder &builder, Operation *op) {
     return broadcast;
   Term x = getTerm(builder, op);
   return TypeSwitch<Operation *, Value>(op)
-      .Case([&](PowOp op) { return expandPower(x, op); })
+      .Case([&](PowOp op) { return expandSafePower(x, op); })
       .Case([&](ConvertOp op) { return mergeConversions(x, op); })
       .Case([&](FtOp op) { return mergeTransforms<FtOp, IftOp>(x, op); })
       .Case([&](IftOp op) { return mergeTransforms<IftOp, FtOp>(x, op); })

@@ -249,6 +249,18 @@ LogicalResult GatherOp::verify() {
   return success();
 }
 
+LogicalResult KeepSignOp::verify() {
+  ArrayRef<int64_t> input = getShape(getInput()), field = getShape(getField());
+  size_t rank = getShape(getKernel()).size();
+  if (rank > field.size() || input.size() != field.size() || // C1, C2
+      input.drop_back(rank) != field.drop_back(rank))
+    return emitOpError() << "has a result of shape " << format(input)
+                         << " for a field of shape " << format(field)
+                         << "; expected them to differ only on the kernel's "
+                         << rank << " axes";
+  return success();
+}
+
 LogicalResult ConcatOp::verify() {
   int64_t axis = getAxisAttr().getInt();
   if (failed(verifyDistinctAxes(*this, axis, getResult()))) // C1

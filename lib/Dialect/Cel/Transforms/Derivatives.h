@@ -7,6 +7,14 @@
 
 namespace mlir::cel {
 
+/// The ops of `block` on a path from an input to an output, each after its
+/// operands.
+SmallVector<Operation *> findPath(Block *block, ValueRange outputs,
+                                  ValueRange inputs);
+
+/// Prepares each `cel.jvp` and `cel.vjp` that is differentiated again.
+void addCurvatureAtKinks(ModuleOp module);
+
 /// Builds the differentials of the results of `ops`, in which each follows its
 /// operands, and adds them to `d`. What has no entry has the differential 0.
 LogicalResult pushForward(OpBuilder &builder, ArrayRef<Operation *> ops,

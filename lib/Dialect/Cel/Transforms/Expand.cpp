@@ -2,7 +2,9 @@
 
 #include "../Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Iterators.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_EXPANDPASS
@@ -182,6 +184,42 @@ static Value expandConcat(OpBuilder &builder, ConcatOp op) {
   return sum;
 }
 
+/// Whether an operand that is slightly below 0, and not slightly above, changes
+/// the result by more than rounding.
+static bool needsSign(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (isa<DivOp, FmodOp, KeepSignOp>(op))
+    return use.getOperandNumber() > 0;
+  if (isa<func::ReturnOp>(op))
+    return !op->getParentOp()->hasAttr(objectiveAttrName);
+  if (auto power = dyn_cast<PowOp>(op))
+    return matchConstant(power.getRhs()) != 2.0;
+  return isa<LogOp, Log2Op, Log10Op, SqrtOp, AcoshOp, AsinOp, AcosOp, SignOp,
+             FloorOp, CompareOp, Atan2Op, AngleOp, IterateOp, YieldOp>(op);
+}
+
+static bool forgetsSign(Operation *op) {
+  if (isa<MulOp, DotOp>(op))
+    return op->getOperand(0) == op->getOperand(1);
+  return isa<AbsOp, PowOp, ExpOp, CosOp, CoshOp, FtOp, IftOp>(op);
+}
+
+/// Least squares gains nothing from `cel.keep_sign`, and must stay linear.
+static void dropNeedlessSigns(ModuleOp module) {
+  DenseSet<Value> needed;
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    bool isNeeded = llvm::any_of(op->getResults(),
+                                 [&](Value y) { return needed.contains(y); });
+    if (auto keep = dyn_cast<KeepSignOp>(op); keep && !isNeeded) {
+      keep.replaceAllUsesWith(keep.getInput());
+      return keep.erase();
+    }
+    for (OpOperand &use : op->getOpOperands())
+      if (needsSign(use) || (isNeeded && !forgetsSign(op)))
+        needed.insert(use.get());
+  });
+}
+
 namespace {
 struct Expand : cel::impl::ExpandPassBase<Expand> {
   void runOnOperation() override {
@@ -194,6 +232,7 @@ struct Expand : cel::impl::ExpandPassBase<Expand> {
       else if (auto concat = dyn_cast<ConcatOp>(op))
         rewriter.replaceOp(op, expandConcat(rewriter, concat));
     });
+    dropNeedlessSigns(getOperation());
   }
 };
 } // namespace

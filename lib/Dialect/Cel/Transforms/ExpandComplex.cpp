@@ -12,7 +12,13 @@ using namespace mlir;
 using namespace mlir::cel;
 
 static Term expandLog(Term z) {
-  Term re = z.apply<AbsOp>().apply<LogOp>();
+  // Near the unit circle, the rounding of |z| would be all of its logarithm.
+  Term x = z.apply<RealOp>(), y = z.apply<ImagOp>();
+  Term excess = (x + -1.0) * (x + 1.0) + Value(y * y);
+  Term re = excess.apply<AbsOp>()
+                .compare(Predicate::lt, 0.5)
+                .apply<WhereOp>(excess.apply<Log1pOp>() * 0.5,
+                                z.apply<AbsOp>().apply<LogOp>());
   return re.apply<ComplexOp>(z.apply<AngleOp>());
 }
 
@@ -35,8 +41,9 @@ static Term expandSqrt(Term z) {
 template <typename F, typename G, typename DF, typename DG>
 static Term expandSum(Term z, double sign) {
   Term x = z.apply<RealOp>(), y = z.apply<ImagOp>();
-  Term re = x.apply<F>() * y.apply<G>();
-  return re.apply<ComplexOp>(x.apply<DF>() * y.apply<DG>() * sign);
+  // On an axis, one part is 0 even where the other overflows.
+  Term re = x.apply<F>().strongMul(y.apply<G>());
+  return re.apply<ComplexOp>(x.apply<DF>().strongMul(y.apply<DG>()) * sign);
 }
 
 static Term expandPow(Term a, Term b) {

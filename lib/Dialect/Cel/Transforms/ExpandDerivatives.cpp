@@ -20,10 +20,8 @@ using namespace mlir::cel;
 /// Each level of nesting multiplies the size of a model.
 static constexpr int64_t maxExpandedOps = 5 * maxOps;
 
-/// The ops of `block` on a path from an input to an output, each after its
-/// operands.
-static SmallVector<Operation *> findPath(Block *block, ValueRange outputs,
-                                         ValueRange inputs) {
+SmallVector<Operation *> cel::findPath(Block *block, ValueRange outputs,
+                                       ValueRange inputs) {
   DenseSet<Value> moved(inputs.begin(), inputs.end());
   DenseSet<Operation *> seen;
   // Nothing before a lone input depends on it.
@@ -164,6 +162,10 @@ LogicalResult LinearityCheck::check(Operation *op) {
     return success();
   if (auto loop = dyn_cast<IterateOp>(op))
     return checkLoop(loop);
+  if (isa<KeepSignOp>(op)) {
+    moved.insert_range(op->getResults());
+    return success();
+  }
   StringRef name = op->getName().stripDialect();
   if (!isa<LinearOpInterface, DivOp, WhereOp, WatchOp>(op) ||
       (isProduct(op) && llvm::all_of(op->getOperands(), isMoved)) ||
@@ -215,6 +217,7 @@ struct OpCounter : OpBuilder::Listener {
 struct ExpandDerivatives
     : cel::impl::ExpandDerivativesPassBase<ExpandDerivatives> {
   void runOnOperation() override {
+    addCurvatureAtKinks(getOperation());
     SmallVector<Operation *> derivatives;
     getOperation().walk([&](Operation *op) {
       if (isa<JvpOp, VjpOp>(op))

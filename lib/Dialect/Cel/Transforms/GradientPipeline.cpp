@@ -91,6 +91,7 @@ struct GradientPipeline
       addLoopSimplification(pm);
     }
     addUserRules();
+    pm.addPass(createChooseFormulasPass());
     pm.addPass(createExpandMaximaPass());
     pm.addPass(createExpandComplexPass());
     addSimplification(pm);

@@ -73,7 +73,7 @@ void jit::buildPipeline(OpPassManager &pm, int cores, int vectorBits,
   addParallelizer(pm, cores, vectorBits, vectorRegisters);
   pm.addPass(createExpandPass());
   pm.addPass(createCSEPass());
-  pm.addPass(createConvertJitToLLVMPass({vectorBits}));
+  pm.addPass(createConvertJitToLLVMPass());
 }
 
 void jit::registerDialect(DialectRegistry &registry) {

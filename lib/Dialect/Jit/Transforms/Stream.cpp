@@ -314,9 +314,7 @@ OwningOpRef<ModuleOp> StreamBuilder::build() {
       ModuleOp::create(b.getLoc(), cut.chunks.getStream());
   b.setInsertionPointToEnd(module->getBody());
   auto addBuffer = [&](StringAttr name, avop::Role role, int64_t bytes) {
-    return avop::BufferOp::create(b, name, b.getAttr<avop::RoleAttr>(role),
-                                  b.getI64IntegerAttr(bytes), nullptr, nullptr,
-                                  nullptr, nullptr);
+    return avop::BufferOp::create(b, name, role, bytes);
   };
   auto addKernel = [&](StringRef name, ArrayRef<Type> types) {
     auto kernel = func::FuncOp::create(b, name, b.getFunctionType(types, {}));

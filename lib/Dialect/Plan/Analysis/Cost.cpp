@@ -10,6 +10,28 @@ using namespace mlir;
 using namespace mlir::cel;
 using namespace mlir::plan;
 
+Thresholds Thresholds::of(Operation *op) {
+  IntegerAttr given;
+  for (; op && !given; op = op->getParentOp())
+    given = op->getAttrOfType<IntegerAttr>(scaleAttrName);
+  int64_t scale = given ? std::max<int64_t>(given.getInt(), 1) : 1;
+  auto size = [&](int64_t n) { return std::max<int64_t>(n / scale, 1); };
+  auto length = [&](int64_t n, int64_t least = 2) {
+    return std::max(n / std::lround(std::sqrt(scale)), least);
+  };
+  constexpr int64_t mebibyte = 1 << 20;
+  return {.cacheBytes = size(mebibyte),
+          .streamingBytes = size(32 * mebibyte),
+          .hugeBytes = size(256 * mebibyte),
+          .minChunkWork = static_cast<double>(size(16'000)),
+          .minPartialTerms = length(48),
+          .longRow = length(256),
+          // A length that is folded must not be a prime.
+          .minFoldedLength = length(512, largestPrimeRadix + 1),
+          .maxNarrowTerms = length(256),
+          .maxBlockTerms = length(4096)};
+}
+
 bool plan::isView(Operation *op) {
   return isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp>(op);
 }

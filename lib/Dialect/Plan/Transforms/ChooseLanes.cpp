@@ -19,8 +19,6 @@ static constexpr double transposeCost = 32;
 static constexpr double gatherCost = 24;
 /// Parting the channels of a short last axis needs no loop of its own.
 static constexpr double shuffleCost = 4;
-/// A sum across the lanes ends each row, which is no burden at this length.
-static constexpr int64_t longRow = 256;
 
 /// Ascending, but for `inner`, which goes last in the order given.
 static SmallVector<int64_t> makeOrder(size_t rank, ArrayRef<int64_t> inner) {
@@ -97,7 +95,8 @@ static int64_t getLaneAxis(const Access &access) {
 static bool sumsLongRows(StageOp stage, int64_t lanes) {
   auto sums = stage.getOps<AccumulateOp>();
   return lanes != noAxis && lanes == getContiguousAxis(stage.getShape()) &&
-         stage.getShape()[lanes] >= longRow && !sums.empty() &&
+         stage.getShape()[lanes] >= Thresholds::of(stage).longRow &&
+         !sums.empty() &&
          llvm::all_of(sums,
                       [&](AccumulateOp sum) {
                         return llvm::is_contained(sum.getAxes(), lanes);
@@ -211,7 +210,7 @@ bool LaneChooser::liesBetweenRows(ArrayRef<Access> accesses) {
           getSize(access.buffer) == 1)
         continue;
       if (lanes == noAxis || getLaneAxis(other) != noAxis ||
-          large.getShape()[lanes] < longRow)
+          large.getShape()[lanes] < Thresholds::of(large).longRow)
         return false;
       before |= access.isRead() && sumsLongRows(large, lanes);
       after |= !access.isRead();

@@ -21,9 +21,6 @@ namespace mlir::plan {
 using namespace mlir;
 using namespace mlir::plan;
 
-/// Shorter lines take less time than the copies that folding adds.
-static constexpr int64_t minLength = 512;
-
 /// The largest factor up to the square root; whole vectors if possible.
 static int64_t chooseRows(int64_t n, int64_t width) {
   int64_t step = n % (width * width) == 0 ? width : 1, rows = step;
@@ -99,7 +96,8 @@ struct FoldLines : plan::impl::FoldLinesPassBase<FoldLines> {
         return;
       ArrayRef<int64_t> shape = getShape(line->getResult());
       int64_t n = shape[line->getAxis()], lanes = line->getLanes();
-      if (n < minLength || (lanes != noAxis && 4 * shape[lanes] > width) ||
+      if (n < Thresholds::of(op).minFoldedLength ||
+          (lanes != noAxis && 4 * shape[lanes] > width) ||
           getLargestPrimeFactor(n) > largestPrimeRadix ||
           shape.size() >= cel::maxRank)
         return;

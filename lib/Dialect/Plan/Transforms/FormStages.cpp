@@ -3,6 +3,7 @@
 #include "Storage.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -18,8 +19,6 @@ using namespace mlir::plan;
 static constexpr double maxSegmentCost = 96;
 static constexpr double maxStageCost = 2000;
 static constexpr size_t maxTransforms = 4;
-/// Longer sums of fields are kept in f64.
-static constexpr int64_t maxNarrowTerms = 256;
 
 namespace {
 /// A field that some stage has to produce.
@@ -209,7 +208,8 @@ Value StageFormer::getBuffer(Value value) {
   Type element = getElementType(value);
   Operation *op = value.getDefiningOp();
   bool longSum = isAccumulated(op, fields) &&
-                 getSize(op->getOperand(0)) > maxNarrowTerms * getSize(value);
+                 getSize(op->getOperand(0)) >
+                     Thresholds::of(op).maxNarrowTerms * getSize(value);
   if (!element.isInteger() && (getSize(value) == 1 || longSum))
     element = getParts(value) == 2 ? ComplexType::get(builder.getF64Type())
                                    : Type(builder.getF64Type());
@@ -360,6 +360,7 @@ static void expandGather(cel::GatherOp gather) {
 /// that there is something to share among cores.
 static void splitSum(cel::ReduceOp sum) {
   ArrayRef<int64_t> axes = sum.getAxes();
+  int64_t maxNarrowTerms = Thresholds::of(sum.getResult()).maxNarrowTerms;
   if (axes.size() < 2 || getSize(sum) == 1 || getSize(sum) >= maxNarrowTerms ||
       getSize(sum.getInput()) < maxNarrowTerms * maxNarrowTerms)
     return;

@@ -12,21 +12,15 @@ namespace mlir::plan {
 using namespace mlir;
 using namespace mlir::plan;
 
-/// A chunk should take some microseconds, in vector instructions.
-static constexpr double minChunkWork = 16e3;
 /// Chunks never depend on the thread count, so that sums do not either.
 static constexpr int64_t maxChunks = 64;
 static constexpr int64_t enoughChunks = 8;
 /// How often a loop's body may be unrolled into the stream. One that cannot run
 /// in parallel has no better choice, and gets more.
 static constexpr int64_t maxUnrolled = 512, maxUnrolledSerial = 8192;
-/// A chunk's partial sum of a field is worth clearing and adding for this many.
-static constexpr int64_t minPartialTerms = 48;
 static constexpr size_t maxMembers = 48;
 /// LLVM's time grows faster than the size of a function.
 static constexpr size_t maxLoopOps = 1000;
-/// An iteration that all cores must finish costs like this much traffic.
-static constexpr double barrierBytes = cacheBytes;
 
 namespace {
 struct Edge {
@@ -43,11 +37,6 @@ struct Candidate {
   double keptBytes = 0, largestBytes = 0;
 
   int64_t getTrips() const { return llvm::divideCeilSigned(extent, tile); }
-  double getScore(bool inKernel) const {
-    bool waits = !inKernel && !independent;
-    return keptBytes -
-           (waits ? barrierBytes * static_cast<double>(getTrips()) : 0);
-  }
 };
 
 /// Fuses the stages of one block, then those of each loop that it made.
@@ -66,6 +55,7 @@ private:
   bool tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
                 bool keepIndependent) const;
   Candidate grow(unsigned seed, int64_t axis, bool keepIndependent) const;
+  double getScore(const Candidate &candidate) const;
   std::optional<Candidate> findBest(unsigned seed) const;
   std::optional<int64_t> chooseChunks(const Candidate &candidate) const;
   LoopOp createLoop(const Candidate &candidate);
@@ -73,6 +63,7 @@ private:
   Block &block;
   bool inKernel, fuse;
   int64_t width;
+  Thresholds limits;
   mutable SmallVector<StageOp> stages;
   /// Vector instructions for the current tiles.
   SmallVector<double> work;
@@ -88,8 +79,10 @@ private:
 
 Fuser::Fuser(Block &block, bool inKernel, bool fuse)
     : block(block), inKernel(inKernel), fuse(fuse),
-      width(getWidth(block.getParentOp())), stages(block.getOps<StageOp>()),
-      edgesOf(stages.size()), fellows(stages.size()) {
+      width(getWidth(block.getParentOp())),
+      limits(Thresholds::of(block.getParentOp())),
+      stages(block.getOps<StageOp>()), edgesOf(stages.size()),
+      fellows(stages.size()) {
   if (auto function = dyn_cast<func::FuncOp>(block.getParentOp()))
     phases = findPhases(function);
   DenseMap<Value, std::pair<unsigned, Access>> writers;
@@ -144,8 +137,8 @@ int64_t Fuser::getSummedBytes(unsigned stage, int64_t axis) const {
 bool Fuser::sumsOver(unsigned stage, int64_t axis) const {
   int64_t bytes = getSummedBytes(stage, axis);
   return bytes > 0 &&
-         (isa<LoopOp>(block.getParentOp()) || bytes > cacheBytes / 4 ||
-          getTrips(stage, axis) < enoughChunks * minPartialTerms);
+         (isa<LoopOp>(block.getParentOp()) || bytes > limits.cacheBytes / 4 ||
+          getTrips(stage, axis) < enoughChunks * limits.minPartialTerms);
 }
 
 /// Into how many slices loops further in could cut a buffer.
@@ -253,6 +246,14 @@ Candidate Fuser::grow(unsigned seed, int64_t axis, bool keepIndependent) const {
   return candidate;
 }
 
+double Fuser::getScore(const Candidate &candidate) const {
+  // An iteration that all cores must finish costs like refilling the cache.
+  int64_t barriers =
+      inKernel || candidate.independent ? 0 : candidate.getTrips();
+  return candidate.keptBytes -
+         static_cast<double>(limits.cacheBytes) * static_cast<double>(barriers);
+}
+
 std::optional<Candidate> Fuser::findBest(unsigned seed) const {
   SmallVector<int64_t> axes = getFreeAxes(seed);
   // Walking down columns wastes cache lines, unless a transform needs it.
@@ -264,7 +265,7 @@ std::optional<Candidate> Fuser::findBest(unsigned seed) const {
   for (int64_t axis : axes)
     for (bool keepIndependent : {true, false}) {
       Candidate candidate = grow(seed, axis, keepIndependent);
-      if (!best || candidate.getScore(inKernel) > best->getScore(inKernel))
+      if (!best || getScore(candidate) > getScore(*best))
         best = std::move(candidate);
     }
   return best;
@@ -286,25 +287,27 @@ std::optional<int64_t> Fuser::chooseChunks(const Candidate &candidate) const {
   for (Value tile : stages[candidate.axes.front().first].getTiles())
     copies *= getLoop(tile).getTrips();
   bool canShare =
-      innerTrips > 1 && perTrip(total) >= 4 * minChunkWork &&
+      innerTrips > 1 && perTrip(total) >= 4 * limits.minChunkWork &&
       copies <= (candidate.independent ? maxUnrolled : maxUnrolledSerial);
   if (!candidate.independent)
     return canShare ? std::optional<int64_t>() : 1;
   bool tooFew = trips < enoughChunks && innerTrips > trips;
-  bool tooLarge = perTrip(candidate.largestBytes) > 4 * cacheBytes;
+  bool tooLarge = perTrip(candidate.largestBytes) >
+                  4 * static_cast<double>(limits.cacheBytes);
   if (canShare && (tooFew || tooLarge))
     return std::nullopt;
   auto affordable = static_cast<uint64_t>(
-      std::clamp(total / minChunkWork, 1.0, double{maxChunks}));
+      std::clamp(total / limits.minChunkWork, 1.0, double{maxChunks}));
   for (auto [stage, own] : candidate.axes)
     if (getSummedBytes(stage, own) > 0)
-      affordable = std::min<uint64_t>(affordable, trips / minPartialTerms);
+      affordable =
+          std::min<uint64_t>(affordable, trips / limits.minPartialTerms);
   // Each chunk reads its halo again, which costs a large stencil bandwidth.
   auto [seed, own] = candidate.axes.front();
-  if (llvm::any_of(getAccesses(stages[seed]), [own](const Access &access) {
+  if (llvm::any_of(getAccesses(stages[seed]), [&, own](const Access &access) {
         int64_t axis = access.getAxisMovingWith(own);
         return axis != noAxis && access.map[axis].kind == AxisUse::Shifted &&
-               getBytes(access.buffer) > streamingBytes;
+               getBytes(access.buffer) > limits.streamingBytes;
       }))
     affordable =
         std::min<uint64_t>(affordable, std::max(trips / 8, maxChunks / 2));

@@ -34,7 +34,7 @@ struct HoistPrepare : plan::impl::HoistPreparePassBase<HoistPrepare> {
       // A large step towards other prepared work is redone rather than kept.
       ArrayRef<Access> uses = byBuffer[writes[0].buffer];
       if (writes.size() == 1 && uses.size() == 2 &&
-          getBytes(uses[0].buffer) > cacheBytes &&
+          getBytes(uses[0].buffer) > Thresholds::of(function).cacheBytes &&
           homes.contains(uses[1].getStage()))
         parameters = homes.at(uses[1].getStage());
       homes[stage] = parameters;

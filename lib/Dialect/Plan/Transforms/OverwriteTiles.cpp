@@ -36,6 +36,7 @@ static std::optional<Tiled> matchTiled(LoopOp loop, double work,
       }))
     return std::nullopt;
   auto reals = static_cast<double>(getSize(alloc) * getParts(alloc));
+  int64_t cacheBytes = Thresholds::of(loop).cacheBytes;
   if (getBytes(alloc) <= 4 * cacheBytes ||
       getBytes(alloc) / loop.getTrips() > cacheBytes ||
       work < minWorkPerCopy * reals)

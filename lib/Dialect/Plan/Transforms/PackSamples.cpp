@@ -83,9 +83,10 @@ struct PackSamples : plan::impl::PackSamplesPassBase<PackSamples> {
       StageOp sweep = read.getStage();
       // Only between two transforms is a strip visited in a simple order.
       if (alloc && constants.contains(buffer) && accesses.size() == 2 &&
-          getBytes(buffer) > 4 * cacheBytes && read.isIdentity() &&
-          read.segment > 0 && read.segment < getTransforms(sweep).size() &&
-          alloc.getLanes() && alloc.getLanes() == sweep.getLanes() &&
+          getBytes(buffer) > 4 * Thresholds::of(sweep).cacheBytes &&
+          read.isIdentity() && read.segment > 0 &&
+          read.segment < getTransforms(sweep).size() && alloc.getLanes() &&
+          alloc.getLanes() == sweep.getLanes() &&
           !constants.contains(getAccesses(sweep).back().buffer))
         pack(cast<ReadOp>(read.op), constants);
     }

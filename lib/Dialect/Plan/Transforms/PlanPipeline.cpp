@@ -23,7 +23,7 @@ struct PlanPipeline : plan::impl::PlanPipelinePassBase<PlanPipeline> {
     OpPassManager &functions = pm.nest<func::FuncOp>();
     if (optimize)
       functions.addPass(createHalveSpectraPass());
-    functions.addPass(createSplitTransformsPass({vectorBits}));
+    functions.addPass(createSplitTransformsPass({vectorBits, scale}));
     if (optimize)
       functions.addPass(createPruneTransformsPass());
     functions.addPass(createExpandPrimesPass());

@@ -115,10 +115,17 @@ static ArrayRef<int64_t> getKnownPositions(Value mask) {
   return positions ? positions.asArrayRef() : ArrayRef<int64_t>();
 }
 
+static void markAssumed(Value mask) {
+  cast<func::FuncOp>(mask.getParentBlock()->getParentOp())
+      .setArgAttr(cast<BlockArgument>(mask).getArgNumber(), assumedAttrName,
+                  UnitAttr::get(mask.getContext()));
+}
+
 void plan::inlineKnownMask(BlockArgument mask) {
   ArrayRef<int64_t> positions = getKnownPositions(mask);
   if (positions.empty())
     return;
+  markAssumed(mask);
   SmallVector<bool> values(getSize(mask));
   for (int64_t position : positions)
     values[position] = true;
@@ -141,6 +148,7 @@ int64_t SelectionMatcher::matchMask(Value mask) {
 }
 
 static Pick buildTables(Value mask) {
+  markAssumed(mask);
   auto b =
       ImplicitLocOpBuilder::atBlockBegin(mask.getLoc(), mask.getParentBlock());
   int64_t extent = getSize(mask), kept = getCount(mask);

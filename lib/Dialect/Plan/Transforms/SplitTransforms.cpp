@@ -63,6 +63,9 @@ struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
     });
     function->setAttr(widthAttrName,
                       Builder(function).getI64IntegerAttr(vectorBits / bits));
+    if (scale != 1)
+      function->setAttr(scaleAttrName,
+                        Builder(function).getI64IntegerAttr(scale));
 
     for (const Transform &transform : transforms)
       split(transform, getWidth(function));

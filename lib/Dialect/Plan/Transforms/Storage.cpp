@@ -16,8 +16,6 @@ static constexpr double maxCost = 1000;
 static constexpr unsigned maxDepth = 64;
 /// A transform's input is emitted once for each leg of a butterfly.
 static constexpr double maxTransformInputCost = 32;
-/// Above this size, memory matters more than arithmetic.
-static constexpr int64_t hugeBytes = 256 * cacheBytes;
 
 LogicalResult plan::checkLowerable(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
@@ -132,7 +130,8 @@ static bool shiftsRows(Operation *op) {
           [&](auto view) { offsets = view.getStarts(); })
       .Case([&](cel::RollOp roll) { offsets = roll.getShifts(); });
   // Neighbours can share a loop over rows, if a row fits in the cache.
-  if (offsets.size() > 1 && 16 * getShape(op->getResult(0)).back() < cacheBytes)
+  if (offsets.size() > 1 &&
+      16 * getShape(op->getResult(0)).back() < Thresholds::of(op).cacheBytes)
     offsets = offsets.drop_back();
   return llvm::any_of(offsets, [](int64_t n) { return n != 0; });
 }
@@ -174,13 +173,14 @@ static bool isWorthStoring(Value value, const FieldInfo &info, Demand demand) {
       (demand.byTransform && info.cost > maxTransformInputCost))
     return true;
   // Loops confine a transform's neighbours to a tile; a stencil's stay whole.
-  if (getBytes(value) > hugeBytes && !info.isNearTransform())
+  if (getBytes(value) > Thresholds::of(value).hugeBytes &&
+      !info.isNearTransform())
     return false;
   if (!info.variable && demand.byVariable)
     return info.cost > 3 * readCost || value.getDefiningOp<TakeOp>();
   // A stencil's input also takes a kernel of its own, and a wait for all cores.
   double storeCost = demand.byStencil ? 12 : 3;
-  if (getBytes(value) > cacheBytes)
+  if (getBytes(value) > Thresholds::of(value).cacheBytes)
     storeCost = demand.byStencil ? 48 : 8;
   return (demand.evaluations - 1) * (info.cost - readCost) >
          storeCost * readCost;
@@ -196,7 +196,7 @@ static bool outlastsItsSources(Value value, const FieldInfo &info,
 /// A large table of positions is copied once, into the order that it is read.
 static bool needsOwnLayout(Value value, const FieldInfo &info, Demand demand) {
   return demand.asPositions && !info.variable && getShape(value).size() > 1 &&
-         getBytes(value) > cacheBytes;
+         getBytes(value) > Thresholds::of(value).cacheBytes;
 }
 
 /// Selecting lines before the next transposition saves most of that one.

@@ -64,14 +64,25 @@ def AVOp_BufferOp : AVOp_Op<"buffer", [Symbol, HasParent<"ModuleOp">]> {
 
     Most pages of a `sparse` buffer are never touched, so it must not be
     cleared or backed by huge pages.
+
+    The kernels take `count` elements of a boolean parameter to be true, and
+    those at `positions` if it has them. The runtime refuses to bind another.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, AVOp_Role:$role,
                        I64Attr:$bytes, OptionalAttr<StrAttr>:$label,
                        OptionalAttr<TypeAttrOf<AnyStaticShapeTensor>>:$field,
-                       OptionalAttr<I64Attr>:$offset, UnitAttr:$sparse);
+                       OptionalAttr<I64Attr>:$offset, UnitAttr:$sparse,
+                       OptionalAttr<I64Attr>:$count,
+                       OptionalAttr<DenseI64ArrayAttr>:$positions);
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$name, "Role":$role, "int64_t":$bytes), [{
+      build($_builder, $_state, name, role, bytes, {}, {}, {}, false, {}, {});
+    }]>
+  ];
   let assemblyFormat = [{
     $sym_name $role (`label` $label^)? `bytes` $bytes (`at` $offset^)?
-    (`sparse` $sparse^)? attr-dict (`:` $field^)?
+    (`sparse` $sparse^)? (`count` $count^)? (`positions` $positions^)?
+    attr-dict (`:` $field^)?
   }];
   let extraClassDeclaration = [{
     bool isCallerOwned() { return getRole() <= Role::result; }

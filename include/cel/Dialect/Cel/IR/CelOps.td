@@ -62,6 +62,32 @@ def Cel_DotOp : Cel_Op<"dot", [Cel_Differentiable, Cel_Linear,
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
 }
 
+def Cel_KeepSignOp : Cel_Op<"keep_sign", [Cel_Differentiable,
+    AllTypesMatch<["input", "result"]>,
+    AllElementTypesMatch<["input", "field", "kernel"]>]> {
+  let summary = "A convolution that rounding cannot make negative";
+  let description = [{
+    `input` is the convolution of the last axes of `field` with `kernel`, and so
+    is the result. Transforms compute it with an error that follows the largest
+    element. So where neither the kernel nor one item of the field's batch has a
+    negative element, compiled code raises that item's result to at least
+    `eps^2 mean(field) sum(kernel)`. The derivative is that of `input`.
+
+    - (C1) `kernel` has no more axes than `field`.
+    - (C2) `input` and `field` have the same rank and the same batch.
+
+    Example: `%z = cel.keep_sign %y, %x, %k : tensor<8xf32>, tensor<8xf32>, tensor<3xf32>`
+  }];
+  let arguments = (ins Cel_RealField:$input, Cel_RealField:$field,
+                       Cel_RealField:$kernel);
+  let results = (outs Cel_RealField:$result);
+  let assemblyFormat = [{
+    $input `,` $field `,` $kernel attr-dict
+    `:` type($input) `,` type($field) `,` type($kernel)
+  }];
+  let hasVerifier = 1;
+}
+
 def Cel_DifferentialOp : Cel_Op<"differential", [SameOperandsAndResultType]> {
   let summary = "The differential `dX` of a variable";
   let description = "- (C1) The input is an argument of the function.";

@@ -63,6 +63,9 @@ def Cel_AsinhOp : Cel_UnaryOp<"asinh", "Inverse of `sinh`", Cel_RealField>;
 def Cel_AcoshOp : Cel_UnaryOp<"acosh", "Inverse of `cosh`", Cel_RealField>;
 def Cel_AtanhOp : Cel_UnaryOp<"atanh", "Inverse of `tanh`", Cel_RealField>;
 def Cel_Log1pOp : Cel_UnaryOp<"log1p", "`log(1 + x)`", Cel_RealField>;
+def Cel_Log2Op : Cel_UnaryOp<"log2", "Logarithm to base 2", Cel_RealField>;
+def Cel_Log10Op : Cel_UnaryOp<"log10", "Logarithm to base 10", Cel_RealField>;
+def Cel_CbrtOp : Cel_UnaryOp<"cbrt", "Cube root", Cel_RealField>;
 def Cel_Expm1Op : Cel_UnaryOp<"expm1", "`exp(x) - 1`", Cel_RealField>;
 def Cel_FloorOp : Cel_UnaryOp<"floor", "Rounds down", Cel_RealField>;
 def Cel_NotOp : Cel_UnaryOp<"not", "Logical negation", Cel_Mask, []>;
@@ -76,6 +79,8 @@ def Cel_MulOp : Cel_BinaryOp<"mul", "`a * b`", Cel_NumericField,
 def Cel_DivOp : Cel_BinaryOp<"div", "`a / b`", Cel_NumericField>;
 def Cel_PowOp : Cel_BinaryOp<"pow", "`a` to the power `b`", Cel_NumericField>;
 def Cel_Atan2Op : Cel_BinaryOp<"atan2", "Angle of `b + i a`", Cel_RealField>;
+def Cel_FmodOp : Cel_BinaryOp<"fmod",
+    "The exact remainder of `a / b`, with the sign of `a`", Cel_RealField>;
 def Cel_MaximumOp : Cel_BinaryOp<"maximum", "Larger value; NaN propagates",
     Cel_RealField, [Commutative, Cel_Differentiable]>;
 def Cel_MinimumOp : Cel_BinaryOp<"minimum", "Smaller value; NaN propagates",

@@ -19,7 +19,9 @@ def ExpandPass : Pass<"cel-expand", "::mlir::ModuleOp"> {
   let description = [{
     A stencil's taps become slices, pads, rolls and broadcasts, whose adjoints
     are gathers again, and its body applies to whole fields. `cel.contract`
-    becomes a sum of products, and `cel.concat` a sum of pads.
+    becomes a sum of products, and `cel.concat` a sum of pads. A
+    `cel.keep_sign` is dropped unless the sign reaches a result, or an op such
+    as `cel.log` that depends on it.
   }];
 }
 
@@ -56,8 +58,10 @@ def ExpandDerivativesPass : Pass<"cel-expand-derivatives", "::mlir::ModuleOp"> {
   let description = [{
     Takes the exterior derivative of the ops between inputs and outputs and, for
     `cel.vjp`, pops it as `--cel-extract-gradient` does. Inner derivatives go
-    first, so they nest. Then it drops each `cel.watch`. Run `--cel-expand`
-    first.
+    first, so they nest. A derivative that is differentiated again gets a term
+    whose value is 0, and which gives a smooth function of `abs` or `sqrt` its
+    second derivative where those are 0. Then the pass drops each `cel.watch`.
+    Run `--cel-expand` first.
   }];
 }
 
@@ -76,6 +80,15 @@ def ExtractGradientPass : Pass<"cel-extract-gradient", "::mlir::ModuleOp"> {
     their adjoints onto the right, until only terms `dot(dX, gradient)` remain.
     The function then returns `f` in f64 and one gradient for each variable, and
     loses `cel.objective`.
+  }];
+}
+
+def ChooseFormulasPass : Pass<"cel-choose-formulas", "::mlir::ModuleOp"> {
+  let summary = "Picks formulas that suit values, but would not suit derivatives";
+  let description = [{
+    `sqrt(s + e^2) - e` becomes a quotient where it would cancel, a negative
+    power becomes the reciprocal of a product, and `cel.keep_sign` a maximum.
+    Run it after differentiating.
   }];
 }
 

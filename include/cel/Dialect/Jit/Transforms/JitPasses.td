@@ -142,9 +142,6 @@ def ExpandPass : Jit_Pass<"jit-expand"> {
 
 def ConvertJitToLLVMPass : Pass<"convert-jit-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Lower flat loops to a program for cel/Runtime/Loops.h";
-  let options = [
-    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a register">
-  ];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect", "::mlir::avop::AVOpDialect",
     "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect",

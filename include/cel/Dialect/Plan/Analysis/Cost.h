@@ -12,11 +12,35 @@
 
 namespace mlir::plan {
 
-/// What one core can count on keeping in its own cache.
-constexpr int64_t cacheBytes = int64_t{1} << 20;
+/// The sizes at which the planner changes its strategy. The target's scale, in
+/// `plan.scale`, divides each size, and its square root each length.
+struct Thresholds {
+  /// For the function that is or holds `op`.
+  static Thresholds of(Operation *op);
+  static Thresholds of(Value value) {
+    return of(value.getParentBlock()->getParentOp());
+  }
 
-/// No cache keeps a larger buffer from one kernel to the next.
-constexpr int64_t streamingBytes = 32 * cacheBytes;
+  /// What one core can count on keeping in its own cache.
+  int64_t cacheBytes;
+  /// No cache keeps a larger buffer from one kernel to the next.
+  int64_t streamingBytes;
+  /// Above this size, memory matters more than arithmetic.
+  int64_t hugeBytes;
+  /// A chunk should take some microseconds, in vector instructions.
+  double minChunkWork;
+  /// A chunk's partial sum of a field is worth clearing and adding for this
+  /// many terms.
+  int64_t minPartialTerms;
+  /// A sum across the lanes ends each row, which is no burden at this length.
+  int64_t longRow;
+  /// Shorter transforms take less time than the copies that folding adds.
+  int64_t minFoldedLength;
+  /// Longer sums of fields are kept in f64.
+  int64_t maxNarrowTerms;
+  /// As in BLAS, a block of this many terms is summed in the field's precision.
+  int64_t maxBlockTerms;
+};
 
 /// A prime factor above this is left to Bluestein's algorithm.
 constexpr int64_t largestPrimeRadix = 31;

@@ -13,6 +13,10 @@
 namespace mlir::plan {
 
 constexpr StringLiteral widthAttrName = "plan.width";
+/// On a function: what divides its `Thresholds`.
+constexpr StringLiteral scaleAttrName = "plan.scale";
+/// On a mask: the plan is right only if its `cel.count` is.
+constexpr StringLiteral assumedAttrName = "plan.assumed";
 constexpr StringLiteral resultAttrName = "plan.result";
 /// On a transform: the axis that its SIMD lanes should run along.
 constexpr StringLiteral lanesAttrName = "plan.lanes";

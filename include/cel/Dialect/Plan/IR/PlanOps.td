@@ -14,7 +14,9 @@ def Plan_Dialect : Dialect {
     Fields and buffers keep their whole logical shape throughout. A loop only
     says which tile of an axis is current, so fusing stages never rewrites their
     mathematics. The function attribute `plan.width` is the number of SIMD
-    lanes, and arguments marked `plan.result` receive the results.
+    lanes, and `plan.scale` divides the sizes at which the planner changes its
+    strategy. Arguments marked `plan.result` receive the results, and the plan
+    relies on the `cel.count` of those marked `plan.assumed`.
   }];
 }
 

@@ -22,10 +22,11 @@ def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
   let summary = "Gives each transform one axis, and another for its lanes";
   let description = [{
     `ft` takes its axes in increasing order and `ift` in decreasing order, so
-    that a round trip meets on one axis. Also sets `plan.width`.
+    that a round trip meets on one axis. Also sets `plan.width` and `plan.scale`.
   }];
   let options = [
-    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">
+    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">,
+    Option<"scale", "scale", "int", "1", "Divides the planner's size thresholds">
   ];
 }
 
@@ -109,7 +110,8 @@ def PlanPipelinePass : Pass<"plan-pipeline", "::mlir::ModuleOp"> {
   let options = [
     Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">,
     Option<"vectorRegisters", "vector-registers", "int", "32", "SIMD registers">,
-    Option<"optimize", "optimize", "bool", "true", "Prune, merge and fuse">
+    Option<"optimize", "optimize", "bool", "true", "Prune, merge and fuse">,
+    Option<"scale", "scale", "int", "1", "Divides the planner's size thresholds">
   ];
 }
 

@@ -1,0 +1,13 @@
+//===- Affinity.h - The CPUs that this process was given --------*- C++ -*-===//
+
+#ifndef CEL_LIB_RUNTIME_AFFINITY_H
+#define CEL_LIB_RUNTIME_AFFINITY_H
+
+namespace cel::runtime {
+
+/// The CPUs in the affinity mask, as it was before any OpenMP pinned a thread.
+int countAllowedCpus();
+
+} // namespace cel::runtime
+
+#endif // CEL_LIB_RUNTIME_AFFINITY_H
