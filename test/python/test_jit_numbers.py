@@ -82,8 +82,11 @@ def test_an_integer_beside_a_float_keeps_its_digits():
 def test_what_starts_as_a_literal_is_still_a_reduction(step):
     text = f"def f(a):\n    s = 0\n    for i in range(len(a)):\n        {step}\n    return s\n"
     arrays = np.zeros(0), np.zeros(999), -np.ones(999), RNG.integers(9, size=200_000)
-    explanation = agree(text, *([a.astype("f4")] for a in arrays))
+    # With floats in that order, a NaN would take over until the next iteration.
+    dtype = "i4" if "max(a[i], s)" in step else "f4"
+    explanation = agree(text, *([a.astype(dtype)] for a in arrays))
     assert "a reduction" in explanation and "vectorised" in explanation
+    assert "serial" not in explanation
 
 
 HASHES = {

@@ -8,10 +8,11 @@ import dis
 import functools
 import inspect
 import linecache
+import operator
 import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from .._errors import Location
 from .ir import Unsupported
@@ -36,7 +37,7 @@ def _read_texts(function: FunctionType) -> list[list[str]]:
     if not any(texts):
         # The interactive prompt keeps its input elsewhere.
         with contextlib.suppress(OSError):
-            texts.append(inspect.findsource(code)[0])
+            texts.append(inspect.findsource(function)[0])
     return texts
 
 
@@ -104,8 +105,10 @@ class Source:
 
     def __init__(self, function: FunctionType) -> None:
         self._function = function
+        self._builtins: dict[str, Any] = cast(Any, function).__builtins__
         # For a function that came from another process.
         self._sent: Definition | None = None
+        self._signed: tuple[tuple[object, ...], inspect.Signature] | None = None
         self._read()
 
     def _read(self) -> None:
@@ -127,7 +130,11 @@ class Source:
 
     @property
     def _signature(self) -> inspect.Signature:
-        return inspect.signature(self._copy())
+        f = self._function
+        parts = (f.__code__, f.__defaults__, f.__kwdefaults__)
+        if not (self._signed and all(map(operator.is_, parts, self._signed[0]))):
+            self._signed = parts, inspect.signature(self._copy())
+        return self._signed[1]
 
     def _candidates(self) -> Iterator[Definition]:
         if self._sent:
@@ -159,5 +166,5 @@ class Source:
         function = self._function
         if name in function.__code__.co_freevars and function.__closure__:
             return function.__closure__[function.__code__.co_freevars.index(name)], name
-        is_builtin = name not in function.__globals__ and name in function.__builtins__
-        return function.__builtins__ if is_builtin else function.__globals__, name
+        is_builtin = name not in function.__globals__ and name in self._builtins
+        return self._builtins if is_builtin else function.__globals__, name

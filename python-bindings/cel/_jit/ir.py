@@ -164,6 +164,14 @@ class Array:
         return tuple(axis.size for axis in self.axes)
 
 
+def number(x: object) -> Number:
+    if isinstance(x, Array):
+        raise Unsupported("a whole array is used as a number; write a loop over its elements")
+    if not isinstance(x, Number):
+        raise Unsupported(f"a {type(x).__name__} is used as a number")
+    return x
+
+
 class Site(NamedTuple):
     """Where compiled code can fail. A message is a template for two numbers."""
 

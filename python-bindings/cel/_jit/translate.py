@@ -14,8 +14,8 @@ from . import arrays, library, merging, source
 from .arithmetic import binary, compare, unary
 from .casts import to_index, truth
 from .definition import Place, Source
-from .ir import BOOL, INT, Array, Number, Printer, Unsupported, literal
-from .library import Method, Series, number
+from .ir import BOOL, INT, Array, Number, Printer, Unsupported, literal, number
+from .library import Method, Series
 from .merging import MISSING, Value, Variables
 from .source import Branch, Loop, Statement
 
@@ -223,7 +223,7 @@ class Frame:
                 raise Unsupported(f"`{name}` is read before any statement assigns it")
             # A global that hides a builtin may come or go.
             place = self.function._find(name)
-            if place[0] is self.function._function.__builtins__:
+            if place[0] is self.function._builtins:
                 self.context.watch((self.function._function.__globals__, name))
             return self.context.read(place)
         return self.checked(name, value)

@@ -138,6 +138,42 @@ static void wrap(func::FuncOp function) {
 // Flags
 //===----------------------------------------------------------------------===//
 
+/// Raising a flag under a condition is an `or`, which may be a reduction.
+static void raiseByOr(arith::SelectOp op) {
+  bool ifTrue = matchPattern(op.getTrueValue(), m_One());
+  Value old = ifTrue ? op.getFalseValue() : op.getTrueValue();
+  Operation *source = old.getDefiningOp();
+  if (!op.getType().isInteger(1) ||
+      !(ifTrue || matchPattern(op.getFalseValue(), m_One())) ||
+      (source && !Loop(source) && !isa<arith::OrIOp>(source)))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value raised =
+      ifTrue ? op.getCondition()
+             : buildTest(b, arith::CmpIPredicate::eq, op.getCondition(), 0);
+  op.replaceAllUsesWith(Value(arith::OrIOp::create(b, old, raised)));
+  op.erase();
+}
+
+/// An f32 that was widened only to meet a Python float need not be, if the two
+/// are rounded to f32 next. Null if `value` is no such choice.
+static Value narrowChoice(ImplicitLocOpBuilder &b, Value value, int depth = 0) {
+  if (auto widened = value.getDefiningOp<arith::ExtFOp>())
+    return widened.getIn();
+  auto choice = value.getDefiningOp<arith::SelectOp>();
+  if (!choice || depth > 3)
+    return nullptr;
+  Value yes = narrowChoice(b, choice.getTrueValue(), depth + 1);
+  Value no = narrowChoice(b, choice.getFalseValue(), depth + 1);
+  if (!yes && !no)
+    return nullptr;
+  Type type = (yes ? yes : no).getType();
+  return arith::SelectOp::create(
+      b, choice.getCondition(),
+      yes ? yes : arith::TruncFOp::create(b, type, choice.getTrueValue()),
+      no ? no : arith::TruncFOp::create(b, type, choice.getFalseValue()));
+}
+
 /// A flag that every iteration sets alike depends only on whether there is one.
 static void hoistFlags(Loop loop) {
   for (OpResult result : loop->getResults()) {
@@ -190,6 +226,13 @@ struct Wrap : LoopPass<jit::impl::WrapPassBase<Wrap>> {
 
 struct SettleFlags : LoopPass<jit::impl::SettleFlagsPassBase<SettleFlags>> {
   void run(func::FuncOp function) override {
+    function.walk(raiseByOr);
+    function.walk([](arith::TruncFOp op) {
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      if (Value narrow = narrowChoice(b, op.getIn());
+          narrow && narrow.getType() == op.getType())
+        op.replaceAllUsesWith(narrow);
+    });
     llvm::for_each(getLoops(function), hoistFlags);
     dropFlags(function);
   }
