@@ -15,6 +15,7 @@ from .._drafts import Drafts
 from .._emit import Slot
 from .._files import guarded
 from .._formats import Refusal
+from .messages import layout
 from .ranks import Ranks
 from .shares import WHOLE, Share
 
@@ -65,28 +66,21 @@ def _write(drafts: Drafts, file: Path, share: Share, array: Array) -> Path:
 
 def _fill(draft: Path, header: int, share: Share, array: Array) -> None:
     """Shares meet inside pages, which only MPI-IO keeps apart on a shared file system."""
+    view = MPI.BYTE
+    if share.axis != WHOLE and array.size:
+        rows = math.prod(share.whole[: share.axis])
+        plane = math.prod(share.whole[share.axis + 1 :]) * array.itemsize
+        header += plane * (share.index(share.ranks.rank)[share.axis].start or 0)
+        view = layout(rows, array.nbytes // rows, plane * share.whole[share.axis])
     with contextlib.ExitStack() as stack:
-
-        def commit(datatype: MPI.Datatype) -> MPI.Datatype:
-            stack.callback(datatype.Free)
-            return datatype.Commit()
-
-        element = commit(MPI.BYTE.Create_contiguous(share.dtype.itemsize))
-        view, block = element, element
-        if array.ndim and array.size:  # One block, as a count of elements may not fit an int.
-            block = commit(element.Create_subarray(array.shape, array.shape, [0] * array.ndim))
-        if share.axis != WHOLE and array.size:
-            starts = [part.start or 0 for part in share.index(share.ranks.rank)]
-            view = commit(element.Create_subarray(share.whole, share.shape, starts))
-
         # ROMIO takes all before a colon for a file system's name, and Open MPI aborts on a path
         # of about 250 bytes.
         if ":" in str(draft) or len(bytes(draft)) > 200:
             stack.enter_context(contextlib.chdir(draft.parent))
             draft = Path(draft.name)
         stream = MPI.File.Open(share.ranks.comm, draft, MPI.MODE_WRONLY)
-        stream.Set_view(header, element, view)
+        stream.Set_view(header, MPI.BYTE, view)
         writes = array.size and (share.axis != WHOLE or share.ranks.rank == 0)
-        stream.Write_all([array, int(writes), block])
+        stream.Write_all([array, 1, layout(1, array.nbytes, 0)] if writes else b"")
         stream.Sync()
         stream.Close()
