@@ -12,8 +12,11 @@ import pytest
 
 import cel
 import every_function
+from cel._cli import main
 from cel._objective import Objective
-from support import ROOT
+from differential.runner import host_runs
+from raw_data import centred
+from support import ROOT, data_folder
 
 HERE = Path(__file__).parent
 ARM = "aarch64-linux-gnu"
@@ -89,6 +92,17 @@ def test_the_plan_for_avx512(real):
     f, x = every_function.model(real)
     value, gradients = Objective(f, cpu=",bits=512").value_and_grad(x=x)
     every_function.check(f, x, value, gradients["x"])
+
+
+def test_a_scan_of_332_lines_for_avx2(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CEL_CPU", "x86-64-v3" if host_runs("x86-64-v3") else ",bits=256")
+    kspace = np.pad(np.load(data_folder("brain16") / "brain_ksp.npy"), [(0, 0), (102, 102), (0, 0)])
+    np.save("k.npy", kspace)
+    main(["sense", "k.npy", "x.npy"])
+    truth = np.linalg.norm(centred(kspace.conj()), axis=0)
+    tissue = truth > 0.2 * truth.max()
+    assert np.linalg.norm((abs(np.load("x.npy")) - truth)[tissue]) < 0.05 * np.linalg.norm(truth)
 
 
 def test_the_environment_names_a_cpu(monkeypatch):
