@@ -12,7 +12,8 @@ from . import __version__, _solve_command
 from ._errors import Error, user_location
 from ._files import replace
 from ._minimize import METHODS
-from ._mri import flow_command, info_command, sense_command
+from ._mri import info_command, sense_command
+from ._mri.flow import command as flow_command
 from ._options import add_iterations, count, unused_name, weight
 from ._outputs import check_outputs
 from ._similarity import NAMES as METRICS
@@ -150,7 +151,7 @@ _COMMANDS = {
     "info": ("Print the axes, sampling, coils and geometry of a scan.", info_command.declare),
     "sense": ("Reconstruct an image from multi-coil Cartesian k-space.", sense_command.declare),
     "flow": (
-        "Reconstruct velocities from four-point phase-contrast k-space.",
+        "Reconstruct velocities from phase-contrast k-space.",
         flow_command.declare,
     ),
     "solve": ("Minimize your own objective over data from files.", _solve),

@@ -45,7 +45,7 @@ def test_demo(tmp_path, capsys):
         ([], "required: command"),
         (["demo", "--size", "2"], "--size must be from 8 to 256, not 2"),
         (["sense", "k", "x", "--l2", "nan"], "--l2: must be a number from 0 up, not 'nan'"),
-        (["flow", "k", "v"], "required: --venc, --encoding"),
+        (["flow", "k", "v"], "required: --venc"),
         (["demo", "--output", "flow.txt"], "must name a .png file"),
         (["demo", "--output", "missing/flow.png"], "folder that does not exist: missing"),
     ],

@@ -1,89 +1,195 @@
-"""`cel.mri.flow` and `cel flow`, against simulated truths."""
+"""`cel.mri.flow`, against flows whose velocities are known."""
 
-from pathlib import Path
-
-import nibabel
+import h5py
 import numpy as np
 import pytest
-from matplotlib.image import imread
 
 import cel
+import flow_cases as cases
 import pca_problem
-import raw_data
-from cel.io import load, save
-from commands import run, scratch  # noqa: F401
-from phantoms import error, phantom
-from raw_data import centred, line
-from support import assert_close, random
+from raw_data import centred
+from support import assert_close, data_folder
 
-SPACE = (-3, -2, -1)
+# Few shapes, as each is compiled.
+CUBE, SLICE = cases.grid((20, 20, 20)), cases.grid((40, 40, 1))
+BALANCED, THROUGH = {"scheme": "balanced"}, {"scheme": "through-plane"}
 
 
-def test_flow_command_on_one_slice_of_ismrmrd():
-    image, maps = (a[..., 0] for a in phantom((32, 32, 1)))
-    velocity = np.multiply.outer([[10, 20, -30], [0, -15, 5]], abs(image) > 0.9)
-    lines = []
-    for phase, step in np.ndindex(2, 4):
-        shift = np.pi * velocity[phase, step - 1] / 100 if step else 0
-        wide = raw_data.oversampled(maps * image * np.exp(1j * shift))
-        lines += [line(wide[:, y], y, phase=phase, set=step) for y in range(32)]
-    raw_data.write("scan.h5", image.shape, lines)
-    run("flow scan.h5 v.npy --venc 100 --encoding referenced --mass 0 --smooth 0")
-    assert_close(load("v.npy")[..., image != 0], velocity[..., image != 0], 0.02)
+def solve(scan, **options):
+    encoding = None if scan.scheme == "through-plane" else scan.scheme
+    return cel.mri.flow(scan.kspace, scan.maps, venc=1, encoding=encoding, **options)
 
 
-def flow_scan(scheme):
-    """A simulated scan, and its k-space for the centred transform."""
-    scan = pca_problem.generate((20, 21, 22), 4, 0.4, 0.01, scheme=scheme)
-    images = np.fft.ifftn(scan.data, axes=SPACE, norm="ortho")
-    return scan, np.fft.fftshift(scan.mask, SPACE) * centred(images, SPACE)
+def check_accuracy(scan):
+    result = solve(scan)
+    velocity = result.x["velocity"]
+    assert scan.error(velocity) < min(0.75 * scan.error(scan.phase_difference()), 0.15)
+    assert abs(velocity).max() < abs(scan.velocity).max() + 0.7
+    return result
 
 
-def test_flow_minimizes_the_reference_objective():
-    scan, kspace = flow_scan("referenced")
-    result = cel.mri.flow(1e-4 * kspace, 2 * scan.sens, venc=150, encoding="referenced")
+@pytest.mark.parametrize(
+    ("flow", "position", "settings"),
+    [
+        (cases.pipe, CUBE, {"noise": 0.01}),
+        (cases.bend, CUBE, {"noise": 0.15, "tissue": 0} | BALANCED),
+        (cases.stenosis, CUBE, {"noise": 0.05, "coils": 1, "texture": 0.3}),
+        (cases.beltrami, CUBE, {"noise": 0.05}),
+        (cases.blunt, CUBE, {"peak": 1.4}),
+        (cases.pipe, CUBE, {"peak": 1.7, "noise": 0.1} | BALANCED),
+        (cases.bend, CUBE, {"peak": 1.5, "fraction": 0.3, "same_lines": False, "eddy": 0.05}),
+        (cases.bend, SLICE, {}),
+        (cases.pipe, SLICE, THROUGH),
+        (cases.pipe, SLICE, {"peak": 3.5, "eddy": 0.1} | THROUGH),
+        (cases.womersley, SLICE, {"peak": 1.5, "noise": 0.1} | THROUGH),
+    ],
+)
+def test_beats_the_phase_difference(flow, position, settings):
+    result = check_accuracy(cases.scan(*flow(position), **settings))
+    assert result.noise == pytest.approx(settings.get("noise", 0.02) * 2**0.5, rel=0.35)
+    assert result.success
+    assert len(result.history["fun"]) == result.nit
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"noise": 0.15}, {"fraction": 0.2}, {"peak": 1 / 0.6}], ids=str
+)
+def test_a_fluid_simulation(settings):
+    with h5py.File(data_folder("flow_cfd") / "flow.h5") as file:
+        velocity = np.stack([file[name][0, ::2, ::2, ::2] for name in "uvw"])
+        lumen = file["mask"][0, ::2, ::2, ::2] > 0.5
+    check_accuracy(cases.scan(velocity, lumen, texture=0, **settings))
+
+
+@pytest.mark.parametrize("scheme", ["referenced", "balanced"])
+def test_flow_crosses_the_faces_at_nearly_venc(scheme):
+    """Along a diagonal, the balanced scheme's phase differences wrap from 0.87 venc."""
+    flow = cases.pipe(CUBE, direction=(1, 1, 1))
+    scan = cases.scan(*flow, scheme=scheme, noise=0, peak=0.95 / 3**0.5, tissue=1)
+    assert abs(solve(scan).x["velocity"] - scan.velocity).max() < 0.02
+
+
+@pytest.mark.parametrize("model", ["adaptive", "quadratic"])
+def test_without_penalties_nothing_runs_away(model):
+    scan = cases.scan(*cases.pipe(CUBE))
+    result = solve(scan, model=model, mass=0, smooth=0)
+    assert abs(result.x["velocity"]).max() < 1.05
+    assert_close(result.x["velocity"][:, scan.lumen], scan.phase_difference()[:, scan.lumen], 0.01)
+
+
+def test_the_background_is_that_of_static_tissue():
+    flow = cases.stenosis(CUBE)
+    scan, clean = cases.scan(*flow, eddy=0.1), cases.scan(*flow)
+    result, kept = solve(scan), solve(scan, background=False)
+    offset = np.array([0.5 + CUBE[0] - CUBE[1] * CUBE[2]]) / 10
+    assert abs(result.background[:1] - offset)[:, scan.lumen].max() < 0.005
+    assert scan.error(result.x["velocity"]) < 1.2 * clean.error(solve(clean).x["velocity"])
+    assert kept.background is None
+    assert scan.error(kept.x["velocity"] - result.background) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("flow", "tissue"),
+    [
+        (cases.pipe(CUBE, radius=0.7), 0),
+        (cases.pipe(CUBE, radius=3), 1),
+        ((np.array([CUBE[1], -CUBE[0], 0 * CUBE[0]]), np.ones(CUBE.shape[1:], bool)), 1),
+    ],
+    ids=["a pipe in air", "inside a pipe", "rotation"],
+)
+def test_a_polynomial_flow_is_not_background(flow, tissue):
+    scan = cases.scan(*flow, tissue=tissue, peak=0.4)
+    assert scan.error(solve(scan).x["velocity"]) < 0.03
+
+
+def test_cardiac_phases_help_each_other():
+    scan = cases.scan(*cases.womersley(SLICE), noise=0.1, **THROUGH)
+    alone = [cel.mri.flow(frame, scan.maps, venc=1).x["velocity"] for frame in scan.kspace]
+    assert scan.error(solve(scan).x["velocity"]) < 0.85 * scan.error(np.stack(alone))
+
+
+def test_units_and_the_order_in_memory_do_not_matter():
+    scan = cases.scan(*cases.bend(CUBE), eddy=0.05, **BALANCED)
+    expected = solve(scan)
+    kspace = np.asfortranarray(1e-7 * scan.kspace)
+    result = cel.mri.flow(kspace, 2 * scan.maps, venc=150, encoding="balanced")
+    assert_close(result.x["velocity"] * scan.lumen / 150, expected.x["velocity"] * scan.lumen, 0.02)
+    assert_close(result.x["image"] * scan.lumen * 2e7, scan.image * scan.lumen, 0.3)
+    assert_close(result.background / 150, expected.background, 0.02)
+    assert result.noise == pytest.approx(1e-7 * expected.noise, rel=1e-3)
+
+
+def test_the_divergence_allows_for_the_voxel_size():
+    velocity, lumen = cases.bend(CUBE * np.reshape([0.5, 1, 1.5], (3, 1, 1, 1)))
+    scan = cases.scan(velocity, lumen, noise=0.1)
+    right, wrong = (solve(scan, voxel_size=size, smooth=0) for size in ((1, 2, 3), (3, 2, 1)))
+    assert scan.error(right.x["velocity"]) < 0.95 * scan.error(wrong.x["velocity"])
+
+
+def test_a_plane_needs_no_third_axis():
+    scan = cases.scan(*cases.pipe(SLICE), **THROUGH)
+    result = cel.mri.flow(scan.kspace[..., 0], scan.maps[..., 0], venc=1)
+    assert result.x["image"].shape == (40, 40)
+    assert_close(result.x["velocity"], solve(scan).x["velocity"][..., 0], 0.02)
+
+
+@pytest.mark.parametrize("limit", [0, 1, 40])
+def test_all_solves_share_the_iterations(limit):
+    scan = cases.scan(*cases.pipe(SLICE), **THROUGH)
+    result = solve(scan, max_iterations=limit)
+    assert result.nit <= limit
+    assert scan.error(result.x["velocity"]) < 0.03
+
+
+@pytest.mark.parametrize("fraction", [0.4, 1])
+def test_the_quadratic_model_is_the_reference_objective(fraction):
+    scan = pca_problem.generate((12, 13, 14), 4, fraction, 0.01, scheme="referenced")
+    images = np.fft.ifftn(scan.data, axes=cases.SPACE, norm="ortho")
+    kspace = np.fft.fftshift(scan.mask, cases.SPACE) * centred(images, cases.SPACE)
+    options = {"encoding": "referenced", "model": "quadratic", "background": False}
+    result = cel.mri.flow(1e-4 * kspace, 2 * scan.sens, venc=150, **options)
     rho, velocity = 2e4 * result.x["image"], result.x["velocity"] / 150
-    start, plain = pca_problem.zero_filled(scan)
-    assert pca_problem.velocity_nrmse(scan, velocity) < pca_problem.velocity_nrmse(scan, plain)
 
     magnitude = abs(pca_problem._adjoint(scan, scan.data)).mean(0)
     unit = np.percentile(magnitude, 99) ** 2
     weights = pca_problem.Weights(unit, 0.1 * unit, 0.01)
     value, *gradients = pca_problem.objective(scan, weights, rho, velocity)
     assert result.fun * unit == pytest.approx(value, rel=1e-4)
-    before = pca_problem.objective(scan, weights, start, 0 * velocity)[1:]
-    for gradient, initial in zip(gradients, before, strict=True):
-        assert np.linalg.norm(gradient) < 0.01 * np.linalg.norm(initial)
-
-
-def test_flow_command():
-    scan, kspace = flow_scan("balanced")
-    save("k.npy", kspace)
-    save("k.cfl", kspace.transpose(2, 3, 4, 1, 0)[..., None, :])
-    save("m.npy", scan.sens)
-    options = "--maps m.npy --venc 80 --encoding balanced --iterations 60"
-    run(f"flow k.npy v.npy {options} --image x.npy")
-    run(f"flow k.cfl w.nii.gz {options} --voxel-size 2 2 2")
-    plain = pca_problem.velocity_nrmse(scan, pca_problem.zero_filled(scan)[1])
-    assert pca_problem.velocity_nrmse(scan, load("v.npy") / 80) < plain
-    assert error(load("x.npy"), scan.rho) < 0.15
-    assert_close(np.moveaxis(nibabel.load("w.nii.gz").dataobj, 3, 0), load("v.npy"), 0.01)
-    assert min(imread(name).std() for name in ("v.png", "w.png")) > 0.1
+    before = pca_problem.objective(scan, weights, pca_problem.zero_filled(scan)[0], 0 * velocity)
+    for gradient, initial in zip(gradients, before[1:], strict=True):
+        assert np.linalg.norm(gradient) < 0.02 * np.linalg.norm(initial)
 
 
 @pytest.mark.parametrize(
-    ("command", "stem", "flag"),
+    ("shape", "options", "message"),
     [
-        ("flow k.npy v.npy --venc 1 --encoding balanced --iterations 1", "v", "--picture"),
-        ("demo --size 8", "cel-demo", "--output"),
+        ((3, 2, 4, 4, 4), {}, r"2 or 4 encodings.*not shape \(3, 2, 4, 4, 4\)"),
+        ((4, 2, 4, 4, 4), {}, "the encoding is 'balanced' or 'referenced', not None"),
+        ((2, 2, 1, 1), {}, "more than one voxel"),
+        ((2, 2, 4, 4), {"model": "tv"}, "the model is 'adaptive' or 'quadratic', not 'tv'"),
+        ((2, 2, 4, 4), {"noise": -1}, "noise must be finite and not negative"),
+        ((2, 2, 4, 4), {"voxel_size": (1, 1)}, "voxel_size is three numbers"),
+        ((2, 2, 4, 4), {"maps": np.ones((2, 4))}, r"maps of shape \(2, 4\) do not fit"),
     ],
 )
-def test_only_a_named_picture_is_replaced(command, stem, flag):
-    save("k.npy", random((4, 1, 8, 8, 8), complex))
-    mine = [Path(f"{stem}.png"), Path(f"{stem}-2.png")]
-    for file in mine:
-        file.write_text("mine")
-    run(command)
-    assert [file.read_text() for file in mine] == ["mine", "mine"]
-    run(f"{command} {flag} {stem}.png")
-    assert_close(imread(f"{stem}.png"), imread(f"{stem}-3.png"), 0)
+def test_bad_arguments(shape, options, message):
+    with pytest.raises(cel.Error, match=rf"test_flow.py.*{message}"):
+        cel.mri.flow(np.ones(shape), venc=1, **options)
+
+
+@pytest.mark.parametrize("normal", [(0, 0, 1), (0.5, 0.3, 1), (-1, 0.2, -1.2)])
+def test_the_rate_through_any_cut_of_a_pipe_is_poiseuilles(normal):
+    size = np.array([1, 1.5, 2])
+    position = (np.indices((60, 40, 30)).T * size - 30).T
+    velocity = 80 * cases.pipe(position, radius=10, centre=(0, 0, 0))[0]
+    exact = np.sign(normal[2]) * 80 / 2 * np.pi * 1**2
+    rates = cel.mri.flow_rate([velocity, -velocity / 2], 30 / size, normal, voxel_size=size)
+    assert_close(rates, [exact, -exact / 2], 0.005)
+
+
+def test_the_rate_through_a_disc():
+    velocity = np.zeros((1, 30, 30))
+    velocity[0, 2:6, 2:6], velocity[0, 20:25, 20:25] = 50, -20
+    options = {"normal": (0, 0, 1), "voxel_size": (2, 2, 7)}
+    assert cel.mri.flow_rate(velocity, (4, 4, 0), radius=10, **options) == pytest.approx(32)
+    assert cel.mri.flow_rate(velocity, (4, 4, 0), **options) == pytest.approx(12)

@@ -176,5 +176,3 @@ def test_bad_arguments():
         cel.mri.sense(kspace[0], kspace[0, :, 0])
     with pytest.raises(cel.Error, match="l2 must be finite and not negative, not -1"):
         cel.mri.sense(kspace[0], l2=-1)
-    with pytest.raises(cel.Error, match="mass is not conserved within one slice"):
-        cel.mri.flow(kspace, venc=1, encoding="balanced")

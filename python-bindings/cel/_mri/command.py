@@ -2,7 +2,7 @@
 
 import argparse
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .._arrays import Array
@@ -32,10 +32,12 @@ def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
     add("--voxel-size", type=positive, nargs=3, metavar=("X", "Y", "Z"), help=text)
 
 
-def open_scan(options: Namespace, outputs: list[Path], *, encoded: bool = False) -> Scan:
+def open_scan(
+    options: Namespace, outputs: list[Path], others: Sequence[Path] = (), *, encoded: bool = False
+) -> Scan:
     """Checks the outputs before any work, and reads the inputs."""
     inputs = [split_name(name)[0] for name in (options.kspace, options.maps) if name]
-    check_outputs(arrays=outputs, inputs=inputs)
+    check_outputs(arrays=outputs, others=others, inputs=inputs)
     axes = {"axes": options.axes, "maps_axes": options.maps_axes}
     scan = Scan(options.kspace, options.maps, encoded=encoded, **axes)
     if objection := scan.objection():

@@ -37,12 +37,6 @@ def reorder(array: _Field, order: Array) -> _Field:
     return array.transpose([*range(leading), *(order + leading).tolist()])
 
 
-def average(frames: Array) -> Array:
-    """The mean of each sample of (frames, coils, *space) over the frames that measured it."""
-    counts = frames.any(axis=1).sum(axis=0, dtype=np.float32)
-    return np.asarray(frames.sum(axis=0) / np.maximum(counts, 1))
-
-
 def check_maps(value: ArrayLike, shape: tuple[int, ...]) -> Array:
     maps = as_array(value, "the coil maps")
     if maps.shape != shape:

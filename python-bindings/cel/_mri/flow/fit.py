@@ -1,0 +1,135 @@
+"""`cel.mri.flow`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._arrays import Array, as_array, integer
+from ..._errors import error
+from ..._minimize import Result
+from ..espirit import check_kspace
+from ..inputs import check_maps, check_number, reorder
+from .encoding import Encoding
+from .measurement import Measurement
+from .models import Model, Weights
+from .solver import Solver
+from .start import find_start
+
+MODELS = {"adaptive": Weights(1.0, 1.0, 0.0), "quadratic": Weights(1.0, 0.1, 0.01)}
+ITERATIONS = 500
+_LEAST_NOISE = 0.003  # Of a bright voxel. Without noise, missing samples still need a penalty.
+
+
+@dataclass(frozen=True, eq=False)
+class FlowResult(Result):
+    """Also has the `noise` in a sample, and the `background` that was taken off, if any."""
+
+    noise: float
+    background: Array | None = field(repr=False)
+
+
+def flow(
+    kspace: ArrayLike,
+    maps: ArrayLike | None = None,
+    *,
+    venc: float,
+    encoding: str | None = None,
+    voxel_size: Sequence[float] = (1.0, 1.0, 1.0),
+    model: str = "adaptive",
+    mass: float | None = None,
+    smooth: float | None = None,
+    l2: float | None = None,
+    noise: float | None = None,
+    background: bool = True,
+    max_iterations: int = ITERATIONS,
+    progress: bool = True,
+) -> FlowResult:
+    """Fits `result.x["image"]` and `result.x["velocity"]` to a phase-contrast scan.
+
+    `kspace` has the shape (encodings, coils, *space), with two or three axes of space, or
+    (phases, encodings, coils, x, y, z). Four encodings, "balanced" or "referenced", give a
+    component along each axis, and two give the one through the plane, in the units of `venc`.
+
+    In the "adaptive" model, `mass` and `smooth` multiply weights that follow from `noise`, the
+    deviation of a complex sample, which by default is estimated. In the "quadratic" one they are
+    the weights themselves. With `background`, an offset is fitted to static tissue and taken off.
+    """
+    from tqdm import tqdm
+
+    venc = check_number(venc, "venc", positive=True)
+    spacing = check_spacing(voxel_size)
+    weights = _check_weights(model, mass=mass, smooth=smooth, l2=l2)
+    noise = None if noise is None else check_number(noise, "noise")
+    limit = integer(max_iterations, "max_iterations", 0)
+    given = as_array(kspace, "k-space")
+    data, coils = _with_all_axes(given, maps)
+    scheme = Encoding.named(encoding, data.shape[1])
+
+    scan = Measurement(data, coils)
+    scheme = scheme.reordered(scan.order)
+    noise = scan.noise() if noise is None else noise / scan.scale
+    level = max(noise, _LEAST_NOISE)
+    with tqdm(total=limit, desc="flow", disable=None if progress else True) as bar:
+        solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar)
+        start = find_start(scan, scheme, level, solver, background=background)
+        fit = Model(scan, scheme, start, weights, spacing[scan.order])
+        if model == "adaptive":
+            fit.fit_adaptive(solver, level)
+        else:
+            fit.fit_quadratic(solver)
+        bar.total = bar.n
+    image, velocity = fit.solution()
+    if model == "adaptive":
+        velocity = velocity * start.tissue
+
+    back, space = np.argsort(scan.order), given.shape[max(given.ndim - 3, 2) :]
+    phases = given.shape[: given.ndim == 6]
+
+    def vector(x: Array) -> Array:
+        x = x[..., back, :, :, :] if x.shape[-4] == 3 else x
+        return np.asarray(reorder(x, back).reshape(*x.shape[:-3], *space) * venc)
+
+    x = {
+        "image": reorder(image, back).reshape(*phases, *space) * scan.unit,
+        "velocity": vector(velocity if phases else velocity[0]),
+    }
+    return FlowResult(
+        **vars(solver.result(x, scan.unexplained())),
+        noise=noise * scan.scale,
+        background=None if start.background is None else vector(start.background),
+    )
+
+
+def check_spacing(voxel_size: Sequence[float]) -> Array:
+    sizes = [check_number(d, "a voxel size", positive=True) for d in np.ravel(voxel_size)]
+    if len(sizes) != 3:
+        raise error(f"voxel_size is three numbers, not {voxel_size!r}")
+    return np.array(sizes)
+
+
+def _check_weights(model: str, **given: float | None) -> Weights:
+    if not (isinstance(model, str) and model in MODELS):
+        raise error(f"the model is {' or '.join(map(repr, MODELS))}, not {model!r}")
+    chosen = {name: check_number(w, name) for name, w in given.items() if w is not None}
+    return MODELS[model]._replace(**chosen)
+
+
+def _with_all_axes(kspace: Array, maps: ArrayLike | None) -> tuple[Array, Array | None]:
+    """K-space as (phases, encodings, coils, x, y, z), and maps as (coils, x, y, z)."""
+    has_phases = kspace.ndim == 6
+    if kspace.ndim not in (4, 5, 6) or kspace.shape[has_phases] not in (2, 4):
+        raise error(
+            "flow needs the axes (2 or 4 encodings, coils, 2 or 3 of space) or "
+            f"(phases, 2 or 4 encodings, coils, 3 of space), not shape {kspace.shape}"
+        )
+    data = check_kspace(kspace, ("phases", "encodings", "coils")[not has_phases :])
+    data = data if has_phases else data[None]
+    if math.prod(data.shape[3:]) == 1:
+        raise error(f"flow needs more than one voxel, not shape {kspace.shape}")
+    coils = None if maps is None else check_maps(maps, data.shape[2:])
+    if data.ndim == 6:
+        return data, coils
+    return data[..., None], None if coils is None else coils[..., None]

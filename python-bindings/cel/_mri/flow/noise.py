@@ -1,0 +1,46 @@
+"""The noise in a phase-contrast scan, from its own samples."""
+
+import functools
+
+import numpy as np
+import scipy  # type: ignore[import-untyped]
+
+from ..._arrays import Array
+
+_QUIETEST = 0.1  # The share of the volume that is taken to hold no edges.
+_FEWEST = 256  # Samples that two encodings must share for their difference to count.
+
+
+def estimate_noise(kspace: Array) -> float:
+    """The standard deviation of a complex sample of (encodings, coils, *space).
+
+    Edges only add to an estimate, so the least is kept. Static tissue cancels in the difference
+    of two encodings, which matters where texture or aliasing leaves no part of an image quiet.
+    """
+    masks = np.asarray(kspace.any(axis=1))
+    estimates = [_quiet_level(kspace[0], masks[0])]
+    for other, mask in zip(kspace[1:], masks[1:] & masks[0], strict=True):
+        if np.count_nonzero(mask) >= _FEWEST:
+            estimates.append(_quiet_level(other - kspace[0], mask) / 2**0.5)
+    return min(estimates)
+
+
+def _quiet_level(kspace: Array, mask: Array) -> float:
+    """The deviation of the noise that would explain the quiet parts of high-passed coil images."""
+    squares = [np.fft.fftshift(np.fft.fftfreq(n)) ** 2 for n in mask.shape]
+    radius2 = functools.reduce(np.add.outer, squares)
+    # Flat over the outer half of the samples, and smooth within, so that edges stay local.
+    window = mask * np.minimum(radius2 / (np.median(radius2[mask]) or 1), 1).astype("f") ** 2
+    if not window.any():
+        return 0.0
+    power = sum(abs(scipy.fft.ifftn(window * coil, norm="ortho")) ** 2 for coil in kspace)
+    width = 3 if min(mask.shape) > 1 else 5
+    local = scipy.ndimage.uniform_filter(power, width, mode="wrap")
+    # Noise alone would give a gamma distribution. Sampling and the window correlate neighbours.
+    spectrum = window.astype(float) ** 2
+    correlation = abs(scipy.fft.ifftn(spectrum) / spectrum.mean()) ** 2
+    for _ in range(2):
+        correlation = scipy.ndimage.uniform_filter(correlation, width, mode="wrap")
+    shape = len(kspace) / correlation[0, 0, 0]
+    expected = scipy.special.gammaincinv(shape, _QUIETEST) / shape * len(kspace) * spectrum.mean()
+    return float(np.sqrt(max(np.quantile(local, _QUIETEST), 0) / expected))

@@ -1,0 +1,110 @@
+"""Squared differences, with weights that adapt to the solution and so keep its edges.
+
+Each filter's output is taken as Gaussian, with the local variance that it has in the last
+estimate. Against noise of variance s², its weight is then s² over that variance. The weights
+follow from the noise alone, are large where a field is smooth, and vanish across a wall.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arrays import Array
+from ..._expression import Expression
+from ..._leaves import parameter
+from ..._linear import norm2
+from ..._objective import emit_fields, load, run
+from ..._pointwise import sqrt
+from ..._stencil import stencil
+
+SPACE = (2, 3, 4)
+# The least local variance, over that of the noise. It bounds the weights and the condition number.
+_FLOOR = 0.05
+
+
+class Band(NamedTuple):
+    """A filtered field, whose components share a weight.
+
+    `sensitivity` is the data's curvature in that field at a bright voxel, and `pooling` the part
+    that the neighbours have in the local variance.
+    """
+
+    field: Expression
+    strength: float
+    sensitivity: float
+    pooling: float
+
+
+class AdaptivePenalty:
+    """`expression` is the penalty, and `weights` gives the values of its parameters."""
+
+    def __init__(self, bands: Sequence[Band]) -> None:
+        self._names = [f"weight {i}" for i in range(len(bands))]
+        variance = parameter("variance", 1.0)
+        terms, weights = [], []
+        for name, (field, strength, sensitivity, pooling) in zip(self._names, bands, strict=True):
+            energy = norm2(field, 1)[:, None] / field.shape[1]
+            local = (1 - pooling) * energy + pooling * _blur(energy)
+            scale = parameter(f"strength of {name}", strength)  # A new one compiles nothing.
+            weights.append(sqrt(scale / (local / variance + _FLOOR / sensitivity)))
+            terms.append(norm2(parameter(name, np.zeros(energy.shape, np.float32)) * field))
+        self.expression = sum(terms[1:], terms[0])
+        self._module, parameters = emit_fields(weights)
+        self._program = load(self._module, parameters)
+
+    def weights(self, x: Mapping[str, Array], noise: float, **known: Array) -> dict[str, Array]:
+        """For the estimate `x`, and the values of any parameters in the bands."""
+        for name, value in {"variance": np.array(noise**2 / 2), **known}.items():
+            self._program.bind(name, self._module.parameters[name].fit(value))
+        used = {name: x[name] for name in self._module.variables}
+        found = run(self._module, self._program, self._module.arguments(used))
+        return dict(zip(self._names, found, strict=True))
+
+
+def differences(x: Expression, orders: Sequence[int], time: int = 0) -> Iterator[Expression]:
+    """Each difference that has these orders along distinct axes of space, and one along time.
+
+    Each has unit norm, and is 0 where it would leave the grid, so flow may cross a face.
+    """
+    padded = [*orders, *[0] * (len(SPACE) - len(orders))]
+    for space in sorted(set(itertools.permutations(padded)), reverse=True):
+        along = (time, 0, *space)
+        if all(order < n for order, n in zip(along, x.shape, strict=True)):
+            kernel = functools.reduce(np.multiply.outer, map(_binomial, along))
+            yield _filter(x, kernel / np.linalg.norm(kernel), "interior")
+
+
+def divergence(velocity: Expression, spacing: Array) -> Expression:
+    """By central differences, inside the grid, and with unit norm."""
+    scales: list[float] = (1 / spacing / (np.linalg.norm(1 / spacing) * 2**0.5)).tolist()
+
+    def total(x: Expression, y: Expression, z: Expression) -> Expression:
+        steps = x[1, 0, 0] - x[-1, 0, 0], y[0, 1, 0] - y[0, -1, 0], z[0, 0, 1] - z[0, 0, -1]
+        return scales[0] * steps[0] + scales[1] * steps[1] + scales[2] * steps[2]
+
+    return stencil(total, *(velocity[:, k : k + 1] for k in range(3)), boundary="interior")
+
+
+def _binomial(order: int) -> Array:
+    return np.array([(-1.0) ** k * math.comb(order, k) for k in range(order + 1)])
+
+
+def _blur(x: Expression) -> Expression:
+    for axis in (a for a in SPACE if x.shape[a] > 1):
+        shape = [3 if a == axis else 1 for a in range(x.ndim)]
+        x = _filter(x, np.reshape([0.25, 0.5, 0.25], shape), "clamp")
+    return x
+
+
+def _filter(x: Expression, kernel: Array, boundary: str) -> Expression:
+    centre = (np.array(kernel.shape) - 1) // 2
+
+    def apply(u: Expression) -> Expression:
+        terms = [float(c) * u[tuple(index - centre)] for index, c in np.ndenumerate(kernel)]
+        return sum(terms[1:], terms[0])
+
+    return stencil(apply, x, boundary=boundary)

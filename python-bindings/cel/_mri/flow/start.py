@@ -1,0 +1,85 @@
+"""A first estimate, from images of the encodings, in which wraps do no harm."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # type: ignore[import-untyped]
+
+from ..._arrays import Array
+from ..._leaves import variable
+from ..._linear import sum
+from ..._objective import compile
+from ..blas import serial_blas
+from .background import fit_background
+from .encoding import Encoding
+from .measurement import Measurement
+from .penalty import SPACE, AdaptivePenalty, Band, differences
+from .solver import Solver
+from .unwrap import unwrap
+
+# Air is fainter than this share of a bright voxel, or than this share of the noise.
+_FAINTEST, _FAINTEST_OF_NOISE = 0.03, 0.7
+_ALIASING = 0.1  # A typical size of undersampling artefacts.
+_IN_SPACE, _IN_TIME, _POOLING = 0.4, 0.6, 0.2
+
+
+class Start(NamedTuple):
+    """`background` is None where it was not corrected, and `tissue` is False in air."""
+
+    image: Array
+    velocity: Array
+    background: Array | None
+    tissue: Array
+
+
+def find_start(
+    scan: Measurement, encoding: Encoding, noise: float, solver: Solver, *, background: bool
+) -> Start:
+    """Denoised images settle the wraps and what is static. The start itself keeps the noise.
+
+    Otherwise the first weights would take what the denoising has flattened for certain.
+    """
+    smooth = _denoised_images(scan, noise, solver)
+    raw = scan.restore(smooth)
+    magnitude = abs(smooth).mean(axis=1, keepdims=True)
+    signal, least = scan.coverage * magnitude, max(_FAINTEST, _FAINTEST_OF_NOISE * noise)
+    # A faint voxel on its own is noise.
+    block = [1, 1, *(min(n, 2) for n in signal.shape[2:])]
+    tissue = (scipy.ndimage.grey_opening(signal, block) > least) | (signal > 3 * least)
+    guide, velocity = encoding.decode(smooth), encoding.decode(raw)
+    found = None
+    if background:
+        mean = signal.mean(axis=(0, 1))
+        deviation = np.where(mean > 2 * least, noise / np.pi / np.maximum(mean, least), np.inf)
+        with serial_blas():
+            found = fit_background(guide, velocity, deviation)
+    offset = 0 if found is None else found
+    guide = unwrap(tissue * encoding.wrap(guide - offset), magnitude, encoding)
+    velocity = guide + encoding.wrap(velocity - offset - guide)
+    # A faint voxel's phase may be anything, and would be kept as an edge.
+    around = [scipy.ndimage.uniform_filter(signal**2 * x, 3, axes=SPACE) for x in (guide, 1)]
+    local = around[0] / np.maximum(around[1], least**2 / 10)
+    velocity = tissue * np.where(signal > 2.5 * least, velocity, local)
+    return Start(encoding.image(raw, velocity + offset), velocity, found, tissue)
+
+
+def _denoised_images(scan: Measurement, noise: float, solver: Solver) -> Array:
+    """The encodings share their edges, and differ only where something moves."""
+    images = variable("images", scan.zero_filled.shape, np.complex64)
+    count = images.shape[1]
+    mean = sum(images, 1)[:, None] / count
+    bands = [
+        *(Band(d, _IN_SPACE * count / 4, count / 2, _POOLING) for d in differences(mean, [1])),
+        *(Band(d, _IN_SPACE, 1 / 2, _POOLING) for d in differences(images - mean, [1])),
+        *(Band(d, _IN_TIME, 1 / 2, _POOLING) for d in differences(images, [], time=1)),
+    ]
+    penalty = AdaptivePenalty(bands)
+    objective = compile(scan.misfit(images) + penalty.expression)
+    x = {"images": scan.zero_filled}
+    # Aliasing is treated as noise that fades, so that it is not kept as edges.
+    fading = np.geomspace(max(noise, _ALIASING), noise, 5).tolist()
+    levels, iterations = ([noise] * 3, 8) if scan.is_full else (fading, 16)
+    for level in levels:
+        objective.bind(**penalty.weights(x, level))
+        x = solver.solve(objective, x, iterations)
+    return x["images"]
