@@ -29,6 +29,7 @@ def parse_options():
     )
     add("--size", choices=SIZES, help="default: 70%% tiny, 25%% medium and 5%% large")
     add("--cpu", choices=CPUS, help="default: x86-64-v3 for four seeds in seven")
+    add("--scale", type=int, help="divide the planner's size thresholds (default: by the seed)")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: one for each core")
     add("--reference", choices=REFERENCES, default="peers", help="default: PyTorch and PyWavelets")
     add(
@@ -63,7 +64,7 @@ def soak(options):
     def work():
         with contextlib.closing(Runner(options.reference, options.shrink)) as runner:
             for seed in seeds:
-                outcome = runner.run(Case.of(seed, options.size, options.cpu))
+                outcome = runner.run(Case.of(seed, options.size, options.cpu, options.scale))
                 outcomes.append(outcome)
                 if outcome.failed or options.show:
                     print(f"{outcome}\n", end="", flush=True)
@@ -82,12 +83,12 @@ def soak(options):
 
 
 def summarise(outcomes):
-    for field in ("size", "cpu"):
+    for field in ("size", "cpu", "scale"):
         groups = collections.defaultdict(list)
         for outcome in outcomes:
             groups[getattr(outcome.case, field)].append(outcome)
         for value, group in sorted(groups.items()):
-            print(f"{field:6}{value:10}{tally(group)}")
+            print(f"{field:6}{value:<10}{tally(group)}")
     print(f"{'all':16}{tally(outcomes)}")
     if failed := sorted(outcome.case.seed for outcome in outcomes if outcome.failed):
         print("Failing seeds:", *failed)

@@ -15,11 +15,13 @@ REFERENCES = {
     "peers": "differential.peers:Peers",
     "interpreter": "differential.interpreted:Interpreted",
 }
-CPUS = {"host": "", "x86-64-v3": "x86-64-v3", "x86-64": "x86-64"}
+CPUS = {"host": "", "x86-64-v3": "x86-64-v3", "x86-64": "x86-64", "512-bit": ",bits=512"}
 # Seeds go round these cycles, whose lengths are coprime, so the shares hold in any long run.
 SIZE_CYCLE = ["tiny", "medium", "tiny", "tiny"] * 5
 SIZE_CYCLE[-1] = "large"
-CPU_CYCLE = ["x86-64-v3", "host", "x86-64-v3", "x86-64", "x86-64-v3", "host", "x86-64-v3"]
+CPU_CYCLE = ["x86-64-v3", "host", "x86-64-v3", "x86-64", "x86-64-v3", "512-bit", "x86-64-v3"]
+# The planner's size thresholds are divided by these, so small programs take large ones' paths.
+SCALE_CYCLES = {"tiny": (1, 1024, 16384), "medium": (1, 16, 256), "large": (1, 1, 8)}
 # An ill-conditioned program, and one that is too slow on the reference, say nothing about CEL.
 PASSING = ("ok", "unstable", "no reference")
 
@@ -37,20 +39,23 @@ class Case:
     seed: int
     size: str
     cpu: str
+    scale: int
 
     @classmethod
-    def of(cls, seed, size=None, cpu=None):
+    def of(cls, seed, size=None, cpu=None, scale=None):
         """The seed chooses whatever is not given."""
         usual = CPU_CYCLE[seed % len(CPU_CYCLE)]
         cpu = cpu or (usual if host_runs(usual) else "host")
-        return cls(seed, size or SIZE_CYCLE[seed % len(SIZE_CYCLE)], cpu)
+        size = size or SIZE_CYCLE[seed % len(SIZE_CYCLE)]
+        return cls(seed, size, cpu, scale or SCALE_CYCLES[size][seed % 3])
 
     @property
     def target(self):
-        return CPUS[self.cpu]
+        return CPUS[self.cpu] + (f",scale={self.scale}" if self.scale > 1 else "")
 
     def __str__(self):
-        return f"--first {self.seed} --count 1 --size {self.size} --cpu {self.cpu}"
+        choices = f"--size {self.size} --cpu {self.cpu} --scale {self.scale}"
+        return f"--first {self.seed} --count 1 {choices}"
 
 
 @dataclasses.dataclass(frozen=True)
