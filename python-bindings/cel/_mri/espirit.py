@@ -179,7 +179,7 @@ def _crop(values: Array, kernel: list[int], loose: bool) -> float:
     """
     strong = min(np.count_nonzero(values > _STRONG * values[0]) / math.prod(kernel), 1)
     fullness = len(values) / _widened(kernel, 1) * strong**2
-    return float(1 - min(max(0.1 / fullness**2.5, 0.07) * (2.2 if loose else 1), 0.4))
+    return float(1 - min(max(0.1 / fullness**2.5, 0.07) * (2.4 if loose else 1), 0.4))
 
 
 def _widened(kernel: list[int], margin: int) -> int:
