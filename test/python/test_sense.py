@@ -50,6 +50,26 @@ def test_weights_a_basis_and_two_sets():
     assert_close(result.x["image"], subspace_images(), 1e-3)
 
 
+@pytest.mark.parametrize(
+    ("space", "lines", "order", "large"),
+    [
+        ((3, 4, 5), (3, 4, 1), "C", 1),
+        ((3, 4, 5), (1, 4, 5), "F", 1e9),
+        ((4, 1, 5), (4, 1, 5), "F", 1),
+    ],
+)
+def test_volumes_in_any_layout(space, lines, order, large, monkeypatch):
+    monkeypatch.setattr("cel._mri.model._LARGE", large)
+    maps, mask = random((2, 3, *space), complex), random((2, 1, *lines), seed=1) > -0.5
+    kspace = mask * random((2, 3, *space), complex, seed=2)
+
+    def forward(x):
+        return mask * centred((maps * x[:, :, None]).sum(1), (2, 3, 4))
+
+    result = cel.mri.sense(np.asarray(kspace, order=order), maps, frames=True, l2=0.3)
+    assert_close(result.x["image"], least_squares(forward, (2, 2, *space), kspace, 0.3), 1e-3)
+
+
 @pytest.mark.parametrize("kind", ["cfl", "npy", "mat"])
 def test_the_command_takes_them_too(kind):
     save("k", as_bart(KSPACE, 5, 3))
@@ -128,6 +148,12 @@ def test_the_units_of_data_and_maps_do_not_matter(penalty):
         result = cel.mri.sense(unit * kspace, gain * COILS, **penalty)
         assert error(result.x["image"].astype(complex) * gain / unit, first.x["image"]) < 1e-3
         assert result.fun == pytest.approx(first.fun * unit**2, rel=1e-3)
+
+
+def test_the_default_does_not_blank_a_weak_fit():
+    kspace = centred(COILS * IMAGE)
+    found = cel.mri.sense([kspace, kspace], COILS, weights=1e-6, basis=[[0.01], [0.01]]).x["image"]
+    assert error(0.01 * found[0], IMAGE) < 0.02
 
 
 @pytest.mark.parametrize("mask", [True, HALF, np.arange(32)[:, None] % 2])

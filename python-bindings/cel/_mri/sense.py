@@ -167,8 +167,11 @@ class Section:
         penalties = {n: w if n == "l2" else w * scale for n, w in settings.penalties.items()}
         maps = self._estimate if maps is None else mix(self._matrix, maps, 2)
         assert maps is not None
-        # At its full weight, the default would blank the image of weak maps.
-        penalties = penalties or {"l2": L2 * min(gain, 1) ** 2}
+        if not penalties:  # At its full weight, the default would blank the image of a weak fit.
+            strength = gain**2 * (1 if weights is None else float(weights.max()))
+            if basis is not None:
+                strength *= float(f"{np.linalg.norm(basis, axis=0).max() ** 2:.4g}")
+            penalties = {"l2": L2 * min(strength, 1)}
         return Problem(mix(self._matrix, kspace, 1), sizes, maps, penalties, weights, basis)
 
 
