@@ -71,7 +71,7 @@ def test_sense_command_draws(small):
 def test_an_interrupted_command_writes_what_it_has(small, monkeypatch):
     def interrupted(*arguments, **options):
         result = cel.minimize(*arguments, **options)
-        return type(result)(**{**vars(result), "message": "interrupted"})
+        return type(result)(**{**vars(result), "stop": type(result.stop).INTERRUPTED})
 
     monkeypatch.setattr("cel._mri.model.minimize", interrupted)
     save("scan.npz", {"k": small[0], "m": small[1]})
