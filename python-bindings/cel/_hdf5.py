@@ -12,11 +12,18 @@ from . import _ismrmrd
 from ._arrays import Array
 from ._formats import Refusal, check_claim, check_size, choose, library
 
+# HDF5 long had no complex type, so each program names the two parts in its own way.
+_PARTS = [("r", "i"), ("re", "im"), ("real", "imag"), ("real", "imaginary")]
+
+
+def _is_complex(dtype: np.dtype[Any]) -> bool:
+    names = dtype.names or ()
+    return tuple(map(str.lower, names)) in _PARTS and all(dtype[n].kind in "iuf" for n in names)
+
 
 def holds_numbers(item: Any) -> bool:
-    """MATLAB and ISMRMRD call the parts of a complex number real and imag."""
     dtype = getattr(item, "dtype", None)
-    numeric = dtype is not None and (dtype.kind in "biufc" or dtype.names == ("real", "imag"))
+    numeric = dtype is not None and (dtype.kind in "biufc" or _is_complex(dtype))
     return numeric and hasattr(item, "shape")  # A named type has a dtype too.
 
 
@@ -55,6 +62,8 @@ def _pick(root: Any, name: str | None, also: Sequence[str] = ()) -> Any:
                 raise Refusal(f"{key!r} is a link to {link.path}{place}, which cannot be opened")
         if holds_numbers(item):
             return item
+        if hasattr(item, "dtype"):
+            raise Refusal(f"{name!r} holds values of type {item.dtype}, and no array of numbers")
     datasets = find_datasets(root)
     return datasets[choose([*also, *datasets], name)]
 
@@ -108,8 +117,9 @@ def read_dataset(dataset: Any) -> Array:
     array = np.asarray(dataset[()])
     if not array.dtype.names:
         return array
-    result = np.empty(array.shape, np.result_type(array.dtype["real"], np.complex64))
-    result.real, result.imag = array["real"], array["imag"]
+    real, imag = (array[name] for name in array.dtype.names)
+    result = np.empty(array.shape, np.result_type(real, imag, np.complex64))
+    result.real, result.imag = real, imag
     return result
 
 

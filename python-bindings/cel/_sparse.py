@@ -28,6 +28,9 @@ def sparse_matmul(a: Any, b: Any) -> Expression:
     if not x.ndim or x.shape[axis] != matrix.shape[1] or not matrix.shape[0]:
         left, right = (given.shape, x.shape) if on_left else (x.shape, given.shape)
         raise error(f"cannot multiply matrices of shapes {left} and {right}")
+    if matrix.dtype.kind in "iu":  # Repeated entries add up, and must not wrap.
+        matrix = matrix.tocoo(copy=True)
+        matrix.data = matrix.data.astype(float)
     y = _apply(matrix.tocsr(), convert(x, Kind.REAL), axis)
     y = along(y, axis, 0) if given.ndim == 1 else y
     return y > 0 if given.dtype == bool and x._kind is Kind.BOOL else y

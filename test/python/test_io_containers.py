@@ -217,3 +217,14 @@ def test_a_virtual_dataset_needs_all_its_parts():
         spoil()
         with pytest.raises(cel.Error, match=r"needs data in .*part\.h5, which is missing"):
             load("store/a.h5", "all")
+
+
+@pytest.mark.parametrize("names", [("re", "im"), ("Real", "Imag"), ("r", "i"), ("x", "y")])
+def test_hdf5_pairs(tmp_path, names):
+    with h5py.File(tmp_path / "a.h5", "w") as root:
+        root["d"] = np.array([(1, -2), (3, 4)], [(name, np.int16) for name in names])
+    if names[0] == "x":
+        with pytest.raises(cel.Error, match=r"'d' holds values of type .*'x'"):
+            cel.io.load(tmp_path / "a.h5", "d")
+    else:
+        assert cel.io.load(tmp_path / "a.h5").tolist() == [1 - 2j, 3 + 4j]

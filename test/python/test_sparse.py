@@ -81,6 +81,12 @@ def test_odd_matrices_and_operands():
     assert interpret(matrices[2] @ (x > 0), x=X).tolist() == (X > 0).tolist()
 
 
+def test_repeated_entries_of_a_narrow_type_do_not_wrap():
+    A = sp.coo_array((np.uint8([200, 100]), ([0, 0], [1, 1])), (1, 2))
+    assert interpret(A @ cel.variable("x", 2), x=np.ones(2)).tolist() == [300]
+    assert A.data.tolist() == [200, 100]
+
+
 def test_nan_reaches_only_the_rows_that_read_it():
     A, X = sp.csr_array(matrix("uneven")), random(N)
     X[[0, -1]] = np.nan
