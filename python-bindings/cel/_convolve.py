@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from ._errors import error
-from ._expression import Expression, Kind, Operand
-from ._leaves import convert
+from ._expression import Expression, Kind, Operand, topological
+from ._leaves import convert, field
 from ._linear import ft, ift
 from ._shapes import pad, roll
 from ._stencil import stencil
@@ -22,7 +22,8 @@ def convolve(x: Operand, kernel: Operand, mode: str = "full") -> Expression:
     "full", "same" and "valid" are as in `scipy.signal.convolve`. "periodic" is "same" on a
     grid that wraps around.
     """
-    x, k = convert(x, Kind.REAL), convert(kernel, Kind.REAL)
+    given, k = field(x), convert(kernel, Kind.REAL)
+    x = convert(given, Kind.REAL)
     if mode not in _MODES:
         raise error(f"the mode of convolve is one of {', '.join(_MODES)}, not {mode!r}")
     if not 1 <= k.ndim <= x.ndim:
@@ -44,9 +45,20 @@ def convolve(x: Operand, kernel: Operand, mode: str = "full") -> Expression:
         least = [max(n + m - 1 - s, m) for (n, m), s in zip(extents, starts, strict=True)]
         y = _circular(_extend(x, [_fast_length(n) for n in least]), k, starts)
     y = y[(..., *map(slice, counts))]
-    if k.size <= _MAX_TAPS or y._kind is Kind.COMPLEX:
+    if k.size <= _MAX_TAPS:
         return y
-    return Expression("keep_sign", (y, x, k), y.shape, y._kind)
+    if y._kind is Kind.REAL:
+        y = Expression("keep_sign", (y, x, k), y.shape, y._kind)
+    # A blurred mask is compared with 0, to dilate it or to guard a division, so 0 must be exact.
+    return y * (convolve(x, _reach(k), mode) > 0.5) if given._kind is Kind.BOOL else y
+
+
+def _reach(k: Expression) -> Expression:
+    """The taps that count. One that is 0 still has a slope if the kernel is an unknown."""
+    is_fixed = all(
+        node._op not in ("variable", "parameter", "watch", "argument") for node in topological([k])
+    )
+    return k != 0 if is_fixed else field(np.ones(k.shape))
 
 
 def _extend(x: Expression, extents: list[int]) -> Expression:

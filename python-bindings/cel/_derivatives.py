@@ -7,6 +7,7 @@ argument. A tuple for `x` goes with a tuple of directions, and a dict holds both
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -173,6 +174,7 @@ def _split(f: Any, x: Any, v: Any) -> tuple[Any, Any]:
 
 
 def _apply(product: Callable[[Any], Any], v: Any) -> Any:
+    """Users may get `product` itself, so it has to be picklable."""
     return product if v is None else product(v)
 
 
@@ -180,9 +182,47 @@ def _forward(outputs: list[Expression], inputs: _Group, v: Any) -> list[Expressi
     return _build("jvp", outputs, inputs, inputs.match(v, "direction"))
 
 
+def _push(outputs: _Group, inputs: _Group, v: Any) -> Any:
+    return outputs.pack(_forward(outputs.fields, inputs, v))
+
+
+def _there_and_back(outputs: list[Expression], inputs: _Group, v: Any) -> Any:
+    return inputs.pack(_build("vjp", outputs, inputs, _forward(outputs, inputs, v)))
+
+
+def _gradient_at(f: Callable[..., Any], /, first: Any, *rest: Any, **named: Any) -> Any:
+    return grad(lambda x: f(x, *rest, **named), field(first))
+
+
 def _reverse(outputs: _Group, inputs: _Group, u: Any, **attrs: bool) -> Any:
     seeds = outputs.match(u, "cotangent")
-    return inputs.pack(_build("vjp", outputs.fields, inputs, seeds, **attrs))
+    results = _build("vjp", outputs.fields, inputs, seeds, **attrs)
+    for i, x in enumerate(inputs.fields):
+        # The adjoint of a convolution is one too, and keeps its sign, as Richardson-Lucy needs.
+        if blurred := _sole_convolution(outputs.fields, x):
+            y, other = blurred
+            arriving = _build("vjp", outputs.fields, _Group([y, *inputs.fields]), seeds, **attrs)[0]
+            results[i] = Expression("keep_sign", (results[i], arriving, other), x.shape, x._kind)
+    return inputs.pack(results)
+
+
+def _sole_convolution(
+    outputs: list[Expression], x: Expression
+) -> tuple[Expression, Expression] | None:
+    """The convolution by transforms that is the only use of `x`, and its other operand."""
+
+    def is_convolution(node: Expression) -> bool:
+        return node._op == "keep_sign" and any(operand is x for operand in node._operands[1:])
+
+    nodes = topological(outputs, lambda node: not is_convolution(node))
+    found = [node for node in nodes if is_convolution(node)]
+    if len(found) != 1:
+        return None
+    y, (_, image, kernel) = found[0], found[0]._operands
+    other = kernel if image is x else image
+    if other.ndim > x.ndim or any(node is x for node in [*nodes, *topological([other])]):
+        return None
+    return y, other
 
 
 def grad(f: Any, x: Any = None) -> Any:
@@ -192,7 +232,7 @@ def grad(f: Any, x: Any = None) -> Any:
     gives the function that builds its gradient in its first argument.
     """
     if x is None and callable(f):
-        return lambda first, *rest, **named: grad(lambda x: f(x, *rest, **named), field(first))
+        return partial(_gradient_at, f)
     outputs, inputs = _resolve(f, x)
     gradients = _gradient(outputs, inputs)
     if x is None:
@@ -204,14 +244,14 @@ def jvp(f: Any, x: Any = None, v: Any = None) -> Any:
     """`J v`, the derivative of `f` when `x` moves along `v`. Without `v`, a function of it."""
     x, v = _split(f, x, v)
     outputs, inputs = _resolve_moving(f, x)
-    return _apply(lambda v: outputs.pack(_forward(outputs.fields, inputs, v)), v)
+    return _apply(partial(_push, outputs, inputs), v)
 
 
 def vjp(f: Any, x: Any = None, u: Any = None) -> Any:
     """`Jᴴ u`, the gradient in `x` of `dot(f, u)` with `u` fixed. Without `u`, a function of it."""
     x, u = (x, u) if isinstance(x, Mapping) else _split(f, x, u)
     outputs, inputs = _resolve_moving(f, x)
-    return _apply(lambda u: _reverse(outputs, inputs, u), u)
+    return _apply(partial(_reverse, outputs, inputs), u)
 
 
 def adjoint(f: Any, x: Any = None, u: Any = None) -> Any:
@@ -222,15 +262,15 @@ def adjoint(f: Any, x: Any = None, u: Any = None) -> Any:
     x, u = (x, u) if isinstance(x, Mapping) else _split(f, x, u)
     outputs, inputs = _resolve_moving(f, x, _watch_zeros)
     _check_linear(outputs, inputs)
-    return _apply(lambda u: _reverse(outputs, inputs, u, linear=True), u)
+    return _apply(partial(_reverse, outputs, inputs, linear=True), u)
 
 
 def hvp(f: Any, x: Any = None, v: Any = None) -> Any:
     """`H v`, the derivative of the gradient of `f` along `v`. Without `v`, a function of it."""
     x, v = _split(f, x, v)
     outputs, inputs = _resolve_moving(f, x)
-    gradients = _gradient(outputs, inputs)
-    return _apply(lambda v: inputs.pack(_forward(gradients, inputs, v)), v)
+    gradients = _Group(_gradient(outputs, inputs), inputs.several, inputs.keys)
+    return _apply(partial(_push, gradients, inputs), v)
 
 
 def gauss_newton(r: Any, x: Any = None, v: Any = None) -> Any:
@@ -240,10 +280,7 @@ def gauss_newton(r: Any, x: Any = None, v: Any = None) -> Any:
     """
     x, v = _split(r, x, v)
     outputs, inputs = _resolve_moving(r, x)
-    fields = outputs.fields
-    return _apply(
-        lambda v: inputs.pack(_build("vjp", fields, inputs, _forward(fields, inputs, v))), v
-    )
+    return _apply(partial(_there_and_back, outputs.fields, inputs), v)
 
 
 def _resolve_moving(

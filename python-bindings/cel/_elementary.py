@@ -68,7 +68,9 @@ def _log1p(z: Expression) -> Expression:
 
 def _expm1(z: Expression) -> Expression:
     x, y = z.real, z.imag
-    return from_parts(expm1(x) * cos(y) - 2 * sin(0.5 * y) ** 2, exp(x) * sin(y))
+    near = from_parts(expm1(x) * cos(y) - 2 * sin(0.5 * y) ** 2, exp(x) * sin(y))
+    # Far to the left, the two terms' slopes in y cancel.
+    return where(x < -1, exp(z) - 1, near)
 
 
 # The inverse functions take Kahan's forms, which neither cancel nor overflow.
@@ -92,7 +94,12 @@ def _arccosh(z: Expression) -> Expression:
 
 
 def _arctanh(z: Expression) -> Expression:
-    return 0.5 * (_log1p(z) - _log1p(-z))
+    # Far from 0 the two logarithms cancel. There it is arctanh(1 / z), turned to z's side.
+    far = abs(z) > 2
+    inner = where(far, where(isinf(z), 0, 1 / z), z)
+    w = _log1p(inner) - _log1p(-inner)
+    turn = math.pi * sign(arctan2(z.imag, -1))
+    return from_parts(0.5 * w.real, 0.5 * where(far, w.imag + turn, w.imag))
 
 
 tan: Unary = _function("tan", "tan", "Tangent", _turned(_tanh))

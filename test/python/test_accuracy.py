@@ -94,6 +94,21 @@ def test_complex_tails():
         np.testing.assert_array_equal(evaluate(function, z), function(z))
 
 
+@pytest.mark.parametrize("mode", [slope, lambda function: lambda z: gradient(function)(z).conj()])
+def test_complex_slopes_far_from_zero(mode):
+    z = np.array([-30 + 1j, -200 - 3j, -1.5 + 2j, 0.5j, 2.5 + 0.1j, 1e9 + 3j, 1 - 1e12j])
+    np.testing.assert_allclose(evaluate(mode(np.expm1), z[:5]), np.exp(z[:5]), 1e-14)
+    np.testing.assert_allclose(evaluate(mode(np.arctanh), z), 1 / (1 - z * z), 1e-14)
+    np.testing.assert_allclose(evaluate(mode(np.arctan), z), 1 / (1 + z * z), 1e-14)
+
+
+@pytest.mark.parametrize("function", [np.arctan, np.arctanh])
+def test_inverse_tangents_on_their_cuts_and_at_infinity(function):
+    parts = [0.0, -0.0, 0.5, 3, -3, 1e200, np.inf, -np.inf]
+    z = np.array([complex(a, b) for a in parts for b in parts])
+    np.testing.assert_allclose(evaluate(function, z), function(z), 1e-14)
+
+
 @both_precisions
 def test_equal_products_cancel(real):
     a = random(999, real)
@@ -129,6 +144,22 @@ def test_a_convolution_keeps_its_sign(real, mode, kernel):
     assert_close(y, expected, 20 * np.finfo(real).eps)
 
 
+@both_precisions
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_a_mask_is_dilated_exactly(real, mode):
+    x, disc = np.zeros((30, 41), real), bell(7, 8) > 1e-3
+    x[2, 3] = x[17, 20] = 1
+    for kernel in disc, disc * bell(7, 8):
+        found = evaluate(lambda x, kernel=kernel: cel.convolve(x > 0, kernel, mode) > 0, x)
+        np.testing.assert_array_equal(found, scipy.signal.convolve2d(x, kernel, mode) > 0)
+
+
+def test_a_tap_of_zero_has_its_slope_over_a_mask():
+    mask = np.arange(50) % 40 == 0
+    found = evaluate(gradient(lambda kernel: cel.convolve(mask, kernel)), np.zeros(30))
+    assert_close(found, np.full(30, 2.0))
+
+
 def test_a_likelihood_of_a_convolution():
     truth, kernel = np.zeros((32, 32)), bell(9, 9)
     truth[8, 8], truth[20, 22] = 1e4, 300
@@ -138,6 +169,41 @@ def test_a_likelihood_of_a_convolution():
     mean = scipy.signal.convolve2d(truth, kernel, "same")
     assert value == pytest.approx(np.sum(mean - scipy.special.xlogy(counts, mean)), 1e-4)
     assert np.isfinite(slopes["x"]).all()
+
+
+@both_precisions
+@pytest.mark.parametrize("back", [cel.adjoint, cel.vjp])
+def test_richardson_lucy(real, back):
+    truth, kernel, u = np.zeros((32, 32)), bell(7, 7), np.ones((32, 32))
+    truth[8, 8], truth[20, 22] = 1e4, 300
+    counts = np.random.default_rng(1).poisson(scipy.signal.convolve2d(truth, kernel, "same"))
+    x, expected = cel.variable("x", u.shape, real), u
+    model = cel.convolve(x, kernel, "same")[1:]
+    step = x * back(model, x, counts[1:] / model)
+    for _ in range(5):
+        u = cel.evaluate(step, x=u)
+        mean = scipy.signal.convolve2d(expected, kernel, "same")
+        ratio = np.divide(counts, mean, out=np.zeros(u.shape), where=counts > 0)
+        expected = expected * scipy.signal.correlate2d(ratio, kernel, "same")
+    assert u.min() >= 0
+    assert_close(u, expected, 1000 * np.finfo(real).eps)
+
+
+def test_an_adjoint_keeps_only_a_sign_that_it_has():
+    x, kernel, u = cel.variable("x", 64), bell(31), 1e4 * (np.arange(64) == 9)
+    y, back = cel.convolve(x, kernel, "same"), np.correlate(u, kernel, "same")
+    cases = [(y, back), (-y, -back), (y - x, back - u), (y - 2 * y, -back)]
+    found = cel.evaluate([cel.adjoint(field, x, u) for field, _ in cases])
+    assert found[0].min() >= 0
+    assert_close(found, [expected for _, expected in cases])
+    z = cel.variable("z", 64)
+    assert_close(cel.evaluate(cel.adjoint(y - z, (x, z), u)), [back, -u])
+    assert_close(
+        cel.evaluate(cel.adjoint(cel.adjoint(y, x, z), z, u)), np.convolve(u, kernel, "same")
+    )
+    of_kernel = cel.adjoint(lambda k: cel.convolve(u, k, "same"), kernel, u)
+    assert cel.evaluate(of_kernel).min() >= 0
+    assert_close(cel.evaluate(of_kernel), 1e8 * (np.arange(31) == 15))
 
 
 def test_a_convolution_is_still_linear():

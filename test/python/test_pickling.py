@@ -56,6 +56,15 @@ def test_stencils_loops_and_derivatives(again):
 
 
 @each_deep_copy
+def test_derivatives_that_wait_for_their_direction(again):
+    y = 3 * x
+    products = [cel.jvp(y, x), cel.vjp(y, x), cel.adjoint(y, x), cel.gauss_newton(y, x)]
+    products += [cel.hvp(cel.norm2(y), x), cel.grad(cel.norm2)]
+    found = interpret([product(ONES) for product in again(products)], x=ONES)
+    assert_close(found, np.outer([3, 3, 3, 9, 18, 2], ONES))
+
+
+@each_deep_copy
 def test_what_is_copied_together_belongs_together(again):
     p = cel.parameter("p", 2.0)
     inner = p * x
