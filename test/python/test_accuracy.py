@@ -89,6 +89,7 @@ def test_complex_tails():
     np.testing.assert_allclose(evaluate(slope(np.tanh), z), np.cosh(z) ** -2, 1e-14)
     z = np.array([1 + 1e-10 + 1e-10j, 1 - 1e-12j, 1e200 + 1e200j, 1e-200j])
     np.testing.assert_allclose(evaluate(np.log, z), np.log(z), 1e-14)
+    assert not evaluate(lambda z: 1 / z, np.array([np.inf, complex(1, -np.inf)])).any()
     z = np.array([800, -800], complex)
     for function in (np.exp, np.sinh, np.cosh):
         np.testing.assert_array_equal(evaluate(function, z), function(z))
@@ -226,6 +227,8 @@ CURVED = {
     "spectrum": (lambda x: cel.sum(cel.cosh(abs(cel.ft(x)))), [1, 1]),
     "rows": (lambda x: cel.sum(cel.log1p((2 * cel.norm(x[:, None], axis=1)) ** 2)), [8, 8]),
     "rms": (lambda x: cel.cos(cel.sqrt(cel.mean(abs(x) ** 2))), [-0.5, -0.5]),
+    "two lengths": (lambda x: cel.sum(abs(x) * abs(W * x)), [4, 6]),
+    "clipped": (lambda x: cel.norm2(cel.clip(abs(x), 0, 1)), [2, 2]),
     "cube": (lambda x: cel.sum(abs(x) ** 3), [0, 0]),
     "in a loop": (lambda x: cel.iterate(lambda s: s + cel.norm2(W * abs(x)), 0.0, 3), [24, 54]),
 }
@@ -246,6 +249,19 @@ def test_curvature_where_a_length_is_zero(name, dtype):
         np.testing.assert_allclose(product, diagonal * v, 1e-5)
     _, slopes = cel.compile(cel.dot(cel.grad(f, x), v)).value_and_grad(x=np.zeros(2))
     np.testing.assert_allclose(slopes["x"], diagonal * v, 1e-5)
+
+
+def test_curvature_of_ops_that_hide_a_smooth_function():
+    x = cel.variable("x", 2)
+    for f in cel.norm2(cel.sign(x) * abs(x)), cel.norm2(cel.maximum(x, -x)):
+        assert cel.evaluate(cel.hvp(f, x, 1), x=[0, 0]).tolist() == [2, 2]
+
+
+@both_precisions
+@pytest.mark.parametrize(("function", "factor"), [(np.arcsin, 1), (np.arccos, -1), (np.arctanh, 2)])
+def test_curvature_near_zero(real, function, factor):
+    x = np.array([1e-30, -1e-12, 1e-8], real)
+    np.testing.assert_allclose(evaluate(slope(slope(function)), x), factor * x, 1e-6)
 
 
 @pytest.mark.parametrize("power", [0.5, 1, 1.5])

@@ -119,7 +119,9 @@ Lanes Arithmetic::div(Lanes x, Lanes y, Type real) {
   Value scale = over(b.splat(1, real), size);
   Lanes unit = mul(Lanes{y.re, neg(y.im)}, Lanes{scale});
   Value norm = add(mul(unit.re, unit.re), mul(unit.im, unit.im));
-  return mul(mul(x, unit), Lanes{over(scale, norm)});
+  Value infinite = arith::CmpFOp::create(b, Test::OEQ, scale, b.splat(0, real));
+  return select(infinite, mul(x, Lanes{scale}),
+                mul(mul(x, unit), Lanes{over(scale, norm)}));
 }
 
 static bool isProduct(Value x) { return x && x.getDefiningOp<arith::MulFOp>(); }

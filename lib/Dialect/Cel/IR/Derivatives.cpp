@@ -38,7 +38,14 @@ static Term overSingular(Term dx, Term divisor) {
 
 static Term square(Term x) { return x * x; }
 
-static Term oneMinusSquare(Term x) { return (x.constant(1) - x) * (x + 1.0); }
+/// The product keeps the value accurate near 1, and the square the slope near
+/// 0.
+static Term oneMinusSquare(Term x) {
+  Term one = x.constant(1);
+  return square(x)
+      .compare(Predicate::lt, 0.25)
+      .apply<WhereOp>(one - square(x), (one - x) * (x + 1.0));
+}
 
 /// `1 / length`, but 0 at the kink, and so near it that this would overflow.
 static Term invertLength(Term length) {
