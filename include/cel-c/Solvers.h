@@ -21,7 +21,9 @@ typedef enum CelMethod {
   CEL_METHOD_LBFGS,
   CEL_METHOD_CG,
   CEL_METHOD_FISTA,
-  CEL_METHOD_PRIMAL_DUAL
+  CEL_METHOD_PRIMAL_DUAL,
+  CEL_METHOD_LM,
+  CEL_METHOD_GAUSS_NEWTON
 } CelMethod;
 
 /** Zero in any member but `size` is allowed. */
@@ -42,6 +44,20 @@ typedef struct CelStructure {
    *  The primal-dual method starts from them, and leaves its last ones there.
    */
   void *const *duals;
+  /** From cel-extract-step, for Levenberg-Marquardt. The instance that is being
+   *  solved must then be from cel-extract-fit. */
+  CelInstance *step;
+  /** Receives a CelStop for each independent problem. Their axes are in the
+   *  order that they have in the first variable. */
+  unsigned char *stops;
+  /** An array like each variable, which receives its standard errors. */
+  void *const *errors;
+  /** From cel-extract-normal, for Gauss-Newton. */
+  CelInstance *normal;
+  /** The proximal map of a further term, for FISTA. It changes the caller's
+   *  variables in place, and gets each one's step. Nonzero stops the solve. */
+  int (*prox)(void *user, const double *steps);
+  void *user;
 } CelStructure;
 
 /** As celInstanceMinimize, for the sum of `instance` and the penalty. */

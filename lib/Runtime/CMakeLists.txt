@@ -5,6 +5,9 @@ add_library(CELRuntime STATIC
   Solvers/LineSearch.cpp Solvers/Penalty.cpp Solvers/Proximal.cpp
   Solvers/Scaling.cpp Solvers/Solver.cpp Solvers/Space.cpp Solvers/Vectors.cpp)
 target_sources(CELRuntime PRIVATE Affinity.cpp CpuFeatures.cpp DataFile.cpp)
+target_sources(CELRuntime PRIVATE
+  Solvers/Equilibrate.cpp Solvers/Fits.cpp Solvers/GaussNewton.cpp Solvers/Lanes.cpp
+  Solvers/ProximalControl.cpp)
 target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp Transfers.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)
 

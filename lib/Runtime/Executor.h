@@ -56,6 +56,9 @@ public:
   /// Cores beyond what the process may use are folded onto these threads.
   int getThreads() const { return threads; }
 
+  /// Runs all cores on the calling thread from now on.
+  void confine() { threads = 1; }
+
   /// Takes on the settings below from another executor.
   void follow(const Executor &other) {
     interrupt = other.interrupt;

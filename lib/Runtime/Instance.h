@@ -55,6 +55,12 @@ public:
     return rows[static_cast<size_t>(role)];
   }
 
+  /// The caller's array that is bound to a parameter.
+  const void *getAddress(int64_t row) const {
+    auto copy = copies.find(row);
+    return copy == copies.end() ? tables[row] : copy->second.source;
+  }
+
   /// Such as "variable 'rho'".
   std::string describe(int64_t row) const;
 

@@ -248,14 +248,21 @@ CelStatus celInstanceSolve(CelInstance *instance, void *const *variables,
   return takeTurn(instance, Access::Change, [&] {
     return holding(structure->penalty, [&] {
       return holding(structure->diagonal, [&] {
-        // The parts must all see the same contents of each parameter.
-        if (structure->penalty || structure->diagonal)
-          for (CelInstance *part :
-               {instance, structure->penalty, structure->diagonal})
-            if (part)
-              part->refresh();
-        return minimize(*instance, structure->penalty, structure->diagonal,
-                        variables, options, *structure, report, *result);
+        return holding(structure->step, [&] {
+          return holding(structure->normal, [&] {
+            // The parts must all see the same contents of each parameter.
+            for (CelInstance *part : {structure->penalty, structure->diagonal,
+                                      structure->step, structure->normal})
+              if (part) {
+                part->refresh();
+                instance->refresh();
+              }
+            return minimize(*instance,
+                            {structure->penalty, structure->diagonal,
+                             structure->step, structure->normal},
+                            variables, options, *structure, report, *result);
+          });
+        });
       });
     });
   });

@@ -101,6 +101,7 @@ from ._shapes import (
     stack,
     transpose,
 )
+from ._solve.implicit import implicit_vjp
 from ._stencil import stencil
 from ._wavelets import dwt, idwt
 
@@ -161,6 +162,7 @@ __all__ = [
     "ifftshift",
     "ift",
     "imag",
+    "implicit_vjp",
     "io",
     "ir",
     "isfinite",

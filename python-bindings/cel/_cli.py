@@ -11,12 +11,12 @@ from typing import NoReturn
 from . import __version__, _solve_command
 from ._errors import Error, user_location
 from ._files import replace
-from ._minimize import METHODS
 from ._mri import info_command, sense_command
 from ._mri.flow import command as flow_command
 from ._options import add_iterations, count, unused_name, weight
 from ._outputs import check_outputs
 from ._similarity import NAMES as METRICS
+from ._solve.methods import METHODS
 
 _SIZES = range(8, 257)
 

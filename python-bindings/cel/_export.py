@@ -17,6 +17,7 @@ from ._files import FileName, guarded, replace_all
 from ._formats import Refusal
 from ._objective import native, thread_count
 from ._parts import TYPES, Parts
+from ._solve.methods import prefers_fits
 
 _RUNTIME = Path(__file__).with_name(".runtime")
 _LIBRARY = "lib/libCELRuntime.so"
@@ -139,11 +140,14 @@ def _check_is_ours(file: Path, stem: str) -> None:
 
 
 def _needed(parts: Parts) -> list[str]:
-    """The proximal solvers, which an exact L1 or TV term calls for, take programs of their own."""
-    if "penalty" not in parts.structure:
-        return ["whole"]
-    scaled = ["diagonal"] if "least_squares" in parts.structure else []
-    return ["whole", "smooth", "penalty", *scaled]
+    """The programs of the methods that suit the model."""
+    structure = parts.structure
+    scaled = ["diagonal"] if "least_squares" in structure else []
+    if "penalty" in structure:
+        return ["whole", "smooth", "penalty", *scaled]
+    if prefers_fits(structure):
+        return ["whole", "fit", "step"]
+    return ["whole", "normal", *scaled] if scaled and "quadratic" not in structure else ["whole"]
 
 
 def _identifier(text: str) -> str:

@@ -1,13 +1,10 @@
 """Checks a problem and hands it to the runtime's solvers."""
 
-import enum
 import functools
 import math
 import numbers
-import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +15,12 @@ from ._errors import Error, error
 from ._expression import Expression
 from ._history import History
 from ._objective import Objective, emit_objective, native
-from ._parts import VARIABLE, Parts, slots
+from ._parts import Parts
 from ._rules import Rules
+from ._solve.methods import METHODS, Prox, descent, fits, prefers_fits, proximal_map, read_method
+from ._solve.result import Iterate as Iterate
+from ._solve.result import Result as Result
+from ._solve.result import Stop as Stop
 from ._stored import as_source
 
 if TYPE_CHECKING:
@@ -30,52 +31,6 @@ if TYPE_CHECKING:
 
 Bounds: TypeAlias = Mapping[str, tuple[ArrayLike | None, ArrayLike | None]]
 _Step: TypeAlias = Callable[[int, float], bool] | None
-
-METHODS = ("auto", "lbfgs", "cg", "fista", "primal-dual")  # As in CelMethod.
-_SPELLINGS = {name.replace("-", ""): name for name in METHODS} | {
-    "lbfgsb": "lbfgs",
-    "conjugategradient": "cg",
-    "conjugategradients": "cg",
-}
-
-
-class Stop(enum.IntEnum):
-    """Why a solve ended, with the values of `CelStop` in C. The first two are successes."""
-
-    CONVERGED = 0
-    PRECISION_FLOOR = 1
-    ITERATION_LIMIT = 2
-    NON_FINITE_START = 3
-    NO_DESCENT = 4
-    CALLBACK = 5
-    INTERRUPTED = 6
-    SINGULAR = 7
-
-
-@dataclass(frozen=True, eq=False)
-class Iterate:
-    """The point `x` and its value `fun` after `nit` iterations."""
-
-    x: dict[str, Array] = field(repr=False)
-    fun: float
-    nit: int
-
-
-@dataclass(frozen=True, eq=False)
-class Result(Iterate):
-    """The best point found, why the solver stopped, and its number of evaluations.
-
-    `history` has an array for "fun" and for each recorded term, with a value for each iteration.
-    """
-
-    success: bool
-    message: str
-    nfev: int
-    method: str
-    history: dict[str, Array] = field(repr=False)
-    stop: Stop
-    _duals: list[Array] = field(repr=False)
-
 
 Start: TypeAlias = Mapping[str, ArrayLike] | ArrayLike | Result
 
@@ -91,6 +46,7 @@ def minimize(
     callback: Callable[[Iterate], object] | None = None,
     history: bool | Mapping[str, Expression] = False,
     progress: bool = True,
+    prox: Prox | None = None,
     rules: Rules = None,
     checkpoint: "str | PathLike[str] | None" = None,
     checkpoint_interval: float = 60,
@@ -99,11 +55,15 @@ def minimize(
 
     `x0` maps names to values. It may also be a lone variable's array, or an earlier result to go
     on from. `bounds` maps real variables to (lower, upper); each side is None, a scalar or an
-    array. `method` is "lbfgs", "cg", "fista" or "primal-dual"; by default the objective's
-    structure decides. `callback` gets an object with `x`, `fun` and `nit` after each iteration,
-    and stops the solver by returning True or raising StopIteration. `history` is True to record
-    each term of the objective, or a dict of scalar expressions to record. A progress bar is drawn
-    on a terminal, unless `progress` is false. `rules` are as in `cel.compile`.
+    array. `method` is "lbfgs", "cg", "fista", "primal-dual", "lm" or "gauss-newton"; by default
+    the objective's structure decides. `callback` gets an object with `x`, `fun` and `nit` after
+    each iteration, and stops the solver by returning True or raising StopIteration. `history` is
+    True to record each term of the objective, or a dict of scalar expressions to record. A
+    progress bar is drawn on a terminal, unless `progress` is false. `rules` are as in
+    `cel.compile`.
+
+    `prox` maps variables to the proximal maps of further terms, or to denoisers. Each is called as
+    `function(array, step)`, and returns an array.
 
     With `checkpoint`, a folder, the point is saved there every `checkpoint_interval` seconds. A
     solve that finds one there goes on from it instead of `x0`, and one that ends removes it.
@@ -122,7 +82,7 @@ def minimize(
             from ._checkpoint import Checkpoint
 
             saver = Checkpoint(checkpoint, checkpoint_interval, module, parts)
-        solve = Solve(module, parts, x0, bounds, max_iterations, tolerance, saver)
+        solve = Solve(module, parts, x0, bounds, max_iterations, tolerance, saver, prox)
         records = History(history, f, solve.x, module.named, parts)
         solve.resume(method)
         result = solve.run(method, callback, records, progress)
@@ -145,6 +105,7 @@ class Solve:
         max_iterations: int,
         tolerance: float | None = None,
         checkpoint: "Checkpoint | None" = None,
+        prox: Prox | None = None,
     ) -> None:
         self._parts, self._tolerance, self._checkpoint = parts, tolerance, checkpoint
         self._limit = min(integer(max_iterations, "max_iterations", 0), 2**62)
@@ -172,6 +133,8 @@ class Solve:
                     f"the start of variable {name!r} is not finite: it holds NaN or infinity"
                 )
         self._lower, self._upper = _bounds(module, {} if bounds is None else bounds)
+        self._prox = None if prox is None or prox == {} else proximal_map(parts, prox, self.x)
+        self._extras: dict[str, Any] = {}
         parts.check_alike(
             {
                 "the iteration limit": self._limit,
@@ -181,11 +144,18 @@ class Solve:
             }
         )
 
+    def will_fit(self, method: str | None) -> bool:
+        """Whether the solve starts by Levenberg-Marquardt."""
+        chosen, parts = read_method(method), self._parts
+        if chosen != "auto":
+            return chosen == "lm"
+        return prefers_fits(parts.structure) and not parts.is_shared and not self._prox
+
     def resume(self, method: str | None) -> None:
         """Goes to the checkpoint's point, if it has one."""
         if self._checkpoint is None:
             return
-        chosen = _method(method)
+        chosen = read_method(method)
         self._parts.check_alike({"the method": chosen})
         self._checkpoint.restore(self.x, lambda: self._solve(chosen, 0, None)["fun"])
         if done := self._checkpoint.done:
@@ -200,7 +170,7 @@ class Solve:
     ) -> Result:
         from tqdm import tqdm
 
-        chosen = _method(method)
+        chosen = read_method(method)
         if callback is not None and not callable(callback):
             raise error(f"callback must be a function, not {type(callback).__name__}")
         parts, checkpoint = self._parts, self._checkpoint
@@ -235,42 +205,56 @@ class Solve:
 
             outcome = self._solve(chosen, self._limit, step)
             bar.total = outcome["nit"]
-        used = METHODS[outcome["method"]]
+        stop, message = Stop(outcome["stop"]), outcome["message"]
+        stops = self._extras.get("stops", np.array(stop, np.uint8))
+        if stops.size > 1 and (failures := np.count_nonzero(stops > Stop.PRECISION_FLOOR)):
+            message += f" ({failures} of {stops.size} problems are not solved)"
+        errors = self._extras.get("errors")
         return Result(
             parts.publish(self.x, False),
             outcome["fun"],
             self._done + outcome["nit"],
             outcome["success"],
-            outcome["message"],
+            message,
             outcome["nfev"],
-            used,
+            METHODS[outcome["method"]],
             records.finish(outcome["nit"], outcome["fun"]),
-            Stop(outcome["stop"]),
-            self._duals,
+            stop,
+            stops,
+            errors and dict(zip(self.x, errors, strict=True)),
+            self._extras.get("duals", []),
+            dict(zip(self.x, zip(self._lower, self._upper, strict=True), strict=True)),
+            self._prox is not None,
         )
 
     def _solve(self, method: str, limit: int, step: _Step) -> "Outcome":
+        if self._prox:
+            if method not in ("auto", "fista"):
+                raise error(f"prox needs the method 'fista', not {method!r}")
+            method = "fista"
+        if method == "auto" and self.will_fit(method):
+            return self._fit(limit, step)
         # Only the runtime sees the sign of a weight that is data.
         return self._call(method, limit, step) or self._solve("lbfgs", limit, step)
 
-    def _call(self, method: str, limit: int, step: _Step) -> "Outcome | None":
-        parts, structure = self._parts, self._parts.structure
-        split = "penalty" in structure and method not in ("lbfgs", "cg")
-        # Otherwise the structure describes only a part of what the solver sees.
-        known = structure if split or "penalty" not in structure else frozenset()
-        penalty = parts.program("penalty") if split else None
-        # Proximal steps take one scale for each variable, so a lone one needs no diagonal.
-        proximal = split or method in ("fista", "primal-dual")
-        scaled = "least_squares" in known and limit and (len(self.x) > 1 or not proximal)
+    def _fit(self, limit: int, step: _Step) -> "Outcome":
+        """A lone problem with a whole valley of minima goes on by L-BFGS."""
+        first = self._solve("lm", limit, step)
+        is_valley = any(np.isinf(errors).any() for errors in self._extras["errors"])
+        if self._extras["stops"].size > 1 or not is_valley:
+            return first
+        done = first["nit"]
+        then = self._solve("lbfgs", limit - done, step and (lambda i, f: step(done + i, f)))
+        then["nit"] += done
+        then["nfev"] += first["nfev"]
+        return then
 
-        fields = slots(penalty, VARIABLE) if penalty else {}
-        wanted = [(s.shape, s.dtype) for name, s in fields.items() if name.startswith("cel.dual.")]
-        if wanted == [(dual.shape, dual.dtype) for dual in self._duals]:
-            self._duals = [dual.copy() for dual in self._duals]
+    def _call(self, method: str, limit: int, step: _Step) -> "Outcome | None":
+        parts = self._parts
+        if method == "lm":
+            program, self._extras = fits(parts, self.x)
         else:
-            self._duals = [np.zeros(shape, dtype) for shape, dtype in wanted]
-        program = parts.program("smooth" if split else "whole")
-        diagonal = parts.program("diagonal") if scaled else None
+            program, self._extras = descent(parts, method, len(self.x), limit > 0, self._duals)
         solve = functools.partial(
             native,
             program.minimize,
@@ -281,23 +265,11 @@ class Solve:
             tolerance=self._tolerance,
             callback=step,
             method=METHODS.index(method),
-            quadratic="quadratic" in known,
-            separable="separable" in known,
-            penalty=penalty,
-            diagonal=diagonal,
-            duals=self._duals,
             needs_convex=method != "auto",
+            prox=self._prox,
+            **self._extras,
         )
         return parts.uninterrupted(solve)
-
-
-def _method(name: str | None) -> str:
-    if name is None:
-        return "auto"
-    found = _SPELLINGS.get(re.sub("[-_ ]", "", name.lower())) if isinstance(name, str) else None
-    if found is None:
-        raise error(f"the method is one of {', '.join(map(repr, METHODS[1:]))}, not {name!r}")
-    return found
 
 
 def _bounds(module: Module, bounds: Bounds) -> tuple[list[Array | None], list[Array | None]]:

@@ -57,6 +57,11 @@ class Program:
         diagonal: Program | None = None,
         duals: Sequence[NDArray[Any]] = (),
         needs_convex: bool = True,
+        step: Program | None = None,
+        stops: NDArray[np.uint8] | None = None,
+        errors: Sequence[NDArray[Any]] = (),
+        normal: Program | None = None,
+        prox: Callable[[list[float]], None] | None = None,
     ) -> Outcome | None:
         """Updates x in place, and Ctrl-C returns the best point.
 

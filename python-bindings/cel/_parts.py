@@ -43,6 +43,7 @@ class Parts:
     """
 
     is_first = True
+    is_shared = False
 
     def __init__(
         self,
@@ -55,6 +56,7 @@ class Parts:
     ) -> None:
         self._text, self._threads, self._data = text, threads, data
         self.parameters = parameters
+        self.derived: dict[str, Parts] = {}
         self._programs = {} if whole is None else {"whole": whole}
 
     @functools.cached_property
@@ -69,7 +71,7 @@ class Parts:
         return frozenset(re.findall(r"\w+", found[1]) if found else ())
 
     def text(self, part: str) -> str:
-        """The "whole" objective, or its "smooth", "penalty" or "diagonal" part."""
+        """The "whole" objective, or what the pass `cel-extract-PART` makes of it."""
         if part == "whole":
             return self._text
         return self.run_pass(self._simplified, f"cel-extract-{part}")
@@ -85,6 +87,13 @@ class Parts:
                 native(program.bind, name, array)
             self._programs[part] = program
         return self._programs[part]
+
+    @functools.cached_property
+    def step(self) -> "Program":
+        """That of Levenberg-Marquardt, which has no parameters."""
+        from . import _native
+
+        return native(_native.Program, self.text("step"), 1)
 
     def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
         """Compiles some scalar fields of the objective's variables."""

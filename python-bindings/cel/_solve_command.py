@@ -83,12 +83,16 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     checkpoint = Checkpoint(folder, options.checkpoint_interval, module, parts)
     problem = Solve(module, parts, start, bounds, options.iterations, checkpoint=checkpoint)
     files = {name: folder / f"{name}.npy" for name in variables}
+    # These keys cannot be the names of variables, as they hold a slash.
+    if problem.will_fit(options.method):
+        files |= {f"errors/{name}": folder / f"cel-errors-{name}.npy" for name in variables}
+        files["converged/"] = folder / "cel-converged.npy"
 
     def check_files() -> None:
         make_folder(folder)
         check_outputs(others=[*files.values(), *checkpoint.files()], inputs=inputs)
         size = sum(math.prod(s.whole_shape) * s.dtype.itemsize for s in variables.values())
-        check_room(next(iter(files.values())), size)
+        check_room(next(iter(files.values())), size * (1 + (len(files) > len(variables))))
 
     parts.on_first(check_files)
     for file in files.values():
@@ -98,9 +102,14 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
         print(f"Going on from iteration {checkpoint.done}, in {checkpoint.file}", flush=True)
 
     result = problem.run(options.method)
-    if result.stop is Stop.NON_FINITE_START:
+    if (result.stops == Stop.NON_FINITE_START).all():
         raise error(f"{model}: {result.message}; give another with --start")
-    parts.save(files, problem.x)
+    arrays = dict(problem.x)
+    if result.method == "lm":
+        arrays |= {f"errors/{name}": x for name, x in result.standard_errors.items()}
+        arrays["converged/"] = result.converged
+    files = {key: files[key] for key in arrays}
+    parts.save(files, arrays)
     if parts.is_first:
         print(*(f"Wrote {file}" for file in files.values()), sep="\n")
     checkpoint.clear()

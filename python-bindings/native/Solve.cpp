@@ -3,7 +3,9 @@
 #include "Program.h"
 #include "cel-c/Solvers.h"
 
+#include <algorithm>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 using namespace cel::python;
 using namespace nb::literals;
@@ -17,6 +19,25 @@ static int callPython(void *callback, int64_t iteration, double value) {
   return answer.is_valid() ? PyObject_IsTrue(answer.ptr()) : 1;
 }
 
+namespace {
+struct Prox {
+  nb::handle function;
+  size_t count;
+};
+} // namespace
+
+static int callProx(void *user, const double *steps) {
+  nb::gil_scoped_acquire acquire;
+  auto [function, count] = *static_cast<Prox *>(user);
+  try {
+    function(std::vector(steps, steps + count));
+    return 0;
+  } catch (nb::python_error &error) {
+    error.restore();
+    return 1;
+  }
+}
+
 static CelInstance *getInstance(const Program *program) {
   return program ? program->getInstance() : nullptr;
 }
@@ -27,10 +48,22 @@ static nb::object minimize(const Program &program, const nb::sequence &x,
                            std::optional<double> tolerance, nb::handle callback,
                            int method, bool quadratic, bool separable,
                            const Program *penalty, const Program *diagonal,
-                           const nb::sequence &duals, bool needsConvex) {
+                           const nb::sequence &duals, bool needsConvex,
+                           const Program *step, nb::handle stops,
+                           const nb::sequence &errors, const Program *normal,
+                           nb::handle prox) {
   if (maxIterations < 0)
     throw Error("max_iterations must not be negative");
-  const std::vector<CelField> &variables = program.getVariables();
+  // A fit has blocks of its own after the model's variables.
+  std::vector<CelField> variables = program.getVariables();
+  if (step)
+    variables.erase(
+        std::ranges::find_if(
+            variables,
+            [](const CelField &field) {
+              return std::string_view(field.name).starts_with("cel.lanes.");
+            }),
+        variables.end());
   Arrays point(x, variables, "variable", Use::Write);
   Arrays low(lower, variables, "lower bound", Use::ReadIfGiven);
   Arrays high(upper, variables, "upper bound", Use::ReadIfGiven);
@@ -48,13 +81,23 @@ static nb::object minimize(const Program &program, const nb::sequence &x,
     dualFields.assign(penalty->getResults().end() - nb::len(duals),
                       penalty->getResults().end());
   Arrays dualArrays(duals, dualFields, "dual", Use::Write);
+  Arrays errorArrays(errors, step ? variables : std::vector<CelField>(),
+                     "error", Use::Write);
+  using Stops = nb::ndarray<unsigned char, nb::c_contig>;
+  Prox map{prox, variables.size()};
   CelStructure structure{sizeof structure,
                          static_cast<CelMethod>(method),
                          quadratic,
                          separable,
                          getInstance(penalty),
                          getInstance(diagonal),
-                         dualFields.empty() ? nullptr : dualArrays.data()};
+                         dualFields.empty() ? nullptr : dualArrays.data(),
+                         getInstance(step),
+                         step ? nb::cast<Stops>(stops, false).data() : nullptr,
+                         step ? errorArrays.data() : nullptr,
+                         getInstance(normal),
+                         prox.is_none() ? nullptr : callProx,
+                         &map};
   CelMinimizeResult result{};
   CelStatus status = withoutGil([&] {
     return celInstanceSolve(program.getInstance(), point.data(), &options,
@@ -88,5 +131,8 @@ void cel::python::defineSolve(nb::module_ &module) {
            "max_iterations"_a, "tolerance"_a.none(), "callback"_a.none(),
            "method"_a = 0, "quadratic"_a = false, "separable"_a = false,
            "penalty"_a.none() = nb::none(), "diagonal"_a.none() = nb::none(),
-           "duals"_a = nb::tuple(), "needs_convex"_a = true);
+           "duals"_a = nb::tuple(), "needs_convex"_a = true,
+           "step"_a.none() = nb::none(), "stops"_a.none() = nb::none(),
+           "errors"_a = nb::tuple(), "normal"_a.none() = nb::none(),
+           "prox"_a.none() = nb::none());
 }

@@ -233,6 +233,55 @@ def test_an_exact_penalty_is_solved_from_c(tmp_path):
     assert_close(solution, np.repeat([0.1, 0.9], 10), 1e-4)
 
 
+FIT = """
+#include "cel-c/Solvers.h"
+#include "maps.h"
+#include "joint.h"
+#include <stdio.h>
+
+int main(void) {
+  static double x[3], errors[3];
+  static unsigned char stops[3];
+  void *variables[] = {x}, *errorArrays[] = {errors};
+  CelInstance *fit, *joint;
+  CelMinimizeResult result;
+  CelStructure parts = {sizeof parts}, normal = {sizeof normal};
+  parts.stops = stops;
+  parts.errors = errorArrays;
+  if (celInstanceCreate(&maps_fit_program, &fit) || celInstanceLoad(fit, "maps.data") ||
+      celInstanceCreate(&maps_step_program, &parts.step) ||
+      celInstanceSolve(fit, variables, NULL, &parts, &result))
+    return fputs(celLastError(), stderr), 1;
+  printf("%.17g %.17g %d %d ", x[2], errors[2], stops[1], stops[2]);
+
+  static double z[20];
+  variables[0] = z;
+  if (celInstanceCreate(&joint_program, &joint) || celInstanceLoad(joint, "joint.data") ||
+      celInstanceCreate(&joint_normal_program, &normal.normal) ||
+      celInstanceLoad(normal.normal, "joint.data") ||
+      celInstanceSolve(joint, variables, NULL, &normal, &result))
+    return fputs(celLastError(), stderr), 1;
+  printf("%.17g %d %d", z[7], result.success, normal.method == CEL_METHOD_GAUSS_NEWTON);
+}
+"""
+
+
+def test_second_order_methods_from_c(tmp_path, monkeypatch):
+    x, z = cel.variable("x", 3), cel.variable("z", 20)
+    data = np.array([[1, 3], [np.nan, 1], [3, 5]])
+    cel.compile(cel.norm2(cel.exp(x)[:, None] - data)).export(tmp_path, name="maps")
+    cel.compile(cel.norm2(cel.exp(z) - 2) + cel.norm2(cel.diff(z))).export(tmp_path, name="joint")
+    (tmp_path / "main.c").write_text(FIT)
+    (tmp_path / "CMakeLists.txt").write_text(
+        "project(Fit C)\ninclude(maps.cmake)\ninclude(joint.cmake)\nadd_executable(fit main.c)\n"
+        "target_link_libraries(fit maps::program joint::program)\n"
+    )
+    build = build_with_cmake(tmp_path, tmp_path / "build", "-Wno-dev")
+    monkeypatch.chdir(tmp_path)
+    expected = [np.log(4), 1 / 4, cel.Stop.NON_FINITE_START, cel.Stop.CONVERGED, np.log(2), 1, 1]
+    assert_close(np.array(run(build / "fit").split(), float), np.array(expected), 1e-6)
+
+
 def build_with_cmake(source, build, *options):
     run("cmake", "-S", source, "-B", build, "-GNinja", "-DCMAKE_C_COMPILER=clang-22", *options)
     run("cmake", "--build", build)

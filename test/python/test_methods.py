@@ -114,7 +114,9 @@ def test_the_diagonal_scales_a_nonlinear_fit():
     t = np.linspace(0, 4000, 50)
     p = cel.variable("p", 2, np.float32)
     result = cel.minimize(
-        cel.norm2(p[0] * cel.exp(-p[1] * t) - 2e6 * np.exp(-1e-3 * t)), {"p": [1e6, 3e-3]}
+        cel.norm2(p[0] * cel.exp(-p[1] * t) - 2e6 * np.exp(-1e-3 * t)),
+        {"p": [1e6, 3e-3]},
+        method="lbfgs",
     )
     assert (result.method, result.success) == ("lbfgs", True)
     np.testing.assert_allclose(result.x["p"], [2e6, 1e-3], rtol=1e-4)
@@ -356,7 +358,7 @@ def test_a_negative_weight_falls_back_to_lbfgs(lasso):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "newton"}, "the method is one of 'lbfgs', 'cg', 'fista', 'primal-dual', not"),
+        ({"method": "newton"}, "the method is one of 'lbfgs', 'cg', 'fista', 'primal-dual', 'lm'"),
         ({"method": "cg"}, "conjugate gradients need a quadratic objective"),
         ({"history": "all"}, "history is True, False or a dict of fields, not str"),
         ({"history": {"x": cel.variable("x", 12)}}, "history of 'x' must be a real scalar"),

@@ -209,3 +209,15 @@ def test_sparse_parameters_and_bounds():
     )
     run("solve fit.py --bind y=a.mat --start x=a.mat --lower x=a.mat --out out")
     assert_close(load("out/x.npy"), [[0, 4], [-3, 0]], 1e-6)
+
+
+def test_small_fits_write_their_errors_and_failures():
+    write_model("""import cel
+def model(y):
+    return cel.norm2(cel.exp(cel.variable("x", len(y)))[:, None] - y)
+""")
+    save("y.npy", [[1.0, 3], [-2, -1], [3, 5]])
+    run("solve fit.py --bind y=y.npy --out maps")
+    assert load("maps/cel-converged.npy").tolist() == [True, False, True]
+    assert_close(load("maps/x.npy")[::2], np.log([2, 4]), 1e-7)
+    assert_close(np.load("maps/cel-errors-x.npy")[::2], [1 / 2, 1 / 4], 1e-6)

@@ -32,7 +32,13 @@ target_sources(CELCompiler PRIVATE
   Transforms/ExpandMaxima.cpp
   Transforms/ExtractDiagonal.cpp
   Transforms/ExtractGradient.cpp
+  Transforms/ExtractFit.cpp
+  Transforms/ExtractNormal.cpp
   Transforms/ExtractPenalty.cpp
+  Transforms/ExtractStep.cpp
+  Transforms/LaneModel.cpp
+  Transforms/Problems.cpp
+  Transforms/Sensitivity.cpp
   Transforms/GradientPipeline.cpp
   Transforms/Residuals.cpp
   Transforms/Structure.cpp

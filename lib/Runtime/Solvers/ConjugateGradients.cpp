@@ -33,10 +33,12 @@ private:
   bool step();
   void evaluateValue();
   std::optional<CelStop> verify();
+  std::optional<CelStop> confirm(CelStop stop);
 
   std::vector<double> measure(const Vector &gradient);
   double combine(const std::vector<double> &squares) const;
   double getResidual() const { return combine(residualSquares); }
+  double getReference() const;
   bool isStepWithin(double fraction) const;
 
   Problem &problem;
@@ -83,6 +85,13 @@ double ConjugateGradients::combine(const std::vector<double> &squares) const {
   for (size_t v = 0; v < squares.size(); ++v)
     sum += scaling.variables[v].scale * squares[v];
   return sum;
+}
+
+/// The squared gradient at zero. Without one, every scale of x is alike, and
+/// only the start can give a size.
+double ConjugateGradients::getReference() const {
+  double atOrigin = combine(originSquares);
+  return atOrigin > 0 ? atOrigin : combine(firstSquares);
 }
 
 bool ConjugateGradients::isStepWithin(double fraction) const {
@@ -134,9 +143,14 @@ void ConjugateGradients::setDirection() {
   double now = getResidual(), beta = gain > 0 ? now / lastResidual : 0;
   directionSquared = now + square(beta) * directionSquared;
   double length = std::max(combine(originSquares), now);
+  // The plain norm is no less than that in the metric, and is known already.
+  std::vector<double> sizes;
+  if (scaling.hasMetric() && problem.countUnknowns() <= longestList)
+    sizes = scaling.measureSize(problem.x);
   for (size_t v = 0; v < steps.size(); ++v)
     if (double scale = scaling.variables[v].scale; scale > 0)
-      length = std::max(length, square(extents[v].norm) / scale);
+      length = std::max(
+          length, (sizes.empty() ? square(extents[v].norm) : sizes[v]) / scale);
   double newGain = 16 * std::sqrt(length / directionSquared);
   double kept = gain > 0 ? beta * newGain / gain : 0;
   gain = newGain;
@@ -231,23 +245,38 @@ std::optional<CelStop> ConjugateGradients::verify() {
   std::swap(residual, product);
   residualSquares = measure(residual);
   double now = getResidual();
-  double reference = std::max(combine(originSquares), combine(firstSquares));
+  double reference = getReference();
   bool isSmall = now <= square(tolerance) * reference;
-  if (now == 0 || (isSmall && isStepWithin(tolerance)))
+  if (now == 0)
     return CEL_STOP_CONVERGED;
+  if (isSmall && isStepWithin(tolerance))
+    return confirm(CEL_STOP_CONVERGED);
   if (now < restartResidual / 4) {
     restart();
     return std::nullopt;
   }
   if (isSmall && problem.iterations > 0)
-    return CEL_STOP_CONVERGED;
+    return confirm(CEL_STOP_CONVERGED);
   double rounding = reference;
-  for (size_t v = 0; v < steps.size(); ++v)
-    if (double scale = scaling.variables[v].scale; scale > 0)
-      rounding += square(largestCurvature * extents[v].norm) / scale;
+  for (size_t v = 0; double size : scaling.measureSize(problem.x))
+    if (double scale = scaling.variables[v++].scale; scale > 0)
+      rounding += square(largestCurvature) * size / scale;
   // With no minimum, x runs away and the gradient stays as large as it was.
-  bool lost = now <= square(100 * epsilon) * rounding && now < reference / 100;
-  return lost ? CEL_STOP_PRECISION_FLOOR : CEL_STOP_NO_DESCENT;
+  bool lost = now <= square(100 * epsilon) * rounding &&
+              now <= 100 * epsilon * reference;
+  return confirm(lost ? CEL_STOP_PRECISION_FLOOR : CEL_STOP_NO_DESCENT);
+}
+
+/// Starts again if the metric has been hiding some elements.
+std::optional<CelStop> ConjugateGradients::confirm(CelStop stop) {
+  Scaling::Balance balance = scaling.equilibrate(residual, direction, product);
+  if (balance != Scaling::Balance::Changed)
+    return balance == Scaling::Balance::Even ? stop : CEL_STOP_NO_DESCENT;
+  originSquares = measure(origin);
+  firstSquares = residualSquares = measure(residual);
+  largestCurvature = 0;
+  restart();
+  return std::nullopt;
 }
 
 CelStop ConjugateGradients::solve() {
@@ -255,7 +284,7 @@ CelStop ConjugateGradients::solve() {
     return CEL_STOP_NON_FINITE_START;
   restart();
   CelStop stop = CEL_STOP_ITERATION_LIMIT;
-  while (true) {
+  for (int streak = 0;;) {
     if (isValueTrue &&
         std::ranges::count(residualSquares, 0.0) == std::ssize(residualSquares))
       return CEL_STOP_CONVERGED;
@@ -271,10 +300,13 @@ CelStop ConjugateGradients::solve() {
     }
 
     double now = getResidual(), atOrigin = combine(originSquares);
-    double reference = std::max(atOrigin, combine(firstSquares));
+    double reference = getReference();
     double rounding = square(2 * epsilon) * std::max(atOrigin, restartResidual);
-    bool passes =
-        now <= square(tolerance) * reference && isStepWithin(tolerance);
+    // In a narrow valley steps are short until the directions have found it.
+    streak = now <= square(tolerance) * reference && isStepWithin(tolerance)
+                 ? streak + 1
+                 : 0;
+    bool passes = streak >= (problem.countUnknowns() <= longestList ? 3 : 1);
     // Rounding in the null space of the Hessian would make x run away.
     bool turns = leastResidual <= 1e3 * rounding && now > 10 * leastResidual;
     if (!moved || passes || turns || now <= rounding)

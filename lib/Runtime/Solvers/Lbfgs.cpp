@@ -1,10 +1,12 @@
 //===- Lbfgs.cpp - L-BFGS with bounds -------------------------------------===//
 
+#include "GaussNewton.h"
 #include "History.h"
 #include "LineSearch.h"
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <utility>
 
 using namespace cel::runtime;
@@ -36,6 +38,7 @@ private:
   void measureScale(size_t variable);
   void measureScales();
   void updateScales();
+  void adoptMetric();
   void measureOrigin();
 
   double getNoise() const { return 2 * epsilon * std::abs(problem.value); }
@@ -45,16 +48,25 @@ private:
   bool hasConverged();
   bool hasStalled();
   CelStop explainStall();
+  std::optional<CelStop> judge(bool moved);
 
   Problem &problem;
   Scaling scaling;
   Vectors vectors;
   History history;
+  std::optional<GaussNewton> newton;
   std::vector<Norms> norms;
   std::vector<Combination> weights;
   const double epsilon, tolerance;
   int slot = 0;
   bool knowsOrigin = false;
+  double originValue = NAN;
+  /// The fall that the last direction promised, to first order.
+  double decrement = 0;
+  /// The iteration at which the scales were last measured.
+  int64_t measuredAt = 0;
+  /// For how many iterations on end the tests have passed.
+  int passes = 0;
 
   double recordValue = INFINITY, recordGradient = INFINITY;
   int sinceRecord = 0;
@@ -69,6 +81,9 @@ Lbfgs::Lbfgs(Problem &problem)
       tolerance(problem.getTolerance()) {}
 
 CelStatus Lbfgs::allocate() {
+  if (CelStatus status =
+          problem.normal ? newton.emplace(problem).allocate() : CEL_OK)
+    return status;
   CelStatus status = scaling.allocate();
   return status ? status : vectors.allocate();
 }
@@ -108,10 +123,11 @@ bool Lbfgs::start() {
     scaling.useDiagonal(problem.x, /*byElement=*/true);
   accept(problem.value);
   knowsOrigin = true;
+  originValue = problem.value;
   for (Norms &variable : norms) {
     if (!std::isfinite(variable.x.norm + variable.gradient))
       return false;
-    variable.firstGradient = variable.gradient;
+    variable.originGradient = variable.firstGradient = variable.gradient;
     knowsOrigin &= variable.x.norm == 0;
   }
   return true;
@@ -120,16 +136,25 @@ bool Lbfgs::start() {
 bool Lbfgs::step() {
   if (problem.interrupted)
     return false;
-  std::vector<double> scales;
-  for (const Scaling::Variable &variable : scaling.variables)
-    scales.push_back(variable.scale);
-  history.getDirection(scales, weights);
-  vectors.useSlots(history.getSlots(), history.getNextSlot());
+  if (newton) {
+    // The second slot holds the direction, as a pair with no change in slope.
+    constexpr std::array<int, 1> held{1};
+    newton->solve(scaling, vectors.gradient, vectors.getStep(held[0]));
+    std::ranges::fill(weights, Combination{0, {1}, {}});
+    vectors.useSlots(held, history.getNextSlot());
+  } else {
+    std::vector<double> scales;
+    for (const Scaling::Variable &variable : scaling.variables)
+      scales.push_back(variable.scale);
+    history.getDirection(scales, weights);
+    vectors.useSlots(history.getSlots(), history.getNextSlot());
+  }
   VariableSums sums = vectors.combine(weights);
   borrowSlot();
   for (size_t v = 0; v < norms.size(); ++v)
     norms[v].step = std::sqrt(sums[v].directionSquared);
   double slope = total(sums, &Sums::slope);
+  decrement = std::abs(slope);
   if (!(slope < 0))
     return false;
 
@@ -148,11 +173,16 @@ bool Lbfgs::step() {
   };
   std::optional<LinePoint> point =
       searchLine(along, {0, problem.value, slope}, getNoise());
+  if (newton)
+    newton->adapt(point ? point->t : 0);
   if (!point)
     return false;
+  decrement *= std::max(point->t, 1.0);
   for (Norms &variable : norms)
     variable.step *= std::max(point->t, 1.0);
   accept(point->value);
+  if (newton)
+    history.clear();
   ++problem.iterations;
   return true;
 }
@@ -173,17 +203,32 @@ void Lbfgs::measureScale(size_t variable) {
 void Lbfgs::measureScales() {
   for (size_t v = 0; v < norms.size(); ++v)
     measureScale(v);
+  measuredAt = problem.iterations;
+}
+
+/// Forgets all that was measured in the last metric.
+void Lbfgs::adoptMetric() {
+  history.clear();
+  auto squares = vectors.measureGradient(problem.x, vectors.gradient);
+  for (size_t v = 0; v < norms.size(); ++v)
+    norms[v].gradient = std::sqrt(squares[v]);
+  knowsOrigin = false;
 }
 
 /// Curvature changes quickly at first and slowly later.
 void Lbfgs::updateScales() {
   auto done = static_cast<size_t>(problem.iterations);
-  bool due = std::has_single_bit(done) && !problem.structure.quadratic;
-  if (due && scaling.useDiagonal(problem.x, /*byElement=*/true)) {
-    history.clear();
-    auto squares = vectors.measureGradient(problem.x, vectors.gradient);
-    for (size_t v = 0; v < norms.size(); ++v)
-      norms[v].gradient = std::sqrt(squares[v]);
+  bool due = (std::has_single_bit(done) || (newton && done > 0)) &&
+             !problem.structure.quadratic;
+  if (due && scaling.useDiagonal(problem.x, /*byElement=*/true))
+    adoptMetric();
+  if (std::has_single_bit(done) && done >= 32 &&
+      problem.countUnknowns() <= longestList) {
+    borrowSlot();
+    if (scaling.equilibrate(vectors.gradient, vectors.trial,
+                            vectors.getTrialGradient()) !=
+        Scaling::Balance::Even)
+      adoptMetric();
   }
   // With one variable, the pairs give its scale.
   due &= norms.size() > 1 && done >= 2 * norms.size();
@@ -196,33 +241,28 @@ void Lbfgs::updateScales() {
 // Stopping
 //===----------------------------------------------------------------------===//
 
-/// A good start has a small gradient, and should not have to beat it by as much
-/// as a start from zero does. Curvature limits what a pole there can claim.
+/// The gradient at zero is a size of the problem that no start affects. Where
+/// it is not finite, it sets no limit.
 void Lbfgs::measureOrigin() {
-  knowsOrigin = true;
-  // A start that rounding has already pinned goes on to say so.
-  if (std::ranges::all_of(norms, [&](const Norms &v) {
-        return getScale(&v - norms.data()) * v.firstGradient <=
-               10 * epsilon * v.x.norm;
-      }))
+  if (std::exchange(knowsOrigin, true))
     return;
   borrowSlot();
   vectors.zeroTrial();
-  if (!std::isfinite(evaluateTrial()))
-    return;
+  originValue = evaluateTrial();
   auto squares =
       vectors.measureGradient(vectors.trial, vectors.getTrialGradient());
   for (size_t v = 0; v < norms.size(); ++v)
-    if (std::isfinite(squares[v]) && getScale(v) > 0)
-      norms[v].originGradient =
-          std::min(std::sqrt(squares[v]), norms[v].x.norm / getScale(v));
+    norms[v].originGradient = std::isfinite(originValue + squares[v])
+                                  ? std::sqrt(squares[v])
+                                  : INFINITY;
 }
 
 /// A squared gradient in the units of the objective, whatever the variables'.
 double Lbfgs::getScaledSquare(double Norms::*gradient) const {
   double sum = 0;
   for (size_t v = 0; v < norms.size(); ++v)
-    sum += getScale(v) * square(norms[v].*gradient);
+    if (getScale(v) > 0)
+      sum += getScale(v) * square(norms[v].*gradient);
   return sum;
 }
 
@@ -239,20 +279,36 @@ bool Lbfgs::isStepWithin(double fraction) const {
   return true;
 }
 
-/// The gradient alone would pass too soon after a very bad start, and the step
-/// alone in a narrow valley.
+/// The gradient and the decrement are compared with the point itself, through
+/// the curvature there. The gradient at zero caps that, for a point that has
+/// run far along a flat direction.
 bool Lbfgs::hasConverged() {
   if (problem.iterations == 0 || !isStepWithin(tolerance))
     return false;
-  auto hasFallenFrom = [&](double Norms::*reference) {
-    return getScaledSquare(&Norms::gradient) <=
-           square(tolerance) * getScaledSquare(reference);
-  };
-  if (hasFallenFrom(&Norms::firstGradient))
-    return true;
-  if (!knowsOrigin)
-    measureOrigin();
-  return hasFallenFrom(&Norms::originGradient);
+  if (!problem.structure.quadratic && 4 * measuredAt < 3 * problem.iterations) {
+    for (size_t v = 0; v < norms.size(); ++v)
+      if (!scaling.variables[v].isFromDiagonal)
+        measureScale(v);
+    measuredAt = problem.iterations;
+  }
+  measureOrigin();
+  bool isOriginStationary = getScaledSquare(&Norms::originGradient) == 0;
+  bool tendsToZero = isOriginStationary && originValue <= problem.value;
+  double reference = 0;
+  for (size_t v = 0; double size : scaling.measureSize(problem.x)) {
+    const Norms &own = norms[v];
+    // Without curvature, a scale is only a guess.
+    if (own.gradient > 0 && !scaling.variables[v].isCurved)
+      return false;
+    tendsToZero &= own.x.norm <= square(tolerance) * own.x.largest;
+    if (double scale = getScale(v++); scale > 0)
+      reference +=
+          isOriginStationary
+              ? size / scale
+              : std::min(size / scale, scale * square(own.originGradient));
+  }
+  return tendsToZero || std::max(getScaledSquare(&Norms::gradient),
+                                 decrement) <= square(tolerance) * reference;
 }
 
 /// Whether neither value nor gradient has set a record for a long time.
@@ -272,13 +328,51 @@ bool Lbfgs::hasStalled() {
 /// lost in the value or in the variables. At a kink it would not.
 CelStop Lbfgs::explainStall() {
   bool curved = true;
-  for (size_t v = 0; v < norms.size(); ++v) {
+  for (size_t v = 0; v < norms.size(); ++v)
     curved &= scaling.variables[v].isCurved || norms[v].gradient == 0;
-    norms[v].step = getScale(v) * norms[v].gradient;
+  double gradient = getScaledSquare(&Norms::gradient), energy = 0;
+  for (size_t v = 0; double size : scaling.measureSize(problem.x))
+    if (double scale = getScale(v++); scale > 0)
+      energy += size / scale;
+  bool lost =
+      gradient <= 10 * getNoise() || gradient <= square(100 * epsilon) * energy;
+  // With no minimum, x and the value grow until their rounding hides anything.
+  measureOrigin();
+  double atOrigin = getScaledSquare(&Norms::originGradient);
+  bool small = gradient <= 100 * epsilon * atOrigin ||
+               gradient <= 20 * epsilon * std::abs(originValue);
+  return curved && lost && small ? CEL_STOP_PRECISION_FLOOR
+                                 : CEL_STOP_NO_DESCENT;
+}
+
+std::optional<CelStop> Lbfgs::judge(bool moved) {
+  // In a narrow valley steps are short until the pairs have found its way.
+  int needed =
+      moved && !newton && problem.countUnknowns() <= longestList ? 3 : 1;
+  passes = hasConverged() ? passes + 1 : 0;
+  CelStop stop = CEL_STOP_CONVERGED;
+  if (passes < needed) {
+    if (moved && !hasStalled())
+      return std::nullopt;
+    if (moved)
+      measureScales();
+    stop = explainStall();
   }
-  bool lost = getScaledSquare(&Norms::gradient) <= 10 * getNoise() ||
-              isStepWithin(100 * epsilon);
-  return curved && lost ? CEL_STOP_PRECISION_FLOOR : CEL_STOP_NO_DESCENT;
+  borrowSlot();
+  switch (scaling.equilibrate(vectors.gradient, vectors.trial,
+                              vectors.getTrialGradient())) {
+  case Scaling::Balance::Even:
+    return stop;
+  case Scaling::Balance::Unknown:
+    return CEL_STOP_NO_DESCENT;
+  case Scaling::Balance::Changed:
+    break;
+  }
+  adoptMetric();
+  measureScales();
+  passes = sinceRecord = 0;
+  recordGradient = INFINITY;
+  return std::nullopt;
 }
 
 CelStop Lbfgs::solve() {
@@ -298,14 +392,9 @@ CelStop Lbfgs::solve() {
       return CEL_STOP_INTERRUPTED;
     if (moved && problem.report(problem.iterations, problem.value))
       return CEL_STOP_CALLBACK;
-    if (hasConverged())
-      break;
-    if (!moved)
-      return explainStall();
-    if (hasStalled()) {
-      measureScales();
-      return explainStall();
-    }
+    if (std::optional<CelStop> stop =
+            isStationary() ? std::nullopt : judge(moved))
+      return *stop;
   }
   return CEL_STOP_CONVERGED;
 }

@@ -5,15 +5,19 @@
 #include "cel/Runtime/Status.h"
 
 #include <algorithm>
+#include <utility>
 
 using namespace cel::runtime;
 
 static constexpr size_t numSums = sizeof(Penalty::Sums) / sizeof(double);
 /// The momentum, and factors on the weights and on b.
 static constexpr size_t numControls = 3;
+/// Pulls of equal size and random sign often cancel, so it takes many.
+static constexpr int numProbes = 24;
 
-/// The variables are x, the controls, and for each term its step and then each
-/// of its duals twice. The results are the sums, the pull and the duals.
+/// The variables are x, the controls, and for each term its step, perhaps its
+/// gains, and then each of its duals twice. The results are the sums, the pull
+/// and the duals.
 CelStatus Penalty::readSignature() {
   const Instance &program = *problem.penalty, &smooth = problem.objective;
   auto inputs = program.getRows(Role::Variable);
@@ -27,14 +31,20 @@ CelStatus Penalty::readSignature() {
               areDoubles(program, inputs.subspan(count, numControls)) &&
               areDoubles(program, outputs.first(numSums));
   std::vector<int64_t> rows, lastRows;
+  bool gained = false;
   for (size_t i = count + numControls; fits && i < inputs.size(); ++i) {
     const CelProgram &tables = program.program;
     std::string_view name = tables.strings + tables.buffers[inputs[i]].label;
     if (name.starts_with("cel.step.")) {
       fits = areDoubles(program, inputs.subspan(i, 1));
       steps.push_back(1);
+    } else if (name.starts_with("cel.gain.")) {
+      fits = gained =
+          i + 1 < inputs.size() && areAlike(program, inputs.subspan(i, 1),
+                                            program, inputs.subspan(i + 1, 1));
     } else if ((fits = !steps.empty() && i + 1 < inputs.size())) {
       terms.push_back(steps.size() - 1);
+      hasGain.push_back(std::exchange(gained, false));
       rows.push_back(inputs[i]);
       lastRows.push_back(inputs[++i]);
     }
@@ -67,7 +77,21 @@ CelStatus Penalty::allocate() {
   } else if (CelStatus status = duals->allocate({&dual})) {
     return status;
   }
-  return duals->allocate({&zero, &lastDual, &nextDual});
+  if (CelStatus status = duals->allocate({&zero, &lastDual, &nextDual}))
+    return status;
+  if (std::ranges::count(hasGain, true) == 0)
+    return CEL_OK;
+  if (CelStatus status = duals->allocate({&gains}))
+    return status;
+  resetGains();
+  return CEL_OK;
+}
+
+void Penalty::resetGains() {
+  duals->sum<double>([&]<typename T>(Chunk<T> at, double &) {
+    if (hasGain[at.block])
+      std::fill_n(at(gains), at.size, 1);
+  });
 }
 
 /// Writes `nextDual` and `pull`.
@@ -85,6 +109,8 @@ Penalty::Sums Penalty::run(const Vector &x, const Vector &from,
   for (size_t j = 0; j < terms.size(); ++j) {
     if (j == 0 || terms[j] != terms[j - 1])
       inputs.push_back(&(scaled[terms[j]] *= stepFactor));
+    if (hasGain[j])
+      inputs.push_back(gains[j]);
     inputs.insert(inputs.end(), {from[j], before[j]});
   }
   Vector outputs{&sums.value, &sums.pairing, &sums.moved,
@@ -129,6 +155,61 @@ void Penalty::save() {
     duals->copy(dual, callers);
 }
 
+double Penalty::measureWeights(const Vector &x, uint32_t seed) {
+  if (!problem.penalty)
+    return 0;
+  duals->randomize(lastDual, seed);
+  duals->scale(lastDual, std::vector<double>(terms.size(), 1e15), lastDual);
+  return run(x, lastDual, lastDual, 1, 0, Mode::Projected).size;
+}
+
+double Penalty::measureForces(const Vector &x, const Vector &forces) {
+  for (int probe = 0; probe < numProbes; ++probe) {
+    measureWeights(x, probe);
+    problem.space.averageMagnitudes(pull, Vector(x.size()), probe, forces);
+  }
+  double count = 0;
+  for (size_t j = 0; j < terms.size(); ++j)
+    count += static_cast<double>(duals->getSize(j));
+  return count;
+}
+
+/// Gives the rows of a term the same length, if they differ widely. Those of a
+/// separable penalty are measured exactly, which keeps its threshold exact.
+void Penalty::chooseGains(std::span<const double> roots,
+                          const Vector &scratch) {
+  bool exact = problem.structure.separable != 0;
+  resetGains();
+  std::vector<double> totals;
+  for (int probe = 0; probe < (exact ? 1 : numProbes); ++probe) {
+    problem.space.randomize(scratch, probe, exact);
+    scaling.apply(scratch, roots, /*root=*/true, scratch);
+    run(scratch, zero, zero, 1, 0, Mode::Linear);
+    totals = duals->averageMagnitudes(nextDual, Vector(terms.size()), probe,
+                                      lastDual);
+  }
+  struct Sums {
+    double count, inverses;
+  };
+  auto sums = duals->sum<Sums>([&]<typename T>(Chunk<T> at, Sums &out) {
+    for (T length : std::span(at(lastDual), at.size))
+      if (length > 0) {
+        ++out.count;
+        out.inverses += 1.0 / length;
+      }
+  });
+  duals->sum<double>([&]<typename T>(Chunk<T> at, double &) {
+    auto [count, inverses] = sums[at.block];
+    double mean = totals[at.block] / count;
+    if (!hasGain[at.block] || !(mean * inverses / count > (exact ? 1 : 3)))
+      return;
+    const T *lengths = at(lastDual);
+    for (int i = 0; i < at.size; ++i)
+      at(gains)[i] = static_cast<T>(
+          lengths[i] > 0 ? std::min(square(mean / lengths[i]), 1e30) : 1);
+  });
+}
+
 std::vector<double> Penalty::dotByTerm(const Vector &a, const Vector &b) {
   std::vector<double> sums(steps.size());
   for (size_t j = 0; double product : duals->dot(a, b))
@@ -148,28 +229,28 @@ bool Penalty::testOrthogonality(std::span<const double> primalSteps,
   // This drops the elements whose weight is 0.
   run(scratch, lastDual, lastDual, 0, 0, Mode::Linear);
   std::swap(lastDual, nextDual);
-  problem.space.scale(pull, primalSteps, scratch);
+  scaling.apply(pull, primalSteps, /*root=*/false, scratch);
   run(scratch, zero, zero, 1, 0, Mode::Linear);
 
   auto before = dotByTerm(lastDual, lastDual);
-  auto gains = dotByTerm(lastDual, nextDual);
+  auto ratios = dotByTerm(lastDual, nextDual);
   for (size_t k = 0; k < steps.size(); ++k)
-    gains[k] = before[k] > 0 ? gains[k] / before[k] : 1;
+    ratios[k] = before[k] > 0 ? ratios[k] / before[k] : 1;
   auto misses = duals->sum<double>([&]<typename T>(Chunk<T> at, double &out) {
     const T *in = at(lastDual), *image = at(nextDual);
-    double gain = gains[terms[at.block]], miss = 0;
+    double ratio = ratios[terms[at.block]], miss = 0;
 #pragma omp simd reduction(+ : miss)
     for (int i = 0; i < at.size; ++i)
-      miss += square(image[i] - gain * in[i]);
+      miss += square(image[i] - ratio * in[i]);
     out = miss;
   });
   for (size_t j = 0; j < terms.size(); ++j)
-    if (double gain = gains[terms[j]];
-        !(gain > 0 && misses[j] <= square(30 * problem.getEpsilon() * gain) *
-                                       before[terms[j]]))
+    if (double ratio = ratios[terms[j]];
+        !(ratio > 0 && misses[j] <= square(30 * problem.getEpsilon() * ratio) *
+                                        before[terms[j]]))
       return false;
   for (size_t k = 0; k < steps.size(); ++k)
-    steps[k] /= gains[k];
+    steps[k] /= ratios[k];
   return true;
 }
 
@@ -183,17 +264,31 @@ bool Penalty::chooseSteps(std::span<const double> primalSteps,
     factors.push_back(std::sqrt(step));
   auto randomize = [&] {
     space.randomize(scratch);
-    space.scale(scratch, factors, scratch);
+    scaling.apply(scratch, factors, /*root=*/true, scratch);
   };
 
   // First give the rows of every term the same mean length.
-  randomize();
   std::ranges::fill(steps, 1);
+  if (!gains.empty())
+    chooseGains(factors, scratch);
+  randomize();
   run(scratch, zero, zero, 1, 0, Mode::Linear);
   std::vector<double> sizes(steps.size());
   for (size_t j = 0; j < terms.size(); ++j)
     sizes[terms[j]] += static_cast<double>(duals->getSize(j));
-  for (size_t k = 0; double squared : dotByTerm(nextDual, nextDual)) {
+  std::vector<double> squares(steps.size());
+  for (size_t j = 0;
+       double part :
+       duals->sum<double>([&]<typename T>(Chunk<T> at, double &out) {
+         const T *u = at(nextDual);
+         const T *gain = hasGain[at.block] ? at(gains) : nullptr;
+         double uu = 0;
+         for (int i = 0; i < at.size; ++i)
+           uu += square(u[i]) / (gain ? gain[i] : 1);
+         out = uu;
+       }))
+    squares[terms[j++]] += part;
+  for (size_t k = 0; double squared : squares) {
     steps[k] = squared > 0 ? sizes[k] / squared : 1;
     ++k;
   }
@@ -206,14 +301,14 @@ bool Penalty::chooseSteps(std::span<const double> primalSteps,
   for (int power = 0; power < 20 && !problem.interrupted; ++power) {
     double energy = run(scratch, zero, zero, 1, 0, Mode::Linear).size;
     double squared = 0;
-    for (size_t v = 0; double part : space.dot(pull, pull))
-      squared += primalSteps[v++] * part;
+    scaling.apply(pull, primalSteps, /*root=*/false, scratch);
+    for (double part : space.dot(pull, scratch))
+      squared += part;
     if (!(squared > 0))
       break;
     largest = squared / energy;
-    for (size_t v = 0; v < factors.size(); ++v)
-      factors[v] = primalSteps[v] / std::sqrt(squared);
-    space.scale(pull, factors, scratch);
+    std::ranges::fill(factors, 1 / std::sqrt(squared));
+    space.scale(scratch, factors, scratch);
   }
   for (double &step : steps)
     step /= 1.05 * largest;

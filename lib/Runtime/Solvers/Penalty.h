@@ -3,7 +3,7 @@
 #ifndef CEL_LIB_RUNTIME_SOLVERS_PENALTY_H
 #define CEL_LIB_RUNTIME_SOLVERS_PENALTY_H
 
-#include "Problem.h"
+#include "Scaling.h"
 
 #include <optional>
 
@@ -29,7 +29,8 @@ public:
     double getGap() const { return value - pairing + moved / 2; }
   };
 
-  explicit Penalty(Problem &problem) : problem(problem) {}
+  Penalty(Problem &problem, const Scaling &scaling)
+      : problem(problem), scaling(scaling) {}
 
   CelStatus allocate();
 
@@ -39,6 +40,12 @@ public:
   /// Finds the longest dual steps that suit these steps in the variables.
   /// Returns whether K is orthogonal, so that one step is the proximal map.
   bool chooseSteps(std::span<const double> primalSteps, const Vector &scratch);
+
+  /// Sets how hard the penalty can pull on each element, and returns the number
+  /// of its duals.
+  double measureForces(const Vector &x, const Vector &forces);
+  /// The `size` of duals that are as long as the weights, for a `length` of 1.
+  double measureWeights(const Vector &x, uint32_t seed = 0);
 
   /// One step from zero, for primal steps that are `length` times those given.
   Sums solve(const Vector &x, double length);
@@ -60,16 +67,22 @@ private:
   Sums run(const Vector &x, const Vector &from, const Vector &before,
            double stepFactor, double momentum, Mode mode);
   std::vector<double> dotByTerm(const Vector &a, const Vector &b);
+  void resetGains();
+  void chooseGains(std::span<const double> roots, const Vector &scratch);
   bool testOrthogonality(std::span<const double> primalSteps,
                          const Vector &scratch);
 
   Problem &problem;
+  const Scaling &scaling;
   std::optional<Space> duals;
   /// For each block of the duals, its term; for each term, its step.
   std::vector<size_t> terms;
   std::vector<double> steps;
   /// `zero` is never written. The others take turns.
   Vector zero, dual, lastDual, nextDual, callers;
+  /// Factors on the step of each dual, in the blocks that take them.
+  Vector gains;
+  std::vector<bool> hasGain;
 };
 
 } // namespace cel::runtime

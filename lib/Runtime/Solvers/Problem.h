@@ -10,6 +10,10 @@
 
 namespace cel::runtime {
 
+/// A variable with more real numbers is taken for a field, and not for a list
+/// of unlike quantities.
+inline constexpr int64_t longestList = 256;
+
 /// A solve in progress. Between iterations `x`, which is the caller's memory,
 /// holds the best point so far and `value` its value.
 struct Problem {
@@ -20,13 +24,15 @@ struct Problem {
   double evaluate(const Vector &point, const Vector &gradient);
 
   bool hasBounds() const;
+  /// The real numbers in all variables.
+  int64_t countUnknowns() const;
   /// That of the least precise variable.
   double getEpsilon() const;
   /// The caller's, or else the default for that precision.
   double getTolerance(double forF32 = 1e-5, double forF64 = 1e-8) const;
 
   Instance &objective;
-  Instance *penalty, *diagonal;
+  Instance *penalty, *diagonal, *step, *normal;
   CelStructure &structure;
   Space space;
   Vector x;
@@ -61,10 +67,12 @@ bool areAlike(const Instance &a, std::span<const int64_t> aRows,
 bool areDoubles(const Instance &instance, std::span<const int64_t> rows);
 
 /// Each starts from a point within the bounds, and sets `stop`.
+/// L-BFGS or, if the problem has a `normal`, Gauss-Newton.
 CelStatus solveByLbfgs(Problem &problem);
 CelStatus solveByConjugateGradients(Problem &problem);
 /// FISTA or the primal-dual method. Settles an automatic `structure.method`.
 CelStatus solveByProximalSteps(Problem &problem);
+CelStatus solveByLevenbergMarquardt(Problem &problem);
 
 } // namespace cel::runtime
 

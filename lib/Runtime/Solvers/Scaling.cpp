@@ -10,20 +10,18 @@ using namespace cel::runtime;
 /// a scale. Iterates then stay in the span of the gradients, so that an
 /// underdetermined fit ends at its least norm.
 static constexpr double wideSpread = 10;
-/// A variable with more real numbers is taken for a field, and not for a list
-/// of unlike quantities.
-static constexpr int64_t longestList = 256;
 
 Scaling::Scaling(Problem &problem)
     : variables(problem.x.size()), problem(problem), metric(variables.size()) {}
 
 CelStatus Scaling::allocate() {
-  return problem.diagonal ? problem.space.allocate({&diagonal}) : CEL_OK;
+  return problem.space.allocate({&diagonal, &response});
 }
 
 bool Scaling::useDiagonal(const Vector &x, bool byElement) {
   Space &space = problem.space;
-  if (!problem.diagonal || !problem.run(*problem.diagonal, x, diagonal))
+  if (!problem.diagonal || isEquilibrated ||
+      !problem.run(*problem.diagonal, x, diagonal))
     return false;
   auto means = space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
     const T *d = at(diagonal);
@@ -47,7 +45,7 @@ bool Scaling::useDiagonal(const Vector &x, bool byElement) {
     bool floored =
         !problem.structure.quadratic && space.getSize(at.block) > longestList;
     T *d = at(diagonal), mean = static_cast<T>(means[at.block]);
-    auto ceiling = static_cast<T>(floored ? 100 : 1e24);
+    auto ceiling = static_cast<T>(floored ? 100 : 1e30);
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int i = 0; i < at.size; ++i) {
@@ -150,4 +148,44 @@ void Scaling::measure(size_t variable, const Vector &x, const Vector &gradient,
       return;
     }
   }
+}
+
+std::vector<double> Scaling::measureSize(const Vector &x) const {
+  return problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
+    const T *from = at(x), *m = getMetric(at);
+    double xx = 0;
+#pragma omp simd reduction(+ : xx)
+    for (int i = 0; i < at.size; ++i)
+      xx += square(from[i]) / m[i];
+    out = xx;
+  });
+}
+
+void Scaling::apply(const Vector &from, std::span<const double> factors,
+                    bool root, const Vector &to) const {
+  if (!hasMetric())
+    return problem.space.scale(from, factors, to);
+  problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
+    const T *in = at(from), *m = getMetric(at);
+    T *out = at(to);
+    for (int i = 0; i < at.size; ++i)
+      out[i] = static_cast<T>(factors[at.block] * in[i] *
+                              (root ? std::sqrt(m[i]) : m[i]));
+  });
+}
+
+void Scaling::getPreconditioner(const Vector &gradient,
+                                const Vector &to) const {
+  problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
+    Box<T> box(problem.bounds, at);
+    const T *x = at(problem.x), *g = at(gradient), *m = getMetric(at);
+    T *out = at(to), scale = static_cast<T>(variables[at.block].scale);
+#pragma omp simd
+    for (int i = 0; i < at.size; ++i)
+      out[i] = g[i] != 0 && box.isBlocked(x[i], -g[i], i) ? 0 : scale * m[i];
+  });
+}
+
+bool Scaling::hasMetric() const {
+  return std::ranges::any_of(metric, [](void *m) { return m != nullptr; });
 }

@@ -26,6 +26,33 @@ public:
                double value, const Vector &way, const Vector &trial,
                const Vector &trialGradient);
 
+  /// What `equilibrate` looks at. A penalty that pulls on an element with the
+  /// force `f` counts as the curvature `f^2 / energy`.
+  struct Probe {
+    const Vector &x, &gradient, &trial, &trialGradient;
+    /// The spread of curvatures beyond which a variable gets a new metric.
+    double limit;
+    const Vector *forces = nullptr;
+    double energy = 0;
+  };
+  enum class Balance { Even, Changed, Unknown };
+
+  /// Moves the elements of one variable at random, to see whether the metric
+  /// hides some of them. If so, it evens out their curvatures by Ruiz's method.
+  Balance equilibrate(size_t variable, const Probe &probe);
+  /// The same for each variable that the diagonal does not vouch for.
+  Balance equilibrate(const Vector &gradient, const Vector &trial,
+                      const Vector &trialGradient);
+
+  /// For each variable, its squared norm in the inverse of the metric.
+  std::vector<double> measureSize(const Vector &x) const;
+  /// Multiplies by each variable's factor, and by the metric or by its root.
+  void apply(const Vector &from, std::span<const double> factors, bool root,
+             const Vector &to) const;
+  /// Each scale times its metric, but 0 where a bound holds an element.
+  void getPreconditioner(const Vector &gradient, const Vector &to) const;
+  bool hasMetric() const;
+
   template <typename T> const T *getMetric(Chunk<T> at) const {
     return at.template getOr<T{1}>(metric);
   }
@@ -40,8 +67,15 @@ public:
   std::vector<Variable> variables;
 
 private:
+  bool respond(size_t variable, const Probe &probe, double &amplitude);
+  template <typename T>
+  bool respondInTurn(size_t variable, const Probe &probe, double amplitude);
+
   Problem &problem;
-  Vector diagonal, metric;
+  /// A metric is stored in `diagonal`.
+  Vector diagonal, metric, response;
+  bool isEquilibrated = false;
+  int changes = 0;
 };
 
 } // namespace cel::runtime

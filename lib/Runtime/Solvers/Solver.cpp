@@ -1,10 +1,12 @@
 //===- Solver.cpp - Checks a problem and picks its method -----------------===//
 
+#include "Lanes.h"
 #include "Problem.h"
 
 #include "cel/Runtime/Status.h"
 
 #include <algorithm>
+#include <optional>
 
 using namespace cel::runtime;
 
@@ -31,6 +33,13 @@ bool Problem::hasBounds() const {
   auto isGiven = [](void *bound) { return bound != nullptr; };
   return std::ranges::any_of(bounds.lower, isGiven) ||
          std::ranges::any_of(bounds.upper, isGiven);
+}
+
+int64_t Problem::countUnknowns() const {
+  int64_t count = 0;
+  for (size_t v = 0; v < x.size(); ++v)
+    count += space.getSize(v);
+  return count;
 }
 
 double Problem::getEpsilon() const {
@@ -91,8 +100,7 @@ bool cel::runtime::areDoubles(const Instance &instance,
   });
 }
 
-static CelStatus checkPrograms(Instance &instance, Instance *penalty,
-                               Instance *diagonal) {
+static CelStatus checkObjective(Instance &instance, Instance *diagonal) {
   auto variables = instance.getRows(Role::Variable);
   auto results = instance.getRows(Role::Result);
   if (results.empty() || !areDoubles(instance, results.first(1)) ||
@@ -103,15 +111,38 @@ static CelStatus checkPrograms(Instance &instance, Instance *penalty,
     if (diagonal &&
         !areAlike(instance, variables, *diagonal, diagonal->getRows(role)))
       return refuse("the diagonal is not from this objective");
-  for (Instance *program : {&instance, penalty, diagonal})
-    if (CelStatus status = program ? program->checkBound() : CEL_OK)
-      return status;
+  return CEL_OK;
+}
+
+static CelStatus checkVariables(const Problem &problem) {
+  const Instance &instance = problem.objective;
+  auto rows = instance.getRows(Role::Variable).first(problem.x.size());
+  for (size_t v = 0; v < rows.size(); ++v) {
+    const Buffer &buffer = instance.program.buffers[rows[v]];
+    auto address = reinterpret_cast<uintptr_t>(problem.x[v]);
+    if (!address || address % getScalarBytes(buffer.type) != 0)
+      return refuse(instance.describe(rows[v]) + " is null or not aligned");
+    auto meets = [&](int64_t row, const void *data) {
+      return overlaps(problem.x[v], buffer.bytes, data,
+                      instance.program.buffers[row].bytes);
+    };
+    std::optional<int64_t> met;
+    for (size_t other = 0; other < v; ++other)
+      if (meets(rows[other], problem.x[other]))
+        met = rows[other];
+    for (int64_t row : instance.getRows(Role::Parameter))
+      if (meets(row, instance.getAddress(row)))
+        met = row;
+    if (met)
+      return refuse(instance.describe(rows[v]) + " is written, but overlaps " +
+                    instance.describe(*met) + " in memory");
+  }
   return CEL_OK;
 }
 
 static CelStatus checkBounds(Problem &problem) {
   const Instance &instance = problem.objective;
-  auto rows = instance.getRows(Role::Variable);
+  auto rows = instance.getRows(Role::Variable).first(problem.x.size());
   for (size_t v = 0; v < rows.size(); ++v)
     for (void *bound : {problem.bounds.lower[v], problem.bounds.upper[v]}) {
       if (!bound)
@@ -156,8 +187,23 @@ static void clipStart(Problem &problem) {
 static CelStatus solve(Problem &problem) {
   CelMethod &method = problem.structure.method;
   bool quadratic = problem.structure.quadratic != 0;
-  if (static_cast<unsigned>(method) > CEL_METHOD_PRIMAL_DUAL)
+  if (static_cast<unsigned>(method) > CEL_METHOD_GAUSS_NEWTON)
     return refuse("the method is not a CelMethod");
+  bool hasProx = problem.structure.prox != nullptr;
+  if (method == CEL_METHOD_AUTOMATIC)
+    method = problem.step     ? CEL_METHOD_LM
+             : problem.normal ? CEL_METHOD_GAUSS_NEWTON
+             : hasProx        ? CEL_METHOD_FISTA
+                              : method;
+  if ((method == CEL_METHOD_LM) != (problem.step != nullptr))
+    return refuse("Levenberg-Marquardt, and no other method, takes a step");
+  if ((method == CEL_METHOD_GAUSS_NEWTON) != (problem.normal != nullptr))
+    return refuse("Gauss-Newton, and no other method, takes normal equations");
+  if (problem.penalty && (problem.step || problem.normal))
+    return refuse("a second-order method takes no penalty");
+  if (hasProx && (method != CEL_METHOD_FISTA || problem.penalty))
+    return refuse("a proximal map needs FISTA, and an objective with no exact "
+                  "absolute value or length");
   if (method == CEL_METHOD_AUTOMATIC && !problem.penalty)
     method =
         quadratic && !problem.hasBounds() ? CEL_METHOD_CG : CEL_METHOD_LBFGS;
@@ -174,27 +220,31 @@ static CelStatus solve(Problem &problem) {
       return status;
     clipStart(problem);
   }
-  if (method == CEL_METHOD_LBFGS)
+  if (method == CEL_METHOD_LM)
+    return solveByLevenbergMarquardt(problem);
+  if (method == CEL_METHOD_LBFGS || method == CEL_METHOD_GAUSS_NEWTON)
     return solveByLbfgs(problem);
   return method == CEL_METHOD_CG ? solveByConjugateGradients(problem)
                                  : solveByProximalSteps(problem);
 }
 
-CelStatus cel::runtime::minimize(Instance &instance, Instance *penalty,
-                                 Instance *diagonal, void *const *variables,
+CelStatus cel::runtime::minimize(Instance &instance, const Parts &parts,
+                                 void *const *variables,
                                  const CelMinimizeOptions &options,
                                  CelStructure &structure, const Report &report,
                                  CelMinimizeResult &result) {
-  if (CelStatus status = checkPrograms(instance, penalty, diagonal))
+  if (CelStatus status =
+          parts.step ? CEL_OK : checkObjective(instance, parts.diagonal))
     return status;
+  for (Instance *program :
+       {&instance, parts.penalty, parts.diagonal, parts.step, parts.normal})
+    if (CelStatus status = program ? program->checkBound() : CEL_OK)
+      return status;
   if (!(options.tolerance >= 0 && options.tolerance < 1))
     return refuse("the tolerance is relative, and must be between 0 and 1");
-  if (CelStatus status = instance.attach(Role::Variable, variables))
-    return status;
-  if (CelStatus status = instance.checkDisjoint(Role::Variable))
-    return status;
 
-  auto rows = instance.getRows(Role::Variable);
+  auto rows = parts.step ? getWholeVariables(instance)
+                         : instance.getRows(Role::Variable);
   auto gather = [&](const void *const *arrays) {
     Vector vector(rows.size());
     for (size_t v = 0; arrays && v < rows.size(); ++v)
@@ -202,8 +252,10 @@ CelStatus cel::runtime::minimize(Instance &instance, Instance *penalty,
     return vector;
   };
   Problem problem{instance,
-                  penalty,
-                  diagonal,
+                  parts.penalty,
+                  parts.diagonal,
+                  parts.step,
+                  parts.normal,
                   structure,
                   Space(instance, rows),
                   gather(variables),
@@ -211,6 +263,8 @@ CelStatus cel::runtime::minimize(Instance &instance, Instance *penalty,
                   options.maxIterations != 0 ? options.maxIterations : 1000,
                   options.tolerance,
                   report};
+  if (CelStatus status = checkVariables(problem))
+    return status;
   if (CelStatus status = solve(problem))
     return status;
   CelStop stop = problem.interrupted ? CEL_STOP_INTERRUPTED : problem.stop;

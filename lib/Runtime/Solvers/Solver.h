@@ -13,9 +13,14 @@ namespace cel::runtime {
 /// Told of each iteration and its value; returns true to stop.
 using Report = std::function<bool(int64_t, double)>;
 
+/// The instances of a `CelStructure`.
+struct Parts {
+  Instance *penalty, *diagonal, *step, *normal;
+};
+
 /// `celInstanceSolve`, with `report` in place of the options' callback, and
 /// with the structure's instances given apart.
-CelStatus minimize(Instance &instance, Instance *penalty, Instance *diagonal,
+CelStatus minimize(Instance &instance, const Parts &parts,
                    void *const *variables, const CelMinimizeOptions &options,
                    CelStructure &structure, const Report &report,
                    CelMinimizeResult &result);

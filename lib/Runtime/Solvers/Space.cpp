@@ -5,6 +5,7 @@
 #include "../Team.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 using namespace cel::runtime;
@@ -106,10 +107,11 @@ void Space::scale(const Vector &from, std::span<const double> factors,
   });
 }
 
-void Space::randomize(const Vector &to) {
+void Space::randomize(const Vector &to, uint32_t seed, bool signs) {
   sum<double>([&]<typename T>(Chunk<T> at, double &) {
     T *out = at(to);
     auto first = static_cast<uint32_t>(at.begin + (at.block + 1) * 0x9e3779b9);
+    first += seed * 0x632be5ab;
     if (Transport *transport = instance.executor.transport;
         transport && !blocks[at.block].isScalar)
       first += static_cast<uint32_t>(transport->rank * 0x7f4a7c15);
@@ -119,6 +121,20 @@ void Space::randomize(const Vector &to) {
       bits = (bits ^ bits >> 13) * 0x27d4eb2f;
       out[i] = static_cast<T>(static_cast<int32_t>(bits ^ bits >> 16)) *
                static_cast<T>(std::numbers::sqrt3 * 0x1p-31);
+      out[i] = signs ? std::copysign(T{1}, out[i]) : out[i];
+    }
+  });
+}
+
+std::vector<double> Space::averageMagnitudes(const Vector &from,
+                                             const Vector &base, int count,
+                                             const Vector &mean) {
+  return sum<double>([&]<typename T>(Chunk<T> at, double &out) {
+    const T *a = at(from), *b = at.template getOr<T{0}>(base);
+    T *to = at(mean), weight = 1 / static_cast<T>(count + 1);
+    for (int i = 0; i < at.size; ++i) {
+      T old = count > 0 ? to[i] : 0;
+      out += to[i] = old + weight * (std::abs(a[i] - b[i]) - old);
     }
   });
 }

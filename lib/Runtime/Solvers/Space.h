@@ -85,8 +85,13 @@ public:
   /// Sets `to` to `from` times each block's factor.
   void scale(const Vector &from, std::span<const double> factors,
              const Vector &to);
-  /// Noise of variance 1, which depends only on the position.
-  void randomize(const Vector &to);
+  /// Noise of variance 1, which depends only on the position and the seed. It
+  /// is uniform or, with `signs`, 1 or -1.
+  void randomize(const Vector &to, uint32_t seed = 0, bool signs = false);
+  /// Makes `mean` that of `|from - base|` over `count + 1` calls. A null array
+  /// of `base` is 0. Returns each block's sum of it.
+  std::vector<double> averageMagnitudes(const Vector &from, const Vector &base,
+                                        int count, const Vector &mean);
   std::vector<double> dot(const Vector &a, const Vector &b);
 
 private:

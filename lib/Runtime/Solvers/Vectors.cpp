@@ -8,12 +8,9 @@ using namespace cel::runtime;
 
 Vectors::Vectors(Problem &problem, const Scaling &scaling)
     : problem(problem), scaling(scaling) {
-  int64_t unknowns = 0;
-  for (size_t v = 0; v < problem.x.size(); ++v)
-    unknowns += problem.space.getSize(v);
   // More pairs save iterations, but once they leave the cache each one costs
   // more time than it saves.
-  steps.resize(unknowns <= 16384 ? maxPairs : 4);
+  steps.resize(problem.countUnknowns() <= 16384 ? maxPairs : 4);
   changes.resize(steps.size());
 }
 

@@ -65,6 +65,9 @@ public:
   /// the first two; those with the gradient take its free part.
   VariableSums acceptTrial();
 
+  /// Where a direction can be put, for `combine` to take it as a pair's step.
+  const Vector &getStep(int slot) const { return steps[slot]; }
+
   const Vector &getTrialGradient() const { return changes[borrowedSlot]; }
 
   Vector gradient, trial;

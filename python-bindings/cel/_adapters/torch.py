@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._expression import Expression, Kind
 from .._objective import Objective
 from .fields import variables_of
 from .maps import Call, Map
+from .torch_solve import TorchSolve
 
 torch: Any = importlib.import_module("torch")
 
@@ -111,11 +112,21 @@ def _fit(tensor: Any, x: Expression) -> Any:
     return tensor.to("cpu", _dtype(x))
 
 
-def to_torch(f: Expression | Objective, variables: Sequence[str] | None = None) -> TorchFunction:
+def to_torch(
+    f: Expression | Objective,
+    variables: Sequence[str] | None = None,
+    *,
+    solve: Mapping[str, Any] | None = None,
+) -> TorchFunction | TorchSolve:
     """An objective, or any real or complex field, as a function that PyTorch can differentiate.
 
     Its `apply` takes a tensor for each of `variables`, which are by default in order of name.
+
+    With `solve`, the arguments of `cel.minimize`, it takes the named parameters that `variables`
+    lists, and gives the minimiser.
     """
+    if solve is not None:
+        return TorchSolve(f if isinstance(f, Objective) else Objective(f), variables, solve)
     y, objective = (f._expression, f) if isinstance(f, Objective) else (f, None)
     found = variables_of(y)
     known = sorted(objective._module.variables if objective else found)

@@ -32,6 +32,8 @@ _LABEL = re.compile(r"^-?\d+:\d+:\d+(,\d+:\d+:\d+)?:")  # The cuts before a para
 class SharedParts(Parts):
     """All ranks must make the same calls. `module` has slots for this rank's shares."""
 
+    is_shared = True
+
     def __init__(
         self,
         module: Module,

@@ -74,7 +74,7 @@ def solve_and_write(
 
 
 def report(result: Result) -> None:
-    if result.stop is Stop.NON_FINITE_START:
+    if (result.stops == Stop.NON_FINITE_START).all():
         raise error("the values are too large for single precision; scale them down")
     print(
         f"f = {result.fun:.9g} after {result.nit} iterations of {result.method}: {result.message}"

@@ -1,7 +1,7 @@
 // RUN: cel-opt %s --split-input-file --cel-find-structure --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @fit
-// CHECK-SAME: cel.structure = ["quadratic", "least_squares"]
+// CHECK-SAME: cel.structure = ["quadratic", "least_squares", "residuals", "independent", "batched", "scored"]
 func.func @fit(%x: tensor<4xf32> {cel.variable = "x"}, %b: tensor<4xf32> {cel.parameter = "b"})
     -> tensor<f32> attributes {cel.objective} {
   %r = cel.sub %x, %b : tensor<4xf32>
@@ -12,7 +12,7 @@ func.func @fit(%x: tensor<4xf32> {cel.variable = "x"}, %b: tensor<4xf32> {cel.pa
 // -----
 
 // CHECK-LABEL: func @square_of_a_square
-// CHECK-SAME: cel.structure = ["least_squares"]
+// CHECK-SAME: cel.structure = ["least_squares", "residuals", "independent", "batched", "scored"]
 func.func @square_of_a_square(%x: tensor<4xf32> {cel.variable = "x"})
     -> tensor<f32> attributes {cel.objective} {
   %r = cel.mul %x, %x : tensor<4xf32>
@@ -23,7 +23,7 @@ func.func @square_of_a_square(%x: tensor<4xf32> {cel.variable = "x"})
 // -----
 
 // CHECK-LABEL: func @bilinear
-// CHECK-SAME: cel.structure = ["quadratic"]
+// CHECK-SAME: cel.structure = ["quadratic", "independent", "batched"]
 func.func @bilinear(%x: tensor<4xf32> {cel.variable = "x"}, %y: tensor<4xf32> {cel.variable = "y"})
     -> tensor<f32> attributes {cel.objective} {
   %f = cel.dot %x, %y : tensor<4xf32>
@@ -44,7 +44,7 @@ func.func @weighted_l1(%x: tensor<4xf32> {cel.variable = "x"}, %w: tensor<4xf32>
 // -----
 
 // CHECK-LABEL: func @weight_is_a_variable
-// CHECK-SAME: cel.structure = []
+// CHECK-SAME: cel.structure = ["independent", "batched"]
 func.func @weight_is_a_variable(%x: tensor<4xf32> {cel.variable = "x"}, %w: tensor<4xf32> {cel.variable = "w"})
     -> tensor<f32> attributes {cel.objective} {
   %a = cel.abs %x : tensor<4xf32>
@@ -55,7 +55,7 @@ func.func @weight_is_a_variable(%x: tensor<4xf32> {cel.variable = "x"}, %w: tens
 // -----
 
 // CHECK-LABEL: func @abs_of_a_curve
-// CHECK-SAME: cel.structure = []
+// CHECK-SAME: cel.structure = ["independent"]
 func.func @abs_of_a_curve(%x: tensor<f32> {cel.variable = "x"})
     -> tensor<f32> attributes {cel.objective} {
   %s = cel.sin %x : tensor<f32>
@@ -79,7 +79,7 @@ func.func @groups(%x: tensor<2x4xf32> {cel.variable = "x"})
 // -----
 
 // CHECK-LABEL: func @smoothed_length
-// CHECK-SAME: cel.structure = []
+// CHECK-SAME: cel.structure = ["independent", "batched"]
 func.func @smoothed_length(%x: tensor<4xf32> {cel.variable = "x"})
     -> tensor<f32> attributes {cel.objective} {
   %q = cel.mul %x, %x : tensor<4xf32>
@@ -93,7 +93,7 @@ func.func @smoothed_length(%x: tensor<4xf32> {cel.variable = "x"})
 // -----
 
 // CHECK-LABEL: func @overlapping_groups
-// CHECK-SAME: cel.structure = []
+// CHECK-SAME: cel.structure = ["independent"]
 func.func @overlapping_groups(%x: tensor<4xf32> {cel.variable = "x"})
     -> tensor<f32> attributes {cel.objective} {
   %q = cel.mul %x, %x : tensor<4xf32>
@@ -107,7 +107,7 @@ func.func @overlapping_groups(%x: tensor<4xf32> {cel.variable = "x"})
 // -----
 
 // CHECK-LABEL: func @lone_norm
-// CHECK-SAME: cel.structure = []
+// CHECK-SAME: cel.structure = ["independent"]
 func.func @lone_norm(%x: tensor<4xf32> {cel.variable = "x"})
     -> tensor<f32> attributes {cel.objective} {
   %q = cel.dot %x, %x : tensor<4xf32>

@@ -17,16 +17,8 @@ using namespace mlir::cel;
 
 using Terms = SmallVector<Term>;
 
-/// A real scalar or field, in the shape and type of `like`.
-static Term fit(Term real, Value like) {
-  if (getShape(real).empty())
-    real = real.convert(getRealElementType(like)).broadcast(getShape(like), {});
-  return real.convert(getFieldType(like).getElementType());
-}
-
-static Term scale(Term field, Term real) {
-  return field * Value(fit(real, field));
-}
+/// Beyond this many lengths, a step for each would cost a trip through memory.
+static constexpr int64_t maxOwnSteps = 1 << 16;
 
 /// `field`, but 0 where `weight` is, whatever NaN the data hold there.
 static Term dropUnweighted(Term field, Term weight) {
@@ -121,7 +113,9 @@ public:
 private:
   enum Sum { Penalty, Pairing, Moved, Turn, Size, Negative, NumSums };
 
-  Term addVariable(const Twine &name, Type type);
+  Term addVariable(const Twine &name, Type type) {
+    return term(addArgument(function, name, type));
+  }
   Term addScalar(const Twine &name) {
     return addVariable(name, RankedTensorType::get({}, builder.getF64Type()));
   }
@@ -158,16 +152,6 @@ DualStep::DualStep(OpBuilder &builder, Structure &structure)
     builder.clone(*op, atZero);
 }
 
-Term DualStep::addVariable(const Twine &name, Type type) {
-  unsigned index = function.getNumArguments();
-  std::ignore = function.insertArgument(
-      index, type,
-      builder.getDictionaryAttr(builder.getNamedAttr(
-          variableAttrName, builder.getStringAttr("cel." + name))),
-      loc);
-  return term(function.getArgument(index));
-}
-
 void DualStep::addNegatives(Term weight) {
   add(Negative, widen(weight.apply<MinimumOp>(weight.constant(0))
                           .reduce(getOtherAxes({}, getShape(weight).size()))));
@@ -179,6 +163,15 @@ void DualStep::addTerm(const Length &length, Term weight, size_t index) {
   // Cannot fail, as the parts are affine.
   SmallVector<Value> linear = *buildJvp(builder, own, variables, variables);
   Term step = addScalar("step." + Twine(index));
+  Term gain = term({});
+  if (length.squares.empty() && !isComplex(own[0]) &&
+      !getShape(own[0]).empty() &&
+      getFieldType(own[0]).getNumElements() <= maxOwnSteps)
+    gain = addVariable("gain." + Twine(index), own[0].getType());
+  auto overStep = [&](Term a, Term b) {
+    return widen(a.apply<DotOp>(gain ? b * Value(gain.reciprocal()) : b)) /
+           step;
+  };
   Terms us, ys, aheads, sums;
   for (auto [j, part] : llvm::enumerate(own)) {
     std::string suffix = (Twine(index) + "." + Twine(j)).str();
@@ -187,10 +180,11 @@ void DualStep::addTerm(const Length &length, Term weight, size_t index) {
     Term offset = scale(term(atZero.lookup(part)), shift);
     us.push_back(grouping.weigh(term(linear[j]) + Value(offset), j));
     aheads.push_back(y + Value(scale(y - Value(previous), momentum)));
-    sums.push_back(aheads[j] + Value(scale(us[j], step)));
+    sums.push_back(aheads[j] +
+                   Value(scale(gain ? us[j] * Value(gain) : us[j], step)));
   }
 
-  Term radius = weight.strongMul(fit(reach, weight));
+  Term radius = weight.strongMul(conform(reach, weight));
   Term size = grouping.measure(sums);
   Term factor = size.compare(Predicate::gt, radius)
                     .apply<WhereOp>(radius / size, size.constant(1));
@@ -199,9 +193,9 @@ void DualStep::addTerm(const Length &length, Term weight, size_t index) {
     Term next = scale(dropUnweighted(sums[j], share), share);
     Term move = next - Value(aheads[j]);
     add(Pairing, widen(next.apply<DotOp>(dropUnweighted(us[j], share))));
-    add(Moved, widen(move.apply<DotOp>(move)) / step);
-    add(Turn, widen(move.apply<DotOp>(ys[j] - Value(next))) / step);
-    add(Size, widen(next.apply<DotOp>(next)) / step);
+    add(Moved, overStep(move, move));
+    add(Turn, overStep(ys[j] - Value(next), move));
+    add(Size, overStep(next, next));
     parts.push_back(own[j]);
     cotangents.push_back(grouping.weigh(next, j));
     duals.push_back(next);

@@ -3,6 +3,7 @@
 #include "Structure.h"
 
 #include "Derivatives.h"
+#include "Problems.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "cel/Dialect/Cel/Transforms/SolverPasses.h"
 #include "mlir/Pass/PassManager.h"
@@ -74,7 +75,6 @@ Structure::Degrees Structure::findDegrees(ArrayRef<Value> heldFixed) const {
   return found;
 }
 
-/// Whether the user is linear in this operand, with a fixed slope.
 bool Structure::passesOn(OpOperand &use) const {
   Operation *op = use.getOwner();
   if (isProduct(op))
@@ -115,8 +115,6 @@ bool Structure::collectSquares(Value sum, SmallVector<Value> &found,
 Structure::Structure(func::FuncOp function)
     : function(function), objective(function.front().back().getOperand(0)),
       body(function.front()), degrees(findDegrees({})) {
-  // The objective is affine in each of these, with a fixed slope.
-  DenseSet<Value> terms;
   for (Operation &op : llvm::reverse(body.without_terminator())) {
     if (op.getNumResults() != 1 || isFixed(op.getResult(0)))
       continue;
@@ -175,10 +173,14 @@ bool Structure::isQuadratic() const {
   return findDegrees(getLengthValues()).lookup(objective) <= 2;
 }
 
-bool Structure::isLeastSquares() const {
+bool Structure::isSumOfSquares() const {
   SmallVector<Value> held = getLengthValues();
   held.append(squares);
-  return !squares.empty() && findDegrees(held).lookup(objective) <= 1 &&
+  return !squares.empty() && findDegrees(held).lookup(objective) <= 1;
+}
+
+bool Structure::isLeastSquares() const {
+  return isSumOfSquares() &&
          llvm::all_of(body.without_terminator(), [&](Operation &op) {
            return op.hasTrait<Pointwise>() ||
                   isa<BroadcastOp, ReduceOp, TransposeOp, ReshapeOp, SliceOp,
@@ -192,6 +194,25 @@ FailureOr<SmallVector<Value>> Structure::buildWeights(OpBuilder &builder,
   Value one =
       createConstant(builder, objective.getLoc(), objective.getType(), 1);
   return buildVjp(builder, objective, terms, one);
+}
+
+Value cel::addArgument(func::FuncOp function, const Twine &name, Type type,
+                       StringRef role) {
+  Builder builder(function);
+  unsigned index = function.getNumArguments();
+  std::ignore =
+      function.insertArgument(index, type,
+                              builder.getDictionaryAttr(builder.getNamedAttr(
+                                  role, builder.getStringAttr("cel." + name))),
+                              function.getLoc());
+  return function.getArgument(index);
+}
+
+StringRef cel::getName(func::FuncOp function, Value argument) {
+  unsigned index = cast<BlockArgument>(argument).getArgNumber();
+  auto name = function.getArgAttrOfType<StringAttr>(index, variableAttrName);
+  return name ? name
+              : function.getArgAttrOfType<StringAttr>(index, parameterAttrName);
 }
 
 LogicalResult cel::extractPart(
@@ -251,11 +272,18 @@ struct FindStructure : cel::impl::FindStructurePassBase<FindStructure> {
       return signalPassFailure();
     }
     Structure structure(function);
+    Problems problems(structure);
+    bool small = problems.areSmall();
     SmallVector<StringRef> words;
-    for (auto [word, holds] : {std::pair("penalty", !structure.lengths.empty()),
-                               {"separable", structure.isSeparable()},
-                               {"quadratic", structure.isQuadratic()},
-                               {"least_squares", structure.isLeastSquares()}})
+    for (auto [word, holds] :
+         {std::pair("penalty", !structure.lengths.empty()),
+          {"separable", structure.isSeparable()},
+          {"quadratic", structure.isQuadratic()},
+          {"least_squares", structure.isLeastSquares()},
+          {"residuals", structure.isSumOfSquares()},
+          {"independent", small},
+          {"batched", small && problems.getCount() > 1},
+          {"scored", small && Losses(structure).areScored()}})
       if (holds)
         words.push_back(word);
     function->setAttr(structureAttrName,

@@ -18,6 +18,17 @@ inline Type getRealElementType(Value field) {
   return cast<RankedTensorType>(getRealType(field.getType())).getElementType();
 }
 
+/// A real scalar or field, in the shape and type of `like`.
+inline Term conform(Term real, Value like) {
+  if (getShape(real).empty())
+    real = real.convert(getRealElementType(like)).broadcast(getShape(like), {});
+  return real.convert(getFieldType(like).getElementType());
+}
+
+inline Term scale(Term field, Term real) {
+  return field * Value(conform(real, field));
+}
+
 /// A term of the penalty.
 struct Length {
   /// An `abs` of an affine field, or a `sqrt`.
@@ -37,7 +48,11 @@ public:
 
   bool isSeparable() const;
   bool isQuadratic() const;
+  bool isSumOfSquares() const;
+  /// As `isSumOfSquares`, with only ops that the diagonal can go back through.
   bool isLeastSquares() const;
+  /// Whether the user is linear in this operand, with a fixed slope.
+  bool passesOn(OpOperand &use) const;
 
   /// The fixed weight that the objective gives each element of these terms.
   FailureOr<SmallVector<Value>> buildWeights(OpBuilder &builder,
@@ -48,6 +63,8 @@ public:
   SmallVector<Length> lengths;
   /// The squares that are terms of the objective.
   SmallVector<Value> squares;
+  /// The other fields in which the objective is affine, with a fixed slope.
+  DenseSet<Value> terms;
 
 private:
   using Degrees = DenseMap<Value, int>;
@@ -56,12 +73,18 @@ private:
   bool areFixed(ValueRange fields) const {
     return llvm::all_of(fields, [&](Value x) { return isFixed(x); });
   }
-  bool passesOn(OpOperand &use) const;
   bool collectSquares(Value sum, SmallVector<Value> &found, int &budget) const;
 
   Block &body;
   Degrees degrees;
 };
+
+/// Appends an argument, whose `role` is variable or parameter, as `cel.NAME`.
+Value addArgument(func::FuncOp function, const Twine &name, Type type,
+                  StringRef role = variableAttrName);
+
+/// The name of a variable or a parameter.
+StringRef getName(func::FuncOp function, Value argument);
 
 /// Replaces the results of the module's one objective with what `build` adds at
 /// its end, and erases all that they do not need.

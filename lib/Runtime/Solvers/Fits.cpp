@@ -1,0 +1,369 @@
+//===- Fits.cpp - Levenberg-Marquardt on independent problems -------------===//
+//
+// All arithmetic is in two programs that work on a block of problems, one in
+// each lane: the fit evaluates their trial points, and the step judges those
+// and proposes the next. In each iteration the unfinished problems are packed
+// into blocks afresh, so a finished one costs nothing more.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Team.h"
+#include "Lanes.h"
+#include "Problem.h"
+#include "cel/Runtime/Status.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+using namespace cel::runtime;
+
+namespace {
+
+/// One thread's programs, and the block of problems that it is working on.
+struct Worker {
+  std::unique_ptr<Instance> ownFit, step;
+  Instance *fit = nullptr;
+  Mapping block;
+  std::vector<Mapping> data;
+  std::vector<int64_t> ids, bases;
+};
+
+/// The step's variables lie end to end in a block, and then its results. These
+/// are the rows where some of them begin.
+struct Layout {
+  int64_t value, tried, lower, upper, tolerance, state, point, stop, errors,
+      end;
+};
+
+template <typename T> class Fits {
+public:
+  explicit Fits(Problem &problem) : problem(problem) {}
+
+  CelStatus solve();
+
+private:
+  bool readSignatures();
+  CelStatus allocate();
+  CelStatus prepare(Worker &worker);
+  T *getRow(const Worker &worker, int64_t row) const {
+    return reinterpret_cast<T *>(worker.block.data()) + row * lanes;
+  }
+  void gather(Worker &worker, const Share &share, const void *array, void *to);
+  void gatherVariables(Worker &worker, const Vector &arrays, int64_t row);
+  void scatterVariables(const Worker &worker, int64_t row, size_t lane,
+                        void *const *arrays);
+  void advance(Worker &worker, std::span<const int64_t> ids, bool isFirst);
+  void iterate(bool isFirst);
+  CelStop summarize() const;
+
+  Problem &problem;
+  std::vector<int64_t> extents;
+  /// The variables' come first.
+  std::vector<Share> shares;
+  int64_t lanes = 0, unknowns = 0, count = 0;
+  Layout layout{};
+  std::vector<Worker> workers;
+
+  /// Each problem's state is one run of `stateRows`.
+  Mapping states;
+  Rows stateRows;
+  std::vector<unsigned char> stops;
+  std::vector<T> values;
+  std::vector<int64_t> active;
+  double finishedValue = 0;
+};
+
+} // namespace
+
+static int64_t getBytes(const Instance &instance, int64_t row) {
+  return instance.program.buffers[row].bytes;
+}
+
+template <typename T> bool Fits<T>::readSignatures() {
+  const Instance &fit = problem.objective, &step = *problem.step;
+  auto outputs = fit.getRows(Role::Result);
+  auto blocks = fit.getRows(Role::Variable).subspan(problem.x.size());
+  if (problem.x.empty() || outputs.empty() || blocks.size() < problem.x.size())
+    return false;
+  int64_t rowBytes = getBytes(fit, outputs[0]);
+  lanes = rowBytes / int64_t{sizeof(T)};
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    std::optional<Share> share = Share::read(fit, blocks[i], lanes, extents);
+    bool isVariable = i < problem.x.size();
+    if (!share ||
+        (isVariable ? share->row != fit.getRows(Role::Variable)[i] ||
+                          share->rows.elementBytes != sizeof(T)
+                    : fit.program.buffers[share->row].role != Role::Parameter))
+      return false;
+    unknowns += isVariable ? std::ssize(share->rows.offsets) : 0;
+    shares.push_back(*share);
+  }
+  count = std::reduce(extents.begin(), extents.end(), int64_t{1},
+                      std::multiplies());
+
+  // These follow Step::build, in ExtractStep.cpp.
+  int64_t n = unknowns, model = 4 + 2 * n + n * n;
+  layout.value = 2 * n;
+  layout.tried = layout.value + model + n + 5;
+  layout.lower = layout.tried + model;
+  layout.upper = layout.lower + n;
+  layout.tolerance = layout.upper + n;
+  layout.state = layout.tolerance + 1;
+  layout.point = layout.state + n;
+  layout.stop = layout.state + layout.tried;
+  layout.errors = layout.stop + 1;
+  layout.end = layout.errors + n;
+  auto countRows = [&](const Instance &program, Role role) {
+    int64_t rows = 0;
+    for (int64_t row : program.getRows(role)) {
+      const Buffer &buffer = program.program.buffers[row];
+      if (getScalarBytes(buffer.type) != sizeof(T) || buffer.bytes % rowBytes)
+        return int64_t{-1};
+      rows += buffer.bytes / rowBytes;
+    }
+    return rows;
+  };
+  return lanes > 0 && std::ssize(outputs) == 4 + n + n * (n + 1) / 2 &&
+         countRows(fit, Role::Result) == std::ssize(outputs) &&
+         countRows(step, Role::Variable) == layout.state &&
+         countRows(step, Role::Result) == layout.end - layout.state;
+}
+
+static CelStatus cloneForThread(const Instance &original,
+                                std::unique_ptr<Instance> &copy) {
+  const CelProgram &program = original.program;
+  copy = std::make_unique<Instance>(program);
+  copy->executor.confine();
+  if (CelStatus status = copy->allocate())
+    return status;
+  for (int64_t row : original.getRows(Role::Parameter))
+    if (CelStatus status =
+            copy->bind(program.strings + program.buffers[row].label,
+                       original.getAddress(row), getBytes(original, row)))
+      return status;
+  return CEL_OK;
+}
+
+template <typename T> CelStatus Fits<T>::prepare(Worker &worker) {
+  // With one block, the threads are free to share its evaluation.
+  worker.fit = &problem.objective;
+  if (count > lanes) {
+    if (CelStatus status = cloneForThread(problem.objective, worker.ownFit))
+      return status;
+    worker.fit = worker.ownFit.get();
+  }
+  if (CelStatus status = cloneForThread(*problem.step, worker.step))
+    return status;
+  if (CelStatus status = worker.block.allocate(layout.end * lanes * sizeof(T)))
+    return status;
+  worker.ids.resize(lanes);
+  worker.bases.resize(lanes);
+  std::fill_n(getRow(worker, layout.lower), unknowns * lanes, -INFINITY);
+  std::fill_n(getRow(worker, layout.upper), unknowns * lanes, INFINITY);
+  std::fill_n(getRow(worker, layout.tolerance), lanes, problem.getTolerance());
+
+  std::byte *next = worker.block.data();
+  for (Role role : {Role::Variable, Role::Result}) {
+    Vector arrays;
+    for (int64_t row : worker.step->getRows(role))
+      arrays.push_back(std::exchange(next, next + getBytes(*worker.step, row)));
+    if (CelStatus status = worker.step->attach(role, arrays.data()))
+      return status;
+  }
+
+  Vector inputs = problem.x, outputs;
+  next = worker.block.data();
+  auto blocks = worker.fit->getRows(Role::Variable).subspan(problem.x.size());
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    int64_t bytes = getBytes(*worker.fit, blocks[i]);
+    if (i < problem.x.size()) {
+      inputs.push_back(std::exchange(next, next + bytes));
+      continue;
+    }
+    if (CelStatus status = worker.data.emplace_back().allocate(bytes))
+      return status;
+    inputs.push_back(worker.data.back().data());
+  }
+  int64_t coupling = layout.tried + 4 + 2 * unknowns;
+  for (int64_t row = layout.tried; row < coupling; ++row)
+    outputs.push_back(getRow(worker, row));
+  for (int64_t i = 0; i < unknowns; ++i)
+    for (int64_t j = i + 1; j < unknowns; ++j)
+      outputs.push_back(getRow(worker, coupling + i * unknowns + j));
+  CelStatus status = worker.fit->attach(Role::Variable, inputs.data());
+  return status ? status : worker.fit->attach(Role::Result, outputs.data());
+}
+
+template <typename T> CelStatus Fits<T>::allocate() {
+  int64_t bytes = count * layout.tried * int64_t{sizeof(T)};
+  if (CelStatus status = checkFits(problem.objective.getFootprint() +
+                                       static_cast<double>(bytes),
+                                   "the solver"))
+    return status;
+  if (CelStatus status = states.allocate(bytes))
+    return status;
+  stateRows.elementBytes = sizeof(T);
+  for (int64_t row = 0; row < layout.tried; ++row)
+    stateRows.offsets.push_back(row * int64_t{sizeof(T)});
+  stops.assign(count, CEL_STOP_ITERATION_LIMIT);
+  values.assign(count, NAN);
+  active.resize(count);
+  std::iota(active.begin(), active.end(), 0);
+  workers.resize(std::min<int64_t>(problem.objective.executor.getThreads(),
+                                   (count + lanes - 1) / lanes));
+  for (Worker &worker : workers)
+    if (CelStatus status = prepare(worker))
+      return status;
+  return CEL_OK;
+}
+
+template <typename T>
+void Fits<T>::gather(Worker &worker, const Share &share, const void *array,
+                     void *to) {
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    worker.bases[lane] = share.getBase(worker.ids[lane], extents);
+  share.rows.gather(array, worker.bases, to);
+}
+
+template <typename T>
+void Fits<T>::gatherVariables(Worker &worker, const Vector &arrays,
+                              int64_t row) {
+  for (size_t v = 0; v < arrays.size(); ++v) {
+    if (arrays[v])
+      gather(worker, shares[v], arrays[v], getRow(worker, row));
+    row += std::ssize(shares[v].rows.offsets);
+  }
+}
+
+template <typename T>
+void Fits<T>::scatterVariables(const Worker &worker, int64_t row, size_t lane,
+                               void *const *arrays) {
+  for (size_t v = 0; v < problem.x.size(); ++v) {
+    shares[v].rows.scatter(getRow(worker, row), lane, lanes,
+                           static_cast<std::byte *>(arrays[v]) +
+                               shares[v].getBase(worker.ids[lane], extents));
+    row += std::ssize(shares[v].rows.offsets);
+  }
+}
+
+/// Takes one step in each of these problems. Spare lanes repeat the last.
+template <typename T>
+void Fits<T>::advance(Worker &worker, std::span<const int64_t> ids,
+                      bool isFirst) {
+  int64_t stateBytes = layout.tried * int64_t{sizeof(T)};
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    worker.ids[lane] = ids[std::min(lane, std::ssize(ids) - 1)];
+    worker.bases[lane] = worker.ids[lane] * stateBytes;
+  }
+  if (isFirst)
+    gatherVariables(worker, problem.x, 0);
+  else
+    stateRows.gather(states.data(), worker.bases, worker.block.data());
+  gatherVariables(worker, problem.bounds.lower, layout.lower);
+  gatherVariables(worker, problem.bounds.upper, layout.upper);
+  for (size_t i = 0; i < worker.data.size(); ++i) {
+    const Share &share = shares[problem.x.size() + i];
+    gather(worker, share, problem.objective.getAddress(share.row),
+           worker.data[i].data());
+  }
+  // Only the caller's own instance can be interrupted, on the caller's thread.
+  if (worker.fit->run() != CEL_OK || worker.step->run() != CEL_OK) {
+    problem.interrupted = true;
+    return;
+  }
+  for (size_t lane = 0; lane < ids.size(); ++lane) {
+    int64_t id = ids[lane];
+    auto stop = static_cast<CelStop>(getRow(worker, layout.stop)[lane]);
+    stops[id] = stop;
+    values[id] = getRow(worker, layout.state + layout.value)[lane];
+    scatterVariables(worker, layout.point, lane, problem.x.data());
+    if (stop == CEL_STOP_ITERATION_LIMIT)
+      stateRows.scatter(getRow(worker, layout.state), lane, lanes,
+                        states.data() + id * stateBytes);
+    else if ((stop <= CEL_STOP_PRECISION_FLOOR || stop == CEL_STOP_SINGULAR) &&
+             problem.structure.errors)
+      scatterVariables(worker, layout.errors, lane, problem.structure.errors);
+  }
+}
+
+/// Blocks follow the order of the problems, whatever the number of threads.
+template <typename T> void Fits<T>::iterate(bool isFirst) {
+  int64_t numBlocks = (std::ssize(active) + lanes - 1) / lanes;
+  std::atomic<int64_t> next = 0;
+  auto work = [&](int thread, int) {
+    for (int64_t block = next++; block < numBlocks; block = next++) {
+      auto rest = std::span(active).subspan(block * lanes);
+      advance(workers[thread], rest.first(std::min<size_t>(lanes, rest.size())),
+              isFirst);
+      if (thread == 0 && problem.objective.executor.interrupt.isRequested()) {
+        problem.interrupted = true;
+        next = numBlocks;
+      }
+    }
+  };
+  runOnTeam(static_cast<int>(std::min(std::ssize(workers), numBlocks)), work);
+  ++problem.evaluations;
+
+  // A problem that could not start is left out of the value.
+  double activeValue = 0;
+  std::erase_if(active, [&](int64_t id) {
+    bool isActive = stops[id] == CEL_STOP_ITERATION_LIMIT;
+    if (stops[id] != CEL_STOP_NON_FINITE_START)
+      (isActive ? activeValue : finishedValue) += values[id];
+    return !isActive;
+  });
+  problem.value = finishedValue + activeValue;
+}
+
+/// The commonest failure or, with none, the weaker success.
+template <typename T> CelStop Fits<T>::summarize() const {
+  std::array<int64_t, CEL_STOP_SINGULAR + 1> counts{};
+  for (unsigned char stop : stops)
+    ++counts[stop];
+  auto *worst = std::max_element(&counts[CEL_STOP_ITERATION_LIMIT],
+                                 counts.data() + counts.size());
+  if (*worst > 0)
+    return static_cast<CelStop>(worst - counts.data());
+  return counts[CEL_STOP_PRECISION_FLOOR] > 0 ? CEL_STOP_PRECISION_FLOOR
+                                              : CEL_STOP_CONVERGED;
+}
+
+template <typename T> CelStatus Fits<T>::solve() {
+  if (!readSignatures())
+    return fail(CEL_INVALID_ARGUMENT,
+                "the fit and the step are not from one objective");
+  void *const *errors = problem.structure.errors;
+  for (size_t v = 0; errors && v < problem.x.size(); ++v)
+    if (auto address = reinterpret_cast<uintptr_t>(errors[v]);
+        !address || address % sizeof(T) != 0)
+      return fail(CEL_INVALID_ARGUMENT,
+                  "an array of errors is null or not aligned");
+  if (CelStatus status = allocate())
+    return status;
+  for (size_t v = 0; errors && v < problem.x.size(); ++v)
+    std::fill_n(static_cast<T *>(errors[v]), problem.space.getSize(v), NAN);
+
+  iterate(/*isFirst=*/true);
+  if (std::ranges::count(stops, CEL_STOP_NON_FINITE_START) == count)
+    problem.value = values[0];
+  bool isStopped = false;
+  while (!active.empty() && problem.iterations < problem.maxIterations &&
+         !problem.interrupted && !isStopped) {
+    iterate(/*isFirst=*/false);
+    isStopped = !problem.interrupted &&
+                problem.report(++problem.iterations, problem.value);
+  }
+  if (isStopped || problem.interrupted)
+    for (int64_t id : active)
+      stops[id] = isStopped ? CEL_STOP_CALLBACK : CEL_STOP_INTERRUPTED;
+  problem.stop = isStopped ? CEL_STOP_CALLBACK : summarize();
+  if (problem.structure.stops)
+    std::ranges::copy(stops, problem.structure.stops);
+  return CEL_OK;
+}
+
+CelStatus cel::runtime::solveByLevenbergMarquardt(Problem &problem) {
+  return problem.getEpsilon() > 1e-10 ? Fits<float>(problem).solve()
+                                      : Fits<double>(problem).solve();
+}

@@ -1,0 +1,121 @@
+//===- Lanes.cpp - Moves small problems in and out of lanes ---------------===//
+
+#include "Lanes.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+using namespace cel::runtime;
+
+static constexpr std::string_view prefix = "cel.lanes.";
+
+static std::string_view getLabel(const Instance &instance, int64_t row) {
+  return instance.program.strings + instance.program.buffers[row].label;
+}
+
+std::span<const int64_t> cel::runtime::getWholeVariables(const Instance &fit) {
+  auto rows = fit.getRows(Role::Variable);
+  return {rows.begin(), std::ranges::find_if(rows, [&](int64_t row) {
+            return getLabel(fit, row).starts_with(prefix);
+          })};
+}
+
+template <typename From, typename To = From>
+static void gatherAs(const void *array, std::span<const int64_t> bases,
+                     std::span<const int64_t> offsets, void *block) {
+  auto *to = static_cast<To *>(block);
+  for (int64_t offset : offsets) {
+    const std::byte *row = static_cast<const std::byte *>(array) + offset;
+    for (int64_t base : bases) {
+      From element;
+      std::memcpy(&element, row + base, sizeof element);
+      *to++ = element;
+    }
+  }
+}
+
+void Rows::gather(const void *array, std::span<const int64_t> bases,
+                  void *block) const {
+  auto *copy = elementBytes == 1   ? gatherAs<uint8_t, float>
+               : elementBytes == 4 ? gatherAs<uint32_t>
+               : elementBytes == 8 ? gatherAs<uint64_t>
+                                   : gatherAs<std::array<uint64_t, 2>>;
+  copy(array, bases, offsets, block);
+}
+
+template <size_t Bytes>
+static void scatterAs(const std::byte *from, size_t lanes,
+                      std::span<const int64_t> offsets, std::byte *to) {
+  for (int64_t offset : offsets) {
+    std::memcpy(to + offset, from, Bytes);
+    from += lanes * Bytes;
+  }
+}
+
+void Rows::scatter(const void *block, size_t lane, size_t lanes,
+                   void *first) const {
+  auto *copy = elementBytes == 4 ? scatterAs<4> : scatterAs<8>;
+  copy(static_cast<const std::byte *>(block) + lane * elementBytes, lanes,
+       offsets, static_cast<std::byte *>(first));
+}
+
+std::optional<Share> Share::read(const Instance &fit, int64_t blockRow,
+                                 int64_t lanes, std::vector<int64_t> &extents) {
+  std::string_view label = getLabel(fit, blockRow);
+  size_t colon = label.find(':');
+  if (!label.starts_with(prefix) || colon == label.npos)
+    return std::nullopt;
+  std::string_view map = label.substr(prefix.size(), colon - prefix.size());
+  Share share{-1, {}, {}};
+  for (auto rows : {getWholeVariables(fit), fit.getRows(Role::Parameter)})
+    for (int64_t row : rows)
+      if (getLabel(fit, row) == label.substr(colon + 1))
+        share.row = row;
+  if (share.row < 0 || fit.program.buffers[share.row].rank != std::ssize(map))
+    return std::nullopt;
+
+  const Buffer &whole = fit.program.buffers[share.row];
+  const int64_t *shape = fit.program.integers + whole.shape;
+  if (share.row == fit.getRows(Role::Variable).front()) {
+    extents.clear();
+    for (size_t axis = 0; axis < map.size(); ++axis)
+      if (map[axis] != '.')
+        extents.push_back(shape[axis]);
+  }
+  share.strides.resize(extents.size());
+  std::vector<int64_t> &offsets = share.rows.offsets = {0};
+  auto addInnerAxis = [&](int64_t extent, int64_t stride) {
+    std::vector<int64_t> outer = std::exchange(offsets, {});
+    for (int64_t offset : outer)
+      for (int64_t i = 0; i < extent; ++i)
+        offsets.push_back(offset + i * stride);
+  };
+  int64_t stride = whole.bytes;
+  for (size_t axis = 0; axis < map.size(); ++axis) {
+    stride /= shape[axis];
+    auto own = static_cast<size_t>(map[axis] - '0');
+    if (map[axis] == '.')
+      addInnerAxis(shape[axis], stride);
+    else if (own < extents.size() && extents[own] == shape[axis])
+      share.strides[own] += stride;
+    else
+      return std::nullopt;
+  }
+  // The parts of a complex variable are unknowns of their own.
+  if (int64_t part = getScalarBytes(whole.type); whole.role == Role::Variable)
+    addInnerAxis(std::exchange(stride, part) / part, part);
+  share.rows.elementBytes = stride;
+  if (fit.program.buffers[blockRow].bytes !=
+      std::ssize(offsets) * lanes * std::max<int64_t>(stride, sizeof(float)))
+    return std::nullopt;
+  return share;
+}
+
+int64_t Share::getBase(int64_t problem,
+                       std::span<const int64_t> extents) const {
+  int64_t base = 0;
+  for (size_t axis = extents.size(); axis-- > 1; problem /= extents[axis])
+    base += problem % extents[axis] * strides[axis];
+  return extents.empty() ? 0 : base + problem * strides[0];
+}

@@ -1,0 +1,46 @@
+//===- Lanes.h - Moves small problems in and out of lanes -------*- C++ -*-===//
+
+#ifndef CEL_LIB_RUNTIME_SOLVERS_LANES_H
+#define CEL_LIB_RUNTIME_SOLVERS_LANES_H
+
+#include "../Instance.h"
+
+#include <optional>
+
+namespace cel::runtime {
+
+/// The variables of a program from --cel-extract-fit that are the model's own.
+std::span<const int64_t> getWholeVariables(const Instance &fit);
+
+/// Copies between a block, whose rows have a number for each lane, and an array
+/// in which lane `l` has row `r` at `bases[l] + offsets[r]`. All are in bytes.
+struct Rows {
+  void gather(const void *array, std::span<const int64_t> bases,
+              void *block) const;
+  void scatter(const void *block, size_t lane, size_t lanes, void *first) const;
+
+  std::vector<int64_t> offsets;
+  /// In the array. A mask has one byte there, and is f32 in a block.
+  int64_t elementBytes = 0;
+};
+
+/// Where each problem's share of a variable or a parameter lies.
+struct Share {
+  /// Reads the label `cel.lanes.MAP:NAME` of a block. `extents` are those of
+  /// the problems' axes; the first variable, which has them all, sets them.
+  static std::optional<Share> read(const Instance &fit, int64_t blockRow,
+                                   int64_t lanes,
+                                   std::vector<int64_t> &extents);
+
+  int64_t getBase(int64_t problem, std::span<const int64_t> extents) const;
+
+  /// Of the whole array, in the program's buffers.
+  int64_t row = 0;
+  Rows rows;
+  /// In bytes, for each axis of the problems.
+  std::vector<int64_t> strides;
+};
+
+} // namespace cel::runtime
+
+#endif // CEL_LIB_RUNTIME_SOLVERS_LANES_H

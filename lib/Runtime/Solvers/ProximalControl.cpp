@@ -1,0 +1,267 @@
+//===- ProximalControl.cpp - Step sizes and stopping for FISTA ------------===//
+
+#include "Proximal.h"
+#include "cel/Runtime/Status.h"
+
+#include <algorithm>
+#include <bit>
+
+using namespace cel::runtime;
+
+/// Larger problems take one scale for each variable.
+static constexpr int64_t maxEquilibrated = 1 << 16;
+static constexpr double wideSpread = 30;
+
+//===----------------------------------------------------------------------===//
+// Step sizes
+//===----------------------------------------------------------------------===//
+
+Scaling::Balance Proximal::equilibrate() {
+  Scaling::Balance balance = Scaling::Balance::Even;
+  if (problem.countUnknowns() > maxEquilibrated || problem.structure.prox)
+    return balance;
+  Scaling::Probe probe{current.x, current.gradient, trial.x, trial.gradient,
+                       wideSpread};
+  if (problem.penalty) {
+    double cost = penalty.evaluate(current.x).value;
+    probe.energy = (cost + std::abs(current.smooth)) /
+                   penalty.measureForces(current.x, forces);
+    probe.forces = probe.energy > 0 ? &forces : nullptr;
+  }
+  for (size_t v = 0; v < scales.size(); ++v)
+    balance = std::max(balance, scaling.equilibrate(v, probe));
+  // The probes have overwritten what the inner loop goes on from.
+  if (!exact && problem.iterations > 0)
+    penalty.resume(current.x);
+  dualRun = 0;
+  return balance;
+}
+
+void Proximal::chooseSteps() {
+  Space &space = problem.space;
+  double cost = penalty.evaluate(current.x).value;
+  auto measure = [&](const Vector &force) {
+    scaling.apply(force, std::vector<double>(scales.size(), 1), /*root=*/true,
+                  trial.x);
+    return space.dot(trial.x, trial.x);
+  };
+  std::vector<double> pulls = measure(penalty.pull);
+  std::vector<double> slopes = measure(current.gradient);
+  scaling.useDiagonal(current.x, /*byElement=*/false);
+  curved = false;
+  for (size_t v = 0; v < scales.size(); ++v) {
+    Scaling::Variable &variable = scaling.variables[v];
+    if (!variable.isFromDiagonal) {
+      variable.scale = 0;
+      scaling.measure(v, current.x, current.gradient, value,
+                      slopes[v] > pulls[v] / 100 ? current.gradient
+                                                 : penalty.pull,
+                      trial.x, trial.gradient);
+    }
+    curved |= variable.isCurved;
+    // With no curvature, go as far as would use up the value.
+    double guess = (cost > 0 ? cost : std::abs(value)) / (pulls[v] + slopes[v]);
+    scales[v] = variable.isCurved                   ? variable.scale
+                : guess > 0 && std::isfinite(guess) ? guess
+                                                    : 0;
+  }
+  double fallback = std::ranges::max(scales);
+  std::ranges::replace(scales, 0.0, fallback > 0 ? fallback : 1.0);
+  length = 1;
+  ceiling = curved ? 1 : 1e6;
+
+  bool orthogonal = penalty.chooseSteps(scales, trial.x);
+  exact = orthogonal && (!problem.penalty || !problem.hasBounds() ||
+                         problem.structure.separable);
+  CelMethod &method = problem.structure.method;
+  if (method == CEL_METHOD_AUTOMATIC)
+    method = exact ? CEL_METHOD_FISTA : CEL_METHOD_PRIMAL_DUAL;
+  exact &= method == CEL_METHOD_FISTA || !problem.penalty;
+  weightSize = exact ? 0 : penalty.measureWeights(current.x);
+  if (!exact)
+    penalty.resume(current.x);
+  run = dualRun = 0;
+  recordDistance = INFINITY;
+  sinceRecord = passes = 0;
+}
+
+/// Backtracking follows a change in the curvature of one variable, but not in
+/// the balance between several.
+bool Proximal::needsNewSteps() const {
+  auto done = static_cast<size_t>(problem.iterations);
+  if (scales.size() == 1 || !std::has_single_bit(done))
+    return false;
+  if (!problem.structure.quadratic)
+    return done >= 4;
+  return done <= 2 &&
+         !std::ranges::all_of(scaling.variables, &Scaling::Variable::isCurved);
+}
+
+//===----------------------------------------------------------------------===//
+// Stopping
+//===----------------------------------------------------------------------===//
+
+bool Proximal::isStepWithin(double fraction) const {
+  for (size_t v = 0; v < extents.size(); ++v)
+    if (!extents[v].dwarfs(stepNorms[v], fraction))
+      return false;
+  return true;
+}
+
+/// How far rounding in the point, and in the pull, can move the value.
+double Proximal::getRounding() const {
+  return getNoise() +
+         epsilon * std::sqrt(weightSize) *
+             (std::sqrt(pointSize) + std::sqrt(length * dualSums.size));
+}
+
+/// The value exceeds its minimum by at most the duality gap, plus the residual
+/// force times the way that is left. `distance` is that force's square times
+/// the step, so no test may pass just because steps have been shortened.
+bool Proximal::hasConverged() const {
+  double tolerance = problem.getTolerance(1e-5, exact ? 1e-8 : 1e-6);
+  if (!isStepWithin(tolerance))
+    return false;
+  double residual = distance / length;
+  if (problem.structure.prox)
+    return distance <= square(tolerance) * pointSize / length;
+  if (dualSums.size == 0)
+    return residual <= square(tolerance) * firstDistance;
+  double stake = dualSums.value + (curved ? steepness / length * ceiling : 0);
+  bool isNear = (curved && residual * square(ceiling) <=
+                               square(10 * tolerance) * pointSize) ||
+                std::sqrt(residual * pointSize) <= 10 * tolerance * stake;
+  return isNear && distance <= tolerance * dualSums.size &&
+         (exact || dualSums.getGap() <= tolerance * stake);
+}
+
+/// Whether the same bound is within rounding. A force too weak to change the
+/// point at this step length counts as if it were there.
+bool Proximal::isAtFloor() const {
+  double size = pointSize / length;
+  double force = distance + square(epsilon) * size;
+  double excess = std::sqrt(force * size);
+  if (curved)
+    excess = std::min(excess, force * ceiling / length);
+  double allowed = 10 * getRounding();
+  if (curved)
+    allowed += square(30 * epsilon) * (pointSize / ceiling + dualSums.size);
+  // At a kink in the smooth part the forces are still far from cancelling. So
+  // they are with no minimum, where the value grows until it hides anything.
+  bool cancels = distance <= (dualSums.size + steepness) / 100;
+  if (problem.structure.quadratic || problem.structure.prox)
+    cancels |= distance <= square(30 * epsilon) * size;
+  else
+    cancels = (cancels && distance > 0) ||
+              steepness / length <= 100 * epsilon * firstDistance;
+  return cancels && excess + (exact ? 0 : dualSums.getGap()) <= allowed;
+}
+
+std::optional<CelStop> Proximal::judge() {
+  double residual = distance / length;
+  if (problem.iterations == 1)
+    firstDistance = residual;
+  // Steps are short for a while after momentum has been dropped.
+  passes = hasConverged() ? passes + 1 : 0;
+  bool isSure = problem.countUnknowns() > longestList ||
+                distance * length <= square(10 * epsilon) * pointSize;
+  if (passes >= (isSure ? 1 : 3))
+    return CEL_STOP_CONVERGED;
+
+  ++sinceRecord;
+  if (value < recordValue - getNoise() || residual < recordDistance / 2) {
+    recordValue = std::min(recordValue, value);
+    recordDistance = std::min(recordDistance, residual);
+    sinceRecord = 0;
+  }
+  if (sinceRecord >= (exact && isStepWithin(10 * epsilon) ? 20 : 50) &&
+      isAtFloor())
+    return CEL_STOP_PRECISION_FLOOR;
+  if (sinceRecord >= 300 && !problem.structure.quadratic)
+    return CEL_STOP_NO_DESCENT;
+  return std::nullopt;
+}
+
+/// Shorter steps help the inner loop only until the point, over its step,
+/// outweighs the duals over theirs.
+void Proximal::adaptLength() {
+  bool canShorten = pointSize / length < (curved ? 1 : 1e3) * dualSums.size;
+  if (!exact && (isInnerBehind || sinceRecord >= 5) && canShorten)
+    length *= 0.7;
+  else if (mayLengthen)
+    ceiling = length *= 1.2;
+  else if (exact || dualSteps <= usualDualSteps / 2 ||
+           (!canShorten && dualSums.getGap() < distance))
+    length = std::min(1.2 * length, ceiling);
+}
+
+CelStop Proximal::iterate() {
+  while (problem.iterations < problem.maxIterations) {
+    auto done = static_cast<size_t>(problem.iterations);
+    if ((done >= 16 && std::has_single_bit(done) &&
+         equilibrate() == Scaling::Balance::Changed) ||
+        needsNewSteps())
+      chooseSteps();
+    if (!step())
+      return CEL_STOP_NO_DESCENT;
+    if (problem.report(problem.iterations, problem.value))
+      return CEL_STOP_CALLBACK;
+    std::optional<CelStop> stop = judge();
+    if (!stop) {
+      adaptLength();
+      continue;
+    }
+    // The last point is nearer than values as noisy as these can show.
+    if (value <= lowest + 30 * getNoise())
+      keep(current, value);
+    Scaling::Balance balance = equilibrate();
+    if (balance != Scaling::Balance::Changed)
+      return balance == Scaling::Balance::Even ? *stop : CEL_STOP_NO_DESCENT;
+    chooseSteps();
+  }
+  return CEL_STOP_ITERATION_LIMIT;
+}
+
+CelStatus Proximal::solve() {
+  Space &space = problem.space;
+  if (CelStatus status = penalty.allocate())
+    return status;
+  if (CelStatus status = scaling.allocate())
+    return status;
+  if (CelStatus status =
+          space.allocate({&current.x, &current.gradient, &ahead.x,
+                          &ahead.gradient, &trial.x, &trial.gradient}))
+    return status;
+  if (CelStatus status = problem.countUnknowns() <= maxEquilibrated
+                             ? space.allocate({&forces})
+                             : CEL_OK)
+    return status;
+
+  space.copy(problem.x, current.x);
+  current.smooth = problem.evaluate(current.x, current.gradient);
+  dualSums = penalty.evaluate(current.x);
+  if (dualSums.negative < 0)
+    return fail(CEL_NOT_CONVEX,
+                "an absolute value or a length has a negative weight, so the "
+                "objective is not convex there; use the method 'lbfgs'");
+  problem.value = lowest = value = current.smooth + dualSums.value;
+  double sum = value;
+  for (double part : space.dot(current.gradient, current.gradient))
+    sum += part;
+  if (!std::isfinite(sum)) {
+    problem.stop = CEL_STOP_NON_FINITE_START;
+    if (problem.structure.method == CEL_METHOD_AUTOMATIC)
+      problem.structure.method = CEL_METHOD_PRIMAL_DUAL;
+    return CEL_OK;
+  }
+  if (problem.maxIterations > 0)
+    equilibrate();
+  chooseSteps();
+  problem.stop = iterate();
+  penalty.save();
+  return CEL_OK;
+}
+
+CelStatus cel::runtime::solveByProximalSteps(Problem &problem) {
+  return Proximal(problem).solve();
+}

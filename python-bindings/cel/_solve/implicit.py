@@ -1,0 +1,97 @@
+"""Differentiates a minimiser in its parameters, by the implicit function theorem."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Array, empty
+from .._emit import Slot
+from .._errors import error
+from .._expression import Expression
+from .._minimize import Solve
+from .._objective import Objective, native
+from .._parts import Parts
+from .result import Result
+
+
+def implicit_vjp(
+    f: Expression | Objective,
+    result: Result,
+    cotangents: Mapping[str, ArrayLike] | ArrayLike,
+    parameters: Iterable[str] | None = None,
+    *,
+    max_iterations: int = 10_000,
+) -> dict[str, Array]:
+    """Pulls gradients in the minimiser `result.x` back to the named `parameters` of `f`.
+
+    `f` must be smooth, and bound as it was for the solve. A variable that `cotangents` leaves out
+    has none, and a lone variable takes a bare array. By default, all named parameters that are not
+    masks get a gradient. Elements that rest on a bound stay there.
+    """
+    objective = f if isinstance(f, Objective) else Objective(f)
+    return pull_back(
+        objective, objective._parts.parameters, result, cotangents, parameters, max_iterations
+    )
+
+
+def pull_back(
+    objective: Objective,
+    values: Mapping[str, Array],
+    result: Result,
+    cotangents: Mapping[str, ArrayLike] | ArrayLike,
+    parameters: Iterable[str] | None,
+    max_iterations: int = 10_000,
+) -> dict[str, Array]:
+    """As `implicit_vjp`, with these `values` of all the parameters."""
+    module, parts = objective._module, objective._parts
+    if parts.is_shared:
+        raise error("a solve on several ranks cannot be differentiated")
+    if not isinstance(result, Result):
+        raise error(f"expected a result of cel.minimize, not {type(result).__name__}")
+    if not result.success or result._has_prox:
+        cause = "it has a prox" if result.success else result.message
+        raise error(f"only a solve that found a smooth minimum can be differentiated: {cause}")
+    numeric = [name for name in module.named if module.parameters[name].dtype != bool]
+    given = [parameters] if isinstance(parameters, str) else parameters
+    names = numeric if given is None else list(dict.fromkeys(given))
+    objective._check_named(names)
+    if not names or set(names) - set(numeric):
+        raise error("a solve is differentiated in real or complex parameters that have names")
+    zeros = {name: np.zeros(slot.shape, slot.dtype) for name, slot in module.variables.items()}
+    if not isinstance(cotangents, Mapping):
+        if len(zeros) > 1:
+            raise error("the cotangents of several variables must be given by name")
+        cotangents = dict.fromkeys(zeros, cotangents)
+
+    point, known = module.arguments(dict(result.x)), dict(values)
+    for name, x, c in zip(zeros, point, module.arguments({**zeros, **cotangents}), strict=True):
+        free = np.ones(x.shape, bool)
+        for bound in result._bounds[name]:
+            if bound is not None:
+                free &= x != bound
+        known |= {f"cel.point.{name}": x, f"cel.cotangent.{name}": c, f"cel.free.{name}": free}
+    system = _derive(parts, "adjoint", known)
+    solve = Solve(module, system, zeros, None, max_iterations)
+    adjoint = solve.run("cg", progress=False)
+    if not adjoint.success:
+        raise error(f"the Hessian at this minimum could not be inverted: {adjoint.message}")
+
+    arguments = [*module.variables, *module.parameters]
+    positions = ",".join(str(arguments.index(name)) for name in names)
+    program = _derive(parts, f"sensitivity{{parameters={positions}}}", values).program("whole")
+    gradients = [
+        empty(module.parameters[name].shape, module.parameters[name].dtype) for name in names
+    ]
+    native(program.run, [*point, *adjoint.x.values()], gradients)
+    return dict(zip(names, gradients, strict=True))
+
+
+def _derive(parts: Parts, part: str, values: Mapping[str, Array]) -> Parts:
+    """A part as a model of its own. It is compiled once, and bound afresh for each use."""
+    if part not in parts.derived:
+        parts.derived[part] = Parts(parts.text(part), {}, parts._threads)
+    derived = parts.derived[part]
+    for name, array in values.items():
+        derived.bind(name, array, Slot(array.shape, array.dtype))
+    return derived
