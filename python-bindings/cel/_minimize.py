@@ -283,7 +283,8 @@ def _bounds(module: Module, bounds: Bounds) -> tuple[list[Array | None], list[Ar
         slot = module.variables[name]
         if slot.dtype.kind == "c":
             raise error(f"variable {name!r} is complex, so it cannot have bounds")
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+        sides = (len(pair),) if isinstance(pair, tuple | list) else getattr(pair, "shape", ())
+        if sides != (2,):
             raise error(f"the bounds of {name!r} must be a pair (lower, upper)")
         low = lower[name] = _bound(pair[0], slot, f"the lower bound of {name!r}", math.inf)
         high = upper[name] = _bound(pair[1], slot, f"the upper bound of {name!r}", -math.inf)

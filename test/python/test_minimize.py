@@ -44,6 +44,7 @@ def test_bounds():
     assert result.success
     assert_close(result.x["x"], [[-1, 0.5, 5], [1, 2, -1]], 1e-3)
     assert result.x["y"] == 2
+    assert cel.minimize((y - 3) ** 2, 0, bounds={"y": np.array([-1, 1])}).x["y"] == 1
 
 
 def test_the_callback_sees_each_iterate_and_can_stop(rosenbrock):

@@ -88,6 +88,18 @@ def test_complex_and_several_inputs(torch, reduce):
     assert torch.autograd.gradgradcheck(f, point, check_fwd_over_rev=True, fast_mode=True)
 
 
+def test_traces_that_would_freeze_the_result_are_refused(torch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    t = torch.tensor(X)
+    fit = cel.norm2(x - cel.parameter("p", X))
+    for f in (cel.to_torch(x**3), cel.to_torch(fit, solve={"x0": np.zeros(3)})):
+        with pytest.raises(cel.Error, match="cannot trace CEL"):
+            make_fx(f.apply)(t)
+    with pytest.raises(cel.Error, match="cannot trace CEL"):
+        torch.func.linearize(cel.to_torch(x**3).apply, t)
+
+
 def test_tensors_of_other_types(torch):
     f = cel.to_torch(cel.norm2(z * x)).apply
     for dtype in (torch.float32, torch.bfloat16):

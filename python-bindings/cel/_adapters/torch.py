@@ -1,115 +1,16 @@
-"""An objective or a field as a differentiable function of PyTorch."""
+"""`cel.to_torch`, which loads PyTorch only when it is called."""
 
-import copy
-import dataclasses
-import importlib
-import sys
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from .._arrays import check_fits
-from .._errors import error
-from .._expression import Expression, Kind
+from .._expression import Expression
 from .._objective import Objective
-from .fields import variables_of
-from .maps import Call, Map
-from .torch_solve import TorchSolve
 
-torch: Any = importlib.import_module("torch")
-
-
-class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
-    """Each derivative is one `apply` of this function again, and so is differentiable too.
-
-    PyTorch runs `jvp` with forward mode off, so any other operation there would lose its tangents.
-    """
-
-    @staticmethod
-    def forward(call: Call, *tensors: Any) -> tuple[Any, ...]:
-        try:
-            arrays = [tensor.numpy(force=True) for tensor in tensors]
-        except RuntimeError as cause:
-            raise error(
-                f"cannot read a tensor; to batch, use torch.func, not vectorize: {cause}"
-            ) from None
-        return tuple(map(torch.from_numpy, call(arrays)))
-
-    @staticmethod
-    def setup_context(context: Any, inputs: tuple[Any, ...], _: object) -> None:
-        context.call, *tensors = inputs
-        context.save_for_backward(*tensors)
-        context.save_for_forward(*tensors)
-        context.set_materialize_grads(False)
-
-    @staticmethod
-    def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
-        tensors = context.saved_tensors
-        moving = tuple(i for i, needed in enumerate(context.needs_input_grad[1:]) if needed)
-        seeds = {i: u for i, u in enumerate(cotangents) if u is not None}
-        gradients = {}
-        if moving and seeds:
-            call = context.call.derivative(moving, tuple(seeds))
-            found = _Evaluate.apply(call, *tensors, *seeds.values())
-            gradients = dict(zip(moving, found, strict=True))
-        return None, *map(gradients.get, range(len(tensors)))
-
-    @staticmethod
-    def jvp(context: Any, _: None, *tangents: Any) -> Any:
-        seeds = {i: v for i, v in enumerate(tangents) if v is not None}
-        call = context.call.derivative(tuple(seeds))
-        return _Evaluate.apply(call, *context.saved_tensors, *seeds.values())
-
-    @staticmethod
-    def vmap(info: Any, axes: tuple[int | None, ...], call: Call, *tensors: Any) -> Any:
-        batches = [
-            [x] * info.batch_size if axis is None else x.unbind(axis)
-            for x, axis in zip(tensors, axes[1:], strict=True)
-        ]
-        # The samples of a value must not share the gradient that it leaves in its call.
-        samples = [
-            _Evaluate.apply(dataclasses.replace(call), *x) for x in zip(*batches, strict=True)
-        ]
-        if not samples:
-            return tuple(torch.empty(0, *y.shape, dtype=_dtype(y)) for y in call.map.outputs), 0
-        return tuple(map(torch.stack, zip(*samples, strict=True))), 0
-
-
-def _dtype(x: Expression) -> Any:
-    return getattr(torch, x.dtype.name)
-
-
-class TorchFunction:
-    """What `cel.to_torch` returns."""
-
-    def __init__(self, map: Map, objective: Objective | None) -> None:
-        self._map, self._objective = map, objective
-        self.variables = tuple(map.names)
-
-    def __copy__(self) -> "TorchFunction":
-        return TorchFunction(Map(self._map.outputs, self._map.inputs), copy.copy(self._objective))
-
-    def apply(self, *tensors: Any) -> Any:
-        """The value, given a tensor for each of `variables`."""
-        # `torch.compile` must not trace into CEL. Saying so would load its compiler.
-        may_trace = "torch._dynamo" in sys.modules
-        return (torch.compiler.disable(self._apply) if may_trace else self._apply)(*tensors)
-
-    def _apply(self, *tensors: Any) -> Any:
-        if len(tensors) != len(self.variables) or not all(map(torch.is_tensor, tensors)):
-            raise error(f"expected one tensor for each of the variables {list(self.variables)}")
-        fitted = list(map(_fit, tensors, self._map.inputs))
-        bindings = self._objective._bindings if self._objective else {}
-        (result,) = _Evaluate.apply(Call(self._map, self._objective, bindings), *fitted)
-        return result.to(tensors[0].device)
-
-
-def _fit(tensor: Any, x: Expression) -> Any:
-    """PyTorch converts it, and so converts the derivatives back."""
-    given = np.dtype(complex if tensor.is_complex() else float)
-    check_fits(tuple(tensor.shape), given, x.shape, x.dtype, f"variable {x._attrs['name']!r}")
-    return tensor.to("cpu", _dtype(x))
+if TYPE_CHECKING:
+    from .torch_function import TorchFunction
+    from .torch_solve import TorchSolve
 
 
 def to_torch(
@@ -125,16 +26,9 @@ def to_torch(
     With `solve`, the arguments of `cel.minimize`, it takes the named parameters that `variables`
     lists, and gives the minimiser.
     """
-    if solve is not None:
-        return TorchSolve(f if isinstance(f, Objective) else Objective(f), variables, solve)
-    y, objective = (f._expression, f) if isinstance(f, Objective) else (f, None)
-    found = variables_of(y)
-    known = sorted(objective._module.variables if objective else found)
-    names = known if variables is None else list(variables)
-    if not known or sorted(names, key=str) != known:
-        raise error(f"expected each of the variables {known} once, not {names}")
-    if objective and not objective._gathers:
-        raise error("PyTorch needs whole variables on every rank; compile with gather=True")
-    if objective is None and not y.shape and y._kind is Kind.REAL:
-        objective = Objective(y)
-    return TorchFunction(Map([y], [found[name] for name in names]), objective)
+    from .torch_function import function_of
+    from .torch_solve import TorchSolve
+
+    if solve is None:
+        return function_of(f, variables)
+    return TorchSolve(f if isinstance(f, Objective) else Objective(f), variables, solve)

@@ -10,6 +10,7 @@ from .._minimize import minimize
 from .._objective import Objective
 from .._solve.implicit import pull_back
 from .._solve.result import Result
+from .torch_function import refuse_tracing
 
 torch: Any = importlib.import_module("torch")
 
@@ -55,6 +56,7 @@ class TorchSolve:
 
     def apply(self, *tensors: Any) -> Any:
         """The minimiser, given a tensor for each parameter. Several variables come as a dict."""
+        refuse_tracing()
         if len(tensors) != len(self.variables) or not all(map(torch.is_tensor, tensors)):
             raise error(f"expected one tensor for each of the parameters {list(self.variables)}")
         found = _Minimize.apply(self, *tensors)

@@ -167,8 +167,7 @@ def _read_weights(argument: str, scan: Scan) -> Array:
     shape = (*scan.shape[:COIL], 1, *scan.shape[MAPS:])
     axes = [a for a in range(RANK) if shape[a] > 1 or kind == ".cfl"]
     if kind not in COLUMN_MAJOR:
-        order = range(COIL) if scan._kind in COLUMN_MAJOR else scan._layout
-        space = [a for a in order if a is not None and a < COIL and shape[a] > 1]
+        space = [a for a in scan.space_order if shape[a] > 1]
         axes = axes[len(space) :][::-1] + space
     image = tuple(shape[axis] for axis in axes)
     weights, wanted = check_weights(given), image
