@@ -20,6 +20,13 @@ def test_nothing_succeeds_without_a_minimum():
     assert not [seed for seed in unbounded(21) if solve(generate(seed, False)).success]
 
 
+@pytest.mark.parametrize("method", [None, "lbfgs", "fista"])
+def test_overflow_is_no_minimum(method):
+    x = cel.variable("x", 3, np.float32)
+    for f in (cel.sum(x**3), 0.1 * cel.penalties.l1(x) - cel.sum(cel.sqrt(1 + x * x))):
+        assert not cel.minimize(f, [-1, 1, 2], method=method).success
+
+
 @pytest.mark.parametrize("method", [None, "lbfgs"])
 def test_a_start_near_a_pole(method):
     counts, x = np.arange(1.0, 7), cel.variable("x", 6, np.float32)

@@ -209,6 +209,7 @@ bool Proximal::step() {
     double excess = trial.smooth - ahead.smooth - slope - distance / 2;
     if (!std::isfinite(trialValue + curvature + distance)) {
       ceiling = length /= 4;
+      metEdge = true;
       run = 0;
       lookAhead();
       continue;

@@ -64,6 +64,8 @@ private:
   double length = 1, ceiling = 1;
   const double epsilon;
   bool exact = false, curved = false;
+  /// Whether NaN or overflow has cut a step short since the steps were chosen.
+  bool metEdge = false;
   /// The squares of the point and of the weights, over their steps at length 1.
   double pointSize = 0, weightSize = 0;
   /// The steps since momentum was last dropped, in the variables and the duals.

@@ -11,6 +11,7 @@ using namespace cel::runtime;
 /// Larger problems take one scale for each variable.
 static constexpr int64_t maxEquilibrated = 1 << 16;
 static constexpr double wideSpread = 30;
+static constexpr int maxDoubts = 3;
 
 //===----------------------------------------------------------------------===//
 // Step sizes
@@ -48,7 +49,7 @@ void Proximal::chooseSteps() {
   std::vector<double> pulls = measure(penalty.pull);
   std::vector<double> slopes = measure(current.gradient);
   scaling.useDiagonal(current.x, /*byElement=*/false);
-  curved = false;
+  curved = metEdge = false;
   for (size_t v = 0; v < scales.size(); ++v) {
     Scaling::Variable &variable = scaling.variables[v];
     if (!variable.isFromDiagonal) {
@@ -196,7 +197,7 @@ void Proximal::adaptLength() {
 }
 
 CelStop Proximal::iterate() {
-  while (problem.iterations < problem.maxIterations) {
+  for (int doubts = 0; problem.iterations < problem.maxIterations;) {
     auto done = static_cast<size_t>(problem.iterations);
     if ((done >= 16 && std::has_single_bit(done) &&
          equilibrate() == Scaling::Balance::Changed) ||
@@ -214,6 +215,14 @@ CelStop Proximal::iterate() {
     // The last point is nearer than values as noisy as these can show.
     if (value <= lowest + 30 * getNoise())
       keep(current, value);
+    // Steps that an edge or a kink has cut short prove nothing, so the verdict
+    // must also come with steps that are measured afresh.
+    if (*stop != CEL_STOP_NO_DESCENT && (metEdge || ceiling < 1e-4)) {
+      if (++doubts > maxDoubts)
+        return CEL_STOP_NO_DESCENT;
+      chooseSteps();
+      continue;
+    }
     Scaling::Balance balance = equilibrate();
     if (balance != Scaling::Balance::Changed)
       return balance == Scaling::Balance::Even ? *stop : CEL_STOP_NO_DESCENT;

@@ -17,7 +17,7 @@ namespace mlir::cel {
 using namespace mlir;
 using namespace mlir::cel;
 
-static constexpr double firstDamping = 0.03, leastGain = 1e-4;
+static constexpr double firstDamping = 1, leastGain = 1e-4;
 /// Iterations with no progress after which a problem ends, with and without
 /// evidence that rounding is the cause.
 static constexpr double stallsAtFloor = 4, maxStalls = 30;
@@ -249,9 +249,10 @@ SmallVector<Value> Step::build() {
   // Least squares take their noise from the residuals; a likelihood has its
   // own.
   Term freedom = now.residuals - widen(free).reduce({0});
+  Term least = larger(now.size - decrement * 2.0, freedom.constant(0));
   Term dispersion = choose(
       isZero(now.residuals), freedom.constant(1),
-      choose(isPositive(freedom), now.size / freedom, freedom.constant(NAN)));
+      choose(isPositive(freedom), least / freedom, freedom.constant(NAN)));
   Term errors = choose(
       free & ~flat, (variance * spread(dispersion, variance)).apply<SqrtOp>(),
       variance.constant(NAN));

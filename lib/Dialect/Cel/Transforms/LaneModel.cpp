@@ -175,6 +175,13 @@ Value LaneModel::rebuild(Operation *op, ValueRange operands,
   };
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](MulOp) { return multiply(x, operands[1]); })
+      .Case([&](DivOp quotient) {
+        // One reciprocal serves all the samples of a problem.
+        bool isShared =
+            quotient.getRhs().getDefiningOp<BroadcastOp>() && !isComplex(x);
+        return isShared ? x * x.with(operands[1]).reciprocal()
+                        : x / operands[1];
+      })
       .Case([&](DotOp) {
         Term product = multiply(x.conj(), operands[1]);
         return (isComplex(x) ? product.apply<RealOp>() : product)
