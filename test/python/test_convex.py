@@ -6,7 +6,7 @@ import scipy.optimize
 
 import cel
 from convex_problems import FAMILIES, generate, judge, solve, unbounded
-from support import assert_close
+from support import assert_close, random
 
 
 def test_no_success_is_false_and_nearly_all_succeed():
@@ -42,6 +42,14 @@ def test_an_infinite_slope_at_a_bound(method):
     result = cel.minimize(f, np.ones(3), bounds={"x": (0, None)}, method=method)
     assert result.success or method
     assert not result.success or np.allclose(result.x["x"], [0, 4, 9], atol=1e-5)
+
+
+def test_a_large_lasso_in_mixed_units_has_no_false_success():
+    b, units = random(70_000), np.where(np.arange(70_000) % 2, 1, 1e-6)
+    z = units * cel.variable("x", b.shape, np.float32)
+    result = cel.minimize(cel.norm2(z - b) + cel.sum(abs(z)), 0 * b, max_iterations=30)
+    right = b - b.clip(-0.5, 0.5)
+    assert not result.success or np.allclose(units * result.x["x"], right, atol=1e-4)
 
 
 def test_absolute_deviations_in_mixed_units():

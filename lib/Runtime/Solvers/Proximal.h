@@ -29,7 +29,7 @@ private:
   /// From this iteration on, it must also close the duality gap.
   static constexpr int64_t strictFrom = 100;
 
-  Scaling::Balance equilibrate();
+  Scaling::Balance equilibrate(bool toStop);
   void chooseSteps();
   bool needsNewSteps() const;
   bool lookAhead();

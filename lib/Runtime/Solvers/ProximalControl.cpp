@@ -8,21 +8,27 @@
 
 using namespace cel::runtime;
 
-/// Larger problems take one scale for each variable.
-static constexpr int64_t maxEquilibrated = 1 << 16;
-static constexpr double wideSpread = 30;
+/// A larger problem is probed only before it stops, and only for a gross
+/// spread.
+static constexpr int64_t largeProblem = 1 << 16;
+static constexpr double wideSpread = 30, grossSpread = 1e4;
 static constexpr int maxDoubts = 3;
 
 //===----------------------------------------------------------------------===//
 // Step sizes
 //===----------------------------------------------------------------------===//
 
-Scaling::Balance Proximal::equilibrate() {
+Scaling::Balance Proximal::equilibrate(bool toStop) {
   Scaling::Balance balance = Scaling::Balance::Even;
-  if (problem.countUnknowns() > maxEquilibrated || problem.structure.prox)
+  bool isLarge = problem.countUnknowns() > largeProblem;
+  if (problem.structure.prox ||
+      (isLarge && (!toStop || problem.getTolerance() >= 1e-4)))
     return balance;
+  // Momentum is dropped after that, so the point before is free to overwrite.
+  if (isLarge)
+    forces = ahead.x;
   Scaling::Probe probe{current.x, current.gradient, trial.x, trial.gradient,
-                       wideSpread};
+                       isLarge ? grossSpread : wideSpread};
   if (problem.penalty) {
     double cost = penalty.evaluate(current.x).value;
     probe.energy = (cost + std::abs(current.smooth)) /
@@ -200,7 +206,7 @@ CelStop Proximal::iterate() {
   for (int doubts = 0; problem.iterations < problem.maxIterations;) {
     auto done = static_cast<size_t>(problem.iterations);
     if ((done >= 16 && std::has_single_bit(done) &&
-         equilibrate() == Scaling::Balance::Changed) ||
+         equilibrate(/*toStop=*/false) == Scaling::Balance::Changed) ||
         needsNewSteps())
       chooseSteps();
     if (!step())
@@ -223,7 +229,7 @@ CelStop Proximal::iterate() {
       chooseSteps();
       continue;
     }
-    Scaling::Balance balance = equilibrate();
+    Scaling::Balance balance = equilibrate(/*toStop=*/true);
     if (balance != Scaling::Balance::Changed)
       return balance == Scaling::Balance::Even ? *stop : CEL_STOP_NO_DESCENT;
     chooseSteps();
@@ -241,7 +247,7 @@ CelStatus Proximal::solve() {
           space.allocate({&current.x, &current.gradient, &ahead.x,
                           &ahead.gradient, &trial.x, &trial.gradient}))
     return status;
-  if (CelStatus status = problem.countUnknowns() <= maxEquilibrated
+  if (CelStatus status = problem.countUnknowns() <= largeProblem
                              ? space.allocate({&forces})
                              : CEL_OK)
     return status;
@@ -264,7 +270,7 @@ CelStatus Proximal::solve() {
     return CEL_OK;
   }
   if (problem.maxIterations > 0)
-    equilibrate();
+    equilibrate(/*toStop=*/false);
   chooseSteps();
   problem.stop = iterate();
   penalty.save();
