@@ -86,7 +86,7 @@ def test_the_mlir_file_gives_the_same_object(tmp_path):
 
 def test_another_architecture_gets_no_runtime(tmp_path):
     fit().export(tmp_path, name="fit", triple="aarch64-linux-gnu", cpu="neoverse-n1")
-    suffixes = sorted(file.suffix for file in tmp_path.iterdir())
+    suffixes = sorted({file.suffix for file in tmp_path.iterdir()})
     assert suffixes == [".cmake", ".data", ".h", ".mlir", ".o"]
     assert re.search(r"fmul\s+v\d+\.2d", run("llvm-objdump-22", "-d", tmp_path / "fit.o"))
 

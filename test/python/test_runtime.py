@@ -114,11 +114,11 @@ def test_ctrl_c_keeps_the_best_point(objective):
     start = {"x": np.zeros(SIZE)}
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        result = cel.minimize(objective, start, callback=press)
+        result = cel.minimize(objective, start, method="lbfgs", callback=press)
     finally:
         signal.signal(signal.SIGINT, previous)
     assert (result.message, result.success, result.nit) == ("interrupted", False, 3)
-    assert result.fun == cel.minimize(objective, start, max_iterations=3).fun
+    assert result.fun == cel.minimize(objective, start, method="lbfgs", max_iterations=3).fun
     assert objective.value_and_grad(**result.x)[0] == result.fun
 
 
@@ -128,5 +128,5 @@ def test_a_callback_may_evaluate_and_may_raise(objective):
         raise LookupError("from the callback")
 
     with pytest.raises(LookupError, match="from the callback"):
-        cel.minimize(objective, {"x": np.zeros(SIZE)}, callback=fail)
+        cel.minimize(objective, {"x": np.zeros(SIZE)}, method="lbfgs", callback=fail)
     check_value(objective, 0.0)

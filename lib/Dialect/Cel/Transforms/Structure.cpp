@@ -254,13 +254,21 @@ namespace {
 struct FindStructure : cel::impl::FindStructurePassBase<FindStructure> {
   void runOnOperation() override {
     OpPassManager pm(ModuleOp::getOperationName());
+    // The structure is that of the model as the user's rules leave it.
+    auto addUserRules = [&] {
+      if (getOperation()->hasAttr(rulesAttrName))
+        pm.addPass(createRulesPass());
+      pm.addPass(createExpandPass());
+    };
     pm.addPass(createCheckModelPass());
-    pm.addPass(createExpandPass());
+    addUserRules();
     for (int round = 0; round < 2; ++round) {
       pm.addPass(createCSEPass());
       pm.addPass(createCanonicalizerPass());
-      if (round == 0)
+      if (round == 0) {
+        addUserRules();
         pm.addPass(createExpandDerivativesPass());
+      }
     }
     pm.addPass(createCSEPass());
     if (failed(runPipeline(pm, getOperation())))
