@@ -66,6 +66,14 @@ def beltrami(position):
     return np.array([*velocity, 0.6 * np.sin(y) + 0.8 * np.cos(x)]), np.ones(x.shape, bool)
 
 
+def hill(position):
+    """The inside of Hill's spherical vortex, which slips at its surface."""
+    axis, along, offset = cylinder(position, (1, 0.6, 0.3))
+    r2, size = (offset**2).sum(0), 0.7**2
+    lumen = r2 + along**2 < size
+    return lumen * (axis * (size - 2 * r2 - along**2) + offset * along), lumen
+
+
 def womersley(position, phases=10, direction=(0.3, 0.2, 1)):
     """A steady flow and two harmonics of the heart beat."""
     axis, _, offset = cylinder(position, direction)
@@ -90,7 +98,7 @@ def grid(shape):
 
 @dataclass(frozen=True)
 class Scan:
-    """Velocities are over venc, and have a last axis of components, for indexing by a mask."""
+    """K-space and maps as `cel.mri.flow` takes them, and the truth, with velocities over venc."""
 
     kspace: np.ndarray
     maps: np.ndarray

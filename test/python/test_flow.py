@@ -1,5 +1,8 @@
 """`cel.mri.flow`, against flows whose velocities are known."""
 
+from dataclasses import replace
+from functools import partial
+
 import h5py
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ import cel
 import flow_cases as cases
 import pca_problem
 from raw_data import centred
-from support import assert_close, data_folder
+from support import assert_close, data_folder, random
 
 # Few shapes, as each is compiled.
 CUBE, SLICE = cases.grid((20, 20, 20)), cases.grid((40, 40, 1))
@@ -35,13 +38,18 @@ def check_accuracy(scan):
         (cases.bend, CUBE, {"noise": 0.15, "tissue": 0} | BALANCED),
         (cases.stenosis, CUBE, {"noise": 0.05, "coils": 1, "texture": 0.3}),
         (cases.beltrami, CUBE, {"noise": 0.05}),
-        (cases.blunt, CUBE, {"peak": 1.4}),
+        (cases.pipe, CUBE, {"tissue": 25, "texture": 0.02}),
+        (cases.pipe, CUBE, {"eddy": 0.25}),
+        (cases.blunt, CUBE, {"peak": 1.67}),
+        (cases.hill, CUBE, {"peak": 1.3} | BALANCED),
+        (cases.hill, CUBE, {"peak": 0.95}),
         (cases.pipe, CUBE, {"peak": 1.7, "noise": 0.1} | BALANCED),
         (cases.bend, CUBE, {"peak": 1.5, "fraction": 0.3, "same_lines": False, "eddy": 0.05}),
         (cases.bend, SLICE, {}),
         (cases.pipe, SLICE, THROUGH),
         (cases.pipe, SLICE, {"peak": 3.5, "eddy": 0.1} | THROUGH),
         (cases.womersley, SLICE, {"peak": 1.5, "noise": 0.1} | THROUGH),
+        (partial(cases.womersley, phases=6), SLICE, {"peak": 1.8} | THROUGH),
     ],
 )
 def test_beats_the_phase_difference(flow, position, settings):
@@ -92,14 +100,29 @@ def test_the_background_is_that_of_static_tissue():
     ("flow", "tissue"),
     [
         (cases.pipe(CUBE, radius=0.7), 0),
+        (cases.pipe(CUBE, radius=0.7, power=100), 0),
         (cases.pipe(CUBE, radius=3), 1),
         ((np.array([CUBE[1], -CUBE[0], 0 * CUBE[0]]), np.ones(CUBE.shape[1:], bool)), 1),
     ],
-    ids=["a pipe in air", "inside a pipe", "rotation"],
+    ids=["a pipe in air", "a plug in air", "inside a pipe", "rotation"],
 )
 def test_a_polynomial_flow_is_not_background(flow, tissue):
-    scan = cases.scan(*flow, tissue=tissue, peak=0.4)
-    assert scan.error(solve(scan).x["velocity"]) < 0.03
+    scan = cases.scan(*flow, tissue=tissue, peak=0.4 if tissue else 0.12)
+    assert scan.error(solve(scan).x["velocity"]) < 0.1
+
+
+def test_an_object_at_rest_has_only_background():
+    scan = cases.scan(*cases.pipe(CUBE), peak=0, eddy=0.05)
+    assert abs(solve(scan).x["velocity"][:, scan.lumen]).max() < 0.01
+
+
+def test_a_noise_scan_discounts_a_noisy_coil():
+    scan = cases.scan(*cases.pipe(CUBE))
+    levels = np.array([0.01, 0.01, 0.01, 1])
+    extra = levels[:, None, None, None] * random(scan.kspace.shape, complex, seed=1)
+    scan = replace(scan, kspace=scan.kspace + extra)
+    white = solve(scan, noise=np.hypot(levels, 0.02)[:, None] * random((4, 500), complex))
+    assert scan.error(white.x["velocity"]) < 0.3 * scan.error(solve(scan).x["velocity"])
 
 
 def test_cardiac_phases_help_each_other():

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from functools import partial
 
 import numpy as np
 import scipy  # type: ignore[import-untyped]
@@ -24,64 +23,103 @@ def fit_background(smooth: Array, raw: Array, deviation: Array) -> Array | None:
     The denoised velocity `smooth` tells which voxels are static, and `raw` is fitted there.
     `deviation` is the noise in `raw` over space, and infinite in air.
     """
-    axes = [np.linspace(-1, 1, n) for n in deviation.shape]
-    stride = (deviation.size / _SAMPLES) ** (1 / deviation.squeeze().ndim)
-    sx, sy, sz = (slice(None, None, max(min(round(stride), len(axis) // 8), 1)) for axis in axes)
-    smooth, raw, deviation = (x[..., sx, sy, sz] for x in (smooth, raw, deviation))
     tissue = np.isfinite(deviation)
     if tissue.mean() < _LEAST_OF_VOLUME:
         return None
-    ranges = (range(min(n, _DEGREE + 1)) for n in deviation.shape)
-    powers = np.array(sorted(itertools.product(*ranges), key=sum))
-    powers = powers[powers.sum(axis=1) <= _DEGREE]
-    terms = [np.count_nonzero(powers.sum(axis=1) <= degree) for degree in range(-1, _DEGREE + 1)]
-    points = np.meshgrid(axes[0][sx], axes[1][sy], axes[2][sz], indexing="ij")
-    basis = np.prod(np.stack(points, axis=-1)[tissue][:, None] ** powers, axis=-1)
-    smooth, values = smooth[..., tissue], raw[..., tissue].mean(axis=0).T
-    mean, pulsation = smooth.mean(axis=0).T, smooth.var(axis=0).sum(axis=0)
-    deviation = deviation[tissue]
-
-    def nearness(coefficients: Array, slack: float | Array = 0) -> Array:
-        """Falls from 1 on the polynomial to 0 at the limit of what is static."""
-        distance2 = ((mean - basis[:, : len(coefficients)] @ coefficients) ** 2).sum(axis=1)
-        reach = _TOLERANCE + deviation + slack
-        return np.asarray(np.maximum(1 - (distance2 + pulsation) / reach**2, 0))
-
-    # Tukey's biweight, narrowed step by step, sheds the vessels while the fit is still stiff.
-    coefficients = np.zeros((0, mean.shape[1]))
-    for degree, slack in [(0, 0.5), (0, 0.3), (1, 0.3), (1, 0.2), (1, 0.1), (1, 0.05), (1, 0.02)]:
-        weights = nearness(coefficients, slack)
-        coefficients = _least_squares(basis[:, : terms[degree + 1]], mean, weights)[0]
-    # A higher degree must then be borne out by the static voxels, and may bring in more of them.
-    moving, trust = np.zeros_like(tissue), 1 / np.maximum(deviation, np.median(deviation))
-    for _ in range(8):
-        moving[tissue] = nearness(coefficients) == 0
-        inner = ~scipy.ndimage.binary_dilation(moving)[tissue]  # Slow blood lines a wall.
-        if inner.sum() <= 2 * len(powers):
-            return None
-        fits = (_least_squares(basis[inner, :n], values[inner], trust[inner]) for n in terms)
-        coefficients = min(fits, key=partial(_criterion, values[inner].size))[0]
-
-    static = np.count_nonzero(tissue & ~moving)
-    if static < max(_LEAST_OF_TISSUE * tissue.sum(), _LEAST_OF_VOLUME * tissue.size):
+    axes = [np.linspace(-1, 1, n) for n in tissue.shape]
+    fit = _Fit(axes, smooth, raw, deviation)
+    # A curved start can bend into slow flow, so it has to find clearly more that is static.
+    stiff, curved = (fit.refined(fit.annealed(degree)) for degree in (1, 2))
+    coefficients = curved if fit.static_share(curved) > 1.25 * fit.static_share(stiff) else stiff
+    share = fit.static_share(coefficients)
+    if share < _LEAST_OF_TISSUE or share * tissue.mean() < _LEAST_OF_VOLUME:
         return None
-    cube = np.zeros((*[_DEGREE + 1] * 3, mean.shape[1]))
-    cube[*powers[: len(coefficients)].T] = coefficients
+
+    offset = np.zeros((*[_DEGREE + 1] * 3, raw.shape[1]))
+    offset[*fit.powers[: len(coefficients)].T] = coefficients
     for axis in axes:
-        cube = np.einsum("a...,xa->...x", cube, np.vander(axis, _DEGREE + 1, increasing=True))
-    has_flow = (nearness(coefficients, 3 * (_TOLERANCE + deviation)) == 0).mean() > 1e-3
-    limit = _LARGEST if has_flow else _LARGEST_WITHOUT_FLOW
-    return cube.astype(np.float32) if (cube**2).mean(axis=(1, 2, 3)).max() < limit**2 else None
+        offset = np.einsum("a...,xa->...x", offset, np.vander(axis, _DEGREE + 1, increasing=True))
+    size = math.sqrt((offset**2).mean(axis=(1, 2, 3)).max())
+    if fit.leaves_flow(coefficients):
+        is_plausible = size < _LARGEST
+    else:
+        is_plausible = size < _LARGEST_WITHOUT_FLOW and not _follows_the_surface(offset, tissue)
+    return offset.astype(np.float32) if is_plausible else None
 
 
-def _criterion(count: int, fit: tuple[Array, float]) -> float:
-    """Bayesian information, with a higher price on terms, as artefacts are not independent."""
-    coefficients, residual = fit
-    return count * math.log(residual + 1e-30) + 3 * coefficients.size * math.log(count)
+class _Fit:
+    """The tissue on a thinned grid. Coefficients are (terms, components), by rising degree."""
+
+    def __init__(self, axes: list[Array], smooth: Array, raw: Array, deviation: Array) -> None:
+        stride = round((deviation.size / _SAMPLES) ** (1 / deviation.squeeze().ndim))
+        sx, sy, sz = (slice(None, None, max(min(stride, len(axis) // 8), 1)) for axis in axes)
+        self._tissue = np.isfinite(deviation[sx, sy, sz])
+        smooth, raw, self._deviation = (
+            x[..., sx, sy, sz][..., self._tissue] for x in (smooth, raw, deviation)
+        )
+        self._mean, self._pulsation = smooth.mean(axis=0).T, smooth.var(axis=0).sum(axis=0)
+        self._raw = raw.mean(axis=0).T
+
+        ranges = (range(min(n, _DEGREE + 1)) for n in self._tissue.shape)
+        powers = np.array(sorted(itertools.product(*ranges), key=sum))
+        self.powers = powers[powers.sum(axis=1) <= _DEGREE]
+        points = np.stack(np.meshgrid(axes[0][sx], axes[1][sy], axes[2][sz], indexing="ij"), -1)
+        self._basis = np.prod(points[self._tissue][:, None] ** self.powers, axis=-1)
+
+    def annealed(self, degree: int) -> Array:
+        """By Tukey's biweight, narrowed step by step, which sheds the vessels."""
+        coefficients = np.zeros((0, self._mean.shape[1]))
+        for step, slack in enumerate([0.5, 0.3, 0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0.02]):
+            weights = self._nearness(coefficients, slack)
+            coefficients = self._solve(min(step, degree), self._mean, weights)[0]
+        return coefficients
+
+    def refined(self, coefficients: Array) -> Array:
+        """Of the degree that the static voxels bear out, which may then bring in more of them."""
+        trust = 1 / np.maximum(self._deviation, np.median(self._deviation))
+        moving = np.zeros_like(self._tissue)
+        for _ in range(8):
+            before, moving[self._tissue] = moving.copy(), self._nearness(coefficients) == 0
+            inner = ~scipy.ndimage.binary_dilation(moving)[self._tissue]  # Slow blood lines a wall.
+            if (count := inner.sum() * self._raw.shape[1]) <= 2 * self.powers.size:
+                break
+            fits = [self._solve(d, self._raw, inner * trust) for d in range(-1, _DEGREE + 1)]
+            # Bayesian information, with a higher price on terms, as artefacts are not independent.
+            scores = [count * math.log(r + 1e-30) + 3 * c.size * math.log(count) for c, r in fits]
+            coefficients = fits[np.argmin(scores)][0]
+            if (moving == before).all():
+                break
+        return coefficients
+
+    def static_share(self, coefficients: Array) -> float:
+        return np.count_nonzero(self._nearness(coefficients)) / max(len(self._mean), 1)
+
+    def leaves_flow(self, coefficients: Array) -> bool:
+        """Whether something clearly moves inside the object, and not only at its surface."""
+        inside = scipy.ndimage.binary_erosion(self._tissue, border_value=1)[self._tissue]
+        fast = self._nearness(coefficients, 3 * (_TOLERANCE + self._deviation)) == 0
+        return bool((fast & inside).mean() > 1e-3)
+
+    def _nearness(self, coefficients: Array, slack: float | Array = 0) -> Array:
+        """Falls from 1 on the polynomial to 0 at the limit of what is static."""
+        fitted = self._basis[:, : len(coefficients)] @ coefficients
+        distance2 = ((self._mean - fitted) ** 2).sum(axis=1) + self._pulsation
+        reach = _TOLERANCE + self._deviation + slack
+        return np.asarray(np.maximum(1 - distance2 / reach**2, 0))
+
+    def _solve(self, degree: int, values: Array, weights: Array) -> tuple[Array, float]:
+        """The coefficients by weighted least squares, and the squared residual."""
+        basis = self._basis[:, self.powers.sum(axis=1) <= degree] * weights[:, None]
+        values = values * weights[:, None]
+        coefficients = np.linalg.lstsq(basis.T @ basis, basis.T @ values, rcond=1e-10)[0]
+        return coefficients, float(((basis @ coefficients - values) ** 2).sum())
 
 
-def _least_squares(basis: Array, values: Array, weights: Array) -> tuple[Array, float]:
-    """The coefficients, and the squared residual."""
-    basis, values = basis * weights[:, None], values * weights[:, None]
-    coefficients = np.linalg.lstsq(basis, values, rcond=1e-6)[0]
-    return coefficients, float(((basis @ coefficients - values) ** 2).sum())
+def _follows_the_surface(offset: Array, tissue: Array) -> bool:
+    """A flow stays inside its vessel, whereas an offset points through the object's surface."""
+    if len(offset) == 1 or min(tissue.shape) == 1:
+        return False
+    normal = np.array(np.gradient(scipy.ndimage.gaussian_filter(tissue.astype(np.float32), 1)))
+    through = (((normal * offset).sum(axis=0) * tissue) ** 2).sum()
+    at_most = ((normal * tissue) ** 2).sum() * (offset[:, tissue] ** 2).sum(axis=0).mean()
+    return bool(through < 0.03 * at_most)

@@ -113,7 +113,7 @@ def run(options: Namespace) -> None:
                 mass=options.mass,
                 smooth=options.smooth,
                 l2=options.l2,
-                noise=options.noise,
+                noise=scan.noise if options.noise is None else options.noise,
                 background=not options.keep_background,
                 max_iterations=options.iterations,
             )

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..._arrays import Array, as_array, integer
 from ..._errors import error
 from ..._minimize import Result
+from ..coils import coil_matrix, mix
 from ..espirit import check_kspace
 from ..inputs import check_maps, check_number, reorder
 from .encoding import Encoding
@@ -42,7 +43,7 @@ def flow(
     mass: float | None = None,
     smooth: float | None = None,
     l2: float | None = None,
-    noise: float | None = None,
+    noise: ArrayLike | None = None,
     background: bool = True,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
@@ -53,29 +54,33 @@ def flow(
     (phases, encodings, coils, x, y, z). Four encodings, "balanced" or "referenced", give a
     component along each axis, and two give the one through the plane, in the units of `venc`.
 
-    In the "adaptive" model, `mass` and `smooth` multiply weights that follow from `noise`, the
-    deviation of a complex sample, which by default is estimated. In the "quadratic" one they are
-    the weights themselves. With `background`, an offset is fitted to static tissue and taken off.
+    In the "adaptive" model, `mass` and `smooth` multiply weights that follow from the noise. In
+    the "quadratic" one they are the weights themselves. `noise` is the deviation of a complex
+    sample, which is otherwise estimated, or a noise scan of shape (coils, samples) to whiten by.
+    With `background`, an offset is fitted to static tissue and taken off.
     """
     from tqdm import tqdm
 
     venc = check_number(venc, "venc", positive=True)
     spacing = check_spacing(voxel_size)
     weights = _check_weights(model, mass=mass, smooth=smooth, l2=l2)
-    noise = None if noise is None else check_number(noise, "noise")
+    is_sampled = noise is not None and np.ndim(noise) > 0
+    deviation = None if noise is None or is_sampled else check_number(noise, "noise")
     limit = integer(max_iterations, "max_iterations", 0)
     given = as_array(kspace, "k-space")
     data, coils = _with_all_axes(given, maps)
     scheme = Encoding.named(encoding, data.shape[1])
 
-    scan = Measurement(data, coils)
+    if is_sampled:
+        white = coil_matrix(data, noise, axis=2)
+        data, coils = mix(white, data, 2), None if coils is None else mix(white, coils)
+    scan = Measurement(data, coils, spacing, deviation)
     scheme = scheme.reordered(scan.order)
-    noise = scan.noise() if noise is None else noise / scan.scale
-    level = max(noise, _LEAST_NOISE)
+    level = max(scan.noise / scan.scale, _LEAST_NOISE)
     with tqdm(total=limit, desc="flow", disable=None if progress else True) as bar:
         solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar)
         start = find_start(scan, scheme, level, solver, background=background)
-        fit = Model(scan, scheme, start, weights, spacing[scan.order])
+        fit = Model(scan, scheme, start, weights)
         if model == "adaptive":
             fit.fit_adaptive(solver, level)
         else:
@@ -98,7 +103,7 @@ def flow(
     }
     return FlowResult(
         **vars(solver.result(x, scan.unexplained())),
-        noise=noise * scan.scale,
+        noise=scan.noise,
         background=None if start.background is None else vector(start.background),
     )
 

@@ -20,10 +20,13 @@ class Measurement:
     """K-space of the axes (phase, encoding, coil, *space), as a function of encoded images.
 
     Images have the scan's axes of space in `order`, and `unit` takes them to the scan's units.
-    Samples are divided by `scale`. `coverage` is the coils' root sum of squares, at most 1.
+    Samples are divided by `scale`, and `noise` is their deviation before that.
+    `coverage` is the coils' root sum of squares, at most 1.
     """
 
-    def __init__(self, kspace: Array, coils: Array | None) -> None:
+    def __init__(
+        self, kspace: Array, coils: Array | None, spacing: Array, noise: float | None
+    ) -> None:
         stored = memory_order(kspace, 3)
         data = reorder(kspace, stored)
         self._mask = np.asarray(data.any(axis=2, keepdims=True))
@@ -31,6 +34,7 @@ class Measurement:
             raise error("an encoding holds only zeros")
         self._layout = planner_layout(self._mask, 3)
         self.order = stored[self._layout]
+        self.spacing = spacing[self.order]
         if coils is None:
             coils = espirit(data.reshape(-1, *data.shape[2:]), frames=True)
         else:
@@ -47,13 +51,12 @@ class Measurement:
         magnitude = abs(images).mean(axis=(0, 1))
         if not magnitude.any():
             raise error("the coil maps are 0 wherever the scan has signal")
+        self.noise = estimate_noise(self._samples[len(data) // 2]) if noise is None else noise
         self.scale = float(np.percentile(magnitude[magnitude != 0], 99))
+        if (clear := magnitude > 4 * self.noise).any():  # Thin vessels may be all that there is.
+            self.scale = max(self.scale, float(np.median(magnitude[clear])))
         self.unit = self.scale / gain
         self.zero_filled = self._uncover(images / self.scale)
-
-    def noise(self) -> float:
-        """The deviation of a sample, over `scale`."""
-        return estimate_noise(self._samples[len(self._samples) // 2] / self.scale)
 
     def misfit(self, images: Expression) -> Expression:
         """The squared residual. Where nothing is missing, it is found without transforms."""

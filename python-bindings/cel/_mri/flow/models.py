@@ -43,9 +43,9 @@ class Model:
     """
 
     def __init__(
-        self, scan: Measurement, encoding: Encoding, start: Start, weights: Weights, spacing: Array
+        self, scan: Measurement, encoding: Encoding, start: Start, weights: Weights
     ) -> None:
-        self._scan, self._weights, self._spacing = scan, weights, spacing
+        self._scan, self._weights, self._spacing = scan, weights, scan.spacing
         self._encoding, self._start = encoding, start
         mean = start.image.mean(axis=(0, 1))
         # Otherwise a bright vessel would pull the phase beside it towards its own.
@@ -67,6 +67,7 @@ class Model:
         """The image and the velocity."""
         # Where the signal and the penalty are both weak, a step can land whole wraps away.
         found, start, encoding = self._x["velocity"], self._start.velocity, self._encoding
+        start = start * (np.linalg.norm(start, axis=1, keepdims=True) > 0.5)
         near = start + encoding.wrap(found - start)
         velocity = np.where((near**2 - found**2).sum(axis=1, keepdims=True) < 0, near, found)
         image = self._x["image"] * self._phase * encoding.phasors(found - velocity)[:, :1]

@@ -17,12 +17,14 @@ def estimate_noise(kspace: Array) -> float:
     Edges only add to an estimate, so the least is kept. Static tissue cancels in the difference
     of two encodings, which matters where texture or aliasing leaves no part of an image quiet.
     """
+    peak = float(abs(kspace).max())
+    kspace = kspace / peak  # Its squares must stay within single precision.
     masks = np.asarray(kspace.any(axis=1))
     estimates = [_quiet_level(kspace[0], masks[0])]
     for other, mask in zip(kspace[1:], masks[1:] & masks[0], strict=True):
         if np.count_nonzero(mask) >= _FEWEST:
             estimates.append(_quiet_level(other - kspace[0], mask) / 2**0.5)
-    return min(estimates)
+    return peak * min(estimates)
 
 
 def _quiet_level(kspace: Array, mask: Array) -> float:

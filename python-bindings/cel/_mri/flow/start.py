@@ -17,8 +17,8 @@ from .penalty import SPACE, AdaptivePenalty, Band, differences
 from .solver import Solver
 from .unwrap import unwrap
 
-# Air is fainter than this share of a bright voxel, or than this share of the noise.
-_FAINTEST, _FAINTEST_OF_NOISE = 0.03, 0.7
+# Air is fainter than this share of the noise, or than what undersampling leaves there.
+_FAINTEST_OF_NOISE, _FAINTEST_IF_UNDERSAMPLED = 0.7, 0.02
 _ALIASING = 0.1  # A typical size of undersampling artefacts.
 _IN_SPACE, _IN_TIME, _POOLING = 0.4, 0.6, 0.2
 
@@ -42,7 +42,8 @@ def find_start(
     smooth = _denoised_images(scan, noise, solver)
     raw = scan.restore(smooth)
     magnitude = abs(smooth).mean(axis=1, keepdims=True)
-    signal, least = scan.coverage * magnitude, max(_FAINTEST, _FAINTEST_OF_NOISE * noise)
+    signal = scan.coverage * magnitude
+    least = max(_FAINTEST_OF_NOISE * noise, 0 if scan.is_full else _FAINTEST_IF_UNDERSAMPLED)
     # A faint voxel on its own is noise.
     block = [1, 1, *(min(n, 2) for n in signal.shape[2:])]
     tissue = (scipy.ndimage.grey_opening(signal, block) > least) | (signal > 3 * least)
@@ -54,7 +55,7 @@ def find_start(
         with serial_blas():
             found = fit_background(guide, velocity, deviation)
     offset = 0 if found is None else found
-    guide = unwrap(tissue * encoding.wrap(guide - offset), magnitude, encoding)
+    guide = unwrap(tissue * encoding.wrap(guide - offset), magnitude, encoding, scan.spacing)
     velocity = guide + encoding.wrap(velocity - offset - guide)
     # A faint voxel's phase may be anything, and would be kept as an edge.
     around = [scipy.ndimage.uniform_filter(signal**2 * x, 3, axes=SPACE) for x in (guide, 1)]

@@ -14,18 +14,23 @@ from .encoding import Encoding
 
 _CALM = 0.15  # The inside of a region that is slower than this holds no wrap, and is one node.
 _SMOOTH = 0.05  # The doubt that halves an edge's weight.
-_SLOWNESS = 0.002  # The weight of each voxel's speed, which settles what the steps leave open.
+_CONTRAST = 8  # The doubt where one side has no signal.
+_SLOWNESS = 0.0003  # The weight of each voxel's speed, which settles what the steps leave open.
+_CROSSING = 0.05  # The weight of flow through a wall.
+_STEEPEST = 0.45  # The most that is expected of a step.
 _SWEEPS = 6
-_UNIT, _MOST = 1e4, 2**29  # SciPy's capacities are 32-bit integers.
+_UNIT, _MOST = 1e5, 2**29  # SciPy's capacities are 32-bit integers.
 
 
 class _Edges(NamedTuple):
     start: Array
     end: Array
     weight: Array
+    expected: Array
+    normal: Array  # Weighted by how much the edge looks like a wall.
 
 
-def unwrap(velocity: Array, magnitude: Array, encoding: Encoding) -> Array:
+def unwrap(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
     """Adds the wraps that make `velocity` most nearly continuous within each kind of tissue."""
     steps = (np.diff(velocity, axis=axis) for axis in (0, 2, 3, 4))
     if all((encoding.wrap(step) == step).all() for step in steps):
@@ -36,7 +41,7 @@ def unwrap(velocity: Array, magnitude: Array, encoding: Encoding) -> Array:
     nodes -= 1
     voxels = np.moveaxis(velocity, 1, -1)
     wrapped = np.concatenate([np.zeros((regions, voxels.shape[-1]), np.float32), voxels[~calm]])
-    edges = _edges(nodes, velocity, magnitude[:, 0], encoding)
+    edges = _edges(nodes, velocity, magnitude[:, 0], encoding, spacing)
     slowness = _SLOWNESS * np.bincount(nodes.ravel())
 
     wraps = np.zeros_like(wrapped)
@@ -49,16 +54,37 @@ def unwrap(velocity: Array, magnitude: Array, encoding: Encoding) -> Array:
     return np.asarray(velocity + np.moveaxis(wraps[nodes], -1, 1))
 
 
-def _edges(nodes: Array, velocity: Array, magnitude: Array, encoding: Encoding) -> _Edges:
-    """A step weighs little where the magnitude jumps, as at a wall, or no wrap makes it small."""
-    voxels, parts = np.moveaxis(velocity, 1, -1), []
-    for axis in range(nodes.ndim):
+def _edges(
+    nodes: Array, velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array
+) -> _Edges:
+    """A step weighs little where the magnitude jumps, as at a wall, or no wrap makes it small.
+
+    It is expected to go on as those beside it do, since a blunt profile falls towards its wall.
+    Blood may slip along a wall but does not cross it, so that part of a step costs more.
+    """
+    # With few phases, a whole vessel can change by more than venc from one to the next.
+    in_time, parts = min(len(nodes) / 50, 0.5) ** 2, []
+    slopes = np.zeros((*nodes.shape, velocity.shape[1]), np.float32)
+    for axis in range(3) if velocity.shape[1] == 3 and 1 not in nodes.shape[1:] else ():
+        order = [int(a == axis) for a in range(3)]
+        slope = scipy.ndimage.gaussian_filter(magnitude, 1, order, axes=(1, 2, 3))
+        slopes[..., axis] = slope / spacing[axis]
+    for axis in (a for a in range(nodes.ndim) if nodes.shape[a] > 1):
         before, after = ((*[slice(None)] * axis, part) for part in np.s_[:-1, 1:])
         joined = nodes[before] != nodes[after]
-        step = encoding.wrap(voxels[after][joined] - voxels[before][joined])
-        a, b = magnitude[before][joined], magnitude[after][joined]
-        doubt = (step**2).sum(axis=1) + ((a - b) / (a + b + 1e-9)) ** 2
-        parts.append((nodes[before][joined], nodes[after][joined], _SMOOTH / (_SMOOTH + doubt)))
+        steps = np.moveaxis(encoding.wrap(np.diff(velocity, axis=axis + (axis > 0))), 1, -1)
+        a, b = magnitude[before], magnitude[after]
+        wall = _CONTRAST * ((a - b) / (a + b + 1e-9)) ** 2
+        inner = steps * np.maximum(1 - wall, 0)[..., None]
+        beside = scipy.ndimage.correlate1d(inner, [1, 0, 1], axis, mode="constant")[joined]
+        expected = beside / np.maximum(np.linalg.norm(beside, axis=1, keepdims=True) / _STEEPEST, 1)
+        wall = wall[joined]
+        doubt = (steps[joined] ** 2).sum(axis=1) + wall
+        normal = slopes[before][joined] + slopes[after][joined]
+        length = np.maximum(np.linalg.norm(normal, axis=1), 1e-9)
+        normal *= ((axis > 0) * _CROSSING * np.minimum(wall, 1) / length)[:, None]
+        weight = (1 if axis else in_time) * _SMOOTH / (_SMOOTH + doubt)
+        parts.append((nodes[before][joined], nodes[after][joined], weight, expected, normal))
     return _Edges(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -68,9 +94,13 @@ def _best_move(values: Array, wrap: Array, edges: _Edges, slowness: Array) -> Ar
     def rise(x: Array, change: Array) -> Array:
         return np.asarray(np.linalg.norm(x + change, axis=1) - np.linalg.norm(x, axis=1))
 
-    start, end, weight = edges
+    start, end, weight, expected, normal = edges
     step, count = values[end] - values[start], len(values)
-    end_alone, start_alone = weight * rise(step, wrap), weight * rise(step, -wrap)
+    crossing, added = ((normal * x).sum(axis=1, keepdims=True) for x in (step, wrap))
+    end_alone, start_alone = (
+        weight * rise(step - expected, sign * wrap) + rise(crossing, sign * added)
+        for sign in (1, -1)
+    )
     # A capacity cannot be negative, so such a gain moves to the edge's two nodes.
     gain = np.minimum(end_alone, 0) - np.minimum(start_alone, 0)
     cost = slowness * rise(values, wrap)
