@@ -97,6 +97,15 @@ def test_slices_and_echoes_are_solved_apart():
     assert not velocity[:, 1].any()
 
 
+def test_wraps_and_background_can_be_kept():
+    scan = cases.scan(*cases.pipe(SLICE), scheme="through-plane", peak=1.5, eddy=0.1, noise=0.001)
+    save("k.npy", scan.kspace)
+    save("m.npy", scan.maps)
+    run("flow k.npy v.npy --maps m.npy --venc 1 --keep-wraps --keep-background --noise 0.001")
+    lumen = scan.lumen[..., 0]
+    assert_close(load("v.npy")[lumen], scan.phase_difference()[0, ..., 0][lumen], 0.02)
+
+
 def test_an_interrupted_solve_is_written(monkeypatch, capsys):
     def minimize(*arguments, **options):
         def interrupt(_):

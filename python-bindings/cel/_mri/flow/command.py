@@ -46,6 +46,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--noise", type=weight, metavar="S", help="a sample's deviation (default: estimated)")
     text = "leave the offset of static tissue in the velocity"
     add("--keep-background", action="store_true", help=text)
+    add("--keep-wraps", action="store_true", help="leave speeds beyond venc aliased")
     add("--image", type=Path, metavar="FILE", help="also write the image")
     add("--picture", type=Path, metavar="PNG", help="a view of the flow (default: a new OUT.png)")
     add("--vtk", type=Path, metavar="FILE", help="also write a .vti or .pvd file, for ParaView")
@@ -115,6 +116,7 @@ def run(options: Namespace) -> None:
                 l2=options.l2,
                 noise=scan.noise if options.noise is None else options.noise,
                 background=not options.keep_background,
+                unwrap=not options.keep_wraps,
                 max_iterations=options.iterations,
             )
             for index, x, v in zip(indices, result.x["image"], result.x["velocity"], strict=True):

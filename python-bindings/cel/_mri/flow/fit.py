@@ -45,6 +45,7 @@ def flow(
     l2: float | None = None,
     noise: ArrayLike | None = None,
     background: bool = True,
+    unwrap: bool = True,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
 ) -> FlowResult:
@@ -57,7 +58,8 @@ def flow(
     In the "adaptive" model, `mass` and `smooth` multiply weights that follow from the noise. In
     the "quadratic" one they are the weights themselves. `noise` is the deviation of a complex
     sample, which is otherwise estimated, or a noise scan of shape (coils, samples) to whiten by.
-    With `background`, an offset is fitted to static tissue and taken off.
+    With `background`, an offset is fitted to static tissue and taken off, and with `unwrap`,
+    speeds beyond `venc` are restored.
     """
     from tqdm import tqdm
 
@@ -79,7 +81,7 @@ def flow(
     level = max(scan.noise / scan.scale, _LEAST_NOISE)
     with tqdm(total=limit, desc="flow", disable=None if progress else True) as bar:
         solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar)
-        start = find_start(scan, scheme, level, solver, background=background)
+        start = find_start(scan, scheme, level, solver, background=background, unwrap=unwrap)
         fit = Model(scan, scheme, start, weights)
         if model == "adaptive":
             fit.fit_adaptive(solver, level)

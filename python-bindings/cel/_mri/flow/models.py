@@ -67,7 +67,11 @@ class Model:
         """The image and the velocity."""
         # Where the signal and the penalty are both weak, a step can land whole wraps away.
         found, start, encoding = self._x["velocity"], self._start.velocity, self._encoding
-        start = start * (np.linalg.norm(start, axis=1, keepdims=True) > 0.5)
+        # Air holds only noise and a vessel's ringing, which must not be unwrapped.
+        magnitude = abs(self._x["image"])
+        is_clear = magnitude > 0.2 * scipy.ndimage.maximum_filter(magnitude, 3, axes=SPACE)
+        is_clear &= magnitude > 1.5 * self._scan.noise / self._scan.scale
+        start = start * (is_clear & (np.linalg.norm(start, axis=1, keepdims=True) > 0.5))
         near = start + encoding.wrap(found - start)
         velocity = np.where((near**2 - found**2).sum(axis=1, keepdims=True) < 0, near, found)
         image = self._x["image"] * self._phase * encoding.phasors(found - velocity)[:, :1]

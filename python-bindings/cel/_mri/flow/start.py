@@ -15,7 +15,7 @@ from .encoding import Encoding
 from .measurement import Measurement
 from .penalty import SPACE, AdaptivePenalty, Band, differences
 from .solver import Solver
-from .unwrap import unwrap
+from .unwrap import unwrapped
 
 # Air is fainter than this share of the noise, or than what undersampling leaves there.
 _FAINTEST_OF_NOISE, _FAINTEST_IF_UNDERSAMPLED = 0.7, 0.02
@@ -33,7 +33,13 @@ class Start(NamedTuple):
 
 
 def find_start(
-    scan: Measurement, encoding: Encoding, noise: float, solver: Solver, *, background: bool
+    scan: Measurement,
+    encoding: Encoding,
+    noise: float,
+    solver: Solver,
+    *,
+    background: bool,
+    unwrap: bool,
 ) -> Start:
     """Denoised images settle the wraps and what is static. The start itself keeps the noise.
 
@@ -55,7 +61,9 @@ def find_start(
         with serial_blas():
             found = fit_background(guide, velocity, deviation)
     offset = 0 if found is None else found
-    guide = unwrap(tissue * encoding.wrap(guide - offset), magnitude, encoding, scan.spacing)
+    guide = tissue * encoding.wrap(guide - offset)
+    if unwrap:
+        guide = unwrapped(guide, magnitude, encoding, scan.spacing)
     velocity = guide + encoding.wrap(velocity - offset - guide)
     # A faint voxel's phase may be anything, and would be kept as an edge.
     around = [scipy.ndimage.uniform_filter(signal**2 * x, 3, axes=SPACE) for x in (guide, 1)]

@@ -4,6 +4,7 @@ The energy is the weighted length of the velocity's steps between neighbours in 
 It is convex in each step, so one minimum cut finds the best set of voxels to add a wrap to.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class _Edges(NamedTuple):
     normal: Array  # Weighted by how much the edge looks like a wall.
 
 
-def unwrap(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
+def unwrapped(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
     """Adds the wraps that make `velocity` most nearly continuous within each kind of tissue."""
     steps = (np.diff(velocity, axis=axis) for axis in (0, 2, 3, 4))
     if all((encoding.wrap(step) == step).all() for step in steps):
@@ -64,11 +65,7 @@ def _edges(
     """
     # With few phases, a whole vessel can change by more than venc from one to the next.
     in_time, parts = min(len(nodes) / 50, 0.5) ** 2, []
-    slopes = np.zeros((*nodes.shape, velocity.shape[1]), np.float32)
-    for axis in range(3) if velocity.shape[1] == 3 and 1 not in nodes.shape[1:] else ():
-        order = [int(a == axis) for a in range(3)]
-        slope = scipy.ndimage.gaussian_filter(magnitude, 1, order, axes=(1, 2, 3))
-        slopes[..., axis] = slope / spacing[axis]
+    slopes = _slopes(magnitude, spacing, velocity.shape[1])
     for axis in (a for a in range(nodes.ndim) if nodes.shape[a] > 1):
         before, after = ((*[slice(None)] * axis, part) for part in np.s_[:-1, 1:])
         joined = nodes[before] != nodes[after]
@@ -86,6 +83,15 @@ def _edges(
         weight = (1 if axis else in_time) * _SMOOTH / (_SMOOTH + doubt)
         parts.append((nodes[before][joined], nodes[after][joined], weight, expected, normal))
     return _Edges(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _slopes(magnitude: Array, spacing: Array, components: int) -> Array:
+    """The smoothed gradient, along a last axis. It is 0 where a wall's direction is unknown."""
+    if components == 1 or 1 in magnitude.shape[1:]:
+        return np.zeros((*magnitude.shape, components), np.float32)
+    smooth = partial(scipy.ndimage.gaussian_filter, magnitude, 1, axes=(1, 2, 3))
+    slopes = np.stack([smooth(order) for order in np.eye(3, dtype=int).tolist()], axis=-1)
+    return np.asarray(slopes / spacing.astype(np.float32))
 
 
 def _best_move(values: Array, wrap: Array, edges: _Edges, slowness: Array) -> Array:
