@@ -7,7 +7,7 @@ add_library(CELRuntime STATIC
 target_sources(CELRuntime PRIVATE Affinity.cpp CpuFeatures.cpp DataFile.cpp)
 target_sources(CELRuntime PRIVATE
   Solvers/Equilibrate.cpp Solvers/Fits.cpp Solvers/GaussNewton.cpp Solvers/Lanes.cpp
-  Solvers/ProximalControl.cpp)
+  Solvers/FalseMinima.cpp Solvers/ProximalControl.cpp)
 target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp Transfers.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)
 

@@ -60,14 +60,14 @@ def load(path: FileName, name: str | None = None, *, allow_nan: bool = False) ->
     return array if allow_nan else without_nan(file, array)
 
 
-def load_operand(path: FileName, name: str | None, *, lazily: bool) -> Any:
+def load_operand(path: FileName, name: str | None, *, lazily: bool, allow_nan: bool = False) -> Any:
     """As `load` or `open_stored`, but a sparse matrix that is no mask stays sparse, for `A @ x`."""
     file, kind = _choose_reader(path, name)
     if lazily and kind in _OPENERS:
         return open_stored(file, name)
     found = guarded(file, "read", lambda: _READERS[kind](file, name))
     if not is_sparse(found):
-        return without_nan(file, found)
+        return found if allow_nan else without_nan(file, found)
     if found.dtype == bool or 1 in found.shape or found.ndim < 2:
         return without_nan(file, guarded(file, "read", partial(_formats.as_dense, found)))
     without_nan(file, found.data, " that it stores")
@@ -181,6 +181,12 @@ def check_output(file: Path) -> str:
         raise error(f"{file}: is a folder")
     if not os.path.isdir(file.parent):
         raise error(f"{file}: the folder {file.parent} does not exist")
+    if kind == ".cfl":
+        header, data = _formats.bart_pair(file)
+        # Analyze and ENVI have headers of that suffix too.
+        is_lone = header.is_file() and not data.exists()
+        if is_lone and b"# Dimensions" not in guarded(header, "read", header.read_bytes):
+            raise error(f"{header}: is not a BART header, and would be replaced; use another name")
     if module := _FORMATS[kind].library:
         guarded(file, "write", lambda: _formats.library(module))
     return kind

@@ -17,7 +17,7 @@ from ._minimize import Solve, Stop
 from ._mri.command import report
 from ._outputs import check_outputs, check_room, noting_files
 from ._solve_models import read_mlir, read_python
-from ._solve_values import read_values
+from ._solve_values import read_values, refuse_nan
 
 if TYPE_CHECKING:
     from ._mpi import Ranks
@@ -84,9 +84,12 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     problem = Solve(module, parts, start, bounds, options.iterations, checkpoint=checkpoint)
     files = {name: folder / f"{name}.npy" for name in variables}
     # These keys cannot be the names of variables, as they hold a slash.
+    maps = {f"errors/{name}": folder / f"cel-errors-{name}.npy" for name in variables}
+    maps["converged/"] = folder / "cel-converged.npy"
     if problem.will_fit(options.method):
-        files |= {f"errors/{name}": folder / f"cel-errors-{name}.npy" for name in variables}
-        files["converged/"] = folder / "cel-converged.npy"
+        files |= maps
+    else:
+        refuse_nan(data)
 
     def check_files() -> None:
         make_folder(folder)
@@ -103,6 +106,7 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
 
     result = problem.run(options.method)
     if (result.stops == Stop.NON_FINITE_START).all():
+        refuse_nan(data)
         raise error(f"{model}: {result.message}; give another with --start")
     arrays = dict(problem.x)
     if result.method == "lm":
@@ -112,5 +116,10 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     parts.save(files, arrays)
     if parts.is_first:
         print(*(f"Wrote {file}" for file in files.values()), sep="\n")
+        # An earlier fit's maps describe the values that were just replaced.
+        kept = {file.resolve() for file in (*files.values(), *inputs)}
+        for file in maps.values():
+            if file.resolve() not in kept:
+                guarded(file, "remove", functools.partial(file.unlink, missing_ok=True))
     checkpoint.clear()
     parts.on_first(lambda: report(result))

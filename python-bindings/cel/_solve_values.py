@@ -10,7 +10,7 @@ from ._arrays import Array, as_array
 from ._emit import Slot
 from ._errors import Error, error, user_location
 from ._expression import Shape
-from ._files import format_of, load_operand
+from ._files import format_of, load_operand, without_nan
 from ._mri.scan import split_name
 from ._stored import Source, Stored, as_source
 
@@ -108,11 +108,18 @@ def read_values(pairs: list[tuple[str, str]], flag: str, lazily: bool) -> dict[s
             values[name] = Given(int(text) if text.isdecimal() else float(text), text)
         except ValueError:
             file, inner = split_name(text)
-            source = load_operand(file, inner, lazily=lazily)
+            source = load_operand(file, inner, lazily=lazily, allow_nan=flag == "--bind")
             # These formats give even a number an axis or two.
             is_number = set(source.shape) == {1} and format_of(file) in (".mat", ".cfl")
             values[name] = Given(_as_number(source) if is_number else source, text, file)
     return values
+
+
+def refuse_nan(data: dict[str, Given]) -> None:
+    """`--bind` lets NaN in, as one of many independent fits can fail alone."""
+    for given in data.values():
+        if given.file and isinstance(given.value, np.ndarray | float | complex):
+            without_nan(given.file, np.asarray(given.value))
 
 
 def without_place(cause: Error) -> str:

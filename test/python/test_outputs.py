@@ -161,3 +161,11 @@ def test_outputs_are_refused_before_the_work(outputs, message):
     with pytest.raises(cel.Error, match=message):
         check_outputs(arrays=map(Path, outputs.split()), inputs=[Path("in.npy"), Path("pair")])
     assert contents() == before
+
+
+def test_another_formats_header_is_not_replaced(tmp_path):
+    header = tmp_path / "brain.hdr"
+    header.write_bytes(analyze := (348).to_bytes(4, "little") + bytes(344))
+    with pytest.raises(cel.Error, match=r"brain\.hdr: is not a BART header"):
+        save(tmp_path / "brain.cfl", NEW)
+    assert header.read_bytes() == analyze

@@ -55,7 +55,7 @@ def test_a_proximal_map_equals_its_penalty(misfit, lower):
 def test_a_failing_prox(misfit):
     with pytest.raises(ZeroDivisionError):
         cel.minimize(misfit, np.ones(20), prox={"x": lambda x, step: 1 / 0})
-    with pytest.raises(cel.Error, match=r"prox of 'x' returned has shape \(20,\), but was given"):
+    with pytest.raises(cel.Error, match=r"prox of 'x' must return an .* has shape \(20,\), but"):
         cel.minimize(misfit, np.ones(20), prox={"x": lambda x, step: x[1:]})
     with pytest.raises(cel.Error, match="unknown variable 'y'"):
         cel.minimize(misfit, np.ones(20), prox={"y": shrink})

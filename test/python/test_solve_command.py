@@ -221,3 +221,9 @@ def model(y):
     assert load("maps/cel-converged.npy").tolist() == [True, False, True]
     assert_close(load("maps/x.npy")[::2], np.log([2, 4]), 1e-7)
     assert_close(np.load("maps/cel-errors-x.npy")[::2], [1 / 2, 1 / 4], 1e-6)
+
+    np.save("holes.npy", [[1.0, 3], [np.nan, 1], [3, 5]])
+    run("solve fit.py --bind y=holes.npy --out maps")
+    assert load("maps/cel-converged.npy").tolist() == [True, False, True]
+    run("solve fit.py --bind y=y.npy --method lbfgs --out maps")
+    assert [file.name for file in Path("maps").iterdir()] == ["x.npy"]

@@ -9,8 +9,6 @@
 using namespace cel::runtime;
 
 static constexpr int maxInnerSteps = 100;
-/// The inner loop ends once its residual has fallen to this fraction.
-static constexpr double forcing = 0.05;
 
 CelStatus GaussNewton::allocate() {
   const Instance &program = *problem.normal, &objective = problem.objective;
@@ -41,6 +39,9 @@ void GaussNewton::solve(const Scaling &scaling, const Vector &gradient,
   scaling.getPreconditioner(gradient, metric);
   State from{zero, gradient, zero};
   double previous = INFINITY, first = 0;
+  // The inner loop ends once its residual has fallen to this fraction. Near the
+  // minimum, rounding along the stiff directions would hide the weak ones.
+  double forcing = problem.countUnknowns() > longestList ? 0.05 : 1e-4;
   for (int i = 0; i < maxInnerSteps; ++i) {
     double before = 0, curvature = 0, after = 0;
     Vector inputs = problem.x, outputs{&before, &curvature, &after};

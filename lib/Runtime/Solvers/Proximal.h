@@ -30,6 +30,7 @@ private:
   static constexpr int64_t strictFrom = 100;
 
   Scaling::Balance equilibrate(bool toStop);
+  bool findUnevenness();
   void chooseSteps();
   bool needsNewSteps() const;
   bool lookAhead();
@@ -52,6 +53,9 @@ private:
 
   Problem &problem;
   Scaling scaling;
+  /// The user's map takes one step for a whole variable, so with it curvatures
+  /// are only probed, once.
+  std::optional<Scaling> prober;
   Penalty penalty;
   /// Between steps, `ahead` holds the point before `current`.
   Point current, ahead, trial;
@@ -63,7 +67,7 @@ private:
   std::vector<double> scales, stepNorms;
   double length = 1, ceiling = 1;
   const double epsilon;
-  bool exact = false, curved = false;
+  bool exact = false, curved = false, isUneven = false;
   /// Whether NaN or overflow has cut a step short since the steps were chosen.
   bool metEdge = false;
   /// The squares of the point and of the weights, over their steps at length 1.

@@ -44,6 +44,17 @@ Scaling::Balance Proximal::equilibrate(bool toStop) {
   return balance;
 }
 
+/// Whether some elements have so little curvature that short steps say nothing
+/// about them.
+bool Proximal::findUnevenness() {
+  Scaling::Probe probe{current.x, current.gradient, trial.x, trial.gradient,
+                       grossSpread};
+  for (size_t v = 0; v < scales.size(); ++v)
+    isUneven |= prober->equilibrate(v, probe) == Scaling::Balance::Changed;
+  prober.reset();
+  return isUneven;
+}
+
 void Proximal::chooseSteps() {
   Space &space = problem.space;
   double cost = penalty.evaluate(current.x).value;
@@ -131,7 +142,7 @@ bool Proximal::hasConverged() const {
     return false;
   double residual = distance / length;
   if (problem.structure.prox)
-    return distance <= square(tolerance) * pointSize / length;
+    return distance <= (isUneven ? 0 : square(tolerance) * pointSize / length);
   if (dualSums.size == 0)
     return residual <= square(tolerance) * firstDistance;
   double stake = dualSums.value + (curved ? steepness / length * ceiling : 0);
@@ -229,6 +240,8 @@ CelStop Proximal::iterate() {
       chooseSteps();
       continue;
     }
+    if (prober && *stop == CEL_STOP_CONVERGED && findUnevenness())
+      continue;
     Scaling::Balance balance = equilibrate(/*toStop=*/true);
     if (balance != Scaling::Balance::Changed)
       return balance == Scaling::Balance::Even ? *stop : CEL_STOP_NO_DESCENT;
@@ -242,6 +255,9 @@ CelStatus Proximal::solve() {
   if (CelStatus status = penalty.allocate())
     return status;
   if (CelStatus status = scaling.allocate())
+    return status;
+  if (CelStatus status =
+          problem.structure.prox ? prober.emplace(problem).allocate() : CEL_OK)
     return status;
   if (CelStatus status =
           space.allocate({&current.x, &current.gradient, &ahead.x,

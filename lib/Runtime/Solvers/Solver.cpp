@@ -1,7 +1,7 @@
 //===- Solver.cpp - Checks a problem and picks its method -----------------===//
 
+#include "FalseMinima.h"
 #include "Lanes.h"
-#include "Problem.h"
 
 #include "cel/Runtime/Status.h"
 
@@ -196,9 +196,10 @@ static CelStatus solve(Problem &problem) {
              : hasProx        ? CEL_METHOD_FISTA
                               : method;
   if ((method == CEL_METHOD_LM) != (problem.step != nullptr))
-    return refuse("Levenberg-Marquardt, and no other method, takes a step");
+    return refuse(
+        "Levenberg-Marquardt needs `step`, and no other method takes it");
   if ((method == CEL_METHOD_GAUSS_NEWTON) != (problem.normal != nullptr))
-    return refuse("Gauss-Newton, and no other method, takes normal equations");
+    return refuse("Gauss-Newton needs `normal`, and no other method takes it");
   if (problem.penalty && (problem.step || problem.normal))
     return refuse("a second-order method takes no penalty");
   if (hasProx && (method != CEL_METHOD_FISTA || problem.penalty))
@@ -223,9 +224,12 @@ static CelStatus solve(Problem &problem) {
   if (method == CEL_METHOD_LM)
     return solveByLevenbergMarquardt(problem);
   if (method == CEL_METHOD_LBFGS || method == CEL_METHOD_GAUSS_NEWTON)
-    return solveByLbfgs(problem);
-  return method == CEL_METHOD_CG ? solveByConjugateGradients(problem)
-                                 : solveByProximalSteps(problem);
+    return solveForMinimum(problem, solveByLbfgs);
+  if (method == CEL_METHOD_CG)
+    return solveForMinimum(problem, solveByConjugateGradients);
+  return problem.penalty || hasProx
+             ? solveByProximalSteps(problem)
+             : solveForMinimum(problem, solveByProximalSteps);
 }
 
 CelStatus cel::runtime::minimize(Instance &instance, const Parts &parts,

@@ -58,6 +58,11 @@ public:
 
   /// Gives each vector zeros, which take memory only once they are written.
   CelStatus allocate(const std::vector<Vector *> &vectors);
+  /// Frees all the vectors.
+  void release() {
+    memory.clear();
+    allocatedBytes = 0;
+  }
 
   size_t getNumBlocks() const { return blocks.size(); }
   /// The real numbers in a block, over all ranks.

@@ -30,9 +30,24 @@ def implicit_vjp(
     masks get a gradient. Elements that rest on a bound stay there.
     """
     objective = f if isinstance(f, Objective) else Objective(f)
-    return pull_back(
+    gradients = pull_back(
         objective, objective._parts.parameters, result, cotangents, parameters, max_iterations
     )
+    _check_unchanged(objective, result)
+    return gradients
+
+
+def _check_unchanged(objective: Objective, result: Result) -> None:
+    """The value at zero stands for the size of what cancels in the value at the minimum."""
+    now, _ = objective.value_and_grad(**result.x)
+    far, _ = objective.value_and_grad(**{name: 0 * x for name, x in result.x.items()})
+    epsilon = max(float(np.finfo(x.dtype).eps) for x in result.x.values())
+    rounding = 100 * epsilon * abs(far) if np.isfinite(far) else 0
+    if abs(now - result.fun) > epsilon**0.5 * abs(result.fun) + rounding:
+        raise error(
+            f"the objective is now {now:.7g} at this result, and was {result.fun:.7g}; "
+            "bind the parameters as they were for the solve"
+        )
 
 
 def pull_back(

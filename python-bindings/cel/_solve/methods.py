@@ -107,7 +107,7 @@ def proximal_map(parts: Parts, prox: Prox, x: Mapping[str, Array]) -> Callable[[
         for (name, array), step in zip(x.items(), steps, strict=True):
             if name in prox:
                 mapped = prox[name](array.copy(), step)
-                what = f"what the prox of {name!r} returned"
+                what = f"the prox of {name!r} must return an array like {name!r}, which"
                 array[...] = fit(mapped, array.shape, array.dtype, what)
 
     return apply

@@ -244,6 +244,15 @@ SmallVector<Value> Step::build() {
   stopIf(isLeast & isNear, CEL_STOP_CONVERGED);
   stopIf(isLeast & (isNear | atFloor) & any(flat | collinear) & ~isEmpty,
          CEL_STOP_SINGULAR);
+  // Gauss-Newton's matrix is definite even at a maximum, where a symmetric
+  // start may lie. An unknown with no slope is nudged once, and `tiny` marks
+  // that.
+  Term nudge = (spread(now.size, diagonal) / diagonal).apply<SqrtOp>() * 0.1;
+  Term level = free & ~flat & isPositive(nudge) & isFinite(nudge) &
+               (spread(isFirst, free) | isZero(gradient));
+  Term nudges = stop.compare(Predicate::le, CEL_STOP_PRECISION_FLOOR) &
+                any(level) & predicted.compare(Predicate::ne, tiny);
+  stopIf(nudges, CEL_STOP_ITERATION_LIMIT);
   stopIf(isFirst & ~isValid, CEL_STOP_NON_FINITE_START);
 
   // Least squares take their noise from the residuals; a likelihood has its
@@ -268,6 +277,8 @@ SmallVector<Value> Step::build() {
   Inverse damped = invert(diagonal + scale * spread(damping, scale), coupling,
                           free & ~blocked & isPositive(scale));
   trial = point - multiply(damped.matrix, gradient);
+  nudge = choose(point.compare(Predicate::ge, upper), -nudge, nudge);
+  trial = choose(nudges, point + nudge.project(level), trial);
   // A step that goes nearly to a bound goes there, or it might never arrive.
   for (Term bound : {lower, upper})
     trial = choose(absolute(trial - bound)
@@ -280,6 +291,7 @@ SmallVector<Value> Step::build() {
   predicted =
       choose(damped.isDefinite, -(moved * (gradient + bend * 0.5)).reduce({0}),
              predicted.constant(-1));
+  predicted = choose(nudges, predicted.constant(tiny), predicted);
 
   SmallVector<Value> results;
   for (Term field :

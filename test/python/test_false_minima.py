@@ -1,0 +1,86 @@
+"""Saddles, maxima and plateaus, where the gradient vanishes too."""
+
+import numpy as np
+import pytest
+
+import cel
+from support import assert_close, random
+
+
+@pytest.mark.parametrize("method", [None, "gauss-newton", "fista"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_bilinear_fit_leaves_zero(method, dtype):
+    u, v = (cel.variable(name, 20, dtype) for name in "uv")
+    data = cel.parameter("data", np.zeros((20, 20), dtype))
+    objective = cel.compile(cel.norm2(u[:, None] * v - data))
+    start = dict.fromkeys("uv", np.zeros(20))
+    for unit, bounds in [(1, None), (1e-8, None), (1e8, None), (1, dict.fromkeys("uv", (0, None)))]:
+        product = unit * abs(np.outer(random(20), random(20, seed=1)))
+        objective.bind(data=product)
+        result = cel.minimize(objective, start, method=method, bounds=bounds)
+        assert result.success or method == "fista"
+        assert_close(np.outer(*result.x.values()), product, 1e-3)
+
+
+@pytest.mark.parametrize("size", [2, 1000])
+@pytest.mark.parametrize("method", [None, "lbfgs"])
+def test_a_quadratic_saddle_is_no_minimum(size, method):
+    x = cel.variable("x", size)
+    even = np.arange(size) % 2 == 0
+    for f in (cel.sum(np.where(even, 1, -1) * x**2), -cel.norm2(x[1::2])):
+        assert not cel.minimize(f, even * 1.0, method=method).success
+
+
+def test_bounds_hold_a_quadratic_that_curves_down():
+    x = cel.variable("x", 3)
+    result = cel.minimize(-cel.norm2(x), np.zeros(3), bounds={"x": (-2, 2)})
+    assert result.success and result.fun == -12
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("start", [0, np.pi])
+def test_a_fit_leaves_a_maximum(dtype, start):
+    phase = cel.variable("phase", 4, dtype)
+    signs = np.array([1, -1, 1, -1.0])
+    f = cel.norm2(cel.exp(1j * phase[:, None]) - signs[:, None] * np.ones(3))
+    result = cel.minimize(f, np.full(4, start))
+    assert result.method == "lm" and result.success
+    assert_close(np.cos(result.x["phase"]), signs, 1e-5)
+
+
+@pytest.mark.parametrize("method", [None, "gauss-newton"])
+def test_a_plateau_is_no_minimum(method):
+    times = np.linspace(0, 1, 12)
+    data = 3 * np.exp(-2 * times) + 0.01 * random((20, 12))
+    a, b = (cel.variable(name, 20, np.float32) for name in "ab")
+    misfit = cel.norm2(a[:, None] * cel.exp(-times / b[:, None]) - data)
+    objective = cel.compile(misfit + 0.01 * cel.penalties.smoothness(a))
+    for first in 10.0 ** np.arange(7):
+        result = cel.minimize(objective, {"a": np.ones(20), "b": np.full(20, first)}, method=method)
+        assert result.success == (result.fun < 0.05)
+        assert result.success or first > 1
+
+
+def test_gauss_newton_goes_below_the_floor_of_its_normal_equations():
+    t = np.linspace(1, 2, 50)
+    matrix, data = np.vander(t, 5), np.sin(5 * t)
+    p = cel.variable("p", 5, np.float32)
+    result = cel.minimize(cel.norm2(matrix @ p - data), np.zeros(5), method="gauss-newton")
+    assert result.fun < 1.05 * np.linalg.lstsq(matrix, data)[1][0]
+
+
+def test_a_prox_does_not_stop_while_weak_elements_move():
+    data, weights = random((40, 40)), np.repeat([1e-3, 1], 20)[:, None]
+    x = cel.variable("x", data.shape, np.float32)
+    f, prox = cel.norm2(weights * (x - data)), {"x": lambda v, step: v}
+    assert not cel.minimize(f, 0 * data, prox=prox, max_iterations=100).success
+
+
+def test_a_result_is_not_differentiated_with_other_parameters():
+    x = cel.variable("x", 5)
+    objective = cel.compile(cel.norm2(x - 1) + cel.parameter("w", 1.0) * cel.norm2(x))
+    result = cel.minimize(objective, np.zeros(5))
+    assert_close(cel.implicit_vjp(objective, result, np.ones(5))["w"], -1.25)
+    objective.bind(w=9.0)
+    with pytest.raises(cel.Error, match="as they were for the solve"):
+        cel.implicit_vjp(objective, result, np.ones(5))
