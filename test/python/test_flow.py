@@ -111,6 +111,13 @@ def test_a_polynomial_flow_is_not_background(flow, tissue):
     assert scan.error(solve(scan).x["velocity"]) < 0.1
 
 
+@pytest.mark.parametrize(("radius", "power", "tissue"), [(0.7, 10, 0), (0.85, 16, 0.4)])
+def test_the_core_of_a_blunt_flow_is_not_background(radius, power, tissue):
+    flow = cases.pipe(SLICE, radius=radius, power=power)
+    scan = cases.scan(*flow, tissue=tissue, peak=0.2, **THROUGH)
+    assert scan.error(solve(scan).x["velocity"]) < 0.1
+
+
 def test_an_object_at_rest_has_only_background():
     scan = cases.scan(*cases.pipe(CUBE), peak=0, eddy=0.05)
     assert abs(solve(scan).x["velocity"][:, scan.lumen]).max() < 0.01

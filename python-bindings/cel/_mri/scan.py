@@ -241,7 +241,7 @@ class Scan:
             return f"shape {self._shape} has {coils} coils; {expected}"
         return misfit and (
             f"{reading}, {misfit}; if it is a centred Cartesian grid, and not radial or spiral, "
-            "name its axes with --axes"
+            "name its axes, slices included, with --axes"
         )
 
     def encoding_axis(self, counts: Collection[int] = (4,)) -> int:

@@ -34,6 +34,8 @@ def fit_background(smooth: Array, raw: Array, deviation: Array) -> Array | None:
     share = fit.static_share(coefficients)
     if share < _LEAST_OF_TISSUE or share * tissue.mean() < _LEAST_OF_VOLUME:
         return None
+    if fit.is_slower_at_the_surface(coefficients):
+        return None
 
     offset = np.zeros((*[_DEGREE + 1] * 3, raw.shape[1]))
     offset[*fit.powers[: len(coefficients)].T] = coefficients
@@ -99,6 +101,21 @@ class _Fit:
         inside = scipy.ndimage.binary_erosion(self._tissue, border_value=1)[self._tissue]
         fast = self._nearness(coefficients, 3 * (_TOLERANCE + self._deviation)) == 0
         return bool((fast & inside).mean() > 1e-3)
+
+    def is_slower_at_the_surface(self, coefficients: Array) -> bool:
+        """A blunt flow's core is as even as an offset, but what surrounds it is at rest."""
+        tissue = self._tissue.squeeze()
+        # Without air, the faces of the grid are the surface.
+        inner = scipy.ndimage.binary_erosion(tissue, border_value=not tissue.all())
+        surface = ~inner[tissue]
+        fitted = self._basis[surface, : len(coefficients)] @ coefficients
+        speed = np.linalg.norm(fitted, axis=1)
+        if not speed.any():
+            return False
+        high = (speed >= np.median(speed)) & (speed > 0)
+        along = (self._raw[surface] * fitted).sum(axis=1)[high] / speed[high]
+        chance = 4 * np.median(self._deviation[surface][high]) / math.sqrt(high.sum())
+        return bool(np.median(speed[high] - along) > max(np.median(speed[high]) / 4, chance))
 
     def _nearness(self, coefficients: Array, slack: float | Array = 0) -> Array:
         """Falls from 1 on the polynomial to 0 at the limit of what is static."""
