@@ -35,8 +35,36 @@ static void gatherAs(const void *array, std::span<const int64_t> bases,
   }
 }
 
+/// For lanes whose rows are adjacent words: reads each lane's run in order, and
+/// transposes tiles of 4 x 4. The last tile of rows overlaps the one before.
+static void gatherRuns(const std::byte *array, std::span<const int64_t> bases,
+                       size_t rows, uint32_t *block) {
+  using Four = uint32_t __attribute__((vector_size(16)));
+  auto zip = [](const std::array<Four, 4> &v) {
+    return std::array<Four, 4>{__builtin_shufflevector(v[0], v[2], 0, 4, 1, 5),
+                               __builtin_shufflevector(v[0], v[2], 2, 6, 3, 7),
+                               __builtin_shufflevector(v[1], v[3], 0, 4, 1, 5),
+                               __builtin_shufflevector(v[1], v[3], 2, 6, 3, 7)};
+  };
+  size_t lanes = bases.size();
+  for (size_t lane = 0; lane < lanes; lane += 4)
+    for (size_t next = 0; next < rows; next += 4) {
+      size_t row = std::min(next, rows - 4);
+      std::array<Four, 4> tile;
+      for (size_t i = 0; i < 4; ++i)
+        std::memcpy(&tile[i], array + bases[lane + i] + 4 * row, sizeof(Four));
+      tile = zip(zip(tile));
+      for (size_t i = 0; i < 4; ++i)
+        std::memcpy(block + (row + i) * lanes + lane, &tile[i], sizeof(Four));
+    }
+}
+
 void Rows::gather(const void *array, std::span<const int64_t> bases,
                   void *block) const {
+  if (elementBytes == 4 && isRun() && offsets.size() >= 4 &&
+      bases.size() % 4 == 0)
+    return gatherRuns(static_cast<const std::byte *>(array), bases,
+                      offsets.size(), static_cast<uint32_t *>(block));
   auto *copy = elementBytes == 1   ? gatherAs<uint8_t, float>
                : elementBytes == 4 ? gatherAs<uint32_t>
                : elementBytes == 8 ? gatherAs<uint64_t>

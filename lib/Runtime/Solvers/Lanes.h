@@ -18,6 +18,10 @@ struct Rows {
   void gather(const void *array, std::span<const int64_t> bases,
               void *block) const;
   void scatter(const void *block, size_t lane, size_t lanes, void *first) const;
+  /// Whether a lane's rows are adjacent, given that offsets rise from 0.
+  bool isRun() const {
+    return offsets.back() == (std::ssize(offsets) - 1) * elementBytes;
+  }
 
   std::vector<int64_t> offsets;
   /// In the array. A mask has one byte there, and is f32 in a block.
