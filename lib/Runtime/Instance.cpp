@@ -83,9 +83,15 @@ Instance::Instance(const CelProgram &program, bool isSegment)
   for (int64_t row = 0; row < program.numBuffers; ++row)
     rows[static_cast<size_t>(program.buffers[row].role)].push_back(row);
   // Segments read a parameter at different times, each in its own way.
-  for (int64_t row : getRows(Role::Parameter))
-    if (!isSegment && (program.buffers[row].copied || program.schedule))
+  for (int64_t row : getRows(Role::Parameter)) {
+    Reading reading = program.schedule ? Reading::Copied
+                      : isSegment      ? Reading::Direct
+                                       : program.buffers[row].reading;
+    if (reading == Reading::Copied)
       copies.try_emplace(row);
+    if (reading == Reading::Together)
+      readTogether.push_back(row);
+  }
   if (program.schedule)
     player = std::make_unique<Player>(*this);
 }
@@ -261,16 +267,29 @@ CelStatus Instance::bind(std::string_view name, const void *data,
   return CEL_OK;
 }
 
+bool Instance::dependsOn(int64_t stream, int64_t row) const {
+  const Stream &own = program.streams[stream];
+  std::span uses(program.integers + own.parameters, own.numParameters);
+  return std::ranges::count(uses, row) != 0;
+}
+
 void Instance::touch(int64_t row) {
   if (auto copy = copies.find(row); copy != copies.end())
     copy->second.stale = true;
   if (player)
     player->touch(row);
-  for (int64_t i = 0; i < program.numStreams; ++i) {
-    const Stream &stream = program.streams[i];
-    std::span uses(program.integers + stream.parameters, stream.numParameters);
-    if (std::ranges::count(uses, row) != 0)
+  for (int64_t i = 0; i < program.numStreams; ++i)
+    if (dependsOn(i, row))
       stale[i] = true;
+}
+
+void Instance::spreadStaleness() {
+  for (std::vector<bool> before; !readTogether.empty() && before != stale;) {
+    before = stale;
+    for (int64_t row : readTogether)
+      for (int64_t i = 0; i < program.numStreams; ++i)
+        if (before[i] && dependsOn(i, row))
+          touch(row);
   }
 }
 
@@ -320,6 +339,7 @@ CelStatus Instance::run(CelKernelTime *times) {
                   program.buffers[row].bytes, copy.memory.data());
   if (player)
     return player->run(tables.data(), times);
+  spreadStaleness();
   for (bool evaluating : {false, true})
     for (int64_t i = 0; i < program.numStreams; ++i) {
       const Stream &stream = program.streams[i];

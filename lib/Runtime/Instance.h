@@ -80,7 +80,9 @@ private:
     bool stale = false;
   };
 
+  bool dependsOn(int64_t stream, int64_t row) const;
   void touch(int64_t row);
+  void spreadStaleness();
   CelStatus checkArray(int64_t row, const void *data) const;
   void setAddress(int64_t row, const void *data);
   CelStatus allocateArena(Role role, Mapping &arena);
@@ -90,6 +92,7 @@ private:
   std::vector<bool> bound;        ///< For each buffer.
   std::vector<bool> stale;        ///< For each stream.
   std::map<int64_t, Copy> copies; ///< By buffer.
+  std::vector<int64_t> readTogether;
   bool communicates;
   Mapping prepared, temporary, local;
   std::unique_ptr<Player> player; ///< If the program has a schedule.

@@ -31,6 +31,14 @@ enum class ElementType : int64_t { None, Bool, F32, F64, C64, C128, I32, I64 };
 
 inline constexpr int64_t unknown = -1;
 
+/// How the runtime keeps a change between two reads of a parameter from mixing
+/// its old and new contents.
+enum class Reading : int64_t {
+  Direct,   ///< One stream reads it.
+  Together, ///< Only prepare streams do, and all run again if one does.
+  Copied
+};
+
 /// Variables and results are passed in the order of their rows. A program is an
 /// objective if its results are an f64 scalar and then one per variable, alike
 /// in type and shape.
@@ -45,9 +53,7 @@ struct Buffer {
   /// each arena to hold its buffers. Unused where the caller owns the memory.
   int64_t offset;
   int64_t sparse; ///< 1 if most pages are never touched.
-  /// 1 if a parameter is read at several times. The runtime then keeps a copy,
-  /// so that a change in between cannot mix old and new contents.
-  int64_t copied = 0;
+  Reading reading = Reading::Direct;
   /// How many elements of a mask the code takes to be true, unless `unknown`.
   int64_t count = unknown;
   int64_t positions = unknown; ///< List of those elements, unless `unknown`.

@@ -42,14 +42,14 @@ int64_t Descriptor::addList(ArrayRef<int64_t> list) {
   return integers.size() - list.size();
 }
 
-void Descriptor::addBuffer(BufferOp buffer, bool isReadTwice) {
+void Descriptor::addBuffer(BufferOp buffer, runtime::Reading reading) {
   runtime::Buffer row{};
   row.role = runtime::Role(buffer.getRole());
   row.label = addText(buffer.getLabel().value_or(""));
   row.bytes = buffer.getBytes();
   row.offset = buffer.getOffset().value_or(0);
   row.sparse = buffer.getSparse();
-  row.copied = buffer.getRole() == Role::parameter && isReadTwice;
+  row.reading = reading;
   row.count = buffer.getCount().value_or(runtime::unknown);
   if (auto positions = buffer.getPositions())
     row.positions = addList(*positions);
@@ -125,8 +125,17 @@ Descriptor::Descriptor(ModuleOp module) {
   auto text = module->getAttrOfType<StringAttr>(explanationAttrName);
   explanation = addText(text ? text.getValue() : "");
   auto users = findStreams(module);
-  for (BufferOp buffer : module.getOps<BufferOp>())
-    addBuffer(buffer, users[FlatSymbolRefAttr::get(buffer)].size() > 1);
+  auto prepares = [](Operation *op) {
+    return cast<StreamOp>(op).getPrepares().has_value();
+  };
+  for (BufferOp buffer : module.getOps<BufferOp>()) {
+    using enum runtime::Reading;
+    const auto &own = users[FlatSymbolRefAttr::get(buffer)];
+    bool isShared = buffer.getRole() == Role::parameter && own.size() > 1;
+    addBuffer(buffer, !isShared                     ? Direct
+                      : llvm::all_of(own, prepares) ? Together
+                                                    : Copied);
+  }
   auto transfers = describeTransfers(module);
   for (StreamOp stream : module.getOps<StreamOp>())
     addStream(stream, transfers);

@@ -36,7 +36,7 @@ private:
   int64_t addText(StringRef text);
   int64_t addList(ArrayRef<int64_t> list);
   int64_t addEntry(RunOp run);
-  void addBuffer(BufferOp buffer, bool isReadTwice);
+  void addBuffer(BufferOp buffer, ::cel::runtime::Reading reading);
   void addStream(
       StreamOp stream,
       const llvm::MapVector<Operation *, ::cel::runtime::Transfer> &transfers);
