@@ -11,7 +11,7 @@ import pytest
 
 import cel
 from cel import _native, _testing
-from cel._objective import emit_objective
+from cel._objective import Objective, emit_objective
 from compiled_streams import (
     Program,
     bytes_buffer,
@@ -57,7 +57,7 @@ def check(f, point):
     text = module(buffers, program.library, functions(program.kernels), stream(program.ops))
     exposed = _native.Program(text, 1)
     given = point | emit_objective(f)[1]
-    value, gradients = cel.compile(f, threads=1).value_and_grad(**point)
+    value, gradients = Objective(f, threads=1, cpu=",bits=512").value_and_grad(**point)
 
     for at_end in (False, True):
         arrays = {name: guarded(b.bytes, at_end) for name, b in program.buffers.items()}

@@ -26,7 +26,9 @@ def test_a_matrix_is_read_once_and_never_copied(dtype, cpu):
     a, x = random((1003, 517), dtype), random(517, dtype, 1)
     objective, gradient = check_least_squares(a, x, threads=1, cpu=cpu)
     plan = objective.explain()
-    assert "for 1003 { map+sum map+sum map+sum }" in plan and "0 KiB prepared" in plan
+    # A row does not fit a cache that is scaled down.
+    assert "for 1003 { map+sum map+sum map+sum }" in plan or "scale" in cpu
+    assert "0 KiB prepared" in plan
     assert (check_least_squares(a, x, threads=3, cpu=cpu)[1] == gradient).all()
 
 

@@ -103,9 +103,10 @@ def test_a_pipe_stays_a_pipe():
 
 
 def test_standard_output_that_leads_to_a_file():
+    environment = os.environ | {"PYTHONPATH": str(Path(cel.__file__).parents[1])}
     with open("log", "w+b") as log:
         code = "import cel; cel.io.save('/dev/stdout', [1, 2])"
-        subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
+        subprocess.run([sys.executable, "-c", code], stdout=log, check=True, env=environment)
         assert np.load(log).tolist() == [1, 2]
 
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 using namespace cel::runtime;
 
@@ -13,6 +14,9 @@ using namespace cel::runtime;
 static constexpr int64_t largeProblem = 1 << 16;
 static constexpr double wideSpread = 30, grossSpread = 1e4;
 static constexpr int maxDoubts = 3;
+/// Until then a field keeps one scale. A metric from random probes would slow
+/// the early iterations, which are all that most reconstructions take.
+static constexpr int64_t slowSolve = 512;
 
 //===----------------------------------------------------------------------===//
 // Step sizes
@@ -21,7 +25,12 @@ static constexpr int maxDoubts = 3;
 Scaling::Balance Proximal::equilibrate(bool toStop) {
   Scaling::Balance balance = Scaling::Balance::Even;
   bool isLarge = problem.countUnknowns() > largeProblem;
+  auto isDue = [&](size_t v) {
+    return toStop || problem.iterations >= slowSolve ||
+           problem.space.getSize(v) <= longestList;
+  };
   if (problem.structure.prox ||
+      std::ranges::none_of(std::views::iota(size_t{0}, scales.size()), isDue) ||
       (isLarge && (!toStop || problem.getTolerance() >= 1e-4)))
     return balance;
   // Momentum is dropped after that, so the point before is free to overwrite.
@@ -36,7 +45,8 @@ Scaling::Balance Proximal::equilibrate(bool toStop) {
     probe.forces = probe.energy > 0 ? &forces : nullptr;
   }
   for (size_t v = 0; v < scales.size(); ++v)
-    balance = std::max(balance, scaling.equilibrate(v, probe));
+    if (isDue(v))
+      balance = std::max(balance, scaling.equilibrate(v, probe));
   // The probes have overwritten what the inner loop goes on from.
   if (!exact && problem.iterations > 0)
     penalty.resume(current.x);
