@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import __version__, _solve_command
-from ._errors import Error, user_location
+from ._errors import Error, without_place
 from ._files import replace
 from ._mri import info_command, sense_command
 from ._mri.flow import command as flow_command
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.exit(2, f"cel: error: {_one_line(str(cause))}\n")
     except (Error, OSError, MemoryError) as cause:
         # A place in the script that started the command means nothing to its user.
-        message = str(cause).removeprefix(f"{user_location()}: ") or "out of memory"
+        message = without_place(cause) or "out of memory"
         sys.exit(f"cel: error: {_one_line(message)}")
     except KeyboardInterrupt:
         sys.exit(130)

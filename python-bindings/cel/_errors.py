@@ -24,6 +24,11 @@ def error(message: str, location: Location | None = None) -> Error:
     return Error(f"{location or user_location()}: {message}")
 
 
+def without_place(cause: BaseException) -> str:
+    """The message, for a caller that will report it under a place of its own."""
+    return str(cause).removeprefix(f"{user_location()}: ")
+
+
 def user_location() -> Location:
     """The innermost caller that is in neither this package nor an array library."""
     frame = sys._getframe(1)

@@ -177,10 +177,7 @@ def check_output(file: Path) -> str:
     kind, known = format_of(file), list(_WRITERS)
     if kind not in known or file.suffix.lower() == ".mrd":
         raise error(f"{file}: cannot write this kind of file; use {', '.join(known)} or .nii.gz")
-    if os.path.isdir(file):
-        raise error(f"{file}: is a folder")
-    if not os.path.isdir(file.parent):
-        raise error(f"{file}: the folder {file.parent} does not exist")
+    check_place(file)
     if kind == ".cfl":
         header, data = _formats.bart_pair(file)
         # Analyze and ENVI have headers of that suffix too.
@@ -190,6 +187,13 @@ def check_output(file: Path) -> str:
     if module := _FORMATS[kind].library:
         guarded(file, "write", lambda: _formats.library(module))
     return kind
+
+
+def check_place(file: Path) -> None:
+    if os.path.isdir(file):
+        raise error(f"{file}: is a folder")
+    if not os.path.isdir(file.parent):
+        raise error(f"{file}: the folder {file.parent} does not exist")
 
 
 def make_folder(folder: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ._arrays import Array
 from ._formats import Refusal, check_claim, library
-from ._mri.readouts import HEAD, NAMES, Protocol, Readouts
+from ._mri.readouts import HEAD, NAMES, Protocol, Readouts, columns
 
 _COUNTERS = ("slice", "phase", "repetition", "set", "contrast")
 _NOT_IMAGING = (
@@ -196,9 +196,6 @@ def _read_heads(root: Any, group: str) -> Array:
 
 
 def _translate(theirs: Array, heads: Array) -> None:
-    def columns(table: Array, *names: str) -> Array:
-        return np.stack([table[name] for name in names], 1)
-
     counters = theirs["idx"]
     heads["frame"] = columns(counters, *_COUNTERS)
     heads["line"] = columns(counters, "kspace_encode_step_1", "kspace_encode_step_2")

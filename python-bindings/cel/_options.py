@@ -8,11 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 
-def add_weight(parser: argparse.ArgumentParser, flag: str, default: float, what: str) -> None:
-    text = f"the weight of {what} (default: %(default)s)"
-    parser.add_argument(flag, type=weight, default=default, metavar="W", help=text)
-
-
 def add_iterations(parser: argparse.ArgumentParser, default: int) -> None:
     text = "the most iterations to run (default: %(default)s)"
     parser.add_argument("--iterations", type=count, default=default, metavar="N", help=text)

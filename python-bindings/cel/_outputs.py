@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ._drafts import Drafts, flush, is_stream
 from ._errors import error
-from ._files import check_output, files_of, guarded, sources_of
+from ._files import check_output, check_place, files_of, guarded, sources_of
 
 
 def check_outputs(
@@ -77,8 +77,5 @@ def _try_writing(file: Path) -> None:
             draft.write_bytes(b"\0")
             flush(draft)
 
-    if not os.path.isdir(file.parent):
-        raise error(f"{file}: the folder {file.parent} does not exist")
-    if os.path.isdir(file):
-        raise error(f"{file}: is a folder")
+    check_place(file)
     guarded(file, "write", attempt)

@@ -16,7 +16,7 @@ import numpy as np
 
 from ._arrays import Array
 from ._formats import Refusal, choose, library
-from ._mri.readouts import HEAD, NAMES, Protocol, Readouts
+from ._mri.readouts import HEAD, NAMES, Protocol, Readouts, columns
 
 _USER_COUNTERS = ("Ida", "Idb", "Idc", "Idd", "Ide")
 _NOT_IMAGING = (
@@ -105,9 +105,6 @@ def _read_heads(stream: IO[bytes], start: int, size: int, modern: bool) -> Array
 
 
 def _translate(theirs: Array) -> Array:
-    def columns(table: Array, *names: str) -> Array:
-        return np.stack([table[name] for name in names], 1)
-
     def flagged(*flags: str) -> Array:
         bits = sum(1 << library("twixtools.mdh_def").mask_dict[flag] for flag in flags)
         return np.asarray(theirs["EvalInfoMask"] & np.uint64(bits) != 0)

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._emit import Module
-from ._errors import Error, error
+from ._errors import Error, error, without_place
 from ._export import map_data
 from ._expression import Expression, R, topological
 from ._files import guarded
 from ._objective import Objective, emit_objective
 from ._parts import PARAMETER, VARIABLE, Parts, slots
-from ._solve_values import Given, without_place
+from ._solve_values import Given
 from ._stored import Source
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._arrays import Array, as_array
 from ._emit import Slot
-from ._errors import Error, error, user_location
+from ._errors import Error, error, without_place
 from ._expression import Shape
 from ._files import format_of, load_operand, without_nan
 from ._mri.scan import split_name
@@ -120,7 +120,3 @@ def refuse_nan(data: dict[str, Given]) -> None:
     for given in data.values():
         if given.file and isinstance(given.value, np.ndarray | float | complex):
             without_nan(given.file, np.asarray(given.value))
-
-
-def without_place(cause: Error) -> str:
-    return str(cause).removeprefix(f"{user_location()}: ")

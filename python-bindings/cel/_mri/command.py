@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .._arrays import Array
-from .._errors import Error, error, user_location
+from .._errors import Error, error, without_place
 from .._minimize import Result, Stop
 from .._options import add_iterations, positive
 from .._outputs import check_outputs
@@ -33,10 +33,15 @@ def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
 
 
 def open_scan(
-    options: Namespace, outputs: list[Path], others: Sequence[Path] = (), *, encoded: bool = False
+    options: Namespace,
+    outputs: list[Path],
+    others: Sequence[Path] = (),
+    *,
+    also_reads: Sequence[str | None] = (),
+    encoded: bool = False,
 ) -> Scan:
     """Checks the outputs before any work, and reads the inputs."""
-    inputs = [split_name(name)[0] for name in (options.kspace, options.maps) if name]
+    inputs = [split_name(name)[0] for name in (options.kspace, options.maps, *also_reads) if name]
     check_outputs(arrays=outputs, others=others, inputs=inputs)
     axes = {"axes": options.axes, "maps_axes": options.maps_axes}
     scan = Scan(options.kspace, options.maps, encoded=encoded, **axes)
@@ -60,7 +65,7 @@ def solve_and_write(
     try:
         solve_frames()
     except Error as cause:
-        message = str(cause).removeprefix(f"{user_location()}: ").removeprefix(f"{scan.name}: ")
+        message = without_place(cause).removeprefix(f"{scan.name}: ")
         raise error(f"{scan.name}: {message}") from None
     except KeyboardInterrupt as cause:
         if not image.any():

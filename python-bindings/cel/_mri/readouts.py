@@ -169,6 +169,11 @@ class Readouts:
         return locate(shape, protocol.voxel_size, slices, *where, mirrored=protocol.mirrored)
 
 
+def columns(table: Array, *names: str) -> Array:
+    """Some fields of a format's own heads, side by side, as HEAD keeps them."""
+    return np.stack([table[name] for name in names], 1)
+
+
 def _repeats(heads: Array) -> Array:
     """How often each line was measured."""
     return np.unique(np.hstack([heads["frame"], heads["line"]]), axis=0, return_counts=True)[1]

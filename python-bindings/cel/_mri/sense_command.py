@@ -14,7 +14,6 @@ from .._errors import error
 from .._files import format_of, load
 from .._objective import thread_count
 from .._options import count, positive, weight
-from .._outputs import check_outputs
 from .command import add_scan, open_scan, report, solve_and_write
 from .dimensions import AXES, COIL, ECHO, MAPS, RANK, SET, SLICE, padded
 from .inputs import L2, check_weights
@@ -80,9 +79,9 @@ def run(options: Namespace) -> None:
 
 
 def _run(options: Namespace, ranks: "Ranks | None") -> None:
-    others = (options.weights, options.basis, options.noise)
-    check_outputs(arrays=[options.out], inputs=[split_name(name)[0] for name in others if name])
-    scan = open_scan(options, [options.out])
+    scan = open_scan(
+        options, [options.out], also_reads=(options.weights, options.basis, options.noise)
+    )
     noise = _read_noise(options.noise, scan) if options.noise else scan.noise
     settings = Settings.checked(
         {name: getattr(options, name) for name in PENALTIES},

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._errors import Error, error, user_location
+from .._errors import Error, error, without_place
 from .._minimize import Result
 from .dimensions import COIL, MAPS, SET, SLICE
 from .espirit import Espirit
@@ -126,7 +126,7 @@ class Reconstruction:
             try:
                 section.estimate_maps(espirit, source, source.sizes, source.contrasts)
             except Error as cause:
-                text = str(cause).removeprefix(f"{user_location()}: ")
+                text = without_place(cause)
                 raise error(text + f" (in slice {number})" * (scan.shape[SLICE] > 1)) from None
         return frames, section
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from .._errors import Error, error, user_location
+from .._errors import Error, error, without_place
 from .blas import serial_blas, share_turn
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def on_threads(
         try:
             return work(job)
         except Error as cause:
-            raise _Failure(str(cause).removeprefix(f"{user_location()}: ")) from None
+            raise _Failure(without_place(cause)) from None
 
     def take_until(left: int) -> None:
         while len(pending) > left:
