@@ -52,7 +52,8 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
         raise error(f"{folder}: is not a folder")
     guarded(model, "read", model.read_bytes)
     values = functools.partial(read_values, lazily=bool(ranks))
-    data = values(options.bind, "--bind")
+    bound = values(options.bind, "--bind")
+    data = dict(bound)  # The model takes its arguments out of this.
     inputs = [
         model,
         model.with_suffix(".data"),
@@ -89,7 +90,7 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     if problem.will_fit(options.method):
         files |= maps
     else:
-        refuse_nan(data)
+        refuse_nan(bound)
 
     def check_files() -> None:
         make_folder(folder)
@@ -106,7 +107,7 @@ def _solve(options: Namespace, ranks: "Ranks | None") -> None:
 
     result = problem.run(options.method)
     if (result.stops == Stop.NON_FINITE_START).all():
-        refuse_nan(data)
+        refuse_nan(bound)
         raise error(f"{model}: {result.message}; give another with --start")
     arrays = dict(problem.x)
     if result.method == "lm":

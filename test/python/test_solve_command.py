@@ -227,3 +227,15 @@ def model(y):
     assert load("maps/cel-converged.npy").tolist() == [True, False, True]
     run("solve fit.py --bind y=y.npy --method lbfgs --out maps")
     assert [file.name for file in Path("maps").iterdir()] == ["x.npy"]
+
+
+@pytest.mark.parametrize(("method", "values"), [("lbfgs", [1, np.nan]), ("lm", [np.nan] * 2)])
+def test_nan_in_an_argument_of_the_model_is_named(method, values, capsys):
+    write_model("""import cel
+def model(y):
+    return cel.norm2(cel.exp(cel.variable("x", len(y))) - y)
+""")
+    np.save("y.npy", values)
+    with pytest.raises(SystemExit) as stop:
+        run(f"solve fit.py --bind y=y.npy --method {method} --out out")
+    assert "y.npy: holds NaN" in f"{stop.value}{capsys.readouterr().err}"
