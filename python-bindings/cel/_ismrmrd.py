@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,8 @@ _NOT_IMAGING = (
     "PHASE_STABILIZATION",
 )
 _BLOCK = 128  # The records that are read at once.
+# HDF5 can crash reading these records while another thread opens and closes the same file.
+_one_reader = threading.Lock()
 
 
 class _Header:
@@ -227,9 +230,9 @@ def _count_samples(heads: Array, sizes: Array, width: int) -> None:
 def _fetch(file: Path, groups: list[str], heads: Array) -> Iterator[Array]:
     """The heads are of one group, in the file's order."""
     tables, rows = np.divmod(heads["record"], 1 << 40)
-    with library("h5py").File(file, "r") as root:
-        table = root[f"{groups[tables[0]]}/data"]
-        for start in range(0, len(heads), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            for line, coils in zip(table[rows[block]]["data"], heads["coils"][block], strict=True):
-                yield line.astype(np.float32, copy=False).view(np.complex64).reshape(coils, -1)
+    for start in range(0, len(heads), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        with _one_reader, library("h5py").File(file, "r") as root:
+            lines = root[f"{groups[tables[0]]}/data"][rows[block]]["data"]
+        for line, coils in zip(lines, heads["coils"][block], strict=True):
+            yield line.astype(np.float32, copy=False).view(np.complex64).reshape(coils, -1)
