@@ -3,13 +3,17 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _formula as _formula
-from . import _numpy as _numpy
 from . import penalties
-from ._check import check_gradient
-from ._convolve import convolve
-from ._derivatives import adjoint, gauss_newton, grad, hvp, jvp, vjp
-from ._elementary import (
+from ._compile.check import check_gradient
+from ._compile.objective import compile, evaluate
+from ._core.errors import Error
+from ._core.expression import Expression
+from ._core.leaves import parameter, variable
+from ._lang import formula as _formula  # noqa: F401 (registers str())
+from ._lang import numpy as _numpy  # noqa: F401 (registers NumPy's functions)
+from ._lang.convolve import convolve
+from ._lang.derivatives import adjoint, gauss_newton, grad, hvp, jvp, vjp
+from ._lang.elementary import (
     arccos,
     arccosh,
     arcsin,
@@ -36,16 +40,11 @@ from ._elementary import (
     tanh,
     xlogy,
 )
-from ._errors import Error
-from ._expression import Expression
-from ._graphviz import to_dot
-from ._indexing import take
-from ._iterate import iterate
-from ._leaves import parameter, variable
-from ._linear import dot, ft, ift, mean, norm, norm2, sum, tensordot
-from ._minimize import Stop, minimize
-from ._objective import compile, evaluate
-from ._pointwise import (
+from ._lang.graphviz import to_dot
+from ._lang.indexing import take
+from ._lang.iterate import iterate
+from ._lang.linear import dot, ft, ift, mean, norm, norm2, sum, tensordot
+from ._lang.pointwise import (
     abs,
     add,
     angle,
@@ -73,8 +72,8 @@ from ._pointwise import (
     subtract,
     where,
 )
-from ._products import einsum, matmul, outer, trace, vdot
-from ._rearrange import (
+from ._lang.products import einsum, matmul, outer, trace, vdot
+from ._lang.rearrange import (
     diagonal,
     expand_dims,
     fftshift,
@@ -88,8 +87,8 @@ from ._rearrange import (
     tile,
     vstack,
 )
-from ._reductions import all, any, cumprod, cumsum, max, min, prod, std, var
-from ._shapes import (
+from ._lang.reductions import all, any, cumprod, cumsum, max, min, prod, std, var
+from ._lang.shapes import (
     broadcast_to,
     concatenate,
     diff,
@@ -101,9 +100,10 @@ from ._shapes import (
     stack,
     transpose,
 )
+from ._lang.stencil import stencil
+from ._lang.wavelets import dwt, idwt
 from ._solve.implicit import implicit_vjp
-from ._stencil import stencil
-from ._wavelets import dwt, idwt
+from ._solve.minimize import Stop, minimize
 
 __version__ = "0.1.0"
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array, empty
-from ._derivatives import EXPAND
-from ._emit import Module
-from ._expression import Expression
-from ._objective import Objective, emit_fields, emit_objective, load, native, run
+from ._compile.objective import Objective, emit_fields, emit_objective, load, native, run
+from ._core.arrays import Array, empty
+from ._core.emit import Module
+from ._core.expression import Expression
+from ._lang.derivatives import EXPAND
 
 Fields = Expression | Sequence[Expression]
 

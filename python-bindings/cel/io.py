@@ -1,5 +1,5 @@
 """Reads and writes arrays in the file formats of imaging."""
 
-from ._files import load, save
+from ._io.files import load, save
 
 __all__ = ["load", "save"]

@@ -1,6 +1,14 @@
 """Common penalties. Each returns a real scalar expression, to weight and add to an objective."""
 
-from ._penalties import huber, l1, mass_conservation, poisson, smoothness, tikhonov, total_variation
+from ._lang.penalties import (
+    huber,
+    l1,
+    mass_conservation,
+    poisson,
+    smoothness,
+    tikhonov,
+    total_variation,
+)
 
 __all__ = [
     "huber",

@@ -5,7 +5,7 @@ import numpy as np
 
 def compile_fields(fields, arrays: dict[str, np.ndarray], threads: int):
     """The second half of `cel.evaluate`, as a call."""
-    from cel import _objective
+    from cel._compile import objective as _objective
 
     module, parameters = _objective.emit_fields(fields)
     program = _objective.load(module, parameters, threads)
@@ -75,7 +75,7 @@ class CelField(Cel):
     """The two halves of `cel.evaluate`, so that only the second is timed."""
 
     def compile(self):
-        self.private = self.cel._objective
+        self.private = self.cel._compile.objective
         self.module, parameters = self.private.emit_fields(self.expression())
         self.program = self.private.load(self.module, parameters, self.threads, "", True)
 

@@ -6,7 +6,8 @@ import re
 import numpy as np
 
 import cel
-from cel import _objective, _testing
+from cel import _testing
+from cel._compile import objective as _objective
 
 from .program import Scope
 

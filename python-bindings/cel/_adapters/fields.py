@@ -4,11 +4,11 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._arrays import Array
-from .._errors import error
-from .._expression import Expression, Kind, topological
-from .._leaves import variable
-from .._objective import Binding, emit_fields, load, native, run
+from .._compile.objective import Binding, emit_fields, load, native, run
+from .._core.arrays import Array
+from .._core.errors import error
+from .._core.expression import Expression, Kind, topological
+from .._core.leaves import variable
 
 if TYPE_CHECKING:
     from .._native import Program

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator  # type: ignore[import-untyped]
 
-from .._arrays import Array, fit
-from .._derivatives import adjoint
-from .._errors import error
-from .._expression import Expression, Kind
+from .._core.arrays import Array, fit
+from .._core.errors import error
+from .._core.expression import Expression, Kind
+from .._lang.derivatives import adjoint
 from .fields import CompiledFields, variables_like, variables_of
 
 _ROUNDING = 256  # How many epsilons two ways to one product may differ by.

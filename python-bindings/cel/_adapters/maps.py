@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array
-from .._derivatives import jvp, vjp
-from .._errors import error
-from .._expression import Expression
-from .._objective import Binding, Objective
+from .._compile.objective import Binding, Objective
+from .._core.arrays import Array
+from .._core.errors import error
+from .._core.expression import Expression
+from .._lang.derivatives import jvp, vjp
 from .fields import CompiledFields, changes, variables_like
 
 Places = tuple[int, ...]

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_array
-from .._emit import Module, Slot
-from .._errors import error
-from .._expression import Expression, topological
-from .._objective import Binding, Objective
+from .._compile.objective import Binding, Objective
+from .._core.arrays import Array, as_array
+from .._core.emit import Module, Slot
+from .._core.errors import error
+from .._core.expression import Expression, topological
 from .fields import changes
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._expression import Expression
-from .._objective import Objective
+from .._compile.objective import Objective
+from .._core.expression import Expression
 
 if TYPE_CHECKING:
     from .torch_function import TorchFunction

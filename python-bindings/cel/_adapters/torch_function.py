@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import check_fits
-from .._errors import error
-from .._expression import Expression, Kind
-from .._objective import Objective
+from .._compile.objective import Objective
+from .._core.arrays import check_fits
+from .._core.errors import error
+from .._core.expression import Expression, Kind
 from .fields import variables_of
 from .maps import Call, Map
 

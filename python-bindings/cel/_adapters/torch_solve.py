@@ -4,11 +4,11 @@ import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._arrays import Array
-from .._errors import error
-from .._minimize import minimize
-from .._objective import Objective
+from .._compile.objective import Objective
+from .._core.arrays import Array
+from .._core.errors import error
 from .._solve.implicit import pull_back
+from .._solve.minimize import minimize
 from .._solve.result import Result
 from .torch_function import refuse_tracing
 

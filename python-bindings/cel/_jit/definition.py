@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
 from typing import Any, TypeAlias, cast
 
-from .._errors import Location
+from .._core.errors import Location
 from .ir import Unsupported
 from .source import Definition, Statement, structure
 

@@ -11,8 +11,8 @@ from types import FunctionType, MethodType
 from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast, overload
 
 from .. import _native
-from .._errors import Error, Location, error
-from .._expression import Expression
+from .._core.errors import Error, Location, error
+from .._core.expression import Expression
 from . import signature
 from .definition import Place, Source
 from .ir import OutOfRange, Site, Unsupported

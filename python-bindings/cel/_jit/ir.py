@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._emit import _quote as quote
-from .._errors import Location
+from .._core.emit import _quote as quote
+from .._core.errors import Location
 
 MAX_LINES = 50_000
 MAX_DEPTH = 40

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._errors import Location
+from .._core.errors import Location
 from . import arrays
 from .cases import cases_of, name_of
 from .casts import convert

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _leaves
-from .._errors import Error, error
-from .._expression import FUNCTIONS, Expression
-from .._pointwise import maximum, minimum, where
-from .._shapes import pad
-from .._stencil import stencil
+from .._core import leaves as _leaves
+from .._core.errors import Error, error
+from .._core.expression import FUNCTIONS, Expression
+from .._lang.pointwise import maximum, minimum, where
+from .._lang.shapes import pad
+from .._lang.stencil import stencil
 from . import source
 from .definition import Source
 from .ir import Unsupported

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._errors import Location
+from .._core.errors import Location
 from . import arrays, library, merging, source
 from .arithmetic import binary, compare, unary
 from .casts import to_index, truth

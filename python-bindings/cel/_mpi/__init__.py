@@ -1,6 +1,6 @@
 """Models that run on several MPI ranks. Nothing here loads until it is asked for."""
 
-from .._errors import error
+from .._core.errors import error
 
 try:
     from mpi4py import MPI

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
+from .._core.arrays import Array
 
 
 class Summary(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from mpi4py import MPI
 
-from .._arrays import Array
+from .._core.arrays import Array
 
 LONGEST = 1 << 30  # The most that any count holds. It is a multiple of every scalar's size.
 

@@ -6,12 +6,12 @@ from typing import NoReturn
 
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, empty
-from .._errors import error
-from .._expression import Expression
-from .._objective import KernelTime, Objective, emit_objective, kept, native
-from .._rules import Rules
-from .._stored import Source, as_source
+from .._compile.objective import KernelTime, Objective, emit_objective, kept, native
+from .._compile.rules import Rules
+from .._core.arrays import Array, empty
+from .._core.errors import error
+from .._core.expression import Expression
+from .._core.stored import Source, as_source
 from .parts import SharedParts
 from .ranks import Ranks
 from .threads import any_thread_may_call

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Array
-from .._emit import Module, Slot
-from .._errors import Error
-from .._expression import R
-from .._objective import native, thread_count
-from .._parts import PARAMETER, RESULT, VARIABLE, Parts, slots
-from .._stored import Source, Stored
+from .._compile.objective import native, thread_count
+from .._compile.parts import PARAMETER, RESULT, VARIABLE, Parts, slots
+from .._core.arrays import Array
+from .._core.emit import Module, Slot
+from .._core.errors import Error
+from .._core.expression import R
+from .._core.stored import Source, Stored
 from . import threads as thread_level
 from . import writing
 from .carrier import connect

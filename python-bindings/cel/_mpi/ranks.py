@@ -18,11 +18,11 @@ from typing import Any, NoReturn
 import numpy as np
 from mpi4py import MPI
 
-from .._arrays import Array
-from .._errors import Error, error, user_location
-from .._expression import R
-from .._objective import thread_count
-from .._stored import Source
+from .._compile.objective import thread_count
+from .._core.arrays import Array
+from .._core.errors import Error, error, user_location
+from .._core.expression import R
+from .._core.stored import Source
 from . import threads
 from .contents import Summary, checksum, summarise
 

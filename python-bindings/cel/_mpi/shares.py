@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, empty
-from .._emit import Slot
-from .._expression import Shape
-from .._stored import Source, as_source
+from .._core.arrays import Array, empty
+from .._core.emit import Slot
+from .._core.expression import Shape
+from .._core.stored import Source, as_source
 from .messages import broadcast
 from .ranks import Ranks
 

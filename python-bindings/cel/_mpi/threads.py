@@ -4,7 +4,7 @@ import threading
 
 from mpi4py import MPI
 
-from .._errors import error
+from .._core.errors import error
 
 _ONE_AT_A_TIME = threading.RLock()
 _ADVICE = "start MPI at a higher level, as mpi4py does by default"

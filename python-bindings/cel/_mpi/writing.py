@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from mpi4py import MPI
 
-from .._arrays import Array
-from .._drafts import Drafts
-from .._emit import Slot
-from .._files import guarded
-from .._formats import Refusal
+from .._core.arrays import Array
+from .._core.emit import Slot
+from .._io.drafts import Drafts
+from .._io.files import guarded
+from .._io.formats import Refusal
 from .messages import layout
 from .ranks import Ranks
 from .shares import WHOLE, Share

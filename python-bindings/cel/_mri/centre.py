@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._errors import error
-from .dimensions import Box
+from .._core.arrays import Array
+from .._core.errors import error
+from .._io.dimensions import Box
 from .inputs import memory_order
 from .interleaved import levelled, merge
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_array, integer
-from .._errors import error
+from .._core.arrays import Array, as_array, integer
+from .._core.errors import error
 from .blas import serial_blas
 
 _QUIETEST = 1e-6  # The least variance that a combination of coils is taken to have, of the most.

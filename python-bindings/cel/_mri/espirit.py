@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_array, is_ordinary
-from .._errors import error
-from .._expression import Expression, Shape
-from .._leaves import variable
-from .._linear import norm, sum
-from .._objective import emit_fields, load, run
-from .._pointwise import conj, maximum, where
+from .._compile.objective import emit_fields, load, run
+from .._core.arrays import Array, as_array, is_ordinary
+from .._core.errors import error
+from .._core.expression import Expression, Shape
+from .._core.leaves import variable
+from .._lang.linear import norm, sum
+from .._lang.pointwise import conj, maximum, where
 from .blas import serial_blas
 from .centre import REGION, amplitude, calibration
 from .coils import covariance, mix

@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._arrays import Array
-from .._errors import error
-from .._stored import Stored
+from .._core.arrays import Array
+from .._core.errors import error
+from .._core.stored import Stored
+from .._io.dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index
 from .centre import amplitude
-from .dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index
 from .espirit import Espirit
 from .inputs import unweighted_as_zero
 from .scan import Scan

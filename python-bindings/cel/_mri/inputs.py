@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_array, is_ordinary
-from .._errors import error
-from .._expression import Expression
+from .._core.arrays import Array, as_array, is_ordinary
+from .._core.errors import error
+from .._core.expression import Expression
 
 _Field = TypeVar("_Field", Array, Expression)
 

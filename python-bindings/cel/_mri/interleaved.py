@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._arrays import Array
+from .._core.arrays import Array
 from .coils import coil_matrix, mix
 
 _MOST_PATTERNS = 16  # More than these average their changes out.

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from .._errors import error
-from .dimensions import AXES, COIL, MAPS, SET, SLICE
+from .._core.errors import error
+from .._io.dimensions import AXES, COIL, MAPS, SET, SLICE
 
 # The dimension of each axis, or None for one of size 1.
 Layout: TypeAlias = Sequence[int | None]

@@ -7,18 +7,18 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from .._arrays import Array
-from .._errors import error
-from .._expression import Expression, Operand
-from .._leaves import parameter, variable
-from .._linear import ft, norm2, sum, tensordot
-from .._minimize import Iterate, Result, minimize
-from .._objective import Objective
-from .._penalties import l1, total_variation
-from .._pointwise import sqrt
-from .._rearrange import expand_dims
-from .._shapes import roll
-from .._wavelets import dwt
+from .._compile.objective import Objective
+from .._core.arrays import Array
+from .._core.errors import error
+from .._core.expression import Expression, Operand
+from .._core.leaves import parameter, variable
+from .._lang.linear import ft, norm2, sum, tensordot
+from .._lang.penalties import l1, total_variation
+from .._lang.pointwise import sqrt
+from .._lang.rearrange import expand_dims
+from .._lang.shapes import roll
+from .._lang.wavelets import dwt
+from .._solve.minimize import Iterate, Result, minimize
 from .inputs import memory_order, planner_layout, reorder
 
 # Between them, these have every pair of parities, and every remainder of 4 along each axis.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._arrays import Array
-from .._stored import Stored
-from .dimensions import COIL, MAPS, RANK, SLICE
+from .._core.arrays import Array
+from .._core.stored import Stored
+from .._io.dimensions import COIL, MAPS, RANK, SLICE
 
 # The greatest magnitude along an axis, against that of its weakest part, where there is a signal;
 # and against that at its ends, where there is no peak.

@@ -7,18 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import _ismrmrd, _siemens
-from .._arrays import Array, is_ordinary
-from .._errors import error
-from .._files import find, format_of, guarded, open_stored, replace, save
-from .._formats import choose, library
-from .._nifti import write_nifti
-from .._stored import Stored
-from . import readouts
-from .dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, Box, arranged, repeated
-from .geometry import Geometry
+from .._core.arrays import Array, is_ordinary
+from .._core.errors import error
+from .._core.stored import Stored
+from .._io import ismrmrd as _ismrmrd
+from .._io import readouts
+from .._io import siemens as _siemens
+from .._io.dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, Box, arranged, repeated
+from .._io.files import find, format_of, guarded, open_stored, replace, save
+from .._io.formats import choose, library
+from .._io.geometry import Geometry
+from .._io.nifti import write_nifti
+from .._io.readouts import Readouts
 from .layouts import COLUMN_MAJOR, Layout, maps_fit, maps_layouts, named_layout, spell, usual_layout
-from .readouts import Readouts
 from .sampling import find_misfit, has_signal
 
 _FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI"}

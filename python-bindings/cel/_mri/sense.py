@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_array
-from .._errors import error
-from .._minimize import Result
+from .._core.arrays import Array, as_array
+from .._core.errors import error
+from .._solve.minimize import Result
 from .centre import amplitude, brightness
 from .coils import combine, mix
 from .espirit import Espirit, check_axes

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._errors import Error, error, without_place
-from .._minimize import Result
-from .dimensions import COIL, MAPS, SET, SLICE
+from .._core.arrays import Array
+from .._core.errors import Error, error, without_place
+from .._io.dimensions import COIL, MAPS, SET, SLICE
+from .._solve.minimize import Result
 from .espirit import Espirit
 from .frames import Point, Slice, index_of, moved, points
 from .model import Problem, Solver

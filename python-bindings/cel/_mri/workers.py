@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from .._errors import Error, error, without_place
+from .._core.errors import Error, error, without_place
 from .blas import serial_blas, share_turn
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._errors import error
+from .._core.arrays import Array
+from .._core.errors import error
 
 # Sums of two counts stay exact in f32.
 MAX_BITS = 2**22

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._files import FileName, as_path, guarded
-from .._formats import Refusal
+from .._io.files import FileName, as_path, guarded
+from .._io.formats import Refusal
 from .fingerprints import MAX_BITS, Fingerprints, Packed, is_same_type
 
 

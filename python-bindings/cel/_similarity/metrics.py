@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._errors import error
+from .._core.errors import error
 from .._jit.function import Function, jit
 from . import NAMES
 

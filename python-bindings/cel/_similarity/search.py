@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
-from .._errors import error
+from .._core.arrays import Array
+from .._core.errors import error
 from .._jit.function import jit
 from . import loops, sinks, strips
 from .bits import GROUP

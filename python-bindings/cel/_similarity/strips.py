@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from .. import _native
-from .._errors import error
-from .._expression import R
+from .._core.errors import error
+from .._core.expression import R
 
 
 def count_threads(threads: int | None) -> int:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .._arrays import Array, fit
-from .._errors import error
-from .._parts import VARIABLE, Parts, slots
+from .._compile.parts import VARIABLE, Parts, slots
+from .._core.arrays import Array, fit
+from .._core.errors import error
 
 if TYPE_CHECKING:
     from .._native import Program

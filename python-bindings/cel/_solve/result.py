@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
-from .._errors import error
+from .._core.arrays import Array
+from .._core.errors import error
 
 
 class Stop(enum.IntEnum):

@@ -1,5 +1,5 @@
 // RUN: cel-opt %s --canonicalize --mlir-print-debuginfo --mlir-print-local-scope | FileCheck %s
-// test/python/test_rules.py runs every rule against the interpreter.
+// test/python/compile/test_rules.py runs every rule against the interpreter.
 !image = tensor<4x8xcomplex<f64>>
 !real = tensor<4x8xf64>
 

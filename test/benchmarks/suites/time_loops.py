@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import cel
-from cel import _objective
+from cel._compile import objective as _objective
 from measuring import check, resident_bytes, seconds
 from rows import Quantity, Row, Run
 

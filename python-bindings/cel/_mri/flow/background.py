@@ -6,7 +6,7 @@ import math
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._arrays import Array
+from ..._core.arrays import Array
 
 _DEGREE = 3
 _SAMPLES = 30_000  # A larger grid is thinned for the fit.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._arrays import Array
-from ..._errors import error
+from ..._core.arrays import Array
+from ..._core.errors import error
 
 # Radians for each venc of velocity, by the number of encodings. All alias at venc along an axis.
 SCHEMES = {

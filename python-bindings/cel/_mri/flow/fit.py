@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._arrays import Array, as_array, integer
-from ..._errors import error
-from ..._minimize import Result
+from ..._core.arrays import Array, as_array, integer
+from ..._core.errors import error
+from ..._solve.minimize import Result
 from ..coils import coil_matrix, mix
 from ..espirit import check_kspace
 from ..inputs import check_maps, check_number, reorder

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..._arrays import Array
-from ..._errors import error
-from ..._expression import Expression
-from ..._leaves import parameter
-from ..._linear import ft, ift, norm2, sum
-from ..._objective import evaluate
-from ..._pointwise import conj
+from ..._compile.objective import evaluate
+from ..._core.arrays import Array
+from ..._core.errors import error
+from ..._core.expression import Expression
+from ..._core.leaves import parameter
+from ..._lang.linear import ft, ift, norm2, sum
+from ..._lang.pointwise import conj
 from ..espirit import espirit
 from ..inputs import memory_order, planner_layout, reorder
 from .noise import estimate_noise

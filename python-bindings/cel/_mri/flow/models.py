@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._arrays import Array
-from ..._expression import Expression
-from ..._leaves import parameter, variable
-from ..._linear import norm2, sum
-from ..._objective import compile
-from ..._penalties import mass_conservation, smoothness
-from ..._pointwise import exp, imag, real
+from ..._compile.objective import compile
+from ..._core.arrays import Array
+from ..._core.expression import Expression
+from ..._core.leaves import parameter, variable
+from ..._lang.linear import norm2, sum
+from ..._lang.penalties import mass_conservation, smoothness
+from ..._lang.pointwise import exp, imag, real
 from .encoding import Encoding
 from .measurement import Measurement
 from .penalty import SPACE, AdaptivePenalty, Band, differences, divergence

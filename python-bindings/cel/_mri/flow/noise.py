@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._arrays import Array
+from ..._core.arrays import Array
 
 _QUIETEST = 0.1  # The share of the volume that is taken to hold no edges.
 _FEWEST = 256  # Samples that two encodings must share for their difference to count.

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array
-from ..._expression import Expression
-from ..._leaves import parameter
-from ..._linear import norm2
-from ..._objective import emit_fields, load, run
-from ..._pointwise import sqrt
-from ..._stencil import stencil
+from ..._compile.objective import emit_fields, load, run
+from ..._core.arrays import Array
+from ..._core.expression import Expression
+from ..._core.leaves import parameter
+from ..._lang.linear import norm2
+from ..._lang.pointwise import sqrt
+from ..._lang.stencil import stencil
 
 SPACE = (2, 3, 4)
 # The least local variance, over that of the noise. It bounds the weights and the condition number.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._arrays import Array, as_array
-from ..._errors import error
+from ..._core.arrays import Array, as_array
+from ..._core.errors import error
 from ..inputs import check_number
 from .fit import check_spacing
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from ..._arrays import Array
-from ..._minimize import Iterate, Result, Stop, minimize
-from ..._objective import Objective
+from ..._compile.objective import Objective
+from ..._core.arrays import Array
+from ..._solve.minimize import Iterate, Result, Stop, minimize
 
 if TYPE_CHECKING:
     from tqdm import tqdm

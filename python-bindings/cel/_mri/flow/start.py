@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._arrays import Array
-from ..._leaves import variable
-from ..._linear import sum
-from ..._objective import compile
+from ..._compile.objective import compile
+from ..._core.arrays import Array
+from ..._core.leaves import variable
+from ..._lang.linear import sum
 from ..blas import serial_blas
 from .background import fit_background
 from .encoding import Encoding

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._arrays import Array
+from ..._core.arrays import Array
 from .encoding import Encoding
 
 _CALM = 0.15  # The inside of a region that is slower than this holds no wrap, and is one node.

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._arrays import Array
-from ..._errors import error
-from ..._files import guarded, make_folder, replace, replace_all
-from ..._formats import library
-from ..._options import unused_name
+from ..._cli.options import unused_name
+from ..._core.arrays import Array
+from ..._core.errors import error
+from ..._io.files import guarded, make_folder, replace, replace_all
+from ..._io.formats import library
 from .rate import through_axis
 
 VTK_SUFFIXES = (".vti", ".pvd")

@@ -1,0 +1,94 @@
+"""`cel info`."""
+
+import argparse
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from .._io.dimensions import COIL, MAPS
+from .._io.files import format_of, guarded, open_stored
+from .._io.geometry import Geometry
+from .._io.nifti import read_geometry
+from .._mri.layouts import spell
+from .._mri.sampling import central_runs, measured_frames
+from .._mri.scan import Scan, split_name
+from .scans import add_axes
+
+_TOWARDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a scan or a NIfTI image: FILE or FILE:NAME")
+    add_axes(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: Namespace) -> None:
+    file, name = split_name(options.file)
+    rows = _describe_image(file, name) if format_of(file) == ".nii" else None
+    if rows is None:
+        rows = _describe_scan(Scan(options.file, axes=options.axes, encoded=None))
+    for label, text in rows.items():
+        print(f"{label:<13}{text}")
+
+
+def _describe_image(file: Path, name: str | None) -> dict[str, str] | None:
+    """None if the file is complex, as it is then taken for k-space."""
+    if (image := open_stored(file, name, allow_nan=True)).dtype.kind == "c":
+        return None
+    geometry = Geometry(*guarded(file, "read", lambda: read_geometry(file)))
+    rows = {
+        "Format": f"NIfTI image, loaded as {image.dtype}",
+        "Shape": " x ".join(map(str, image.shape)),
+    }
+    return rows | _describe_geometry(geometry, image.shape)
+
+
+def _describe_scan(scan: Scan) -> dict[str, str]:
+    axes = (f"{spell([a])} {n}" for a, n in enumerate(scan.shape) if n > 1 and a != COIL)
+    noise = "no noise scan" if scan.noise is None else f"{scan.noise.shape[1]} samples of noise"
+    separate = ", and a separate calibration scan" * (scan.calibration is not None)
+    rows = {"Format": scan.format, "Axes": ", ".join(axes), "Sampling": _describe_sampling(scan)}
+    rows["Coils"] = f"{scan.shape[COIL]}, with {noise}{separate}"
+    rows |= _describe_geometry(scan.geometry, scan.volume_shape)
+    if (order := scan.geometry.slice_order) is not None:
+        rows["Slice order"] = " ".join(map(str, order))
+    if remark := scan.objection():
+        rows["Problem"] = remark
+    elif scan.assumption:
+        rows["Note"] = scan.assumption
+    return rows
+
+
+def _describe_sampling(scan: Scan) -> str:
+    measured = count = 0
+    union, first = np.zeros(scan.shape[:COIL], bool), None
+    for section, frame in measured_frames(scan.kspace):
+        mask = frame.any(axis=COIL)
+        measured, count = measured + int(mask.sum()), count + 1
+        if first in (None, section):
+            union, first = union | mask, section
+    share = measured / (count * union.size)
+    text = "full" if share == 1 else f"{share:.1%}, or {1 / share:.3g} times undersampled"
+    if share < 1:
+        runs = (str(run) for run, n in zip(central_runs(union), union.shape, strict=True) if n > 1)
+        text += f", with {' x '.join(runs)} in a row through the centre"
+    if count < (total := int(np.prod(scan.shape[MAPS:]))):
+        text += f"; {total - count} of {total} frames are empty"
+    return text
+
+
+def _describe_geometry(geometry: Geometry, shape: tuple[int, ...]) -> dict[str, str]:
+    rows = {"Voxel size": "unknown", "Orientation": "unknown"}
+    if geometry.voxel_size is not None:
+        rows["Voxel size"] = " x ".join(f"{size:.4g}" for size in geometry.voxel_size) + " mm"
+    if (affine := geometry.affine) is not None:
+        parts = []
+        for name, direction in zip("xyz", affine[:3, :3].T, strict=True):
+            nearest = abs(direction).argmax()
+            parts.append(f"{name} to {_TOWARDS[nearest][int(direction[nearest] > 0)]}")
+        rows["Orientation"] = ", ".join(parts)
+        centre = affine @ [*(n // 2 for n in (*shape, 1, 1)[:3]), 1]
+        rows["Centre"] = "{:.1f} right, {:.1f} anterior, {:.1f} superior, in mm".format(*centre + 0)
+    return rows

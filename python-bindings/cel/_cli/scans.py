@@ -1,0 +1,88 @@
+"""What the commands that reconstruct a scan share."""
+
+import argparse
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from .._core.arrays import Array
+from .._core.errors import Error, error, without_place
+from .._io.dimensions import AXES
+from .._mri.inputs import ITERATIONS
+from .._mri.scan import Scan, split_name
+from .._solve.minimize import Result, Stop
+from .options import add_iterations, positive
+from .outputs import check_outputs
+
+
+def add_axes(parser: argparse.ArgumentParser) -> None:
+    text = f"an array's axes in order, such as slice,coil,x,y; from {', '.join(AXES)}"
+    parser.add_argument("--axes", metavar="A,B,...", help=text)
+
+
+def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
+    add = parser.add_argument
+    add("kspace", metavar="KSPACE", help="centred k-space, 0 where not measured: FILE or FILE:NAME")
+    add("out", type=Path, metavar="OUT", help=out)
+    add("--maps", metavar="M", help="coil maps (default: estimated by ESPIRiT)")
+    add_axes(parser)
+    add("--maps-axes", metavar="A,B,...", help="the same for the maps")
+    add_iterations(parser, ITERATIONS)
+    text = "in millimetres (default: from the scan's header)"
+    add("--voxel-size", type=positive, nargs=3, metavar=("X", "Y", "Z"), help=text)
+
+
+def open_scan(
+    options: Namespace,
+    outputs: list[Path],
+    others: Sequence[Path] = (),
+    *,
+    also_reads: Sequence[str | None] = (),
+    encoded: bool = False,
+) -> Scan:
+    """Checks the outputs before any work, and reads the inputs."""
+    inputs = [split_name(name)[0] for name in (options.kspace, options.maps, *also_reads) if name]
+    check_outputs(arrays=outputs, others=others, inputs=inputs)
+    axes = {"axes": options.axes, "maps_axes": options.maps_axes}
+    scan = Scan(options.kspace, options.maps, encoded=encoded, **axes)
+    if objection := scan.objection():
+        raise error(f"{scan.name}: {objection}")
+    if scan.assumption:
+        print(f"{scan.name}: {scan.assumption}")
+    if options.voxel_size:
+        scan.geometry = scan.geometry.resized(options.voxel_size, scan.volume_shape)
+    return scan
+
+
+def solve_and_write(
+    scan: Scan,
+    solve_frames: Callable[[], None],
+    image: Array,
+    writers: dict[Path, Callable[[Path], None]],
+) -> None:
+    """After Ctrl-C, what has been solved is still written."""
+    interruption = None
+    try:
+        solve_frames()
+    except Error as cause:
+        message = without_place(cause).removeprefix(f"{scan.name}: ")
+        raise error(f"{scan.name}: {message}") from None
+    except KeyboardInterrupt as cause:
+        if not image.any():
+            raise
+        interruption = cause
+    for file, write in writers.items():
+        write(file)
+        print(f"Wrote {file}" + (", which is unfinished" if interruption else ""))
+    if interruption:
+        raise interruption
+
+
+def report(result: Result) -> None:
+    if (result.stops == Stop.NON_FINITE_START).all():
+        raise error("the values are too large for single precision; scale them down")
+    print(
+        f"f = {result.fun:.9g} after {result.nit} iterations of {result.method}: {result.message}"
+    )
+    if result.stop is Stop.INTERRUPTED:
+        raise KeyboardInterrupt

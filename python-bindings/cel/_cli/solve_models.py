@@ -1,0 +1,132 @@
+"""The .py and .mlir models of `cel solve`."""
+
+import contextlib
+import inspect
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._compile.export import map_data
+from .._compile.objective import Objective, emit_objective
+from .._compile.parts import PARAMETER, VARIABLE, Parts, slots
+from .._core.emit import Module
+from .._core.errors import Error, error, without_place
+from .._core.expression import Expression, R, topological
+from .._core.stored import Source
+from .._io.files import guarded
+from .solve_values import Given
+
+if TYPE_CHECKING:
+    from .._mpi import Ranks
+
+_NAMES = ("model", "objective", "f")
+
+
+def _share(module: Module, sources: Mapping[str, Source], ranks: "Ranks") -> tuple[Module, Parts]:
+    from .._mpi import SharedParts
+
+    parts = SharedParts(module, sources, ranks)
+    return parts.module, parts
+
+
+def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> tuple[Module, Parts]:
+    """Takes out of `data` what the model's function has as arguments."""
+    sys.path.insert(0, str(model.resolve().parent))  # As for a script, neighbours can be imported.
+    names = _run_users(model, lambda: runpy.run_path(str(model)))
+    f = next((names[name] for name in _NAMES if name in names), None)
+    if f is None:
+        raise error(
+            f"{model}: must define a function named model that returns the objective, "
+            "or else name the objective itself `objective` or `f`"
+        )
+    if callable(f) and not isinstance(f, Objective):
+        function, signature = f, inspect.signature(f)
+        open_ended = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        taken = [name for name in data if open_ended or name in signature.parameters]
+        arguments = {name: data.pop(name) for name in taken}
+        try:
+            signature.bind(**arguments)
+        except TypeError as cause:
+            raise error(f"{model}: --bind must give the arguments of model: {cause}") from None
+        f = _call(model, function, arguments)
+    if isinstance(f, Objective):
+        if type(f) is not Objective:
+            raise error(f"{model}: must not give cel.compile a comm; use --distributed instead")
+        return _share(f._module, f._parts.parameters, ranks) if ranks else (f._module, f._parts)
+    if not isinstance(f, Expression):
+        raise error(f"{model}: model must return an expression, not {type(f).__name__}")
+    module, parameters = emit_objective(f, fit=not ranks)
+    return _share(module, parameters, ranks) if ranks else (module, Parts(module.text, parameters))
+
+
+def _call(model: Path, function: Callable[..., Any], arguments: dict[str, Given]) -> Any:
+    """MATLAB's rows and columns stay as they are, unless the model expects plain vectors."""
+    values: dict[str, Any] = {name: given.value for name, given in arguments.items()}
+    vectors = {name: values[name].ravel() for name in arguments if arguments[name].is_vector}
+    try:
+        f = _run_users(model, lambda: function(**values))
+    except Error as cause:
+        if vectors:
+            with contextlib.suppress(Error):
+                return _run_users(model, lambda: function(**values | vectors))
+        raise cause from None
+    if vectors and (signs := _count_mistaken_shapes(f)):
+        with contextlib.suppress(Error):
+            flat = _run_users(model, lambda: function(**values | vectors))
+            if _count_mistaken_shapes(flat) < signs:
+                return flat
+    return f
+
+
+def _count_mistaken_shapes(f: object) -> int:
+    """Where (n, 1) and (n,) broadcast to a square, or a variable has a row's `len` of 1."""
+    count = 0
+    for node in topological([f] if isinstance(f, Expression) else []):
+        stretched = {x._operands[0].shape for x in node._operands if x._op == "broadcast"}
+        count += any(len(shape) == 1 and (*shape, 1) in stretched for shape in stretched)
+        count += node._op == "variable" and node.shape == (1,)
+    return count
+
+
+def read_mlir(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> tuple[Module, Parts]:
+    """Parameters default to those in the .data file that `export` writes beside a model."""
+    text = guarded(model, "read", lambda: model.read_text("utf-8-sig"))
+    stored = model.with_suffix(".data")
+    parts = Parts(text, {}, data=str(stored) if stored.is_file() else None)
+    try:
+        part = "smooth" if "penalty" in parts.structure else "whole"
+        # No one rank may have room for the whole program.
+        program = text if ranks else parts.program(part)
+    except Error as cause:
+        message = without_place(cause).replace("<input>:", f"{model}:")
+        named = message.startswith((f"{model}:", f"{stored}:"))
+        raise error(message if named else f"{model}: {message}") from None
+    variables, parameters = slots(program, VARIABLE), slots(program, PARAMETER)
+    if not variables:
+        raise error(f"{model}: the objective has no variable")
+    missing = [name for name in parameters if name not in data]
+    sources: Mapping[str, Source] = (
+        guarded(stored, "read", lambda: map_data(stored)) if ranks and stored.is_file() else {}
+    )
+    if ranks:
+        sources = {k: slot.check(sources[k]) for k, slot in parameters.items() if k in sources}
+        missing = [name for name in missing if name not in sources]
+    if missing and (ranks or not stored.is_file()):
+        raise error(f"{model}: --bind must give the parameters {', '.join(map(repr, missing))}")
+    module = Module(text, variables, parameters, tuple(parameters), [])
+    return _share(module, sources, ranks) if ranks else (module, parts)
+
+
+def _run_users(model: Path, action: Callable[[], R]) -> R:
+    """Runs the user's code, and reports a failure at its line in the model."""
+    try:
+        return action()
+    except Error:
+        raise
+    except Exception as cause:
+        frames = traceback.extract_tb(cause.__traceback__)
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(model)]
+        raise error(f"{model}{''.join(lines[-1:])}: {type(cause).__name__}: {cause}") from None

@@ -1,0 +1,1 @@
+"""Compiles expressions, and calls or exports the compiled code."""

@@ -1,0 +1,203 @@
+"""Writes an objective as files for a C program."""
+
+import mmap
+import os
+import re
+import struct
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.errors import error
+from .._core.expression import MAX_RANK
+from .._io.files import FileName, guarded, replace_all
+from .._io.formats import Refusal
+from .._solve.methods import prefers_fits
+from .objective import native, thread_count
+from .parts import TYPES, Parts
+
+_RUNTIME = Path(__file__).parents[1] / ".runtime"
+_LIBRARY = "lib/libCELRuntime.so"
+
+# What each file of an earlier export holds. `{}` is its name without the suffix.
+_MARKS = {
+    ".o": "{}_program",
+    ".h": "/* Written by CEL.",
+    ".mlir": ' loc("',
+    ".cmake": "# Written by CEL.",
+    ".data": "CELDATA1",
+}
+
+# The folder goes on the include path. These are the headers of C, POSIX, glibc and compilers.
+_HEADER_NAMES = """
+aio aliases alloca ar argp argz arm_acle arm_neon assert byteswap complex cpio cpuid crypt ctype
+cxxabi dirent dlfcn elf emmintrin endian envz err errno error execinfo fcntl features fenv float
+fmtmsg fnmatch fpu_control fstab fts ftw gconv getopt glob grp gshadow iconv ieee754 ifaddrs
+immintrin inttypes iso646 langinfo lastlog libgen libintl limits link locale malloc math mcheck
+memory mm_malloc mntent monetary mqueue ndbm netdb nl_types nss obstack omp paths poll printf
+proc_service pthread pty pwd re_comp regex regexp resolv sched search semaphore setjmp sgtty shadow
+signal spawn stab stdalign stdarg stdatomic stdbit stdbool stdckdint stddef stdint stdio stdio_ext
+stdlib stdnoreturn string strings syscall sysexits syslog tar termio termios tgmath thread_db
+threads time ttyent uchar ucontext ulimit unistd unwind utime utmp utmpx values wait wchar wctype
+wordexp x86intrin xmmintrin
+"""
+_SYSTEM_HEADERS = frozenset(_HEADER_NAMES.split())
+
+_CMAKE = """\
+# Written by CEL. Include this file, and link with {name}::program.
+
+if(NOT TARGET CEL::Runtime)
+  find_package(CEL REQUIRED CONFIG HINTS "${{CMAKE_CURRENT_LIST_DIR}}/runtime")
+endif()
+if(NOT TARGET {name}::program)
+  add_library({name}::program INTERFACE IMPORTED GLOBAL)
+  set_target_properties({name}::program PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_LIST_DIR}}"
+    INTERFACE_LINK_LIBRARIES "{objects}CEL::Runtime")
+endif()
+"""
+
+
+def export(
+    text: str,
+    parameters: Mapping[str, Array],
+    directory: FileName,
+    name: str | None,
+    threads: int | None,
+    triple: str | None,
+    cpu: str | None,
+) -> None:
+    from .. import _native
+
+    if not isinstance(directory, str | os.PathLike):
+        raise error(f"the directory must be a string or a path, not {type(directory).__name__}")
+    for what, value in {"name": name, "triple": triple, "cpu": cpu}.items():
+        if value is not None and not (isinstance(value, str) and value and value.isprintable()):
+            raise error(f"{what} must be a non-empty line of text, not {value!r}")
+    folder = Path(directory)
+    stem = name or _identifier(os.path.basename(os.path.abspath(folder)))
+    if stem in _SYSTEM_HEADERS:
+        raise error(f"the name {stem!r} would hide the system's <{stem}.h>; choose another")
+    text = _without_folders(text)
+    cores = thread_count(threads)
+    parts = Parts(text, {})
+    objects: dict[str, bytes] = {}
+    headers: list[str] = []
+    for part in _needed(parts):
+        program = stem if part == "whole" else f"{stem}_{part}"
+        objects[f"{program}.o"], header = native(
+            _native.compile_object, parts.text(part), cores, triple or "", cpu or "", program
+        )
+        headers.append(header)
+    headers.append(
+        "/* For CelStructure, in cel-c/Solvers.h. */\n"
+        + "".join(
+            f"#define {stem.upper()}_{word.upper()} {int(word in parts.structure)}\n"
+            for word in ("quadratic", "separable")
+        )
+    )
+
+    paths = "".join(f"${{CMAKE_CURRENT_LIST_DIR}}/{file};" for file in objects)
+    contents = objects | {
+        f"{stem}.h": "\n".join(headers).encode(),
+        f"{stem}.mlir": text.encode(),
+        f"{stem}.cmake": _CMAKE.format(name=stem, objects=paths).encode(),
+    }
+    guarded(folder, "create", partial(folder.mkdir, parents=True, exist_ok=True))
+    for file in (*contents, f"{stem}.data"):
+        guarded(folder / file, "write", partial(_check_is_ours, folder / file, stem))
+    if _machine(objects[f"{stem}.o"]) == _machine((_RUNTIME / _LIBRARY).read_bytes()):
+        contents |= guarded(folder / "runtime", "write", partial(_prepare_runtime, folder))
+    writers: dict[Path, Callable[[Path], object]] = {
+        folder / file: partial(Path.write_bytes, data=data) for file, data in contents.items()
+    }
+    replace_all(writers | {folder / f"{stem}.data": partial(_write_data, parameters=parameters)})
+
+
+def _without_folders(text: str) -> str:
+    """Locations keep their file's name and line, but do not give away the author's folders."""
+    return re.sub(r'loc\("[^"]*/(?=[^"/]*":[0-9]+:[0-9]+\))', 'loc("', text)
+
+
+def _check_is_ours(file: Path, stem: str) -> None:
+    """A folder may hold the user's own NAME.h or NAME.data, and the programs of other models."""
+    if not (file.is_file() and file.stat().st_size):
+        return
+    mark = _MARKS[file.suffix].format(file.stem).encode()
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as old:
+        if old.find(mark) < 0:
+            raise Refusal("was not written by CEL; remove it, or export under another name")
+    for other in file.parent.glob("*.cmake"):
+        if (
+            other.stem != stem
+            and other.is_file()
+            and f"}}/{file.name};".encode() in other.read_bytes()
+        ):
+            raise Refusal(f"belongs to the model {other.stem!r}; export under another name")
+
+
+def _needed(parts: Parts) -> list[str]:
+    """The programs of the methods that suit the model."""
+    structure = parts.structure
+    scaled = ["diagonal"] if "least_squares" in structure else []
+    if "penalty" in structure:
+        return ["whole", "smooth", "penalty", *scaled]
+    if prefers_fits(structure):
+        return ["whole", "fit", "step"]
+    return ["whole", "normal", *scaled] if scaled and "quadratic" not in structure else ["whole"]
+
+
+def _identifier(text: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", text)[:100].strip("_")
+    return (
+        name if name[:1].isalpha() and name not in _SYSTEM_HEADERS else f"model_{name}".rstrip("_")
+    )
+
+
+def _machine(elf: bytes) -> bytes:
+    """The field e_machine."""
+    return elf[18:20]
+
+
+def _write_data(file: Path, parameters: Mapping[str, Array]) -> None:
+    """The format that lib/Runtime/DataFile.h describes."""
+    with file.open("wb") as out:
+        out.write(b"CELDATA1" + struct.pack("<q", len(parameters)))
+        for name, array in parameters.items():
+            numbers = (TYPES.index(array.dtype.char), array.ndim, *array.shape)
+            out.write(name.encode(errors="replace") + b"\0")
+            out.write(struct.pack(f"<{len(numbers)}q", *numbers))
+            out.write(array.data)
+
+
+def map_data(file: Path) -> dict[str, Array]:
+    """The parameters that `_write_data` wrote, left in the file."""
+    arrays: dict[str, Array] = {}
+    with file.open("rb") as stream:
+
+        def read(count: int) -> tuple[int, ...]:
+            return struct.unpack(f"<{count}q", stream.read(8 * min(count, MAX_RANK)))
+
+        if stream.read(8) != b"CELDATA1":
+            raise ValueError("it does not start with CELDATA1")
+        for _ in range(*read(1)):
+            name = bytes(iter(lambda: ord(stream.read(1)), 0)).decode()
+            code, rank = read(2)
+            shape, start = read(rank), stream.tell()
+            arrays[name] = np.memmap(file, TYPES[code], "r", start, shape)
+            stream.seek(start + arrays[name].nbytes)
+    return arrays
+
+
+def _prepare_runtime(folder: Path) -> dict[str, bytes]:
+    """Makes the runtime's folders, and gives those of its files that are not there already."""
+    contents = {}
+    for source in sorted(filter(Path.is_file, _RUNTIME.rglob("*"))):
+        name, data = f"runtime/{source.relative_to(_RUNTIME)}", source.read_bytes()
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if not ((folder / name).is_file() and (folder / name).read_bytes() == data):
+            contents[name] = data
+    return contents

@@ -1,0 +1,152 @@
+"""The programs that the solvers need from one objective, each compiled when first asked for."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.emit import Module, Slot
+from .._core.errors import Error
+from .._core.expression import R
+from .._core.stored import Source
+from .objective import load, native, thread_count
+
+if TYPE_CHECKING:
+    from .._native import Program
+
+VARIABLE, PARAMETER, RESULT = range(3)  # As in CelRole.
+TYPES = " ?fdFDil"  # As in CelType.
+
+
+def slots(program: "Program | str", role: int) -> dict[str, Slot]:
+    """Of a program, or of the text of a model."""
+    from .. import _native
+
+    noun = ("variable", "parameter", "result")[role]
+    if isinstance(program, str):
+        rows = native(_native.describe_model, program, role)
+    else:
+        rows = program.describe(role)
+    return {
+        name: Slot(shape, np.dtype(TYPES[code]), f"{noun} {name!r}") for name, code, shape in rows
+    }
+
+
+class Parts:
+    """`data` names a file of parameters, and `parameters` replaces some or all of them.
+
+    The methods from `together` on say how ranks act as one, which for one process is trivial.
+    """
+
+    is_first = True
+    is_shared = False
+
+    def __init__(
+        self,
+        text: str,
+        parameters: dict[str, Any],
+        threads: int | None = None,
+        *,
+        whole: "Program | None" = None,
+        data: str | None = None,
+    ) -> None:
+        self._text, self._threads, self._data = text, threads, data
+        self.parameters = parameters
+        self.derived: dict[str, Parts] = {}
+        self._programs = {} if whole is None else {"whole": whole}
+
+    @functools.cached_property
+    def _simplified(self) -> str:
+        return self.run_pass(self._text, "cel-find-structure")
+
+    @functools.cached_property
+    def structure(self) -> frozenset[str]:
+        """The words of the attribute `cel.structure`."""
+        # Inside a name or any other string, a quotation mark would be escaped.
+        found = re.search(r'cel\.structure = \[((?:"\w+",? ?)+)\]', self._simplified)
+        return frozenset(re.findall(r"\w+", found[1]) if found else ())
+
+    def text(self, part: str) -> str:
+        """The "whole" objective, or what the pass `cel-extract-PART` makes of it."""
+        if part == "whole":
+            return self._text
+        return self.run_pass(self._simplified, f"cel-extract-{part}")
+
+    def program(self, part: str) -> "Program":
+        from .. import _native
+
+        if part not in self._programs:
+            program = native(_native.Program, self.text(part), thread_count(self._threads))
+            if self._data is not None:
+                native(program.load, self._data)
+            for name, array in self.parameters.items():
+                native(program.bind, name, array)
+            self._programs[part] = program
+        return self._programs[part]
+
+    @functools.cached_property
+    def step(self) -> "Program":
+        """That of Levenberg-Marquardt, which has no parameters."""
+        from .. import _native
+
+        return native(_native.Program, self.text("step"), 1)
+
+    def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
+        """Compiles some scalar fields of the objective's variables."""
+        return module, load(module, {k: module.parameters[k].fit(v) for k, v in parameters.items()})
+
+    def bind(self, name: str, source: Source, slot: Slot) -> None:
+        """Binds it in every program or, as when one is in the middle of a solve, in none."""
+        array = slot.fit(source)
+        done: list[Program] = []
+        try:
+            for program in list(self._programs.values()):
+                native(program.bind, name, array)
+                done.append(program)
+        except Error:
+            for program in done:
+                native(program.bind, name, self.parameters[name])
+            raise
+        self.parameters[name] = array
+
+    @staticmethod
+    def run_pass(text: str, name: str) -> str:
+        from .. import _native
+
+        return native(_native.run_passes, text, name)
+
+    def together(self, action: Callable[[], R]) -> R:
+        """Fails on all ranks if it does on any."""
+        return action()
+
+    def uninterrupted(self, action: Callable[[], R]) -> R:
+        """As `together`, but Ctrl-C on one rank waits until all can hear of it."""
+        return action()
+
+    def on_first(self, action: Callable[[], object]) -> None:
+        self.together(action if self.is_first else lambda: None)
+
+    def any(self, *flags: bool) -> list[bool]:
+        """For each flag, whether some rank has it."""
+        return list(flags)
+
+    def check_alike(self, facts: dict[str, object]) -> None:
+        """Refuses ranks that differ in any of these."""
+
+    def publish(self, arrays: dict[str, Array], copy: bool) -> dict[str, Array]:
+        """Arrays like the variables, as the user gets them."""
+        return {name: array.copy() for name, array in arrays.items()} if copy else arrays
+
+    def save(self, files: Mapping[str, Path], arrays: Mapping[str, Array]) -> None:
+        """Writes arrays like the variables to their .npy files, all of them or none."""
+        from .._io.files import replace_all
+        from .._io.formats import write_npy
+
+        replace_all({files[k]: functools.partial(write_npy, array=arrays[k]) for k in files})
+
+    def try_saving(self, file: Path) -> None:
+        """Refuses a place that only some ranks can write to."""

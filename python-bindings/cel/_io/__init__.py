@@ -1,0 +1,1 @@
+"""File formats, and writes that either complete or leave the old files alone."""
