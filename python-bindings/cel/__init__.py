@@ -4,8 +4,9 @@ import importlib as _importlib
 import typing as _typing
 
 from . import penalties
+from ._api import compile
 from ._compile.check import check_gradient
-from ._compile.objective import compile, evaluate
+from ._compile.fields import evaluate
 from ._core.errors import Error
 from ._core.expression import Expression
 from ._core.leaves import parameter, variable

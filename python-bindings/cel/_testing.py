@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._compile.objective import Objective, emit_fields, emit_objective, load, native, run
+from ._compile.objective import Objective
+from ._compile.program import emit_fields, emit_objective, load, run
 from ._core.arrays import Array, empty
 from ._core.emit import Module
 from ._core.expression import Expression
+from ._core.native import native
 from ._lang.derivatives import EXPAND
 
 Fields = Expression | Sequence[Expression]

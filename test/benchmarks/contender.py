@@ -5,12 +5,12 @@ import numpy as np
 
 def compile_fields(fields, arrays: dict[str, np.ndarray], threads: int):
     """The second half of `cel.evaluate`, as a call."""
-    from cel._compile import objective as _objective
+    from cel._compile.program import emit_fields, load, run
 
-    module, parameters = _objective.emit_fields(fields)
-    program = _objective.load(module, parameters, threads)
+    module, parameters = emit_fields(fields)
+    program = load(module, parameters, threads)
     used = {name: arrays[name] for name in module.variables}
-    return lambda: _objective.run(module, program, module.arguments(used))
+    return lambda: run(module, program, module.arguments(used))
 
 
 class Contender:
@@ -75,7 +75,7 @@ class CelField(Cel):
     """The two halves of `cel.evaluate`, so that only the second is timed."""
 
     def compile(self):
-        self.private = self.cel._compile.objective
+        self.private = self.cel._compile.program
         self.module, parameters = self.private.emit_fields(self.expression())
         self.program = self.private.load(self.module, parameters, self.threads, "", True)
 

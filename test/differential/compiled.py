@@ -7,7 +7,7 @@ import numpy as np
 
 import cel
 from cel import _testing
-from cel._compile import objective as _objective
+from cel._compile.objective import Objective
 
 from .program import Scope
 
@@ -41,7 +41,7 @@ class Compiled(Scope):
         inputs = self.variables | self.parameters
         before = {name: a.copy(order="K") for name, a in inputs.items()}
         if program.objective:
-            objective = _objective.Objective(sum(outputs[1:], outputs[0]), **options)
+            objective = Objective(sum(outputs[1:], outputs[0]), **options)
             objective.value_and_grad(**{name: a[...] * 0.5 for name, a in self.variables.items()})
             objective.bind(**self.parameters)
             value, gradient = objective.value_and_grad(**self.variables)

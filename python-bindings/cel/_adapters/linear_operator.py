@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator  # type: ignore[import-untyped]
 
+from .._compile.fields import CompiledFields
 from .._core.arrays import Array, fit
 from .._core.errors import error
 from .._core.expression import Expression, Kind
 from .._lang.derivatives import adjoint
-from .fields import CompiledFields, variables_like, variables_of
+from .variables import variables_like, variables_of
 
 _ROUNDING = 256  # How many epsilons two ways to one product may differ by.
 

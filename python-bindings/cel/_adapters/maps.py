@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._compile.objective import Binding, Objective
+from .._compile.fields import Binding, CompiledFields, changes
+from .._compile.objective import Objective
 from .._core.arrays import Array
 from .._core.errors import error
 from .._core.expression import Expression
 from .._lang.derivatives import jvp, vjp
-from .fields import CompiledFields, changes, variables_like
+from .variables import variables_like
 
 Places = tuple[int, ...]
 

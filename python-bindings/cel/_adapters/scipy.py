@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._compile.objective import Binding, Objective
+from .._compile.fields import Binding, changes
+from .._compile.objective import Objective
 from .._core.arrays import Array, as_array
 from .._core.emit import Module, Slot
 from .._core.errors import error
 from .._core.expression import Expression, topological
-from .fields import changes
 
 
 class ScipyFunction:

@@ -13,8 +13,8 @@ from .._compile.objective import Objective
 from .._core.arrays import check_fits
 from .._core.errors import error
 from .._core.expression import Expression, Kind
-from .fields import variables_of
 from .maps import Call, Map
+from .variables import variables_of
 
 torch: Any = importlib.import_module("torch")
 

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from .. import __version__
 from .._core.errors import Error, without_place
+from .._io.drafts import unused_name
 from .._io.files import replace
 from .._similarity import NAMES as METRICS
 from .._solve.methods import METHODS
@@ -17,7 +18,7 @@ from . import flow as flow_command
 from . import info as info_command
 from . import sense as sense_command
 from . import solve as _solve_command
-from .options import add_iterations, count, unused_name, weight
+from .options import add_iterations, count, weight
 from .outputs import check_outputs
 
 _SIZES = range(8, 257)

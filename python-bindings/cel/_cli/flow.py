@@ -14,6 +14,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.errors import error
 from .._io.dimensions import COIL, PHASE, RANK, REPETITION, SLICE, Index
+from .._io.drafts import unused_name
 from .._io.files import format_of, replace
 from .._mri.flow.encoding import SCHEMES
 from .._mri.flow.fit import ITERATIONS, MODELS, FlowResult, flow
@@ -21,7 +22,7 @@ from .._mri.flow.rate import Plane
 from .._mri.flow.views import VTK_SUFFIXES, check_vtk, draw, write_vtk
 from .._mri.frames import frames
 from .._mri.scan import Scan
-from .options import positive, unused_name, weight
+from .options import positive, weight
 from .scans import add_scan, open_scan, report, solve_and_write
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._compile.objective import thread_count
+from .._compile.program import thread_count
 from .._core.arrays import Array
 from .._core.errors import error
 from .._io.dimensions import AXES, COIL, ECHO, MAPS, RANK, SET, SLICE, padded

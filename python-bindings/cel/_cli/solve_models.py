@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._compile.export import map_data
-from .._compile.objective import Objective, emit_objective
+from .._compile.data_file import map_data
+from .._compile.objective import Objective
 from .._compile.parts import PARAMETER, VARIABLE, Parts, slots
+from .._compile.program import emit_objective
 from .._core.emit import Module
 from .._core.errors import Error, error, without_place
 from .._core.expression import Expression, R, topological

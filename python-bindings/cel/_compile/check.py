@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.expression import Expression
-from .objective import Objective, emit_objective, load, named_values, run
+from .fields import named_values
+from .objective import Objective
+from .program import emit_objective, load, run
 
 _STEPS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 

@@ -3,21 +3,18 @@
 import mmap
 import os
 import re
-import struct
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from .._core.arrays import Array
 from .._core.errors import error
-from .._core.expression import MAX_RANK
+from .._core.native import native
 from .._io.files import FileName, guarded, replace_all
 from .._io.formats import Refusal
-from .._solve.methods import prefers_fits
-from .objective import native, thread_count
-from .parts import TYPES, Parts
+from .data_file import write_data
+from .parts import Parts, prefers_fits
+from .program import thread_count
 
 _RUNTIME = Path(__file__).parents[1] / ".runtime"
 _LIBRARY = "lib/libCELRuntime.so"
@@ -114,7 +111,7 @@ def export(
     writers: dict[Path, Callable[[Path], object]] = {
         folder / file: partial(Path.write_bytes, data=data) for file, data in contents.items()
     }
-    replace_all(writers | {folder / f"{stem}.data": partial(_write_data, parameters=parameters)})
+    replace_all(writers | {folder / f"{stem}.data": partial(write_data, parameters=parameters)})
 
 
 def _without_folders(text: str) -> str:
@@ -160,36 +157,6 @@ def _identifier(text: str) -> str:
 def _machine(elf: bytes) -> bytes:
     """The field e_machine."""
     return elf[18:20]
-
-
-def _write_data(file: Path, parameters: Mapping[str, Array]) -> None:
-    """The format that lib/Runtime/DataFile.h describes."""
-    with file.open("wb") as out:
-        out.write(b"CELDATA1" + struct.pack("<q", len(parameters)))
-        for name, array in parameters.items():
-            numbers = (TYPES.index(array.dtype.char), array.ndim, *array.shape)
-            out.write(name.encode(errors="replace") + b"\0")
-            out.write(struct.pack(f"<{len(numbers)}q", *numbers))
-            out.write(array.data)
-
-
-def map_data(file: Path) -> dict[str, Array]:
-    """The parameters that `_write_data` wrote, left in the file."""
-    arrays: dict[str, Array] = {}
-    with file.open("rb") as stream:
-
-        def read(count: int) -> tuple[int, ...]:
-            return struct.unpack(f"<{count}q", stream.read(8 * min(count, MAX_RANK)))
-
-        if stream.read(8) != b"CELDATA1":
-            raise ValueError("it does not start with CELDATA1")
-        for _ in range(*read(1)):
-            name = bytes(iter(lambda: ord(stream.read(1)), 0)).decode()
-            code, rank = read(2)
-            shape, start = read(rank), stream.tell()
-            arrays[name] = np.memmap(file, TYPES[code], "r", start, shape)
-            stream.seek(start + arrays[name].nbytes)
-    return arrays
 
 
 def _prepare_runtime(folder: Path) -> dict[str, bytes]:

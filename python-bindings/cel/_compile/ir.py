@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from .._core.errors import error
 from .._core.expression import Expression, Kind, topological
-from .objective import emit_fields, emit_objective, native
+from .._core.native import native
+from .program import emit_fields, emit_objective
 
 
 class Module:

@@ -1,102 +1,27 @@
-"""Compiles expressions and calls the compiled code."""
+"""A compiled objective: its value and gradient, and the parameters that are bound to it."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, empty, integer
-from .._core.emit import Module, emit
-from .._core.errors import Error, error
-from .._core.expression import Expression, Kind, Operand, P, R
-from .._core.leaves import field
-from .rules import Rules, attach
+from .._core.arrays import Array, empty
+from .._core.errors import error
+from .._core.expression import Expression
+from .._core.native import native
+from .fields import Binding
+from .parts import Parts
+from .program import emit_objective, load, run, thread_count
+from .rules import Rules, kept
 
 if TYPE_CHECKING:
     from os import PathLike
-
-    from .._native import Program
-
-MAX_THREADS = 1024
-
-
-def native(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-    """Calls into the compiler or the runtime, and gives their errors a place in user code."""
-    try:
-        return function(*args, **kwargs)
-    except ValueError as cause:
-        from .. import _native
-
-        if not isinstance(cause, _native.Error):
-            raise
-        text = str(cause)
-        raise (Error(text) if re.match(r".+:\d+:\d+: ", text) else error(text)) from None
-
-
-def emit_objective(
-    f: Expression, *, double: bool = False, rules: Rules = None, fit: bool = True
-) -> tuple[Module, dict[str, Array]]:
-    if not isinstance(f, Expression):
-        raise error(f"an objective must be an expression, not {type(f).__name__}")
-    if f.shape:
-        raise error(f"an objective must be a scalar, not shape {f.shape}; use cel.norm2 or cel.sum")
-    if f._kind is not Kind.REAL:
-        raise error(f"an objective must be real, not {f._kind}; use cel.norm2, cel.abs or cel.real")
-    module, parameters = emit([f], objective=True, double=double, fit=fit)
-    module = attach(module, rules)
-    if not module.variables:
-        raise error("the objective depends on no variable")
-    return module, parameters
-
-
-def kept(rules: Rules) -> Rules:
-    """Rules that can be read twice, and pickled."""
-    return (
-        list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str | bytes) else rules
-    )
-
-
-def thread_count(threads: int | None) -> int:
-    from .. import _native
-
-    count = _native.default_threads() if threads is None else integer(threads, "threads", 1)
-    if threads is not None and count > MAX_THREADS:
-        raise error(f"threads must be at most {MAX_THREADS}, not {count}")
-    return count
-
-
-def load(
-    module: Module,
-    parameters: dict[str, Array],
-    threads: int | None = None,
-    cpu: str = "",
-    plan: bool = True,
-) -> "Program":
-    from .. import _native
-
-    program = native(_native.Program, module.text, thread_count(threads), cpu, plan)
-    for name, array in parameters.items():
-        native(program.bind, name, array)
-    return program
-
-
-def run(module: Module, program: "Program", arguments: list[Array]) -> list[Array]:
-    results = [empty(slot.shape, slot.dtype) for slot in module.results]
-    native(program.run, arguments, results)
-    return results
 
 
 class KernelTime(NamedTuple):
     kernel: str
     calls: int
     seconds: float
-
-
-class Binding(NamedTuple):
-    """A parameter's array. Each `bind` makes a new record, even of the same array."""
-
-    array: Array
 
 
 class Objective:
@@ -136,8 +61,6 @@ class Objective:
         cpu: str,
         plan: bool,
     ) -> None:
-        from .parts import Parts
-
         if dispatcher and threads is None:
             threads = max(thread_count(None) - 1, 1)
         self._program = load(self._module, parameters, threads, cpu, plan)
@@ -218,62 +141,3 @@ class Objective:
 
     def __repr__(self) -> str:
         return f"<cel objective of {', '.join(self._module.variables)}>"
-
-
-def compile(
-    f: Expression,
-    *,
-    threads: int | None = None,
-    rules: Rules = None,
-    dispatcher: bool = False,
-    comm: object = None,
-    gather: bool = True,
-) -> Objective:
-    """Compiles a real scalar expression and its gradient.
-
-    `threads` defaults to OMP_NUM_THREADS, or else to the usable cores. `rules` are PDLL rewrite
-    rules to add to the built-in ones, each a path or text. With `dispatcher`, the calling thread
-    only hands out work to `threads` others, whose default is then one fewer.
-
-    With `comm`, an mpi4py communicator, its ranks divide the work and must all make the same
-    calls. Gradients and solutions come back whole or, unless `gather`, as this rank's `shares`.
-    """
-    if comm is not None:
-        from .._mpi import DistributedObjective
-
-        return DistributedObjective(f, comm, threads, rules, dispatcher, gather)
-    return Objective(f, threads=threads, rules=rules, dispatcher=dispatcher)
-
-
-def emit_fields(
-    f: Operand | Sequence[Operand], fit: bool = True
-) -> tuple[Module, dict[str, Array]]:
-    roots = [field(x) for x in f] if isinstance(f, tuple | list) else [field(f)]  # type: ignore[arg-type]
-    if not roots:
-        raise error("there is nothing to evaluate")
-    return emit(roots, objective=False, fit=fit)
-
-
-Values: TypeAlias = Mapping[str, ArrayLike] | None
-
-
-def named_values(at: Values, variables: dict[str, ArrayLike]) -> dict[str, ArrayLike]:
-    if not isinstance(at, Mapping | None):
-        raise error(f"give variables by name, as in x=value, not as a {type(at).__name__}")
-    return {**(at or {}), **variables}
-
-
-@overload
-def evaluate(f: Expression, at: Values = None, /, **variables: ArrayLike) -> Array: ...
-@overload
-def evaluate(
-    f: Sequence[Expression], at: Values = None, /, **variables: ArrayLike
-) -> tuple[Array, ...]: ...
-def evaluate(
-    f: Expression | Sequence[Expression], at: Values = None, /, **variables: ArrayLike
-) -> Array | tuple[Array, ...]:
-    """The value of a field as an array. A tuple or list of fields gives a tuple of arrays."""
-    module, parameters = emit_fields(f)
-    arguments = module.arguments(named_values(at, variables))
-    results = run(module, load(module, parameters), arguments)
-    return tuple(results) if isinstance(f, tuple | list) else results[0]

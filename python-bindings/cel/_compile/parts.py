@@ -12,8 +12,9 @@ from .._core.arrays import Array
 from .._core.emit import Module, Slot
 from .._core.errors import Error
 from .._core.expression import R
+from .._core.native import native
 from .._core.stored import Source
-from .objective import load, native, thread_count
+from .program import load, thread_count
 
 if TYPE_CHECKING:
     from .._native import Program
@@ -34,6 +35,12 @@ def slots(program: "Program | str", role: int) -> dict[str, Slot]:
     return {
         name: Slot(shape, np.dtype(TYPES[code]), f"{noun} {name!r}") for name, code, shape in rows
     }
+
+
+def prefers_fits(structure: frozenset[str]) -> bool:
+    """Whether Levenberg-Marquardt is the default."""
+    suits = "batched" in structure or "scored" in structure
+    return suits and "quadratic" not in structure
 
 
 class Parts:

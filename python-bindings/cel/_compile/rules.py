@@ -12,6 +12,13 @@ from .._core.errors import error
 Rules: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
 
+def kept(rules: Rules) -> Rules:
+    """Rules that can be read twice, and pickled."""
+    return (
+        list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str | bytes) else rules
+    )
+
+
 def attach(module: Module, rules: Rules) -> Module:
     if rules is None:
         return module

@@ -6,6 +6,7 @@ stay, and a read-only file is refused. Only a failure differs, as it leaves the 
 
 import contextlib
 import errno
+import itertools
 import os
 import shutil
 import stat
@@ -125,3 +126,9 @@ def _copy_over(source: Path, target: Path) -> None:
         shutil.copyfileobj(contents, stream)
         stream.truncate()
     flush(target)
+
+
+def unused_name(file: Path) -> Path:
+    """`file`, or else NAME-2, NAME-3, ...: an output that nobody named replaces nothing."""
+    numbered = (file.with_stem(f"{file.stem}-{n}") for n in itertools.count(2))
+    return next(name for name in itertools.chain([file], numbered) if not os.path.lexists(name))

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from .._compile.objective import native
 from .._core.emit import emit
 from .._core.errors import error
 from .._core.expression import Expression, Kind, topological
 from .._core.leaves import broadcast, constant, convert, field
+from .._core.native import native
 
 EXPAND = "cel-expand,cse,canonicalize,cel-expand-derivatives"
 _NAMED = ("variable", "parameter")

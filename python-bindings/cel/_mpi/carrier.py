@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from mpi4py import MPI
 
-from .._compile.objective import native
+from .._core.native import native
 from .messages import gather_bytes, layout, pieces
 from .ranks import Ranks
 

@@ -6,11 +6,13 @@ from typing import NoReturn
 
 from numpy.typing import ArrayLike
 
-from .._compile.objective import KernelTime, Objective, emit_objective, kept, native
-from .._compile.rules import Rules
+from .._compile.objective import KernelTime, Objective
+from .._compile.program import emit_objective
+from .._compile.rules import Rules, kept
 from .._core.arrays import Array, empty
 from .._core.errors import error
 from .._core.expression import Expression
+from .._core.native import native
 from .._core.stored import Source, as_source
 from .parts import SharedParts
 from .ranks import Ranks

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._compile.objective import native, thread_count
 from .._compile.parts import PARAMETER, RESULT, VARIABLE, Parts, slots
+from .._compile.program import thread_count
 from .._core.arrays import Array
 from .._core.emit import Module, Slot
 from .._core.errors import Error
 from .._core.expression import R
+from .._core.native import native
 from .._core.stored import Source, Stored
 from . import threads as thread_level
 from . import writing

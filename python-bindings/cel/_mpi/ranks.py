@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 import numpy as np
 from mpi4py import MPI
 
-from .._compile.objective import thread_count
+from .._compile.program import thread_count
 from .._core.arrays import Array
 from .._core.errors import Error, error, user_location
 from .._core.expression import R

@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._compile.objective import emit_fields, load, run
+from .._compile.fields import CompiledFields
 from .._core.arrays import Array, as_array, is_ordinary
 from .._core.errors import error
 from .._core.expression import Expression, Shape
@@ -114,7 +114,7 @@ class Espirit:
 
         def plane(i: int) -> Array:
             values = {n: np.einsum("x,...xyz->...yz", waves[n][i], a) for n, a in spectra.items()}
-            return program({"principal": principal, "crop": np.array(crop), **values})
+            return program({"principal": principal, "crop": np.array(crop), **values})[0]
 
         if space[0] == 1:
             return plane(0)
@@ -209,9 +209,7 @@ def _waves(points: int, offsets: int) -> Array:
     return np.asarray(np.exp(2j * np.pi * turns), np.complex64)
 
 
-def _compile(
-    plane: Shape, spectra: tuple[Shape, ...], threads: int | None
-) -> Callable[[dict[str, Array]], Array]:
+def _compile(plane: Shape, spectra: tuple[Shape, ...], threads: int | None) -> CompiledFields:
     """The program that makes the maps of one plane, as (coils, rows, columns)."""
     matrices, coarse = (
         _image(variable(name, shape[:-3] + shape[-2:], np.complex64), plane)
@@ -220,9 +218,7 @@ def _compile(
     principal = variable("principal", len(coarse), np.complex64)[:, None, None]
     vectors, values = _leading(matrices, coarse, principal)
     is_kept = (values > variable("crop", (), np.float32)) | (norm(coarse, axis=0) > _BRIGHT)
-    module, parameters = emit_fields(is_kept * vectors)
-    program = load(module, parameters, threads)
-    return lambda values: run(module, program, module.arguments(dict(values)))[0]
+    return CompiledFields([is_kept * vectors], threads)
 
 
 def _image(spectrum: Expression, plane: Shape) -> Expression:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from .._compile.objective import emit_fields, run
 from .._compile.parts import Parts
+from .._compile.program import emit_fields, run
 from .._core.arrays import Array
 from .._core.errors import error
 from .._core.expression import Expression, Kind

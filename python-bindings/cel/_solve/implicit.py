@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._compile.objective import Objective, native
+from .._compile.objective import Objective
 from .._compile.parts import Parts
 from .._core.arrays import Array, empty
 from .._core.emit import Slot
 from .._core.errors import error
 from .._core.expression import Expression
+from .._core.native import native
 from .minimize import Solve
 from .result import Result
 

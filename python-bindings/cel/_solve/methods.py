@@ -34,12 +34,6 @@ def read_method(name: str | None) -> str:
     return found
 
 
-def prefers_fits(structure: frozenset[str]) -> bool:
-    """Whether Levenberg-Marquardt is the default."""
-    suits = "batched" in structure or "scored" in structure
-    return suits and "quadratic" not in structure
-
-
 def fits(parts: Parts, x: Mapping[str, Array]) -> Call:
     """For Levenberg-Marquardt."""
     if parts.is_shared:

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._compile.objective import Objective, emit_objective, native
-from .._compile.parts import Parts
+from .._compile.objective import Objective
+from .._compile.parts import Parts, prefers_fits
+from .._compile.program import emit_objective
 from .._compile.rules import Rules
 from .._core.arrays import Array, copy, integer
 from .._core.emit import Module, Slot
 from .._core.errors import Error, error
 from .._core.expression import Expression
+from .._core.native import native
 from .._core.stored import as_source
 from .history import History
-from .methods import METHODS, Prox, descent, fits, prefers_fits, proximal_map, read_method
+from .methods import METHODS, Prox, descent, fits, proximal_map, read_method
 from .result import Iterate as Iterate
 from .result import Result as Result
 from .result import Stop as Stop

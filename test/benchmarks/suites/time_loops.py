@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import cel
-from cel._compile import objective as _objective
+from cel._compile.program import emit_fields, load, run
 from measuring import check, resident_bytes, seconds
 from rows import Quantity, Row, Run
 
@@ -57,11 +57,11 @@ def wave(n, steps, *, threads):
     bump = np.exp(-sum((x / n - 0.5) ** 2 for x in np.ogrid[:n, :n, :n]) / 0.03)
     point = (1 + 0.1 * bump).astype(np.float32)
     traces = record(speed, steps, BUDGET)
-    module, parameters = _objective.emit_fields(traces)
-    program = _objective.load(module, parameters, threads)
+    module, parameters = emit_fields(traces)
+    program = load(module, parameters, threads)
 
     def forward(speed):
-        return _objective.run(module, program, module.arguments({"speed": speed}))[0]
+        return run(module, program, module.arguments({"speed": speed}))[0]
 
     check("the first traces", forward(point)[:30], record_in_numpy(point, 30))
     data = forward(1 + 0.11 * bump)

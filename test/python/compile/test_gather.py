@@ -5,6 +5,7 @@ import pytest
 
 import cel
 from cel._compile.objective import Objective
+from cel._compile.program import emit_objective
 from cel._lang import indexing as _indexing
 from random_models import IndexedModel
 from support import assert_close, random
@@ -78,7 +79,7 @@ def test_a_million_indices_give_the_same_bits_on_any_threads():
 
 def test_tables_stay_linear_when_one_element_is_read_often():
     indices = np.concatenate([RNG.permutation(5000), np.zeros(5000, int)])
-    _, arrays = cel._compile.objective.emit_objective(cel.norm2(cel.variable("x", 5000)[indices]))
+    _, arrays = emit_objective(cel.norm2(cel.variable("x", 5000)[indices]))
     assert sum(array.size for array in arrays.values()) < 10 * len(indices)
 
 

@@ -11,7 +11,8 @@ import pytest
 
 import cel
 from cel import _native, _testing
-from cel._compile.objective import Objective, emit_objective
+from cel._compile.objective import Objective
+from cel._compile.program import emit_objective
 from compiled_streams import (
     Program,
     bytes_buffer,

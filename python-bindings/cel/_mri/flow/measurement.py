@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._compile.objective import evaluate
+from ..._compile.fields import evaluate
 from ..._core.arrays import Array
 from ..._core.errors import error
 from ..._core.expression import Expression

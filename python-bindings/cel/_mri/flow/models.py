@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._compile.objective import compile
+from ..._api import compile
 from ..._core.arrays import Array
 from ..._core.expression import Expression
 from ..._core.leaves import parameter, variable

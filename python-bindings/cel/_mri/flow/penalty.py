@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._compile.objective import emit_fields, load, run
+from ..._compile.fields import CompiledFields
 from ..._core.arrays import Array
 from ..._core.expression import Expression
 from ..._core.leaves import parameter
@@ -53,16 +53,12 @@ class AdaptivePenalty:
             weights.append(sqrt(scale / (local / variance + _FLOOR / sensitivity)))
             terms.append(norm2(parameter(name, np.zeros(energy.shape, np.float32)) * field))
         self.expression = sum(terms[1:], terms[0])
-        self._module, parameters = emit_fields(weights)
-        self._program = load(self._module, parameters)
+        self._weights = CompiledFields(weights)
 
     def weights(self, x: Mapping[str, Array], noise: float, **known: Array) -> dict[str, Array]:
         """For the estimate `x`, and the values of any parameters in the bands."""
-        for name, value in {"variance": np.array(noise**2 / 2), **known}.items():
-            self._program.bind(name, self._module.parameters[name].fit(value))
-        used = {name: x[name] for name in self._module.variables}
-        found = run(self._module, self._program, self._module.arguments(used))
-        return dict(zip(self._names, found, strict=True))
+        self._weights.bind({"variance": np.array(noise**2 / 2), **known})
+        return dict(zip(self._names, self._weights(x), strict=True))
 
 
 def differences(x: Expression, orders: Sequence[int], time: int = 0) -> Iterator[Expression]:

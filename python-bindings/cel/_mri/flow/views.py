@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._cli.options import unused_name
 from ..._core.arrays import Array
 from ..._core.errors import error
+from ..._io.drafts import unused_name
 from ..._io.files import guarded, make_folder, replace, replace_all
 from ..._io.formats import library
 from .rate import through_axis

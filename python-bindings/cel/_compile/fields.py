@@ -1,0 +1,91 @@
+"""Computes fields, with no gradient: once with `evaluate`, or many times with `CompiledFields`."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
+
+from numpy.typing import ArrayLike
+
+from .._core.arrays import Array
+from .._core.errors import error
+from .._core.expression import Expression
+from .._core.native import native
+from .program import emit_fields, load, run
+
+if TYPE_CHECKING:
+    from .._native import Program
+
+Values: TypeAlias = Mapping[str, ArrayLike] | None
+
+
+def named_values(at: Values, variables: dict[str, ArrayLike]) -> dict[str, ArrayLike]:
+    if not isinstance(at, Mapping | None):
+        raise error(f"give variables by name, as in x=value, not as a {type(at).__name__}")
+    return {**(at or {}), **variables}
+
+
+@overload
+def evaluate(f: Expression, at: Values = None, /, **variables: ArrayLike) -> Array: ...
+
+
+@overload
+def evaluate(
+    f: Sequence[Expression], at: Values = None, /, **variables: ArrayLike
+) -> tuple[Array, ...]: ...
+
+
+def evaluate(
+    f: Expression | Sequence[Expression], at: Values = None, /, **variables: ArrayLike
+) -> Array | tuple[Array, ...]:
+    """The value of a field as an array. A tuple or list of fields gives a tuple of arrays."""
+    module, parameters = emit_fields(f)
+    arguments = module.arguments(named_values(at, variables))
+    results = run(module, load(module, parameters), arguments)
+    return tuple(results) if isinstance(f, tuple | list) else results[0]
+
+
+class Binding(NamedTuple):
+    """A parameter's array. Each `bind` makes a new record, even of the same array."""
+
+    array: Array
+
+
+def changes(now: Mapping[str, Binding], before: Mapping[str, Binding]) -> dict[str, Array]:
+    """The parameters that were bound in between."""
+    return {name: bound.array for name, bound in now.items() if bound is not before.get(name)}
+
+
+class CompiledFields:
+    """Compiles on first use."""
+
+    def __init__(self, fields: Sequence[Expression], threads: int | None = None) -> None:
+        self._module, self._parameters = emit_fields(fields)
+        self._threads = threads
+        self._bindings: Mapping[str, Binding] = {}
+
+    @functools.cached_property
+    def _program(self) -> "Program":
+        slots = self._module.parameters
+        arrays = {name: slots[name].fit(x) for name, x in self._parameters.items()}
+        return load(self._module, arrays, self._threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts again from the parameters that the fields were built with."""
+        state = {name: value for name, value in vars(self).items() if name != "_program"}
+        return state | {"_bindings": {}}
+
+    def bind(self, parameters: Mapping[str, Array]) -> None:
+        """Ignores the parameters that it does not need."""
+        for name, array in parameters.items():
+            if name in self._module.named:
+                native(self._program.bind, name, self._module.parameters[name].fit(array))
+
+    def follow(self, bindings: Mapping[str, Binding]) -> None:
+        """Takes the named parameters of an objective."""
+        self.bind(changes(bindings, self._bindings))
+        self._bindings = bindings
+
+    def __call__(self, values: Mapping[str, Array]) -> list[Array]:
+        """Ignores the variables that it does not need."""
+        needed = {name: values[name] for name in self._module.variables}
+        return run(self._module, self._program, self._module.arguments(needed))

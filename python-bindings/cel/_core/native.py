@@ -1,0 +1,20 @@
+"""Calls into `cel._native`, which is loaded on first use to keep `import cel` quick."""
+
+import re
+from collections.abc import Callable
+
+from .errors import Error, error
+from .expression import P, R
+
+
+def native(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """Calls into the compiler or the runtime, and gives their errors a place in user code."""
+    try:
+        return function(*args, **kwargs)
+    except ValueError as cause:
+        from .. import _native
+
+        if not isinstance(cause, _native.Error):
+            raise
+        text = str(cause)
+        raise (Error(text) if re.match(r".+:\d+:\d+: ", text) else error(text)) from None
