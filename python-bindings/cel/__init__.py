@@ -7,6 +7,7 @@ from . import penalties
 from ._api import compile
 from ._compile.check import check_gradient
 from ._compile.fields import evaluate
+from ._core import pickling as _pickling  # noqa: F401 (registers pickle)
 from ._core.errors import Error
 from ._core.expression import Expression
 from ._core.leaves import parameter, variable

@@ -21,6 +21,7 @@ from .._mri.sense import PENALTIES, Settings
 from .._mri.sense_scan import Answer, Reconstruction
 from .._mri.workers import on_each_rank
 from .options import count, positive, weight
+from .ranks import on_ranks
 from .scans import add_scan, open_scan, report, solve_and_write
 
 if TYPE_CHECKING:
@@ -69,7 +70,6 @@ def _frame_axis(text: str) -> int:
 def run(options: Namespace) -> None:
     if not options.distributed:
         return _run(options, None)
-    from .solve import on_ranks
 
     def speak_once(ranks: "Ranks") -> None:
         with contextlib.redirect_stdout(io.StringIO()) if ranks.rank else contextlib.nullcontext():

@@ -2,19 +2,17 @@
 
 import functools
 import math
-import sys
 from argparse import Namespace
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._core.errors import error
-from .._core.expression import R
 from .._io.files import guarded, make_folder
 from .._solve.checkpoint import Checkpoint
 from .._solve.minimize import Solve, Stop
 from .outputs import check_outputs, check_room, noting_files
+from .ranks import on_ranks
 from .scans import report
 from .solve_models import read_mlir, read_python
 from .solve_values import read_values, refuse_nan
@@ -28,19 +26,6 @@ def solve(options: Namespace) -> None:
         on_ranks(lambda ranks: _solve(options, ranks))
     else:
         _solve(options, None)
-
-
-def on_ranks(action: Callable[["Ranks"], R]) -> R:
-    """If it fails on any rank, one of them raises and the others exit in silence."""
-    from .._mpi import MPI, Ranks, is_echo
-
-    ranks = Ranks.of(MPI.COMM_WORLD)
-    try:
-        return ranks.together(lambda: action(ranks))
-    except BaseException as cause:
-        if is_echo(cause):
-            sys.exit(1)
-        raise
 
 
 def _solve(options: Namespace, ranks: "Ranks | None") -> None:

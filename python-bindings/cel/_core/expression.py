@@ -160,9 +160,7 @@ class Expression:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .pickling import reduce
-
-        return reduce(self)
+        return tuple(FUNCTIONS["pickle"](self))
 
     @property
     def shape(self) -> Shape:

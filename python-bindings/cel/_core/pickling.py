@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .expression import Expression
+from .expression import Expression, implements
 from .leaves import declaration, live_variables
 
 # The memo of a pickler keeps stand-ins alive for as long as it may meet them again.
@@ -34,6 +34,7 @@ class _StandIn:
         return _restore, (type(node), _replace(state, _StandIn.of))
 
 
+@implements("pickle")
 def reduce(root: Expression) -> tuple[Any, ...]:
     """Unlike `topological`, this enters the bodies of loops and stencils, and has no limit."""
     order: list[_StandIn] = []

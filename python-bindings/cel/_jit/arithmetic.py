@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from . import complexes, integers
-from .cases import any_of, cases_of, flags_for, is_numpy, join, name_of, shortcut, store
+from .cases import join, store
 from .casts import convert, exactly_as_float, holds, is_rounded, loaded, promote, to_index
+from .flags import any_of, cases_of, flags_for, is_numpy, name_of, shortcut
 from .ir import (
     BOOL,
     F64,

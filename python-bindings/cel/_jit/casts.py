@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .flags import flags_for, is_numpy, name_of
 from .ir import (
     BOOL,
     F64,
@@ -54,8 +55,6 @@ def is_rounded(x: Number) -> bool:
 
 def _by_value(p: Printer, x: Number, type: Type, checked: bool | None) -> Number:
     """Forgets the cases of a number that is to be converted, once they have had their say."""
-    from .cases import flags_for, is_numpy, name_of
-
     plain = Number(x.type, x.parts)
     if is_rounded(x) and not (type.kind in "fc" and type.bits == 32):
         plain = convert(p, plain, Type(x.type.kind))

@@ -103,7 +103,7 @@ class Function(Source, Generic[P, R]):
         functools.update_wrapper(self, function)
         super().__init__(cast(FunctionType, function))
         self.py_func = function
-        self._twin = twin(self)
+        self._twin = twin(self, self.__qualname__)
         self._strict, self._threads, self._cpu = strict, threads, cpu
         self._symbolic = frozenset(symbolic)
         parameters = self._signature.parameters
@@ -125,7 +125,8 @@ class Function(Source, Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduce(self)
+        options = (self._strict, self._threads, self._cpu, self._symbolic)
+        return reduce(self, self.__qualname__, self._twin, *options)
 
     def __copy__(self) -> Self:
         return self

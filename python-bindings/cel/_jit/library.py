@@ -12,8 +12,8 @@ import numpy as np
 
 from . import arrays, complexes, elementary
 from .arithmetic import binary, extreme, fold, index_math, unary
-from .cases import cases_of
 from .casts import convert, loaded, to_double, to_index, truth
+from .flags import cases_of
 from .ir import (
     BOOL,
     COMPLEX,

@@ -1,7 +1,6 @@
 """Prints `for` and `while`, once the types that they carry have settled."""
 
 import ast
-from typing import TYPE_CHECKING
 
 from . import library, source
 from .arithmetic import index_math
@@ -9,15 +8,13 @@ from .casts import loaded
 from .ir import BOOL, INT, Number, Unsupported, literal
 from .library import Series
 from .merging import MISSING, Variables, choose, common, flatten, print_yield, types_of, unflatten
+from .scope import Scope
 from .source import Loop
-
-if TYPE_CHECKING:
-    from .translate import Frame
 
 COUNTER = ".counter"
 
 
-def print_loop(frame: "Frame", loop: Loop) -> None:
+def print_loop(frame: Scope, loop: Loop) -> None:
     p, node = frame.p, loop.node
     location = p.location
     if isinstance(node, ast.While):
@@ -52,7 +49,7 @@ def print_loop(frame: "Frame", loop: Loop) -> None:
 
 
 class _LoopPrinter:
-    def __init__(self, frame: "Frame", loop: Loop, series: Series | None) -> None:
+    def __init__(self, frame: Scope, loop: Loop, series: Series | None) -> None:
         self.frame, self.p, self.loop, self.series = frame, frame.p, loop, series
         self.location = self.p.location
         loops = frame.context.loops

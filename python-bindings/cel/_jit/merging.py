@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from .cases import cases_of, flags_for, join, name_of, narrow, shortcut, store
+from .cases import join, narrow, store
+from .flags import cases_of, flags_for, name_of, shortcut
 from .ir import BOOL, Array, Case, Number, Printer, Unsupported, literal
 
 # A number, an array, a tuple of values, or a Python object that is known when compiling.

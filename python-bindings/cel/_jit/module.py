@@ -10,9 +10,9 @@ import numpy as np
 
 from .._core.errors import Location
 from . import arrays
-from .cases import cases_of, name_of
 from .casts import convert
 from .definition import Place, Source
+from .flags import cases_of, name_of
 from .ir import BOOL, I64, INT, Array, Memory, Number, Printer, Type, Unsupported
 from .merging import MISSING, Value
 from .signature import MISALIGNED, READ_ONLY, SMALL, TANGLED, Argument

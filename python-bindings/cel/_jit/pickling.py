@@ -8,14 +8,13 @@ import contextlib
 import io
 import pickle
 import pkgutil
+from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .definition import Source
 from .ir import Unsupported
 from .source import Definition
-
-if TYPE_CHECKING:
-    from .function import Function
 
 _SUFFIX = "._twin"
 
@@ -27,49 +26,51 @@ def _named(module: str | None, name: str) -> Any:
 
 
 def _rebuild(
-    function: FunctionType, name: str, definition: Definition | None, *options: Any
-) -> "Function[..., Any]":
-    from .function import Function
-
+    kind: Callable[..., Source],
+    function: FunctionType,
+    name: str,
+    definition: Definition | None,
+    *options: Any,
+) -> Source:
     owner = _named(function.__module__, name)
-    if isinstance(owner, Function) and vars(owner).get("_twin") is function:
+    if isinstance(owner, Source) and vars(owner).get("_twin") is function:
         return owner
     if function.__qualname__ == name + _SUFFIX:
         function.__qualname__ = name
-    result: Function[..., Any] = Function(function, *options)
+    result = kind(function, *options)
     result._sent = definition
     return result
 
 
-def _by_parts(jitted: "Function[..., Any]", function: FunctionType) -> tuple[Any, ...]:
-    definition = None
-    with contextlib.suppress(Unsupported):
-        definition = jitted._search()[0]
-    options = (jitted._strict, jitted._threads, jitted._cpu, jitted._symbolic)
-    return _rebuild, (function, jitted.__qualname__, definition, *options)
-
-
-def twin(jitted: "Function[..., Any]") -> FunctionType:
+def twin(jitted: Source, name: str) -> FunctionType:
     """The plain function, under a name that leads to it: the decorator has taken its own."""
     function = jitted._copy()
     function.__module__, function.__doc__ = jitted.__module__, jitted.__doc__
-    function.__qualname__ = jitted.__qualname__ + _SUFFIX
+    function.__qualname__ = name + _SUFFIX
     return function
 
 
-def reduce(jitted: "Function[..., Any]") -> tuple[Any, ...]:
+def reduce(jitted: Source, name: str, plain: FunctionType, *options: Any) -> tuple[Any, ...]:
+    """`plain` is its twin, and `options` are what its class takes after the function."""
+
+    def by_parts(function: FunctionType) -> tuple[Any, ...]:
+        definition = None
+        with contextlib.suppress(Unsupported):
+            definition = jitted._search()[0]
+        return _rebuild, (type(jitted), function, name, definition, *options)
+
     function = jitted._function
-    if _named(jitted.__module__, jitted.__qualname__) is jitted:
-        return _by_parts(jitted, jitted._twin)
+    if _named(jitted.__module__, name) is jitted:
+        return by_parts(plain)
     if _named(function.__module__, function.__qualname__) is function:
-        return _by_parts(jitted, function)
+        return by_parts(function)
     import cloudpickle  # type: ignore[import-untyped]
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
             # A closure may hold the jitted function itself.
             if value is jitted:
-                return _by_parts(jitted, function)
+                return by_parts(function)
             return super().reducer_override(value)
 
     Pickler(file := io.BytesIO()).dump(jitted)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from types import FunctionType, ModuleType
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from .._core.errors import Location
 from . import arrays, library, merging, source
 from .arithmetic import binary, compare, unary
 from .casts import to_index, truth
-from .definition import Place, Source
-from .ir import BOOL, INT, Array, Number, Printer, Unsupported, literal, number
+from .definition import Source
+from .ir import BOOL, INT, Array, Number, Unsupported, literal, number
 from .library import Method, Series
+from .loops import print_loop
 from .merging import MISSING, Value, Variables
+from .scope import Context
 from .source import Branch, Loop, Statement
 
 OPERATORS: dict[type, str] = {
@@ -25,19 +27,6 @@ OPERATORS: dict[type, str] = {
     ast.BitAnd: "and_", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
-
-
-class Context(Protocol):
-    """What the functions inlined in one version share."""
-
-    printer: Printer
-    # Each `for` and `while`, with the depth of loops around it.
-    loops: dict[ast.stmt, tuple[Location, int]]
-    # The values that loop bounds are computed from.
-    bounds: list[str]
-
-    def read(self, place: Place) -> Value: ...
-    def watch(self, place: Place) -> None: ...
 
 
 def static(value: object) -> Value:
@@ -82,7 +71,7 @@ class Frame:
             if isinstance(statement, Branch):
                 self.branch(statement)
             elif isinstance(statement, Loop):
-                self.loop(statement)
+                print_loop(self, statement)
             else:
                 self.statement(statement)
 
@@ -173,11 +162,6 @@ class Frame:
             lambda: self.scoped(lambda: self.block(branch.yes), branch.outputs),
             lambda: self.scoped(lambda: self.block(branch.no), branch.outputs),
         )
-
-    def loop(self, loop: Loop) -> None:
-        from .loops import print_loop
-
-        print_loop(self, loop)
 
     def either(self, test: Number, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
         if test.literal is not None:
