@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._compile.data_file import map_data
 from .._compile.objective import Objective
 from .._compile.parts import PARAMETER, VARIABLE, Parts, slots
@@ -18,7 +20,7 @@ from .._core.errors import Error, error, without_place
 from .._core.expression import Expression, R, topological
 from .._core.stored import Source
 from .._io.files import guarded
-from .solve_values import Given
+from .solve_values import Given, read_values
 
 if TYPE_CHECKING:
     from .._mpi import Ranks
@@ -36,15 +38,9 @@ def _share(module: Module, sources: Mapping[str, Source], ranks: "Ranks") -> tup
 def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> tuple[Module, Parts]:
     """Takes out of `data` what the model's function has as arguments."""
     sys.path.insert(0, str(model.resolve().parent))  # As for a script, neighbours can be imported.
-    names = _run_users(model, lambda: runpy.run_path(str(model)))
-    f = next((names[name] for name in _NAMES if name in names), None)
-    if f is None:
-        raise error(
-            f"{model}: must define a function named model that returns the objective, "
-            "or else name the objective itself `objective` or `f`"
-        )
+    f = _run_script(model)
     if callable(f) and not isinstance(f, Objective):
-        function, signature = f, inspect.signature(f)
+        signature = inspect.signature(f)
         open_ended = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         taken = [name for name in data if open_ended or name in signature.parameters]
         arguments = {name: data.pop(name) for name in taken}
@@ -52,7 +48,7 @@ def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> t
             signature.bind(**arguments)
         except TypeError as cause:
             raise error(f"{model}: --bind must give the arguments of model: {cause}") from None
-        f = _call(model, function, arguments)
+        f = _call(model, f, arguments, lazily=bool(ranks))
     if isinstance(f, Objective):
         if type(f) is not Objective:
             raise error(f"{model}: must not give cel.compile a comm; use --distributed instead")
@@ -63,20 +59,41 @@ def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> t
     return _share(module, parameters, ranks) if ranks else (module, Parts(module.text, parameters))
 
 
-def _call(model: Path, function: Callable[..., Any], arguments: dict[str, Given]) -> Any:
+def _run_script(model: Path) -> Any:
+    """Its objective, or the function that builds one."""
+    names = _run_users(model, lambda: runpy.run_path(str(model)))
+    f = next((names[name] for name in _NAMES if name in names), None)
+    if f is None:
+        raise error(
+            f"{model}: must define a function named model that returns the objective, "
+            "or else name the objective itself `objective` or `f`"
+        )
+    return f
+
+
+def _call(
+    model: Path, function: Callable[..., Any], arguments: dict[str, Given], lazily: bool
+) -> Any:
     """MATLAB's rows and columns stay as they are, unless the model expects plain vectors."""
-    values: dict[str, Any] = {name: given.value for name, given in arguments.items()}
-    vectors = {name: values[name].ravel() for name in arguments if arguments[name].is_vector}
+    has_vectors = any(given.is_vector for given in arguments.values())
+
+    def with_plain_vectors() -> Any:
+        # The first call may have changed its arguments in place, or the script's own variables.
+        fresh = read_values([(k, given.text) for k, given in arguments.items()], "--bind", lazily)
+        values = {k: np.ravel(x.value) if x.is_vector else x.value for k, x in fresh.items()}
+        again = _run_script(model)
+        return _run_users(model, lambda: again(**values))
+
     try:
-        f = _run_users(model, lambda: function(**values))
+        f = _run_users(model, lambda: function(**{k: x.value for k, x in arguments.items()}))
     except Error as cause:
-        if vectors:
+        if has_vectors:
             with contextlib.suppress(Error):
-                return _run_users(model, lambda: function(**values | vectors))
+                return with_plain_vectors()
         raise cause from None
-    if vectors and (signs := _count_mistaken_shapes(f)):
+    if has_vectors and (signs := _count_mistaken_shapes(f)):
         with contextlib.suppress(Error):
-            flat = _run_users(model, lambda: function(**values | vectors))
+            flat = with_plain_vectors()
             if _count_mistaken_shapes(flat) < signs:
                 return flat
     return f

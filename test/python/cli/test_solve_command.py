@@ -189,6 +189,22 @@ def test_numbers_and_vectors_from_matlab(shape, residual, options, expected):
     assert_close(load("out/x.npy"), expected, 1e-6)
 
 
+@pytest.mark.parametrize("vector", ["y", "cel.broadcast_to(y, 3)"], ids=["square", "fails"])
+def test_a_second_call_of_the_model_starts_afresh(vector):
+    scipy.io.savemat("d.mat", {"y": [[1.0], [2], [3]], "a": np.ones((2, 2))})
+    Path("fit.py").write_text(
+        "import cel\n"
+        "calls = []\n"
+        "def model(y, a):\n"
+        "    calls.append(1)\n"
+        "    y *= 2\n"
+        "    a += len(calls)\n"
+        f"    return cel.norm2(cel.variable('x', 3) - {vector} * a[0, 0])\n"
+    )
+    run("solve fit.py --bind y=d.mat:y a=d.mat:a --out out")
+    assert_close(load("out/x.npy"), [4, 8, 12], 1e-6)
+
+
 @pytest.mark.parametrize("file", ["a.mat", "a.npz"])
 def test_a_sparse_matrix_stays_sparse(file):
     matrix = scipy.sparse.coo_array(([2.0, 4], ([0, 1], [1, 0])), (40_000, 40_000))
