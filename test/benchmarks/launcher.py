@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import problems
+from cel._demo import simulation
 from rows import Run
 
 HERE = Path(__file__).resolve().parent
@@ -58,9 +59,8 @@ def peer_environment() -> str:
 
 def inputs(problem: tuple) -> Path:
     """The folder of this problem's arrays, which are made again if their source has changed."""
-    sources = (
-        HERE / f"{name}.py" for name in ("models", "problems", "pca_problem", "sense_problem")
-    )
+    names = ("models", "problems", "pca_problem", "sense_problem")
+    sources = [*(HERE / f"{name}.py" for name in names), Path(simulation.__file__)]
     version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     name, shape, *options = problem
     folder = STORE / "-".join(map(str, [name, *shape, *options]))

@@ -1,8 +1,10 @@
-"""What `cel solve` does with its options."""
+"""`cel solve`."""
 
+import argparse
 import functools
 import math
 from argparse import Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +12,9 @@ import numpy as np
 from .._core.errors import error
 from .._io.files import guarded, make_folder
 from .._solve.checkpoint import Checkpoint
+from .._solve.methods import METHODS
 from .._solve.minimize import Solve, Stop
+from .options import add_iterations, weight
 from .outputs import check_outputs, check_room, noting_files
 from .ranks import on_ranks
 from .scans import report
@@ -21,7 +25,43 @@ if TYPE_CHECKING:
     from .._mpi import Ranks
 
 
-def solve(options: Namespace) -> None:
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a .py or .mlir file with an objective")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets NAME.npy for each variable")
+    for flag, what in {
+        "--bind": "a parameter, or an argument of model()",
+        "--start": "a variable's start, 0 by default",
+        "--lower": "a variable's lower bound",
+        "--upper": "a variable's upper bound",
+    }.items():
+        text = f"{what}: a number, FILE or FILE:NAME"
+        add(
+            flag,
+            type=_pair,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="NAME=VALUE",
+            help=text,
+        )
+    add_iterations(parser, 1000)
+    add("--method", choices=METHODS, default="auto", help="default: by the objective's structure")
+    text = "under mpirun: divide the model and its files among the ranks"
+    add("--distributed", action="store_true", help=text)
+    text = "save the point in DIR this often, to go on from if killed (default: %(default)s)"
+    add("--checkpoint-interval", type=weight, default=60, metavar="SECONDS", help=text)
+    parser.set_defaults(run=run)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"must be NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def run(options: Namespace) -> None:
     if options.distributed:
         on_ranks(lambda ranks: _solve(options, ranks))
     else:

@@ -180,7 +180,7 @@ def test_the_quadratic_model_is_the_reference_objective(fraction):
     result = cel.mri.flow(1e-4 * kspace, 2 * scan.sens, venc=150, **options)
     rho, velocity = 2e4 * result.x["image"], result.x["velocity"] / 150
 
-    magnitude = abs(pca_problem._adjoint(scan, scan.data)).mean(0)
+    magnitude = abs(pca_problem.adjoint(scan, scan.data)).mean(0)
     unit = np.percentile(magnitude, 99) ** 2
     weights = pca_problem.Weights(unit, 0.1 * unit, 0.01)
     value, *gradients = pca_problem.objective(scan, weights, rho, velocity)

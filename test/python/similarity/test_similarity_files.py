@@ -11,8 +11,7 @@ import scipy.sparse
 
 import cel
 from cel import similarity
-from cel._cli import main
-from cel._cli import similarity as command
+from cel._cli import main, similarity_run
 
 HEADER, RECORDS = "#FPS1\n#num_bits=12\n", "ff03\tten bits\n7f00\tseven\n0000\tnone\n7f00\ttwin\n"
 CLEAN = HEADER + RECORDS
@@ -64,7 +63,7 @@ def test_a_bad_record_has_its_line(line, message):
 
 
 def test_a_matrix_is_streamed(monkeypatch):
-    monkeypatch.setattr(command, "_SCORES", 12)
+    monkeypatch.setattr(similarity_run, "_SCORES", 12)
     main(["similarity", "a.fps", "--out", "m.npy", "--heatmap", "m.png"])
     assert np.array_equal(np.load("m.npy"), np.float32([0.7, 0, 0.7, 0, 1, 0]))
     assert Path("m.png").read_bytes().startswith(b"\x89PNG")
@@ -107,7 +106,7 @@ def test_an_unfolded_fingerprint_is_refused_unread():
 
 
 def test_no_query_meets_itself_in_any_batch(monkeypatch):
-    monkeypatch.setattr(command, "_QUERIES", 16)
+    monkeypatch.setattr(similarity_run, "_QUERIES", 16)
     Path("c.fps").write_text("".join(f"ff03\t{i}\n" for i in range(40)))
     main(["similarity", "c.fps", "-k", "1", "--out", "hits.tsv"])
     expected = [f"{i}\t{int(i == 0)}\t1" for i in range(40)]

@@ -1,1 +1,0 @@
-../../../docs/examples/phase_contrast.py

@@ -1,0 +1,1 @@
+"""What `cel demo` runs: a simulated scan, and its reconstruction."""
