@@ -19,7 +19,7 @@ static bool isPinningAsked() {
       [](const char *name) { return std::getenv(name) != nullptr; });
 }
 
-/// The files of the OpenMP runtimes that other libraries have loaded.
+/// The paths of the OpenMP runtimes that other libraries have loaded.
 static std::vector<std::string> findOtherRuntimes() {
   std::vector<std::string> files;
   dl_iterate_phdr(
@@ -52,8 +52,9 @@ static void addPlaces(void *runtime, cpu_set_t &mask) {
   }
 }
 
-/// OpenMP takes the mask of the thread that starts it for the process's. If
-/// another runtime has pinned that thread, only its places tell the rest.
+/// Initialises OpenMP and returns its CPU count. OpenMP takes the calling
+/// thread's affinity mask to be the process's. If another OpenMP runtime has
+/// pinned that thread, the full mask is recovered from that runtime's places.
 static int startPinnedOpenMP() {
   // Clang would hoist a direct call above the change of mask.
   int (*volatile start)() = omp_get_num_procs;

@@ -5,7 +5,8 @@
 
 namespace cel::runtime {
 
-/// The CPUs in the affinity mask, as it was before any OpenMP pinned a thread.
+/// Counts the CPUs in the affinity mask, as it was before any OpenMP runtime
+/// pinned a thread.
 int countAllowedCpus();
 
 } // namespace cel::runtime

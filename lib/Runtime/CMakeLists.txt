@@ -8,7 +8,7 @@ target_sources(CELRuntime PRIVATE Affinity.cpp CpuFeatures.cpp DataFile.cpp)
 target_sources(CELRuntime PRIVATE
   Solvers/Equilibrate.cpp Solvers/Fits.cpp Solvers/GaussNewton.cpp Solvers/Lanes.cpp
   Solvers/FalseMinima.cpp Solvers/ProximalControl.cpp)
-target_sources(CELRuntime PRIVATE Player.cpp Pool.cpp Sweep.cpp Transfers.cpp)
+target_sources(CELRuntime PRIVATE CheckpointedLoop.cpp Player.cpp Pool.cpp Transfers.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)
 
 option(CEL_LIBGOMP "Run threads on GCC's OpenMP, where there is no libomp" OFF)

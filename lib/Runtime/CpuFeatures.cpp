@@ -1,4 +1,4 @@
-//===- CpuFeatures.cpp - The extensions that objects may use --------------===//
+//===- CpuFeatures.cpp - Checks the instruction sets that code needs ------===//
 
 #include "cel/Runtime/CpuFeatures.h"
 

@@ -36,7 +36,7 @@ bool Executor::shouldStop(int thread) {
   return true;
 }
 
-/// The executor that this thread works for, and its number in the team.
+/// The executor that this thread is running, and its thread number there.
 static thread_local std::pair<Executor *, int> worker;
 
 int32_t celKernelShouldStop() {
@@ -49,12 +49,12 @@ static void relax() {
 #endif
 }
 
-/// Returns false if the run stops first.
+/// Spins and then yields until `isReady()`. Returns false if interrupted.
 template <typename Test> bool Executor::await(const Test &isReady, int thread) {
   if (isReady())
     return true;
-  // A dispatcher that yields its own core can stay away until the rings run
-  // dry.
+  // A dispatcher with its own core spins for longer. If it yielded, it might
+  // not be rescheduled until the workers had emptied their rings.
   bool ownsCore = hasDispatcher && thread == 0 && threads < usable;
   auto spinUntil =
       Clock::now() + std::chrono::microseconds(ownsCore ? 1000 : 2);
@@ -69,8 +69,8 @@ template <typename Test> bool Executor::await(const Test &isReady, int thread) {
   return true;
 }
 
-/// Waits until `core` has finished `count` operations. `seen` remembers its
-/// counter, which spares most reads of another core's cache line.
+/// Waits until `core` has finished `count` operations. `seen` caches that
+/// core's counter, which avoids most reads of its cache line.
 bool Executor::awaitDone(int64_t core, int64_t count, int64_t &seen,
                          int thread) {
   auto isReady = [&] {
@@ -101,7 +101,8 @@ void Executor::communicate(const Job &job, const Op &op) {
 void Executor::execute(const Job &job, const Op &op, int thread) {
   if (op.kernel == transferKernel)
     return communicate(job, op);
-  // MPI moves data only during its calls, which cost microseconds each.
+  // MPI makes progress only inside its calls. Each costs microseconds, so they
+  // are rate-limited.
   if (op.core == 0 && inFlight > 0 && Clock::now() >= progressDue) {
     transport->progress();
     progressDue = Clock::now() + std::chrono::microseconds(200);
@@ -130,8 +131,9 @@ void Executor::execute(const Job &job, const Op &op, int thread) {
                         seconds};
 }
 
-/// Every thread walks the whole stream and runs its own cores' operations. The
-/// first unfinished operation waits for nothing, so no team can deadlock.
+/// Runs a stream without a dispatcher: each thread walks the whole stream and
+/// runs its own cores' operations. The first unfinished operation never waits,
+/// so this cannot deadlock with any number of threads.
 void Executor::work(const Job &job, int thread, int team) {
   struct CoreView {
     int64_t earlier;
@@ -155,7 +157,7 @@ void Executor::work(const Job &job, int thread, int team) {
     int64_t position = ++cores[op.core].earlier;
     if (!cores[op.core].mine)
       continue;
-    // A no-op touches nothing, so it has nothing to wait for.
+    // A no-op accesses no memory, so it need not wait.
     if (op.kernel != noKernel) {
       if (shouldStop(thread) || !awaitOthers(job.stream.depth))
         return;
@@ -163,7 +165,8 @@ void Executor::work(const Job &job, int thread, int team) {
     }
     done[op.core].value.store(position, std::memory_order_release);
   }
-  // In OpenMP's own barrier the caller could not poll for interrupts.
+  // The calling thread waits here, because it could not poll for interrupts in
+  // OpenMP's barrier.
   if (thread == 0)
     awaitOthers(0);
 }
@@ -173,8 +176,9 @@ const Op *&Executor::getSlot(const Job &job, int64_t core, int64_t position) {
   return slots[core * size + position % size];
 }
 
-/// Hands out the operations in order, and goes on only when no ring holds more
-/// than R. So workers need never look at one another.
+/// The dispatcher's loop. It enqueues the operations in stream order, and waits
+/// whenever a ring holds more than the ring depth. That keeps the contract
+/// without any synchronisation between workers.
 void Executor::dispatch(const Job &job) {
   std::array<int64_t, maxCores> seen;
   std::fill_n(seen.begin(), job.stream.cores, 0);
@@ -192,7 +196,7 @@ void Executor::dispatch(const Job &job) {
   dismissed = true;
 }
 
-/// Takes operations from this thread's rings, each in turn.
+/// A worker's loop. It takes operations from its cores' rings, round-robin.
 void Executor::serve(const Job &job, int thread, int team) {
   auto takeTurns = [&] {
     bool any = false;

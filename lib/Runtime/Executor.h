@@ -16,7 +16,7 @@ namespace cel::runtime {
 
 using Clock = std::chrono::steady_clock;
 
-/// Asks the caller, now and then, whether to stop.
+/// Polls the caller's interrupt callback, at most every 50 ms.
 class Interrupt {
 public:
   void set(int (*newPoll)(void *), void *newUser) {
@@ -32,7 +32,7 @@ private:
   Clock::time_point due;
 };
 
-/// Where to report each operation.
+/// The callback that receives a trace event for each operation.
 struct Tracer {
   void (*record)(void *user, const CelEvent *event) = nullptr;
   void *user = nullptr;
@@ -50,16 +50,16 @@ public:
   /// it is not null. Returns false if interrupted.
   bool run(const Stream &stream, void *const *tables, CelKernelTime *times);
 
-  /// Whether the run has been interrupted. Only thread 0 asks the caller.
+  /// Whether the run has been interrupted. Only thread 0 polls the callback.
   bool shouldStop(int thread);
 
-  /// Cores beyond what the process may use are folded onto these threads.
+  /// The number of threads. If there are more cores, a thread runs several.
   int getThreads() const { return threads; }
 
   /// Runs all cores on the calling thread from now on.
   void confine() { threads = 1; }
 
-  /// Takes on the settings below from another executor.
+  /// Copies the interrupt, tracer and dispatcher settings from `other`.
   void follow(const Executor &other) {
     interrupt = other.interrupt;
     tracer = other.tracer;
@@ -68,7 +68,7 @@ public:
 
   Interrupt interrupt;
   Tracer tracer;
-  /// Whether the calling thread fills rings for the others.
+  /// Whether the calling thread only dispatches operations to workers.
   bool hasDispatcher = false;
   /// Null unless the program is one of several ranks.
   Transport *transport = nullptr;
@@ -91,14 +91,14 @@ private:
   template <typename Test> bool await(const Test &isReady, int thread);
   bool awaitDone(int64_t core, int64_t count, int64_t &seen, int thread);
 
-  /// Two cache lines each, as neighbouring lines are fetched in pairs.
+  /// Padded to two cache lines, because adjacent lines are prefetched in pairs.
   struct alignas(128) Counter {
     std::atomic<int64_t> value;
   };
 
   const CelProgram &program;
   int usable, threads;
-  /// For each core: the operations that it has finished, and been given.
+  /// For each core, the number of operations finished and dispatched.
   std::vector<Counter> done, given;
   /// The rings. Only the dispatcher writes a slot, and then advances `given`.
   std::vector<const Op *> slots;

@@ -1,4 +1,4 @@
-//===- Host.cpp - What this process may use -------------------------------===//
+//===- Host.cpp - Limits on this process's cores and memory ---------------===//
 
 #include "Host.h"
 
@@ -59,8 +59,9 @@ GroupLimits cel::runtime::readGroupLimits(const std::string &root) {
   return limits;
 }
 
-/// The first of the numbers in OMP_NUM_THREADS, or 0. OpenMP aborts on any
-/// other text, such as the empty one of a batch script, so that is unset.
+/// Returns the first number in OMP_NUM_THREADS, or 0. libomp aborts if the
+/// value is not a list of numbers, as when a batch script leaves it empty, so
+/// this also removes such a value from the environment.
 static int takeRequestedThreads() {
   const char *text = std::getenv("OMP_NUM_THREADS");
   if (!text)
@@ -79,13 +80,14 @@ static int takeRequestedThreads() {
 }
 
 int cel::runtime::usableCores() {
-  takeRequestedThreads(); // This comes before any call of OpenMP.
+  takeRequestedThreads(); // Must precede any call into OpenMP.
   double cores =
       std::min<double>(countAllowedCpus(), std::ceil(readGroupLimits().cores));
   return std::clamp(static_cast<int>(cores), 1, maxCores);
 }
 
-/// Starts up to `count` threads with stacks like OpenMP's, all alive at once.
+/// Returns how many of `count` threads can be alive at once. It finds out by
+/// starting them, each with as much address space as an OpenMP worker needs.
 static int tryThreads(int count) {
   pthread_attr_t options;
   pthread_attr_init(&options);
@@ -107,7 +109,7 @@ static int tryThreads(int count) {
   int started = 0;
   for (std::scoped_lock lock(gate); started < std::min(count, maxCores);
        ++started) {
-    // The C library would keep stacks of its own mapped afterwards.
+    // Map the stack here, because glibc caches its own stacks after a join.
     auto &[stack, thread] = trials[started];
     stack =
         mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -131,7 +133,7 @@ static int tryThreads(int count) {
 int cel::runtime::limitTeam(int threads) {
   // OpenMP keeps a team for each thread that has started one.
   static thread_local int granted = 1;
-  // One more than is needed, so as not to take the very last.
+  // Probe for one extra thread, so that the process keeps one in reserve.
   if (threads > granted)
     granted += std::max(tryThreads(threads - granted + 1) - 1, 0);
   return std::min(threads, granted);

@@ -1,4 +1,4 @@
-//===- Host.h - What this process may use -----------------------*- C++ -*-===//
+//===- Host.h - Limits on this process's cores and memory -------*- C++ -*-===//
 
 #ifndef CEL_LIB_RUNTIME_HOST_H
 #define CEL_LIB_RUNTIME_HOST_H
@@ -10,22 +10,22 @@ namespace cel::runtime {
 /// The most cores that a stream may have.
 inline constexpr int maxCores = 1024;
 
-/// The tightest limits of a process's control groups and their ancestors, or
-/// infinity. `root` stands for `/`.
+/// The tightest limits of this process's cgroups and their ancestors, or
+/// infinity. Tests pass a `root` to read in place of `/`.
 struct GroupLimits {
   double cores;
   double bytes;
 };
 GroupLimits readGroupLimits(const std::string &root = "");
 
-/// The CPUs in the affinity mask, cut down to the CPU quota.
+/// The number of CPUs in the affinity mask, capped by the cgroup's quota.
 int usableCores();
 
-/// How many of `threads`, counting this one, the system will start. OpenMP
-/// aborts when it is refused one, for want of memory or of process IDs.
+/// Caps `threads`, which counts the caller, at what the system can start.
+/// OpenMP would abort if it ran out of memory or process IDs for a thread.
 int limitTeam(int threads);
 
-/// Physical memory, cut down to the control group's limit.
+/// The size of physical memory, capped by the cgroup's limit.
 double usableBytes();
 
 } // namespace cel::runtime

@@ -65,7 +65,8 @@ CelStatus cel::runtime::checkProgram(const CelProgram &program) {
   return CEL_OK;
 }
 
-/// Below this, page faults after each binding cost more than the memory.
+/// Smaller local arenas are kept after a prepare stream, because faulting their
+/// pages in again would cost more than the memory is worth.
 static constexpr size_t largeLocalBytes = size_t{16} << 20;
 
 static int countCores(const CelProgram &program) {
@@ -82,7 +83,8 @@ Instance::Instance(const CelProgram &program, bool isSegment)
       communicates(!getTransfers(program).empty()) {
   for (int64_t row = 0; row < program.numBuffers; ++row)
     rows[static_cast<size_t>(program.buffers[row].role)].push_back(row);
-  // Segments read a parameter at different times, each in its own way.
+  // The segments of a time loop read a parameter at different times, so the
+  // enclosing program keeps one copy for all of them.
   for (int64_t row : getRows(Role::Parameter)) {
     Reading reading = program.schedule ? Reading::Copied
                       : isSegment      ? Reading::Direct
@@ -113,7 +115,7 @@ std::string Instance::describe(int64_t row) const {
 // Memory
 //===----------------------------------------------------------------------===//
 
-/// The bytes of an arena that lie in some dense buffer.
+/// The size of the union of an arena's dense buffers, which may overlap.
 static double countDenseBytes(const CelProgram &program,
                               std::span<const int64_t> rows) {
   std::vector<std::pair<double, double>> ranges;
@@ -152,7 +154,7 @@ CelStatus Instance::allocateArena(Role role, Mapping &arena) {
   for (int64_t row : getRows(role))
     extent = std::max(extent, static_cast<size_t>(program.buffers[row].offset) +
                                   program.buffers[row].bytes);
-  // Cores share no page of their local arenas.
+  // Each core's local arena starts on its own page, to avoid false sharing.
   size_t stride = role == Role::Local ? roundUp(extent, 4096) : 0;
   size_t bytes = extent;
   if (stride && __builtin_mul_overflow(stride, cores, &bytes))
@@ -209,7 +211,8 @@ CelStatus Instance::checkArray(int64_t row, const void *data) const {
   return CEL_OK;
 }
 
-/// How a mask differs from the one that the code was compiled for, if it does.
+/// Describes how a mask differs from the one that the code was compiled for, or
+/// returns an empty string.
 static std::string compareMask(const CelProgram &program, const Buffer &buffer,
                                const void *data) {
   std::span mask(static_cast<const uint8_t *>(data), buffer.bytes);
@@ -348,7 +351,7 @@ CelStatus Instance::run(CelKernelTime *times) {
       if (!executor.run(stream, tables.data(), evaluating ? times : nullptr))
         return fail(CEL_INTERRUPTED, "interrupted");
       stale[i] = evaluating;
-      // Preparing may take far more of it than any evaluation does.
+      // A prepare stream may use far more local memory than the evaluation.
       if (!evaluating)
         local.discard(largeLocalBytes);
     }

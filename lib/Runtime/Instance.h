@@ -16,7 +16,7 @@ namespace cel::runtime {
 /// Bytes in one real number of this type; a complex element has two.
 int64_t getScalarBytes(ElementType type);
 
-/// Nothing else in a descriptor may be read unless this passes.
+/// Checks the format version. Call it before reading any other field.
 CelStatus checkVersion(const CelProgram &program);
 
 /// Refuses a descriptor that this runtime cannot run.
@@ -24,23 +24,23 @@ CelStatus checkProgram(const CelProgram &program);
 
 class Player;
 
-/// Not thread-safe: the C interface makes calls take turns.
+/// Not thread-safe: the C interface serialises the calls on an instance.
 class Instance {
 public:
-  /// The parameters of a segment belong to the program that holds it.
+  /// A segment of a time loop reads its parameters in place, with no copy.
   explicit Instance(const CelProgram &program, bool isSegment = false);
   ~Instance();
 
   CelStatus allocate();
-  /// Whether `bind` would take this array for a row of `program.buffers`.
+  /// Checks that `bind` would accept this array for `program.buffers[row]`.
   CelStatus checkParameter(int64_t row, const void *data, int64_t bytes) const;
   CelStatus bind(std::string_view name, const void *data, int64_t bytes);
-  /// Has the next run read every parameter afresh.
+  /// Makes the next run read every parameter again.
   void refresh();
 
   /// Sets the arrays of `role`, which must be aligned and not null.
   CelStatus attach(Role role, const void *const *arrays);
-  /// Refuses to run without a parameter, or without the other ranks.
+  /// Fails if a parameter is unbound, or if a rank has no transport.
   CelStatus checkBound() const;
 
   /// Refuses an attached array of role `written` that overlaps another of that
@@ -50,7 +50,7 @@ public:
   /// Runs stale prepare streams and then the evaluation.
   CelStatus run(CelKernelTime *times = nullptr);
 
-  /// The rows of `program.buffers` that have a role.
+  /// The indices in `program.buffers` of the buffers that have this role.
   std::span<const int64_t> getRows(Role role) const {
     return rows[static_cast<size_t>(role)];
   }
@@ -61,7 +61,7 @@ public:
     return copy == copies.end() ? tables[row] : copy->second.source;
   }
 
-  /// Such as "variable 'rho'".
+  /// Names a buffer for an error message, as in "variable 'rho'".
   std::string describe(int64_t row) const;
 
   double getWorkingBytes() const;
@@ -73,7 +73,7 @@ public:
   Executor executor;
 
 private:
-  /// A parameter that is read from memory of our own.
+  /// The instance's snapshot of a parameter, and the caller's array.
   struct Copy {
     Mapping memory;
     const void *source = nullptr;
@@ -98,7 +98,7 @@ private:
   std::unique_ptr<Player> player; ///< If the program has a schedule.
 };
 
-/// Whether two ranges of bytes share one.
+/// Whether two ranges of bytes overlap.
 bool overlaps(const void *a, int64_t aBytes, const void *b, int64_t bBytes);
 
 } // namespace cel::runtime

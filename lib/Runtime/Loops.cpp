@@ -12,14 +12,14 @@
 
 using namespace cel::runtime;
 
-/// The program, with one of its streams as the evaluation.
+/// A threaded loop nest, run as a program whose evaluation is its stream.
 struct LoopProgram::Nest {
   Stream stream;
   CelProgram program;
   CelInstance *instance;
 };
 
-/// The call that this thread began, if it is in one.
+/// The call that this thread started and is still in, or null.
 static thread_local LoopCall *current = nullptr;
 
 LoopProgram::LoopProgram(const CelProgram &program, int (*isInterrupted)())
@@ -118,7 +118,7 @@ bool LoopCall::poll() {
 }
 
 int LoopCall::pollCurrent(void *) {
-  // The executor keeps its own time.
+  // The executor already limits the rate of polls, so make this one due.
   current->nextPoll = 1;
   return current->poll();
 }

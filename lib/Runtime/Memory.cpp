@@ -1,4 +1,4 @@
-//===- Memory.cpp - Memory straight from the kernel -----------------------===//
+//===- Memory.cpp - Memory mappings and the check that they fit -----------===//
 
 #include "cel/Runtime/Memory.h"
 
@@ -27,7 +27,7 @@ static std::string formatBytes(double bytes) {
 }
 
 CelStatus cel::runtime::checkFits(double bytes, std::string_view user) {
-  // Any process has this much, and reading the limits takes system calls.
+  // Skip the check for small sizes, as reading the limits takes system calls.
   if (bytes <= 8 * hugePage)
     return CEL_OK;
   double limit = usableBytes();

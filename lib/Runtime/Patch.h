@@ -1,4 +1,4 @@
-//===- Patch.h - Adds a few elements to a field -----------------*- C++ -*-===//
+//===- Patch.h - Adds values to a box of a field ----------------*- C++ -*-===//
 
 #ifndef CEL_LIB_RUNTIME_PATCH_H
 #define CEL_LIB_RUNTIME_PATCH_H
@@ -9,8 +9,8 @@
 
 namespace cel::runtime {
 
-/// Adds `values` to a box of `field`, and returns where they end. `axes` has an
-/// extent and a stride for each axis.
+/// Adds consecutive `values` to a strided box of `field`, and returns the end
+/// of those used. `axes` holds an extent and a stride for each axis.
 template <typename Real>
 const Real *addToBox(Real *field, const Real *values,
                      std::span<const int64_t> axes) {
@@ -22,7 +22,7 @@ const Real *addToBox(Real *field, const Real *values,
   return values;
 }
 
-/// `box` is the list of an `Action::Patch`.
+/// `box` is laid out as `Action::Patch` describes.
 inline void addPatch(void *field, const void *values, const int64_t *box) {
   std::span axes(box + 3, 2 * box[2]);
   if (box[0] == sizeof(float))

@@ -1,9 +1,9 @@
-//===- Player.cpp - Plays a schedule of segments --------------------------===//
+//===- Player.cpp - Runs a program that has time loops --------------------===//
 
 #include "Player.h"
 
+#include "CheckpointedLoop.h"
 #include "Patch.h"
-#include "Sweep.h"
 #include "cel/Runtime/Status.h"
 
 #include <algorithm>
@@ -105,18 +105,19 @@ CelStatus Player::call(Segment &segment, const Fields &operands,
 
 CelStatus Player::loop(const Block &step, Fields operands,
                        std::span<Field> results, const Register *kinds) {
-  auto sweep = std::make_shared<Sweep>(*this, step, std::move(operands));
+  auto checkpointed =
+      std::make_shared<CheckpointedLoop>(*this, step, std::move(operands));
   Fields stacks(results.size());
   for (size_t i = step.numStates; i < results.size(); ++i) {
     if (kinds[i].bytes == 0)
-      results[i] = {{}, 0, sweep, schedule.integers[step.yields + i]};
+      results[i] = {{}, 0, checkpointed, schedule.integers[step.yields + i]};
     else if (CelStatus status = claim(results[i], kinds[i].bytes))
       return status;
     else
       stacks[i] = results[i];
   }
   Fields last;
-  if (CelStatus status = sweep->runToEnd(stacks, last))
+  if (CelStatus status = checkpointed->runToEnd(stacks, last))
     return status;
   std::ranges::move(last, results.begin());
   return CEL_OK;
@@ -137,13 +138,13 @@ CelStatus Player::perform(const Action &action, Fields &operands,
 }
 
 CelStatus Player::play(const Block &block, Fields &fields,
-                       const Fields &homes) {
+                       const Fields &destinations) {
   const Register *kinds = schedule.registers + block.firstRegister;
   std::span yields(schedule.integers + block.yields, block.numYields);
   Fields registers(block.numRegisters);
-  for (size_t i = 0; i < homes.size(); ++i)
-    if (homes[i].data && yields[i] >= std::ssize(fields))
-      registers[yields[i]] = homes[i];
+  for (size_t i = 0; i < destinations.size(); ++i)
+    if (destinations[i].data && yields[i] >= std::ssize(fields))
+      registers[yields[i]] = destinations[i];
   for (size_t i = 0; i < fields.size(); ++i)
     if (kinds[i].lastUse >= 0)
       registers[i] = std::move(fields[i]);
@@ -170,9 +171,9 @@ CelStatus Player::play(const Block &block, Fields &fields,
   fields.clear();
   for (int64_t yield : yields)
     fields.push_back(registers[yield]);
-  for (size_t i = 0; i < homes.size(); ++i)
-    if (homes[i].data && homes[i].data != fields[i].data)
-      std::memcpy(homes[i].data.get(), fields[i].data.get(),
+  for (size_t i = 0; i < destinations.size(); ++i)
+    if (destinations[i].data && destinations[i].data != fields[i].data)
+      std::memcpy(destinations[i].data.get(), fields[i].data.get(),
                   kinds[yields[i]].bytes);
   return CEL_OK;
 }

@@ -1,7 +1,8 @@
-//===- Player.h - Plays a schedule of segments ------------------*- C++ -*-===//
+//===- Player.h - Runs a program that has time loops ------------*- C++ -*-===//
 //
-// Fields are counted references to memory that never changes while it is
-// shared. So a checkpoint, or a state that a step passes on, costs no copy, and
+// Such a program is a `Schedule` of calls to loop-free programs, its segments.
+// Fields are reference-counted, and their memory is never written while it is
+// shared. So a checkpoint, or a state that a step passes on, needs no copy, and
 // a call's results cannot overlap its operands.
 //
 //===----------------------------------------------------------------------===//
@@ -15,15 +16,17 @@
 
 namespace cel::runtime {
 
-class Sweep;
+class CheckpointedLoop;
 
 struct Field {
-  /// Has no owner if it is the caller's.
+  /// Non-owning if the array belongs to the caller.
   std::shared_ptr<std::byte> data;
-  /// Fields with one stamp have the same address and contents.
+  /// A version number: fields with equal stamps have the same address and
+  /// contents, so a segment need not bind its parameter again.
   uint64_t stamp = 0;
-  /// In place of data: the loop of which this is a history, and which state's.
-  std::shared_ptr<Sweep> source;
+  /// A history, which is one state at every step, has no data. It names the
+  /// loop that recomputes it and the index of that state.
+  std::shared_ptr<CheckpointedLoop> source;
   int64_t state = 0;
 };
 using Fields = std::vector<Field>;
@@ -35,15 +38,16 @@ public:
   CelStatus allocate();
   double getWorkingBytes() const;
 
-  /// Notes that a parameter has been bound.
+  /// Records that a parameter has been bound again.
   void touch(int64_t row) { stamps[row] = ++lastStamp; }
 
   /// `addresses` has an entry for each of the program's buffers.
   CelStatus run(void *const *addresses, CelKernelTime *kernelTimes);
 
-  /// Takes the arguments of `block` in `fields`, and leaves there what it
-  /// yields. Yield `i` also ends up in `homes[i]`, if that has data.
-  CelStatus play(const Block &block, Fields &fields, const Fields &homes);
+  /// Runs `block` on the arguments in `fields`, and replaces them with what it
+  /// yields. If `destinations[i]` has data, yield `i` is also stored there.
+  CelStatus play(const Block &block, Fields &fields,
+                 const Fields &destinations);
 
   /// Row `index` of `stack`, whose rows have `bytes` each.
   Field getRow(const Field &stack, int64_t index, int64_t bytes);
@@ -55,13 +59,15 @@ private:
   struct Segment {
     std::unique_ptr<Instance> instance;
     int64_t firstKernel;
-    /// The rows of its variables and parameters, and what each was bound to.
+    /// For each variable and parameter, its index in the segment's buffers and
+    /// the stamp of the field that it was last bound to.
     std::vector<std::pair<int64_t, uint64_t>> arguments;
   };
 
-  /// Gives a result memory, unless it has a home already.
+  /// Takes memory for a result from the pool, unless it has a destination.
   CelStatus claim(Field &result, int64_t bytes);
-  /// As `claim`, with the contents of `old`: its memory, if that is not shared.
+  /// Like `claim`, but the result starts with the contents of `old`. It reuses
+  /// the memory of `old` if that is not shared, and copies otherwise.
   CelStatus claimUpdate(Field &result, const Field &old, int64_t bytes);
   CelStatus perform(const Action &action, Fields &operands,
                     std::span<Field> results, const Register *kinds);

@@ -1,4 +1,4 @@
-//===- Pool.cpp - The memory of a schedule's fields -----------------------===//
+//===- Pool.cpp - Recycles the memory of time loops' fields ---------------===//
 
 #include "Pool.h"
 
@@ -8,7 +8,8 @@
 using namespace cel::runtime;
 
 static constexpr size_t lineBytes = 64, pageBytes = 4096;
-/// An odd number of lines, so that neighbours start in different cache sets.
+/// An odd number of cache lines, so that adjacent blocks start in different
+/// cache sets.
 static constexpr size_t staggerBytes = 17 * lineBytes;
 static constexpr double smallestChunk = 1 << 16, largestChunk = 1 << 28;
 

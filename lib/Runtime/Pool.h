@@ -1,4 +1,4 @@
-//===- Pool.h - The memory of a schedule's fields ---------------*- C++ -*-===//
+//===- Pool.h - Recycles the memory of time loops' fields -------*- C++ -*-===//
 
 #ifndef CEL_LIB_RUNTIME_POOL_H
 #define CEL_LIB_RUNTIME_POOL_H
@@ -10,9 +10,9 @@
 
 namespace cel::runtime {
 
-/// Hands out blocks that come back when their last holder lets go. The latest
-/// to come back is the first to go out again, while it is still in the cache.
-/// The pool only grows, so a second run maps no memory.
+/// A free-list allocator of reference-counted blocks. Blocks are reused last
+/// in, first out, so that they are likely to be in the cache. The pool never
+/// shrinks, so a second run maps no memory.
 class Pool {
 public:
   CelStatus take(int64_t bytes, std::shared_ptr<std::byte> &block);
@@ -24,7 +24,7 @@ private:
   std::vector<Mapping> chunks;
   std::byte *next = nullptr, *end = nullptr;
   double used = 0;
-  /// For each size, a list that is linked through the free blocks themselves.
+  /// For each size, an intrusive list of the free blocks.
   std::map<size_t, std::byte *> free;
 };
 

@@ -1,4 +1,4 @@
-//===- Team.h - The one place where threads start ---------------*- C++ -*-===//
+//===- Team.h - Runs work on a team of OpenMP threads -----------*- C++ -*-===//
 
 #ifndef CEL_LIB_RUNTIME_TEAM_H
 #define CEL_LIB_RUNTIME_TEAM_H
@@ -17,7 +17,7 @@
 #endif
 
 #ifdef CEL_LIBGOMP
-// Cross toolchains have GCC's OpenMP, for which Clang compiles no pragma.
+// Cross toolchains have only libgomp, which Clang's pragmas cannot target.
 // NOLINTNEXTLINE(custom-value-naming)
 extern "C" void GOMP_parallel(void (*)(void *), void *, unsigned, unsigned);
 #endif
@@ -43,8 +43,8 @@ template <typename Work> void runOnTeam(int threads, const Work &work) {
 #pragma omp parallel num_threads(threads)
   {
     CEL_ANNOTATE(acquire, &fork);
-    // Idle workers would spin for 200 ms. Set here, the shorter time applies to
-    // this region alone, and not to the host program's.
+    // By default, idle workers spin for 200 ms. A shorter time that is set
+    // inside the region does not affect the host program's regions.
     if (!userChoseWait && omp_get_num_threads() > 1)
       kmp_set_blocktime(2);
     work(omp_get_thread_num(), omp_get_num_threads());

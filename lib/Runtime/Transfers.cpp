@@ -21,16 +21,17 @@ Transfers cel::runtime::getTransfers(const CelProgram &program) {
 }
 
 namespace {
-/// The transfers that finish together: two ends, or an all-reduce on each rank.
+/// Transfers that complete together: a send and its receive, or one all-reduce
+/// on every rank.
 struct Meeting {
   const Transfer *first;
-  /// Who has yet to be found, and who has yet to start.
+  /// How many of its transfers have not been found, and have not started.
   size_t unmatched, absent;
   std::array<bool, 2> hasEnd = {};
   std::vector<size_t> waiting = {};
 };
 
-/// The sender, receiver and tag; or -1, -1 and an all-reduce's place in line.
+/// The sender, receiver and tag, or else -1, -1 and an all-reduce's ordinal.
 using Key = std::array<int64_t, 3>;
 struct KeyHash {
   size_t operator()(const Key &key) const {
@@ -70,7 +71,8 @@ static std::string describe(const Transfer &transfer) {
          std::to_string(transfer.tag);
 }
 
-/// Says what is wrong, if anything.
+/// Adds a transfer to its meeting. Returns an error message, or an empty
+/// string.
 std::string Matcher::join(size_t rank, size_t position, int64_t &allReduces) {
   const Transfer &transfer = ranks[rank][position];
   if (transfer.kind == Transfer::Wait) {
@@ -118,7 +120,8 @@ std::optional<TransferFault> Matcher::match() {
   return std::nullopt;
 }
 
-/// Starting never blocks, so if one order of the ranks ends then all do.
+/// Looks for deadlock by simulating the ranks. Starting a transfer never
+/// blocks, so if one interleaving completes then all do.
 std::optional<TransferFault> Matcher::play() {
   std::vector<size_t> positions(ranks.size()), ready;
   for (size_t rank = 0; rank < ranks.size(); ++rank)

@@ -1,4 +1,4 @@
-//===- Turn.cpp - Calls on one instance take turns ------------------------===//
+//===- Turn.cpp - Serialises the calls on one instance --------------------===//
 
 #include "Turn.h"
 
@@ -6,8 +6,9 @@
 
 using namespace cel::runtime;
 
-/// Threads are numbered from 1. A number below `firstLiving` is that of nobody,
-/// or of a thread that a fork left behind.
+/// A lock holds its owner's thread number, which starts at 1. A number below
+/// `firstLiving` means unlocked: it is 0, or belongs to a thread from before
+/// the last `fork`.
 static std::atomic<uint64_t> nextThread = 1;
 static uint64_t firstLiving = 1;
 

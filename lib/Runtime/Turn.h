@@ -1,4 +1,4 @@
-//===- Turn.h - Calls on one instance take turns ----------------*- C++ -*-===//
+//===- Turn.h - Serialises the calls on one instance ------------*- C++ -*-===//
 
 #ifndef CEL_LIB_RUNTIME_TURN_H
 #define CEL_LIB_RUNTIME_TURN_H
@@ -8,9 +8,9 @@
 
 namespace cel::runtime {
 
-/// Holds a lock while it lives. Unlike a mutex, the lock tells a thread that it
-/// is already the holder, and is free in the child of a `fork` whatever the
-/// parent's other threads were doing.
+/// A scoped lock. Unlike a mutex, it detects re-entry by the thread that holds
+/// it, and it is unlocked in the child of a `fork` even if another thread of
+/// the parent held it.
 class Turn {
 public:
   using Lock = std::atomic<uint64_t>;

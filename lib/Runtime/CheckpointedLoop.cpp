@@ -1,22 +1,23 @@
-//===- Sweep.cpp - One run of a loop, and its checkpoints -----------------===//
+//===- CheckpointedLoop.cpp - One run of a time loop ----------------------===//
 
-#include "Sweep.h"
+#include "CheckpointedLoop.h"
 
 #include "cel/Runtime/Binomial.h"
 
 using namespace cel::runtime;
 
-/// Segments look for an interrupt themselves, but a step need not call any.
+/// Segments poll for interrupts themselves, but a step may call no segment.
 static constexpr int64_t stepsPerPoll = 1024;
 
-Sweep::Sweep(Player &player, const Block &step, Fields all)
+CheckpointedLoop::CheckpointedLoop(Player &player, const Block &step,
+                                   Fields all)
     : player(player), step(step),
       operands(all.begin() + step.numStates, all.end()) {
   all.resize(step.numStates);
   kept.push_back({0, std::move(all)});
 }
 
-CelStatus Sweep::takeStep(Checkpoint &now, const Fields &stacks) {
+CelStatus CheckpointedLoop::takeStep(Checkpoint &now, const Fields &stacks) {
   const Schedule &schedule = player.schedule;
   const Register *kinds = schedule.registers + step.firstRegister;
   int64_t row = orient(now.taken++);
@@ -37,22 +38,22 @@ CelStatus Sweep::takeStep(Checkpoint &now, const Fields &stacks) {
   fields.insert(fields.end(), operands.begin() + step.numInputs,
                 operands.end());
 
-  homes.resize(stacks.size());
+  destinations.resize(stacks.size());
   for (size_t i = 0; i < stacks.size(); ++i)
     if (stacks[i].data)
-      homes[i] = player.getRow(stacks[i], row,
-                               kinds[schedule.integers[step.yields + i]].bytes);
-  CelStatus status = player.play(step, fields, homes);
-  homes.clear();
+      destinations[i] = player.getRow(
+          stacks[i], row, kinds[schedule.integers[step.yields + i]].bytes);
+  CelStatus status = player.play(step, fields, destinations);
+  destinations.clear();
   fields.resize(step.numStates);
   return status;
 }
 
-CelStatus Sweep::seek(int64_t taken, const Fields &stacks) {
+CelStatus CheckpointedLoop::seek(int64_t taken, const Fields &stacks) {
   while (kept.back().taken > taken)
     kept.pop_back();
   while (kept.back().taken < taken) {
-    // Counting the one that the stretch ahead starts from.
+    // The checkpoints left, including the one that this advance starts from.
     int64_t available = step.checkpoints - std::ssize(kept) + 1;
     Checkpoint now = kept.back();
     if (available == 0)
@@ -68,7 +69,7 @@ CelStatus Sweep::seek(int64_t taken, const Fields &stacks) {
   return CEL_OK;
 }
 
-CelStatus Sweep::runToEnd(const Fields &stacks, Fields &last) {
+CelStatus CheckpointedLoop::runToEnd(const Fields &stacks, Fields &last) {
   if (step.steps > 0)
     if (CelStatus status = seek(step.steps - 1, stacks))
       return status;
