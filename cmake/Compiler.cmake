@@ -1,7 +1,9 @@
 # The compiler as a shared library and as a plugin, and what `cmake --install` adds to the runtime.
 
 # The shared runtime comes first, so that the static one stays out.
-add_library(CELShared SHARED $<TARGET_OBJECTS:CELCompiler>)
+get_property(objects GLOBAL PROPERTY CEL_LAYERS)
+list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+add_library(CELShared SHARED ${objects})
 target_link_libraries(CELShared PRIVATE CELRuntimeShared CELCompiler)
 target_link_options(CELShared PRIVATE LINKER:--as-needed,--no-undefined)
 

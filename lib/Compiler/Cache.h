@@ -4,7 +4,7 @@
 #define CEL_LIB_COMPILER_CACHE_H
 
 #include "ObjectCode.h"
-#include "cel/Pipeline.h"
+#include "cel/Pipelines/Pipeline.h"
 
 #include <optional>
 

@@ -4,11 +4,10 @@
 
 #include "Cache.h"
 #include "Executable.h"
-#include "Interrupt.h"
+#include "cel/Pipelines/Interrupt.h"
 #include "cel/Compiler/Session.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
-#include "cel/Dialect/Jit/Transforms/Passes.h"
-#include "cel/Export/Passes.h"
+#include "cel/Target/Passes.h"
 #include "cel/Runtime/Status.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
@@ -53,8 +52,8 @@ static FailureOr<Objects> compile(Session &session, StringRef text,
   if (!module)
     return failure();
   PassManager pm(module->getContext());
-  if (jit::isLoopModule(*module))
-    jit::buildPipeline(pm, options.cores, options.vectorBits,
+  if (isLoopModule(*module))
+    buildJitPipeline(pm, options.cores, options.vectorBits,
                        options.vectorRegisters);
   else
     buildPipeline(pm, options);

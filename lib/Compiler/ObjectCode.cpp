@@ -2,7 +2,7 @@
 
 #include "ObjectCode.h"
 
-#include "Interrupt.h"
+#include "cel/Pipelines/Interrupt.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Export/Export.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"

@@ -3,7 +3,7 @@
 #ifndef CEL_LIB_COMPILER_OBJECTCODE_H
 #define CEL_LIB_COMPILER_OBJECTCODE_H
 
-#include "cel/Compiler/Target.h"
+#include "cel/Target/Target.h"
 #include "mlir/IR/BuiltinOps.h"
 
 #include <string>

@@ -2,9 +2,9 @@
 
 #include "cel/Compiler/Session.h"
 
-#include "Interrupt.h"
+#include "cel/Pipelines/Interrupt.h"
 #include "Text.h"
-#include "cel/Pipeline.h"
+#include "cel/Pipelines/Pipeline.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"

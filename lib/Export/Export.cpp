@@ -2,12 +2,12 @@
 
 #include "cel/Export/Export.h"
 
-#include "../Compiler/Interrupt.h"
+#include "cel/Pipelines/Interrupt.h"
 #include "cel-c/Runtime.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
-#include "cel/Export/ObjectTarget.h"
-#include "cel/Export/Passes.h"
-#include "cel/Pipeline.h"
+#include "cel/Target/ObjectTarget.h"
+#include "cel/Target/Passes.h"
+#include "cel/Pipelines/Pipeline.h"
 #include "mlir/Tools/mlir-translate/Translation.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 //===- Header.cpp - A C header for a program ------------------------------===//
 
-#include "Program.h"
+#include "cel/Target/Program.h"
 #include "cel/Export/Export.h"
 #include "cel/Runtime/Program.h"
 

@@ -2,7 +2,7 @@
 
 #include "Native.h"
 #include "cel/Compiler/Session.h"
-#include "cel/Dialect/Cel/Interpreter.h"
+#include "cel/Dialect/Cel/Interpreter/Interpreter.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/complex.h>

@@ -1,6 +1,6 @@
 //===- cel-opt.cpp - Runs CEL's passes on MLIR text -----------------------===//
 
-#include "cel/Pipeline.h"
+#include "cel/Pipelines/Pipeline.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {

@@ -1,6 +1,6 @@
 //===- Plugin.cpp - CEL's dialects and passes, for stock mlir-opt ---------===//
 
-#include "cel/Pipeline.h"
+#include "cel/Pipelines/Pipeline.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
 

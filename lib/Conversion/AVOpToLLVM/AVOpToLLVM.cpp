@@ -18,18 +18,19 @@
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 #include "mlir/Pass/PassManager.h"
+#include "cel/Conversion/Passes.h"
 
-namespace mlir::avop {
+namespace mlir::cel {
 #define GEN_PASS_DEF_CONVERTAVOPTOLLVMPASS
-#include "cel/Dialect/AVOp/Transforms/AVOpPasses.h.inc"
-} // namespace mlir::avop
+#include "cel/Conversion/Passes.h.inc"
+} // namespace mlir::cel
 
 using namespace mlir;
 using namespace mlir::avop;
 
 namespace {
 struct ConvertAVOpToLLVMPass
-    : avop::impl::ConvertAVOpToLLVMPassBase<ConvertAVOpToLLVMPass> {
+    : mlir::cel::impl::ConvertAVOpToLLVMPassBase<ConvertAVOpToLLVMPass> {
   void runOnOperation() override;
 };
 } // namespace
@@ -228,9 +229,9 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
   descriptor.emit(symbols, functions);
 }
 
-void avop::buildBackendPipeline(OpPassManager &pm, int cores) {
+void mlir::cel::buildBackendPipeline(OpPassManager &pm, int cores) {
   pm.addPass(createMapMemoryPass());
   pm.addPass(createSchedulePass({.cores = cores}));
   // This verifies the program itself, so that no pipeline can leave that out.
-  pm.addPass(createConvertAVOpToLLVMPass());
+  pm.addPass(mlir::cel::createConvertAVOpToLLVMPass());
 }

@@ -1,16 +1,16 @@
 //===- LinkSegments.cpp - One program from a schedule and its segments ----===//
 
-#include "../../Dialect/Cel/Loops/Loop.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
 #include "Descriptor.h"
 #include "ScheduleTables.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Conversion/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_LINKSEGMENTSPASS
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+#include "cel/Conversion/Passes.h.inc"
 } // namespace mlir::cel
 
 using namespace mlir;
@@ -143,7 +143,7 @@ static int countChunks(ModuleOp program) {
 
 static OpPassManager buildBackend(int cores) {
   OpPassManager pm(ModuleOp::getOperationName());
-  avop::buildBackendPipeline(pm, cores);
+  buildBackendPipeline(pm, cores);
   return pm;
 }
 

@@ -2,7 +2,7 @@
 
 #include "ScheduleTables.h"
 
-#include "../../Dialect/Cel/Loops/Loop.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
 #include "Constants.h"
 #include "cel/Runtime/Binomial.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

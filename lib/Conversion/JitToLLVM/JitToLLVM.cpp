@@ -2,28 +2,28 @@
 
 #include "../AVOpToLLVM/Descriptor.h"
 #include "../AVOpToLLVM/Lowering.h"
-#include "../VectorMath.h"
+#include "cel/Target/VectorMath.h"
 #include "Kernel.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
-#include "cel/Dialect/Jit/Transforms/Passes.h"
 #include "cel/Runtime/Loops.h"
 
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "cel/Conversion/Passes.h"
 
-namespace mlir::jit {
+namespace mlir::cel {
 #define GEN_PASS_DEF_CONVERTJITTOLLVMPASS
-#include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
-} // namespace mlir::jit
+#include "cel/Conversion/Passes.h.inc"
+} // namespace mlir::cel
 
 using namespace mlir;
 using namespace mlir::jit;
 
 namespace {
 struct ConvertJitToLLVM
-    : jit::impl::ConvertJitToLLVMPassBase<ConvertJitToLLVM> {
+    : mlir::cel::impl::ConvertJitToLLVMPassBase<ConvertJitToLLVM> {
   void runOnOperation() override;
 };
 } // namespace

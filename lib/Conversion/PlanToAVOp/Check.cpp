@@ -2,8 +2,8 @@
 
 #include "Check.h"
 
-#include "Evaluator.h"
-#include "RegisterTile.h"
+#include "cel/Codegen/Vector/Evaluator.h"
+#include "cel/Codegen/Kernels/RegisterTile.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 

@@ -2,7 +2,7 @@
 
 #include "Explain.h"
 
-#include "Layout.h"
+#include "cel/Codegen/Vector/Layout.h"
 
 #include "cel/Dialect/Plan/IR/RegisterTile.h"
 #include "llvm/Support/FormatVariadic.h"

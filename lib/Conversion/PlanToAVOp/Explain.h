@@ -3,7 +3,7 @@
 #ifndef CEL_LIB_CONVERSION_PLANTOAVOP_EXPLAIN_H
 #define CEL_LIB_CONVERSION_PLANTOAVOP_EXPLAIN_H
 
-#include "Kernel.h"
+#include "cel/Codegen/Kernels/Kernel.h"
 
 namespace mlir::plan {
 

@@ -2,21 +2,21 @@
 
 #include "Check.h"
 #include "Explain.h"
-#include "Kernel.h"
-#include "Layout.h"
+#include "cel/Codegen/Kernels/Kernel.h"
+#include "cel/Codegen/Vector/Layout.h"
 #include "Messenger.h"
 
-#include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "cel/Conversion/Passes.h"
 
-namespace mlir::plan {
+namespace mlir::cel {
 #define GEN_PASS_DEF_CONVERTPLANTOAVOPPASS
-#include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
-} // namespace mlir::plan
+#include "cel/Conversion/Passes.h.inc"
+} // namespace mlir::cel
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -308,7 +308,7 @@ void ProgramEmitter::run() {
 
 namespace {
 struct ConvertPlanToAVOp
-    : plan::impl::ConvertPlanToAVOpPassBase<ConvertPlanToAVOp> {
+    : mlir::cel::impl::ConvertPlanToAVOpPassBase<ConvertPlanToAVOp> {
   using Base::Base;
 
   void getDependentDialects(DialectRegistry &registry) const override {

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 
 using namespace mlir;
 using namespace mlir::cel;

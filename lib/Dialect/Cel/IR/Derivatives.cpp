@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

@@ -1,6 +1,6 @@
 //===- Rules.cpp - Canonicalization by the PDLL rules ---------------------===//
 
-#include "Rules.h"
+#include "cel/Dialect/Cel/IR/Rules.h"
 
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "mlir/Parser/Parser.h"

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Scalar.h"
-#include "../Term.h"
-#include "Rules.h"
+#include "cel/Dialect/Cel/IR/Scalar.h"
+#include "cel/Dialect/Cel/IR/Term.h"
+#include "cel/Dialect/Cel/IR/Rules.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;

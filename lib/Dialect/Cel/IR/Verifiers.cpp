@@ -1,6 +1,6 @@
 //===- Verifiers.cpp - The numbered constraints of each op ----------------===//
 
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 
 using namespace mlir;
 using namespace mlir::cel;

@@ -5,12 +5,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Loop.h"
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/Loops/Passes.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_DELAYSTATESPASS
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+#include "cel/Dialect/Cel/Loops/Passes.h.inc"
 } // namespace mlir::cel
 
 using namespace mlir;

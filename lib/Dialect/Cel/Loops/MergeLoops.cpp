@@ -1,12 +1,12 @@
 //===- MergeLoops.cpp - Loops that take their steps together --------------===//
 
-#include "Loop.h"
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/Loops/Passes.h"
 #include "mlir/IR/Iterators.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_MERGELOOPSPASS
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+#include "cel/Dialect/Cel/Loops/Passes.h.inc"
 } // namespace mlir::cel
 
 using namespace mlir;

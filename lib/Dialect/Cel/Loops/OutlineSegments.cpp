@@ -1,12 +1,12 @@
 //===- OutlineSegments.cpp - A schedule, and the programs that it calls ---===//
 
-#include "Loop.h"
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/Loops/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_OUTLINESEGMENTSPASS
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+#include "cel/Dialect/Cel/Loops/Passes.h.inc"
 } // namespace mlir::cel
 
 using namespace mlir;
@@ -255,30 +255,3 @@ struct OutlineSegments : cel::impl::OutlineSegmentsPassBase<OutlineSegments> {
   }
 };
 } // namespace
-
-namespace {
-struct Branch : PassWrapper<Branch, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Branch)
-  Branch(OpPassManager segments, OpPassManager whole)
-      : segments(std::move(segments)), whole(std::move(whole)) {}
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    segments.getDependentDialects(registry);
-    whole.getDependentDialects(registry);
-  }
-
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
-    if (failed(runPipeline(module->hasAttr(scheduleAttrName) ? segments : whole,
-                           module)))
-      signalPassFailure();
-  }
-
-  OpPassManager segments, whole;
-};
-} // namespace
-
-std::unique_ptr<Pass> cel::createBranch(OpPassManager segments,
-                                        OpPassManager whole) {
-  return std::make_unique<Branch>(std::move(segments), std::move(whole));
-}

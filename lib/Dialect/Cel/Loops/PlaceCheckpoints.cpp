@@ -1,13 +1,13 @@
 //===- PlaceCheckpoints.cpp - From a budget to a number of checkpoints ----===//
 
-#include "Loop.h"
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/Loops/Passes.h"
 #include "cel/Runtime/Binomial.h"
 #include "mlir/IR/Iterators.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_PLACECHECKPOINTSPASS
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+#include "cel/Dialect/Cel/Loops/Passes.h.inc"
 } // namespace mlir::cel
 
 using namespace mlir;

@@ -1,12 +1,12 @@
 //===- SeparatePatches.cpp - Sources and receivers, added in place --------===//
 
-#include "../Term.h"
-#include "Loop.h"
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Dialect/Cel/IR/Term.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/Loops/Passes.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_SEPARATEPATCHESPASS
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+#include "cel/Dialect/Cel/Loops/Passes.h.inc"
 } // namespace mlir::cel
 
 using namespace mlir;

@@ -1,13 +1,13 @@
 //===- SimplifyLoops.cpp - Only what a loop needs in memory ---------------===//
 
-#include "../Term.h"
-#include "Loop.h"
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h"
+#include "cel/Dialect/Cel/IR/Term.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/Loops/Passes.h"
 #include "mlir/IR/Iterators.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_SIMPLIFYLOOPSPASS
-#include "cel/Dialect/Cel/Transforms/LoopPasses.h.inc"
+#include "cel/Dialect/Cel/Loops/Passes.h.inc"
 } // namespace mlir::cel
 
 using namespace mlir;

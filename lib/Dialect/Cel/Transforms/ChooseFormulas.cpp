@@ -1,6 +1,6 @@
 //===- ChooseFormulas.cpp - Accurate formulas for values ------------------===//
 
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
 #include <limits>

@@ -1,6 +1,6 @@
 //===- Expand.cpp - Stencils, contractions and joins as simpler ops -------===//
 
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"

@@ -1,6 +1,6 @@
 //===- ExpandComplex.cpp - Complex functions in terms of real ones --------===//
 
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
 namespace mlir::cel {

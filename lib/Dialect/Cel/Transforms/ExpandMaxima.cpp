@@ -1,6 +1,6 @@
 //===- ExpandMaxima.cpp - The largest element, by halving -----------------===//
 
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
 namespace mlir::cel {

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Term.h"
-#include "Objective.h"
+#include "cel/Dialect/Cel/IR/Term.h"
+#include "cel/Dialect/Cel/Autodiff/Objective.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
 namespace mlir::cel {

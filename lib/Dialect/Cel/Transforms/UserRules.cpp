@@ -1,7 +1,7 @@
 //===- UserRules.cpp - Canonicalization with an expert's own rules --------===//
 
-#include "../IR/Rules.h"
-#include "../Term.h"
+#include "cel/Dialect/Cel/IR/Rules.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/PDL/IR/PDLOps.h"

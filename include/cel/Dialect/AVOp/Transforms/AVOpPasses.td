@@ -43,18 +43,4 @@ def VerifyPass : Pass<"avop-verify", "::mlir::ModuleOp"> {
   }];
 }
 
-def ConvertAVOpToLLVMPass : Pass<"convert-avop-to-llvm", "::mlir::ModuleOp"> {
-  let summary = "Verify a program, and lower it to the LLVM dialect";
-  let description = [{
-    Kernels become functions of bare pointers. Buffers and streams become the
-    constant `cel_program`, which is the only symbol that stays visible.
-  }];
-  let dependentDialects = [
-    "::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect",
-    "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect",
-    "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
-    "::mlir::vector::VectorDialect"
-  ];
-}
-
 #endif // CEL_DIALECT_AVOP_TRANSFORMS_AVOPPASSES_TD

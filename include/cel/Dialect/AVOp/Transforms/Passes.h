@@ -18,8 +18,7 @@ constexpr StringLiteral programSymbol = "cel_program";
 /// What `--avop-verify` does.
 LogicalResult verifyProgram(ModuleOp module);
 
-/// Maps, schedules, verifies and converts a module of streams.
-void buildBackendPipeline(OpPassManager &pm, int cores);
+
 
 } // namespace mlir::avop
 

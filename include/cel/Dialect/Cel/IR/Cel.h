@@ -41,6 +41,12 @@ constexpr StringLiteral positionsAttrName = "cel.positions";
 constexpr StringLiteral objectiveAttrName = "cel.objective";
 /// On a module: the text of PDL modules that join its canonicalization.
 constexpr StringLiteral rulesAttrName = "cel.rules";
+/// On an argument of a segment: the results that may take its memory.
+constexpr StringLiteral spareAttrName = "cel.spare";
+/// On a segment: for each result, the argument that it updates in place, or -1.
+constexpr StringLiteral updatesAttrName = "cel.updates";
+/// On a module that is a schedule and its segments, and not one program.
+constexpr StringLiteral scheduleAttrName = "cel.schedule";
 
 template <typename ConcreteType>
 class Pointwise : public OpTrait::TraitBase<ConcreteType, Pointwise> {};

@@ -12,11 +12,7 @@ namespace mlir::cel {
 #define GEN_PASS_REGISTRATION
 #include "cel/Dialect/Cel/Transforms/Passes.h.inc"
 
-/// Adds, to a pass manager on modules, the passes that take a model to its
-/// value and gradients. What remains are constants, views, sums, transforms,
-/// dots and pointwise ops, with `exp`, `abs` and `angle` the only functions of
-/// a complex number beyond arithmetic.
-void buildGradientPipeline(OpPassManager &pm, bool plan = true);
+
 
 } // namespace mlir::cel
 

@@ -53,36 +53,6 @@ def HoistTransformsPass : Pass<"cel-hoist-transforms", "::mlir::ModuleOp"> {
   }];
 }
 
-def ExpandDerivativesPass : Pass<"cel-expand-derivatives", "::mlir::ModuleOp"> {
-  let summary = "Rewrites `cel.jvp` and `cel.vjp` as plain ops";
-  let description = [{
-    Takes the exterior derivative of the ops between inputs and outputs and, for
-    `cel.vjp`, pops it as `--cel-extract-gradient` does. Inner derivatives go
-    first, so they nest. A derivative that is differentiated again gets a term
-    whose value is 0, and which gives a smooth function of `abs` or `sqrt` its
-    second derivative where those are 0. Then the pass drops each `cel.watch`.
-    Run `--cel-expand` first.
-  }];
-}
-
-def DifferentiatePass : Pass<"cel-differentiate", "::mlir::ModuleOp"> {
-  let summary = "Builds the exterior derivative of an objective";
-  let description = [{
-    An objective that returned `f` returns `f` and `df`, which is linear in the
-    `cel.differential` of each variable. Run `--cel-expand` first.
-  }];
-}
-
-def ExtractGradientPass : Pass<"cel-extract-gradient", "::mlir::ModuleOp"> {
-  let summary = "Reads the gradients off an exterior derivative";
-  let description = [{
-    Starts from `dot(df, 1)`, pops linear ops off the left of the dot and pushes
-    their adjoints onto the right, until only terms `dot(dX, gradient)` remain.
-    The function then returns `f` in f64 and one gradient for each variable, and
-    loses `cel.objective`.
-  }];
-}
-
 def ChooseFormulasPass : Pass<"cel-choose-formulas", "::mlir::ModuleOp"> {
   let summary = "Picks formulas that suit values, but would not suit derivatives";
   let description = [{
@@ -104,46 +74,6 @@ def ExpandMaximaPass : Pass<"cel-expand-maxima", "::mlir::ModuleOp"> {
   let description = [{
     Run it after differentiating, as the halves would split a tie unevenly.
   }];
-}
-
-def GradientPipelinePass : Pass<"cel-gradient-pipeline", "::mlir::ModuleOp"> {
-  let summary = "Takes a model to its simplified value and gradients";
-  let description = [{
-    Checks, expands, simplifies and differentiates. A module that holds `avop`
-    ops is left as it is.
-  }];
-  let options = [Option<"plan", "plan", "bool", "true",
-                        "Split projections and hoist transforms">];
-}
-
-def DistributePass : Pass<"cel-distribute", "::mlir::ModuleOp"> {
-  let summary = "Cuts out one rank's share of a model";
-  let description = [{
-    Run `--cel-gradient-pipeline` first. Each field gets an axis that the ranks
-    divide, by a model of work and traffic. Variables and results of one shape
-    share an axis, and every rank holds the scalars. Wherever a rank needs planes
-    that another computes, the function gets a result marked `cel.sends` or a
-    variable marked `cel.receives`. A parameter becomes the planes of it that
-    this rank reads, named `axis:begin:end:name`.
-
-    The work around a large exchange is repeated for up to four batches along an
-    axis that it leaves alone, in successive rounds. A batch of a parameter has
-    that cut after its own: `axis:begin:end,axis:begin:end:name`. The first cut
-    is of the second one's planes.
-
-    Exchanges that need no variable are left to a second function, which `setup`
-    gives. Its results are the parameters `setup:0`, `setup:1` and so on. If
-    any rank needs it, the module gets `cel.setup`. `cel.axes` has the axis of
-    each variable, or -1.
-  }];
-  let options = [
-    Option<"ranks", "ranks", "int64_t", "1", "How many ranks there are">,
-    Option<"rank", "rank", "int64_t", "0", "The one whose share to keep">,
-    ListOption<"axes", "axes", "int64_t", "Fixes the first variables' axes">,
-    Option<"batchBytes", "batch-bytes", "int64_t", "8388608",
-           "The smallest exchange to make in batches, for each 8 ranks">,
-    Option<"setup", "setup", "bool", "false", "Keep the setup function instead">
-  ];
 }
 
 #endif // CEL_DIALECT_CEL_TRANSFORMS_PASSES_TD

@@ -140,13 +140,4 @@ def ExpandPass : Jit_Pass<"jit-expand"> {
   }];
 }
 
-def ConvertJitToLLVMPass : Pass<"convert-jit-to-llvm", "::mlir::ModuleOp"> {
-  let summary = "Lower flat loops to a program for cel/Runtime/Loops.h";
-  let dependentDialects = [
-    "::mlir::LLVM::LLVMDialect", "::mlir::avop::AVOpDialect",
-    "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect",
-    "::mlir::vector::VectorDialect"
-  ];
-}
-
 #endif // CEL_DIALECT_JIT_TRANSFORMS_JITPASSES_TD

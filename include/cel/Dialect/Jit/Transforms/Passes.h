@@ -9,17 +9,10 @@
 namespace mlir::jit {
 
 #define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
 #include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
 
-/// Whether `module` holds loops for this pipeline, and not a model.
-bool isLoopModule(ModuleOp module);
 
-/// Takes a module of loops to the LLVM dialect.
-void buildPipeline(OpPassManager &pm, int cores, int vectorBits,
-                   int vectorRegisters);
-
-void registerDialect(DialectRegistry &registry);
-void registerPasses();
 
 } // namespace mlir::jit
 

@@ -10,7 +10,7 @@ namespace mlir::plan {
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
-#include "cel/Dialect/Plan/Transforms/PlanPasses.h.inc"
+#include "cel/Dialect/Plan/Transforms/Passes.h.inc"
 
 } // namespace mlir::plan
 

@@ -1,0 +1,39 @@
+//===- Kernel.h - One function for a loop's chunks --------------*- C++ -*-===//
+
+#ifndef CEL_CODEGEN_KERNELS_KERNEL_H
+#define CEL_CODEGEN_KERNELS_KERNEL_H
+
+#include "cel/Codegen/Vector/Builder.h"
+#include "cel/Codegen/Vector/Layout.h"
+
+#include "cel/Dialect/Plan/Analysis/Access.h"
+
+namespace mlir::plan {
+
+/// A kernel takes the counters of `outerLoops`, the first and end tile of its
+/// chunk, and its slot among partial sums. Then come `buffers`, the partial
+/// sums of each of `sums`, and its local memory if it has any.
+struct Kernel {
+  /// A `plan.loop` with chunks, or a stage outside of any.
+  Operation *root;
+  StringAttr name;
+  SmallVector<LoopOp> outerLoops;
+  llvm::MapVector<Value, SmallVector<Access>> buffers;
+  SmallVector<Value> sums;
+  /// How many operations of the stream call it.
+  int64_t calls = 1;
+  int64_t localBytes = 0;
+};
+
+Kernel emitKernel(Operation *root, Globals &globals, int64_t vectorRegisters);
+
+/// A row for each call, which holds its partial sum as `sum` holds the total.
+Layout getPartialsLayout(const Kernel &kernel, Value sum);
+
+/// Emits the kernel that adds partial sums in order. It takes those of each of
+/// `kernel.sums`, followed by the sum itself.
+StringAttr emitTotals(const Kernel &kernel, Globals &globals);
+
+} // namespace mlir::plan
+
+#endif // CEL_CODEGEN_KERNELS_KERNEL_H

@@ -1,0 +1,117 @@
+//===- Passes.td - The planner -----------------------------*- tablegen -*-===//
+
+#ifndef CEL_DIALECT_PLAN_TRANSFORMS_PASSES_TD
+#define CEL_DIALECT_PLAN_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Plan_Pass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::mlir::cel::CelDialect",
+                           "::mlir::plan::PlanDialect"];
+}
+
+def HalveSpectraPass : Plan_Pass<"plan-halve-spectra"> {
+  let summary = "Filters a real field on half of its spectrum";
+  let description = [{
+    Matches `real(ift(p * ft(x)))` over two or more axes, where `x` is real and
+    `p` depends on no variable.
+  }];
+}
+
+def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
+  let summary = "Gives each transform one axis, and another for its lanes";
+  let description = [{
+    `ft` takes its axes in increasing order and `ift` in decreasing order, so
+    that a round trip meets on one axis. Also sets `plan.width` and `plan.scale`.
+  }];
+  let options = [
+    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">,
+    Option<"scale", "scale", "int", "1", "Divides the planner's size thresholds">
+  ];
+}
+
+def PruneTransformsPass : Plan_Pass<"plan-prune-transforms"> {
+  let summary = "Skips lines that are dropped afterwards or known to be zero";
+  let description = [{
+    A slice, or a projection by a one-dimensional mask with a known count, moves
+    up past transforms along other axes. Zero padding moves down past them.
+  }];
+}
+
+def ExpandPrimesPass : Plan_Pass<"plan-expand-primes"> {
+  let summary = "Turns a length with a large prime factor into a convolution";
+}
+
+def FoldLinesPass : Plan_Pass<"plan-fold-lines"> {
+  let summary = "Splits a long transform with nothing to fill its lanes in two";
+}
+
+def FormStagesPass : Plan_Pass<"plan-form-stages"> {
+  let summary = "Decides which fields are stored, and groups the rest";
+  let description = [{
+    Transforms and long sums are stored; any other field is stored when
+    computing it again would cost more. Fields that are needed at the same
+    position share a stage, and are then not stored after all.
+  }];
+  let options = [
+    Option<"merge", "merge", "bool", "true", "Let several fields share a stage">
+  ];
+}
+
+def ChooseLanesPass : Plan_Pass<"plan-choose-lanes"> {
+  let summary = "Picks each stage's SIMD axis and inserts transposing copies";
+}
+
+def PackSamplesPass : Plan_Pass<"plan-pack-samples"> {
+  let summary = "Stores only those samples of a parameter that a mask keeps";
+}
+
+def HoistPreparePass : Plan_Pass<"plan-hoist-prepare"> {
+  let summary = "Groups stages that need no variable by their parameters";
+}
+
+def FuseLoopsPass : Plan_Pass<"plan-fuse-loops"> {
+  let summary = "Nests stages in shared loops and cuts those into chunks";
+  let description = [{
+    The costliest stage seeds a group, which takes the axis that keeps the most
+    bytes inside one iteration. The same is then done within the loop. Each
+    buffer moves into the innermost loop around all of its uses.
+  }];
+  let options = [
+    Option<"fuse", "fuse", "bool", "true", "Let several stages share a loop">
+  ];
+}
+
+def OrderPhasesPass : Pass<"plan-order-phases", "::mlir::func::FuncOp"> {
+  let summary = "Order one rank's work so that it overlaps with transfers";
+  let description = [{
+    Work that feeds a message runs in that message's round, so that its buffers
+    are not held before then. Other work runs as soon as it can, but after the
+    messages of its round have started, while they travel.
+  }];
+}
+
+def AssignLayoutsPass : Plan_Pass<"plan-assign-layouts"> {
+  let summary = "Orders each buffer as it is visited, and works in place";
+}
+
+def OverwriteTilesPass : Plan_Pass<"plan-overwrite-tiles"> {
+  let summary = "Puts a large buffer that a loop fills where one that it uses up was";
+  let description = [{
+    Each iteration builds its tile of the output in local memory, and then copies
+    it over its tile of the input. Only a loop that does much work for each
+    element gets the copy. Run it after `--plan-assign-layouts`.
+  }];
+}
+
+def UpdateInPlacePass : Pass<"plan-update-in-place", "::mlir::ModuleOp"> {
+  let summary = "Lets a planned segment write a result over an argument";
+  let description = [{
+    An argument's `cel.spare` lists the results that may take its memory. One
+    does if its stage is the only reader, and reads each element just where it
+    writes. The stage then reads the result, in which the module's `cel.updates`
+    asks the schedule to put the argument.
+  }];
+}
+
+#endif // CEL_DIALECT_PLAN_TRANSFORMS_PASSES_TD

@@ -1,0 +1,41 @@
+//===- Passes.td - Towards an object file ------------------*- tablegen -*-===//
+
+#ifndef CEL_TARGET_PASSES_TD
+#define CEL_TARGET_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def SelectVectorMathPass : Pass<"cel-select-vector-math", "::mlir::ModuleOp"> {
+  let summary = "Call the vector functions that the target's `libmvec` has";
+  let description = [{
+    Kernels call a function such as `_ZGV_LLVM_N8v_cos`, on as many lanes as
+    they have. Each call becomes calls of the widest form that the target can
+    run, or of the scalar function for each lane.
+  }];
+  let options = [
+    Option<"vectorBits", "vector-bits", "int", "0",
+           "Bits in an x86 SIMD register, or 0 for scalar functions only">
+  ];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+def SelectTargetPass : Pass<"cel-select-target", "::mlir::ModuleOp"> {
+  let summary = "Fix the machine and the name of a program in the LLVM dialect";
+  let description = [{
+    Marks each function with the CPU, so that `llc` needs no option for it, and
+    lists the CPU's extensions in the program, for the runtime to check. It also does
+    what `--cel-select-vector-math` does. The pass may run again: what is not
+    given then stays as it was.
+  }];
+  let options = [
+    Option<"triple", "triple", "std::string", "",
+           "x86_64-linux-gnu or aarch64-linux-gnu; default: the host's">,
+    Option<"cpu", "cpu", "std::string", "",
+           "LLVM's name; default: the host's, or the baseline of another triple">,
+    Option<"name", "name", "std::string", "",
+           "The program's symbol is NAME_program; default: cel">
+  ];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+#endif // CEL_TARGET_PASSES_TD

@@ -1,0 +1,300 @@
+//===- Kernel.cpp - One function for a loop's chunks ----------------------===//
+
+#include "cel/Codegen/Kernels/Kernel.h"
+
+#include "Remainders.h"
+#include "Stage.h"
+#include "Sweep.h"
+
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::plan;
+
+namespace {
+/// A buffer in the kernel's local memory, live from one stage to another.
+struct Local {
+  /// A `plan.alloc`, or the sweep that owns this strip.
+  Operation *owner;
+  Layout layout;
+  int64_t first, last, offset = 0;
+
+  int64_t getEnd() const {
+    return offset + llvm::divideCeilSigned(layout.getBytes(), 64) * 64;
+  }
+};
+} // namespace
+
+static std::vector<Local> findLocals(Operation *root, int64_t vectorRegisters) {
+  // Each op covers a range of stages, numbered in program order.
+  DenseMap<Operation *, std::pair<int64_t, int64_t>> ranges;
+  std::vector<Local> locals;
+  int64_t number = 0;
+  root->walk([&](StageOp stage) {
+    ++number;
+    for (Operation *op = stage; root->isAncestor(op); op = op->getParentOp())
+      ranges.try_emplace(op, number, number).first->second.second = number;
+    if (needsStrip(stage, vectorRegisters))
+      locals.push_back(
+          {stage,
+           Layout::ofStrip(stage.getShape()[getSweepAxis(stage)],
+                           stage.getLanes() ? getWidth(stage) : 1,
+                           getScalarType(getTransforms(stage)[0].getResult())),
+           number, number});
+  });
+  root->walk([&](AllocOp alloc) {
+    Local local{alloc, Layout::of(alloc), number, 0};
+    for (Operation *user : alloc->getUsers()) {
+      auto [first, last] =
+          ranges.lookup(alloc->getBlock()->findAncestorOpInBlock(*user));
+      local.first = std::min(local.first, first);
+      local.last = std::max(local.last, last);
+    }
+    locals.push_back(local);
+  });
+  return locals;
+}
+
+/// First fit, largest first; reuse keeps the same lines in the cache.
+static int64_t placeLocals(MutableArrayRef<Local> locals) {
+  std::ranges::sort(locals, {}, [](const Local &local) {
+    return std::tuple(-local.layout.getBytes(), local.first, local.last);
+  });
+  int64_t bytes = 0;
+  for (auto [index, local] : llvm::enumerate(locals)) {
+    for (bool moved = true; std::exchange(moved, false);)
+      for (const Local &other : locals.take_front(index))
+        if (local.first <= other.last && other.first <= local.last &&
+            local.offset < other.getEnd() && other.offset < local.getEnd()) {
+          local.offset = other.getEnd();
+          moved = true;
+        }
+    bytes = std::max(bytes, local.getEnd());
+  }
+  return bytes;
+}
+
+Layout plan::getPartialsLayout(const Kernel &kernel, Value sum) {
+  Layout own = Layout::of(sum);
+  if (getSize(sum) > 1) {
+    Value term = cast<AccumulateOp>(*llvm::find_if(sum.getUsers(),
+                                                   llvm::IsaPred<AccumulateOp>))
+                     .getValue();
+    if (getSize(term) / getSize(sum) <=
+        Thresholds::of(kernel.root).maxBlockTerms * kernel.calls)
+      own.scalar = getScalarType(term);
+  }
+  return Layout::ofArray({kernel.calls, own.getScalars()}, own.scalar);
+}
+
+static void forEachVector(KernelContext &context, const Layout &partials,
+                          function_ref<void(Index)> body) {
+  int64_t width = context.b.width;
+  context.indices.loop(llvm::divideCeilSigned(partials.shape[1], width),
+                       [&](const Index &counter) {
+                         body(counter * width +
+                              (width > 1 ? Index::lane() : 0));
+                       });
+}
+
+static func::FuncOp createFunction(Operation *root, const Twine &name,
+                                   TypeRange arguments, Globals &globals) {
+  auto function = func::FuncOp::create(
+      root->getLoc(), name.str(),
+      FunctionType::get(root->getContext(), arguments, {}));
+  globals.insert(function);
+  return function;
+}
+
+static StringRef chooseName(Operation *root) {
+  bool transforms = false, computes = false;
+  root->walk([&](StageOp stage) {
+    transforms |= getSweepAxis(stage) != noAxis;
+    computes |= !isCopy(stage);
+  });
+  return transforms ? "transform" : computes ? "map" : "copy";
+}
+
+static void emitOp(KernelContext &context, Operation *op, Chunk chunk = {}) {
+  if (auto stage = dyn_cast<StageOp>(op))
+    return emitStage(context, stage);
+  auto loop = dyn_cast<LoopOp>(op);
+  if (!loop)
+    return;
+  auto body = [&](const Index &tile) {
+    context.tiles[loop.getBody()->getArgument(0)] = tile;
+    for (Operation &inner : *loop.getBody())
+      emitOp(context, &inner);
+  };
+  if (loop.getOps<LoopOp>().empty() &&
+      llvm::none_of(loop.getOps<StageOp>(), hasOwnLoops))
+    return emitInnermostLoop(context, loop, loop.getTrips(), chunk, body);
+  IndexBuilder &indices = context.indices;
+  Bands bands = chunk.begin ? chooseBands(loop) : Bands();
+  indices.loop(bands.count, [&](const Index &band) {
+    if (bands.count > 1)
+      context.band = {indices.toAffine(band * bands.rows),
+                      indices.toAffine((band + 1) * bands.rows)};
+    indices.loop({0, loop.getTrips()}, chunk, body);
+  });
+}
+
+/// A plain store first reads its line, which is a waste if no cache keeps it.
+static bool shouldStream(const Layout &layout, ArrayRef<Access> accesses) {
+  constexpr int64_t lineBytes = 64;
+  StageOp stage = accesses.front().getStage();
+  int64_t lanes = axisOrNone(stage.getLanes());
+  return layout.getBytes() > Thresholds::of(stage).streamingBytes &&
+         accesses.size() == 1 && isa<WriteOp>(accesses.front().op) &&
+         layout.packedAxis == noAxis && getSweepAxis(stage) == noAxis &&
+         !stage.getAcross() && lanes != noAxis &&
+         lanes == stage.getOrder()->back() && layout.isInnermost(lanes) &&
+         layout.shape[lanes] % getWidth(stage) == 0 &&
+         layout.shape[lanes] * layout.parts * layout.getScalarBytes() %
+                 lineBytes ==
+             0;
+}
+
+/// Whether each call of a kernel has a partial sum of its own.
+static bool isPartial(AccumulateOp sum, const Kernel &kernel) {
+  if (getSize(sum.getBuffer()) == 1)
+    return true;
+  auto stage = cast<StageOp>(sum->getParentOp());
+  return kernel.outerLoops.empty() && kernel.calls > 1 &&
+         !stage.getTiles().empty() &&
+         getLoop(stage.getTiles().front()) == kernel.root &&
+         llvm::is_contained(sum.getAxes(), stage.getAxes().front()) &&
+         kernel.buffers.lookup(sum.getBuffer()).size() == 1;
+}
+
+static Kernel describe(Operation *root) {
+  Kernel kernel{root, {}, {}, getAccessesByBuffer(root), {}};
+  for (auto loop = root->getParentOfType<LoopOp>(); loop;
+       loop = loop->getParentOfType<LoopOp>()) {
+    kernel.outerLoops.insert(kernel.outerLoops.begin(), loop);
+    kernel.calls *= loop.getTrips();
+  }
+  if (auto loop = dyn_cast<LoopOp>(root))
+    kernel.calls *= static_cast<int64_t>(*loop.getChunks());
+  root->walk([&](AccumulateOp sum) {
+    if (isPartial(sum, kernel))
+      kernel.sums.push_back(sum.getBuffer());
+  });
+  kernel.buffers.remove_if([&](auto &entry) {
+    return llvm::is_contained(kernel.sums, entry.first) ||
+           root->isAncestor(entry.first.getParentBlock()->getParentOp());
+  });
+  return kernel;
+}
+
+Kernel plan::emitKernel(Operation *root, Globals &globals,
+                        int64_t vectorRegisters) {
+  Kernel kernel = describe(root);
+  std::vector<Local> locals = findLocals(root, vectorRegisters);
+  kernel.localBytes = placeLocals(locals);
+
+  Builder types(root->getContext());
+  SmallVector<Type> signature(kernel.outerLoops.size() + 3,
+                              types.getIndexType());
+  for (Value buffer : kernel.buffers.keys())
+    signature.push_back(Layout::of(buffer).getFlatType());
+  for (Value sum : kernel.sums)
+    signature.push_back(getPartialsLayout(kernel, sum).getFlatType());
+  if (kernel.localBytes > 0)
+    signature.push_back(MemRefType::get(kernel.localBytes, types.getI8Type()));
+  func::FuncOp function =
+      createFunction(root, chooseName(root), signature, globals);
+  kernel.name = function.getSymNameAttr();
+
+  int64_t width = getWidth(root);
+  KernelContext context(function, globals, width, vectorRegisters);
+  KernelBuilder &b = context.b;
+  auto next = [argument = function.args_begin()]() mutable -> Value {
+    return *argument++;
+  };
+  for (LoopOp loop : kernel.outerLoops)
+    context.tiles[loop.getBody()->getArgument(0)] =
+        context.indices.wrap(next(), 0, loop.getTrips() - 1, true);
+  Chunk chunk{next(), next()};
+  Index slot = context.indices.wrap(next(), 0, kernel.calls - 1, true);
+  for (Value buffer : kernel.buffers.keys()) {
+    Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
+    storage.base = storage.layout.getStart();
+    storage.far = storage.layout.getBytes() > Thresholds::of(root).cacheBytes;
+    storage.streamed = shouldStream(storage.layout, kernel.buffers[buffer]);
+    if (storage.layout.packedAxis != noAxis)
+      storage.cursor =
+          memref::AllocaOp::create(b, MemRefType::get({}, b.getIndexType()));
+  }
+  for (const Local &local : locals) {
+    Storage storage{memref::ViewOp::create(b, local.layout.getFlatType(),
+                                           function.getArguments().back(),
+                                           b.index(local.offset), ValueRange()),
+                    local.layout};
+    if (auto alloc = dyn_cast<AllocOp>(local.owner))
+      context.storage[alloc] = storage;
+    else
+      context.strips[local.owner] = storage;
+  }
+
+  b.width = width;
+  SmallVector<std::pair<Value, Value>> scalars;
+  for (Value sum : kernel.sums) {
+    Storage partials{next(), getPartialsLayout(kernel, sum)};
+    if (getSize(sum) == 1) {
+      context.storage[sum] =
+          context.memory.createTotal(b.getF64Type(), getParts(sum));
+      scalars.emplace_back(sum, partials.memref);
+      continue;
+    }
+    forEachVector(context, partials.layout, [&](const Index &lanes) {
+      context.memory.store(partials, {slot, lanes}, {});
+    });
+    Storage &own = context.storage[sum] = {partials.memref, Layout::of(sum)};
+    own.layout.scalar = partials.layout.scalar;
+    own.base = slot * partials.layout.shape[1];
+  }
+  emitOp(context, root, chunk);
+  b.width = width;
+  for (auto [sum, partials] : scalars) {
+    Lanes total = context.memory.loadTotal(context.storage[sum]);
+    for (int64_t part : llvm::seq(getParts(sum)))
+      memref::StoreOp::create(
+          b,
+          vector::ReductionOp::create(b, vector::CombiningKind::ADD,
+                                      total[part]),
+          partials, context.indices.toScalar(slot * getParts(sum) + part));
+  }
+  return kernel;
+}
+
+StringAttr plan::emitTotals(const Kernel &kernel, Globals &globals) {
+  SmallVector<Type> signature;
+  for (Value sum : kernel.sums)
+    signature.append({getPartialsLayout(kernel, sum).getFlatType(),
+                      Layout::of(sum).getFlatType()});
+  func::FuncOp function =
+      createFunction(kernel.root, "total", signature, globals);
+  int64_t width = getWidth(kernel.root);
+  KernelContext context(function, globals, width, 0);
+  Memory &memory = context.memory;
+  for (auto [index, sum] : llvm::enumerate(kernel.sums)) {
+    Storage partials{function.getArgument(2 * index),
+                     getPartialsLayout(kernel, sum)};
+    Storage total{
+        function.getArgument(2 * index + 1),
+        Layout::ofArray({1, partials.layout.shape[1]}, getScalarType(sum))};
+    context.b.width = getSize(sum) == 1 ? 1 : width;
+    forEachVector(context, total.layout, [&](const Index &lanes) {
+      Storage running = memory.createTotal(total.layout.scalar, 1);
+      context.indices.loop(kernel.calls, [&](const Index &slot) {
+        memory.addToTotal(running, memory.load(partials, {slot, lanes}));
+      });
+      memory.store(total, {0, lanes}, memory.loadTotal(running));
+    });
+  }
+  return function.getSymNameAttr();
+}

@@ -1,0 +1,18 @@
+//===- Remainders.h - A stencil's core, and its edges -----------*- C++ -*-===//
+
+#ifndef CEL_LIB_CODEGEN_KERNELS_REMAINDERS_H
+#define CEL_LIB_CODEGEN_KERNELS_REMAINDERS_H
+
+#include "cel/Codegen/Vector/Evaluator.h"
+
+namespace mlir::plan {
+
+/// Emits a loop with no other inside it, for the stages in `owner`. If they
+/// reach past the edges of a field, the loop becomes a core that tests no
+/// bounds, and remainders for faces, edges and corners.
+void emitInnermostLoop(KernelContext &context, Operation *owner, int64_t trips,
+                       Chunk chunk, function_ref<void(Index)> body);
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_CODEGEN_KERNELS_REMAINDERS_H

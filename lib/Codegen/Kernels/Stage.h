@@ -1,0 +1,25 @@
+//===- Stage.h - The loops of one stage -------------------------*- C++ -*-===//
+
+#ifndef CEL_LIB_CODEGEN_KERNELS_STAGE_H
+#define CEL_LIB_CODEGEN_KERNELS_STAGE_H
+
+#include "cel/Codegen/Vector/Evaluator.h"
+
+namespace mlir::plan {
+
+/// Whether `stage` needs loops besides those around it.
+bool hasOwnLoops(StageOp stage);
+
+/// Emits `stage` for the current tiles of the loops around it.
+void emitStage(KernelContext &context, StageOp stage);
+
+struct Bands {
+  int64_t count = 1, rows = 0;
+};
+/// Cuts a stencil's planes into bands of rows, if its neighbouring planes would
+/// not stay in the cache. A kernel's `loop` then runs once for each band.
+Bands chooseBands(LoopOp loop);
+
+} // namespace mlir::plan
+
+#endif // CEL_LIB_CODEGEN_KERNELS_STAGE_H

@@ -1,3 +1,0 @@
-target_sources(CELCompiler PRIVATE
-  JitToLLVM.cpp
-  Kernel.cpp)

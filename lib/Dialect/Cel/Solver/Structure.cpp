@@ -1,0 +1,310 @@
+//===- Structure.cpp - The terms of an objective --------------------------===//
+
+#include "Structure.h"
+
+#include "Problems.h"
+#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
+#include "cel/Dialect/Cel/Autodiff/Passes.h"
+#include "cel/Dialect/Cel/Solver/Passes.h"
+#include "cel/Dialect/Cel/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace mlir::cel {
+#define GEN_PASS_DEF_FINDSTRUCTUREPASS
+#define GEN_PASS_DEF_EXTRACTSMOOTHPASS
+#include "cel/Dialect/Cel/Solver/Passes.h.inc"
+} // namespace mlir::cel
+
+using namespace mlir;
+using namespace mlir::cel;
+
+static constexpr StringLiteral structureAttrName = "cel.structure";
+/// Stands for every degree above two, and for what is no polynomial.
+static constexpr int higher = 3;
+/// Each length has duals and kernels of its own.
+static constexpr size_t maxLengths = 256;
+static constexpr int maxOpsUnderRoot = 256;
+
+Value cel::matchSquare(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<DotOp, MulOp>(op) && !isComplex(value) &&
+      op->getOperand(0) == op->getOperand(1))
+    return op->getOperand(0);
+  auto real = value.getDefiningOp<RealOp>();
+  if (auto mul = real ? real.getInput().getDefiningOp<MulOp>() : nullptr)
+    for (unsigned i : {0, 1})
+      if (auto conj = mul->getOperand(i).getDefiningOp<ConjOp>();
+          conj && conj.getInput() == mul->getOperand(1 - i))
+        return conj.getInput();
+  return {};
+}
+
+Term cel::squareMagnitude(Term x) {
+  if (!isComplex(x))
+    return x * Value(x);
+  return squareMagnitude(x.apply<RealOp>()) +
+         Value(squareMagnitude(x.apply<ImagOp>()));
+}
+
+static bool isProduct(Operation *op) {
+  return isa<MulOp, StrongMulOp, DotOp>(op);
+}
+
+Structure::Degrees Structure::findDegrees(ArrayRef<Value> heldFixed) const {
+  DenseSet<Value> held(heldFixed.begin(), heldFixed.end());
+  Degrees found;
+  for (Value variable : getVariables(function))
+    found[variable] = 1;
+  for (Operation &op : body) {
+    int sum = 0, degree = 0;
+    for (Value operand : op.getOperands()) {
+      sum += found.lookup(operand);
+      degree = std::max(degree, found.lookup(operand));
+    }
+    if (degree == 0)
+      continue;
+    if (isProduct(&op))
+      degree = std::min(sum, higher);
+    else if (isa<DivOp, GatherOp>(op) ? sum > found.lookup(op.getOperand(0))
+                                      : !isa<LinearOpInterface, WhereOp>(op))
+      degree = higher;
+    for (Value result : op.getResults())
+      if (!held.contains(result))
+        found[result] = degree;
+  }
+  return found;
+}
+
+bool Structure::passesOn(OpOperand &use) const {
+  Operation *op = use.getOwner();
+  if (isProduct(op))
+    return isFixed(op->getOperand(1 - use.getOperandNumber()));
+  if (isa<DivOp, GatherOp>(op))
+    return areFixed(op->getOperands().drop_front());
+  if (isa<WhereOp, ProjectOp>(op))
+    return isFixed(op->getOperand(0));
+  return isa<LinearOpInterface>(op);
+}
+
+bool Structure::collectSquares(Value sum, SmallVector<Value> &found,
+                               int &budget) const {
+  Operation *op = sum.getDefiningOp();
+  if (--budget < 0 || !op || isFixed(sum) || isComplex(sum))
+    return false;
+  if (Value root = matchSquare(sum)) {
+    bool isNew = !llvm::is_contained(found, sum);
+    found.push_back(sum);
+    return isNew && isAffine(root);
+  }
+  if (isa<AddOp>(op))
+    return collectSquares(op->getOperand(0), found, budget) &&
+           collectSquares(op->getOperand(1), found, budget);
+  if (isa<MulOp, DivOp, ProjectOp>(op)) {
+    OpOperand &use = op->getOpOperand(isFixed(op->getOperand(0)));
+    return passesOn(use) && collectSquares(use.get(), found, budget);
+  }
+  bool copies =
+      isa<BroadcastOp>(op) && getFieldType(op->getOperand(0)).getNumElements() <
+                                  getFieldType(sum).getNumElements();
+  return !copies &&
+         isa<ReduceOp, PadOp, SliceOp, RollOp, ReshapeOp, TransposeOp,
+             BroadcastOp>(op) &&
+         collectSquares(op->getOperand(0), found, budget);
+}
+
+Structure::Structure(func::FuncOp function)
+    : function(function), objective(function.front().back().getOperand(0)),
+      body(function.front()), degrees(findDegrees({})) {
+  for (Operation &op : llvm::reverse(body.without_terminator())) {
+    if (op.getNumResults() != 1 || isFixed(op.getResult(0)))
+      continue;
+    Value value = op.getResult(0);
+    if (!llvm::all_of(value.getUses(), [&](OpOperand &use) {
+          return isa<func::ReturnOp>(use.getOwner()) ||
+                 (passesOn(use) &&
+                  terms.contains(use.getOwner()->getResult(0)));
+        }))
+      continue;
+    Length length{value, {}};
+    int budget = maxOpsUnderRoot;
+    if (matchSquare(value))
+      squares.push_back(value);
+    else if (isa<AbsOp>(op)
+                 ? isAffine(op.getOperand(0))
+                 : isa<SqrtOp>(op) &&
+                       collectSquares(op.getOperand(0), length.squares, budget))
+      lengths.push_back(length);
+    else
+      terms.insert(value);
+  }
+  std::reverse(lengths.begin(), lengths.end());
+
+  // One norm alone has a kink only at a perfect fit, and is smooth on the way.
+  bool isLoneNorm = lengths.size() == 1 && !lengths[0].squares.empty() &&
+                    getShape(lengths[0].value).empty() &&
+                    findDegrees(getLengthValues()).lookup(objective) == 0;
+  if (isLoneNorm || lengths.size() > maxLengths)
+    lengths.clear();
+}
+
+SmallVector<Value> Structure::getLengthValues() const {
+  return llvm::map_to_vector(lengths, [](const Length &l) { return l.value; });
+}
+
+bool Structure::isSeparable() const {
+  return !lengths.empty() && llvm::all_of(lengths, [&](const Length &length) {
+    if (!length.squares.empty())
+      return false;
+    Value field = length.value.getDefiningOp()->getOperand(0);
+    while (Operation *op = field.getDefiningOp()) {
+      auto varying = llvm::filter_to_vector(
+          op->getOperands(), [&](Value x) { return !isFixed(x); });
+      if (varying.size() != 1 ||
+          !(op->hasTrait<Pointwise>() ||
+            isa<SliceOp, PadOp, RollOp, ReshapeOp, TransposeOp>(op)))
+        return false;
+      field = varying[0];
+    }
+    return true;
+  });
+}
+
+bool Structure::isQuadratic() const {
+  return findDegrees(getLengthValues()).lookup(objective) <= 2;
+}
+
+bool Structure::isSumOfSquares() const {
+  SmallVector<Value> held = getLengthValues();
+  held.append(squares);
+  return !squares.empty() && findDegrees(held).lookup(objective) <= 1;
+}
+
+bool Structure::isLeastSquares() const {
+  return isSumOfSquares() &&
+         llvm::all_of(body.without_terminator(), [&](Operation &op) {
+           return op.hasTrait<Pointwise>() ||
+                  isa<BroadcastOp, ReduceOp, TransposeOp, ReshapeOp, SliceOp,
+                      PadOp, RollOp, FtOp, IftOp, DotOp>(op) ||
+                  areFixed(op.getOperands().drop_front(isa<GatherOp>(op)));
+         });
+}
+
+FailureOr<SmallVector<Value>> Structure::buildWeights(OpBuilder &builder,
+                                                      ValueRange terms) const {
+  Value one =
+      createConstant(builder, objective.getLoc(), objective.getType(), 1);
+  return buildVjp(builder, objective, terms, one);
+}
+
+Value cel::addArgument(func::FuncOp function, const Twine &name, Type type,
+                       StringRef role) {
+  Builder builder(function);
+  unsigned index = function.getNumArguments();
+  std::ignore =
+      function.insertArgument(index, type,
+                              builder.getDictionaryAttr(builder.getNamedAttr(
+                                  role, builder.getStringAttr("cel." + name))),
+                              function.getLoc());
+  return function.getArgument(index);
+}
+
+StringRef cel::getName(func::FuncOp function, Value argument) {
+  unsigned index = cast<BlockArgument>(argument).getArgNumber();
+  auto name = function.getArgAttrOfType<StringAttr>(index, variableAttrName);
+  return name ? name
+              : function.getArgAttrOfType<StringAttr>(index, parameterAttrName);
+}
+
+LogicalResult cel::extractPart(
+    ModuleOp module,
+    function_ref<FailureOr<SmallVector<Value>>(OpBuilder &, Structure &)>
+        build) {
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  if (functions.size() != 1 || !functions[0]->hasAttr(objectiveAttrName) ||
+      !functions[0]->removeAttr(structureAttrName))
+    return module.emitError(
+        "expected one objective with cel.structure; run --cel-find-structure");
+  if (failed(rewriteObjectives(
+          module, 1,
+          [&](OpBuilder &builder, func::FuncOp function, ValueRange) {
+            Structure structure(function);
+            return build(builder, structure);
+          })))
+    return failure();
+  SmallVector<Operation *> ops(
+      llvm::make_pointer_range(functions[0].front().without_terminator()));
+  for (Operation *op : llvm::reverse(ops))
+    if (op->use_empty())
+      op->erase();
+  return success();
+}
+
+static FailureOr<SmallVector<Value>> dropPenalty(OpBuilder &builder,
+                                                 Structure &structure) {
+  for (Length &length : structure.lengths) {
+    builder.setInsertionPointAfterValue(length.value);
+    length.value.replaceAllUsesWith(createConstant(
+        builder, length.value.getLoc(), length.value.getType(), 0));
+  }
+  return SmallVector<Value>(structure.function.front().back().getOperands());
+}
+
+namespace {
+
+struct FindStructure : cel::impl::FindStructurePassBase<FindStructure> {
+  void runOnOperation() override {
+    OpPassManager pm(ModuleOp::getOperationName());
+    // The structure is that of the model as the user's rules leave it.
+    auto addUserRules = [&] {
+      if (getOperation()->hasAttr(rulesAttrName))
+        pm.addPass(createRulesPass());
+      pm.addPass(createExpandPass());
+    };
+    pm.addPass(createCheckModelPass());
+    addUserRules();
+    for (int round = 0; round < 2; ++round) {
+      pm.addPass(createCSEPass());
+      pm.addPass(createCanonicalizerPass());
+      if (round == 0) {
+        addUserRules();
+        pm.addPass(createExpandDerivativesPass());
+      }
+    }
+    pm.addPass(createCSEPass());
+    if (failed(runPipeline(pm, getOperation())))
+      return signalPassFailure();
+
+    func::FuncOp function = *getOperation().getOps<func::FuncOp>().begin();
+    if (!function->hasAttr(objectiveAttrName)) {
+      function.emitError("the model is no objective; expected cel.objective");
+      return signalPassFailure();
+    }
+    Structure structure(function);
+    Problems problems(structure);
+    bool small = problems.areSmall();
+    SmallVector<StringRef> words;
+    for (auto [word, holds] :
+         {std::pair("penalty", !structure.lengths.empty()),
+          {"separable", structure.isSeparable()},
+          {"quadratic", structure.isQuadratic()},
+          {"least_squares", structure.isLeastSquares()},
+          {"residuals", structure.isSumOfSquares()},
+          {"independent", small},
+          {"batched", small && problems.getCount() > 1},
+          {"scored", small && Losses(structure).areScored()}})
+      if (holds)
+        words.push_back(word);
+    function->setAttr(structureAttrName,
+                      Builder(function).getStrArrayAttr(words));
+  }
+};
+
+struct ExtractSmooth : cel::impl::ExtractSmoothPassBase<ExtractSmooth> {
+  void runOnOperation() override {
+    if (failed(extractPart(getOperation(), dropPenalty)))
+      signalPassFailure();
+  }
+};
+
+} // namespace

@@ -1,0 +1,74 @@
+//===- SplitTransforms.cpp - One axis for each transform ------------------===//
+
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Transforms/Passes.h"
+
+namespace mlir::plan {
+#define GEN_PASS_DEF_SPLITTRANSFORMSPASS
+#include "cel/Dialect/Plan/Transforms/Passes.h.inc"
+} // namespace mlir::plan
+
+using namespace mlir;
+using namespace mlir::plan;
+
+/// Lanes go on the last of the other transformed axes. No loop can be shared
+/// along those anyway, which leaves the batch axes free for fusion.
+static int64_t chooseLanes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes,
+                           int64_t own, int64_t width) {
+  int64_t best = noAxis;
+  double bestScore = 0;
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    if (axis == own || shape[axis] == 1)
+      continue;
+    double score = getLaneUse(shape[axis], width) *
+                   (llvm::is_contained(axes, axis) ? 2 : 1);
+    // An earlier axis costs a transposition, so it has to be clearly better.
+    if (score > 1.4 * bestScore)
+      std::tie(best, bestScore) = std::pair(axis, score);
+  }
+  return best;
+}
+
+static void split(const Transform &whole, int64_t width) {
+  OpBuilder builder(whole.op);
+  Value value = whole.getInput();
+  ArrayRef<int64_t> shape = getShape(value);
+  SmallVector<int64_t> axes(whole.axes);
+  if (whole.inverse)
+    std::reverse(axes.begin(), axes.end());
+  for (int64_t axis : axes)
+    if (shape[axis] > 1)
+      value = createTransform(builder, whole.op->getLoc(), value, axis,
+                              whole.inverse, whole.centered,
+                              chooseLanes(shape, axes, axis, width));
+  whole.getResult().replaceAllUsesWith(value);
+  whole.op->erase();
+}
+
+namespace {
+struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    int64_t bits = 32;
+    SmallVector<Transform> transforms;
+    function.walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        if (isa<TensorType>(operand.getType()) && getSize(operand) > 1 &&
+            getScalarType(operand).isF64() && !operand.getDefiningOp<TableOp>())
+          bits = 64;
+      if (auto transform = Transform::match(op))
+        transforms.push_back(*transform);
+    });
+    function->setAttr(widthAttrName,
+                      Builder(function).getI64IntegerAttr(vectorBits / bits));
+    if (scale != 1)
+      function->setAttr(scaleAttrName,
+                        Builder(function).getI64IntegerAttr(scale));
+
+    for (const Transform &transform : transforms)
+      split(transform, getWidth(function));
+  }
+};
+} // namespace

@@ -1,0 +1,186 @@
+//===- AssignLayouts.cpp - Axis order, and buffers updated in place -------===//
+
+#include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/IR/RegisterTile.h"
+#include "cel/Dialect/Plan/Transforms/Passes.h"
+
+namespace mlir::plan {
+#define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
+#include "cel/Dialect/Plan/Transforms/Passes.h.inc"
+} // namespace mlir::plan
+
+using namespace mlir;
+using namespace mlir::plan;
+
+using AccessTable = llvm::MapVector<Value, SmallVector<Access>>;
+
+/// Lays a buffer out in the order of the access that cares most.
+static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
+  auto priority = [](const Access &access) {
+    StageOp stage = access.getStage();
+    return std::tuple(access.getAxisSameAs(getWholeAxis(stage)) != noAxis,
+                      !stage.getAcross(), access.isRead());
+  };
+  const Access &leader = *llvm::max_element(
+      accesses, [&](auto &a, auto &b) { return priority(a) < priority(b); });
+  StageOp stage = leader.getStage();
+  auto visited = llvm::to_vector(stage.getAxes());
+  for (int64_t axis : stage.getOrder().value_or(ArrayRef<int64_t>()))
+    if (!llvm::is_contained(visited, axis))
+      visited.push_back(axis);
+
+  int64_t lanes = axisOrNone(alloc.getLanes());
+  bool rows = llvm::any_of(accesses, [&](const Access &access) {
+    AxisUse use = access.map[lanes];
+    // A register tile broadcasts one element after another.
+    if (use.axis != axisOrNone(access.getStage().getLanes()))
+      return use.axis != noAxis && !getRegisterTile(access.getStage()).empty();
+    return use.kind != AxisUse::Same;
+  });
+  auto depth = [&](int64_t axis) -> int64_t {
+    if (rows && axis == lanes)
+      return std::ssize(visited);
+    // It must not seem to part the axes on each side of it.
+    if (getShape(alloc)[axis] == 1 && axis != lanes)
+      return -1;
+    const int64_t *found = llvm::find(visited, leader.map[axis].axis);
+    return found == visited.end() ? -1 : found - visited.begin();
+  };
+  auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(leader.map)));
+  llvm::sort(order, [&](int64_t a, int64_t b) {
+    return std::pair(depth(a), a) < std::pair(depth(b), b);
+  });
+  alloc.setOrder(order);
+  alloc.setRows(rows);
+}
+
+/// Whether `read` is the only one of its buffer, and leaves each element dead.
+static bool consumes(const Access &read, const AccessTable &table) {
+  ArrayRef<Access> all = table.find(read.buffer)->second;
+  return read.isRead() && read.isIdentity() && read.segment == 0 &&
+         read.buffer.getDefiningOp<AllocOp>() && all.size() == 2 &&
+         all.front().op->getParentOfType<PrepareOp>() ==
+             read.op->getParentOfType<PrepareOp>();
+}
+
+/// Whether `write` can go to the buffer that `read` has just used up.
+static bool canOverwrite(const Access &read, const Access &write) {
+  auto from = read.buffer.getDefiningOp<AllocOp>();
+  auto to = write.buffer.getDefiningOp<AllocOp>();
+  if (!isa<WriteOp>(write.op) || !to || from == to ||
+      from->getBlock() != to->getBlock() || from.getType() != to.getType() ||
+      from.getLanes() != to.getLanes() || from.getAxes() != to.getAxes() ||
+      from.getRows() != to.getRows() || from.getPacked() || to.getPacked() ||
+      write.op->getParentOfType<PrepareOp>() !=
+          read.op->getParentOfType<PrepareOp>())
+    return false;
+  for (Value tile : read.getStage().getTiles())
+    if (LoopOp loop = getLoop(tile);
+        loop->isAncestor(write.op) &&
+        read.getAxisTiledBy(loop) != write.getAxisTiledBy(loop))
+      return false;
+  return true;
+}
+
+/// Whether a sweep's passes can run in the strip that `access` touches.
+static bool holdsStrips(const Access &access) {
+  auto alloc = access.buffer.getDefiningOp<AllocOp>();
+  StageOp stage = access.getStage();
+  return alloc && alloc.getOrder() && !alloc.getRows() && !alloc.getPacked() &&
+         alloc.getLanes() == stage.getLanes() &&
+         alloc.getOrder()->back() == getSweepAxis(stage) &&
+         getElementType(alloc) ==
+             getElementType(getTransforms(stage).front().getResult());
+}
+
+namespace {
+class InPlacePlanner {
+public:
+  explicit InPlacePlanner(const AccessTable &table) : table(table) {}
+
+  /// Lets each stage overwrite what an earlier one in its loop has used up.
+  /// Plain reuse is left to the memory map, which sees whole lifetimes.
+  void reuseWithin(LoopOp loop) {
+    SmallVector<Access> dead;
+    for (StageOp stage : loop.getOps<StageOp>()) {
+      SmallVector<Access> accesses = getAccesses(stage);
+      for (const Access &write : accesses)
+        for (const Access &read : dead)
+          if (tryToMerge(read, write, /*reorder=*/true))
+            break;
+      for (const Access &read : accesses)
+        if (consumes(read, table))
+          dead.push_back(read);
+    }
+  }
+
+  /// Decimation in frequency starts in place and decimation in time ends in
+  /// place, so it takes an even number of transforms to have both.
+  void chooseWork(StageOp stage) {
+    size_t count = getTransforms(stage).size();
+    SmallVector<Access> accesses = getAccesses(stage);
+    const Access *input = llvm::find_if(accesses, [&](const Access &access) {
+      return count > 0 && consumes(access, table) && holdsStrips(access);
+    });
+    const Access *output = llvm::find_if(accesses, [&](const Access &access) {
+      return count > 0 && isa<WriteOp>(access.op) && access.segment == count &&
+             holdsStrips(access);
+    });
+    if (output != accesses.end()) {
+      stage.getWorkMutable().assign(output->buffer);
+      stage.setReversed(count % 2 == 1);
+      if (count % 2 == 0 && input != accesses.end())
+        tryToMerge(*input, *output, /*reorder=*/false);
+    } else if (input != accesses.end() && !stage.getTiles().empty() &&
+               input->buffer.getDefiningOp()->getBlock() == stage->getBlock()) {
+      stage.getWorkMutable().assign(input->buffer);
+    }
+  }
+
+  void apply() {
+    for (auto [to, from] : sources) {
+      while (sources.contains(from))
+        from = sources.lookup(from);
+      to.replaceAllUsesWith(from);
+    }
+    for (Value to : sources.keys())
+      to.getDefiningOp()->erase();
+  }
+
+private:
+  bool tryToMerge(const Access &read, const Access &write, bool reorder) {
+    if (!canOverwrite(read, write) || overwritten.contains(read.buffer) ||
+        sources.contains(write.buffer))
+      return false;
+    auto from = read.buffer.getDefiningOp<AllocOp>();
+    auto order = write.buffer.getDefiningOp<AllocOp>().getOrder();
+    bool settled = !reorder || sources.contains(from);
+    if (from.getOrder() != order && settled)
+      return false;
+    // Then the loop strides through the buffer once, and its neighbours never.
+    from.setOrder(order);
+    overwritten.insert(from);
+    sources[write.buffer] = from;
+    return true;
+  }
+
+  const AccessTable &table;
+  /// For each buffer that goes, the one whose memory it takes over.
+  llvm::MapVector<Value, Value> sources;
+  DenseSet<Value> overwritten;
+};
+
+struct AssignLayouts : plan::impl::AssignLayoutsPassBase<AssignLayouts> {
+  void runOnOperation() override {
+    AccessTable table = getAccessesByBuffer(getOperation());
+    for (auto &[buffer, accesses] : table)
+      if (auto alloc = buffer.getDefiningOp<AllocOp>();
+          alloc && alloc.getLanes())
+        orderAxes(alloc, accesses);
+    InPlacePlanner planner(table);
+    getOperation().walk([&](LoopOp loop) { planner.reuseWithin(loop); });
+    getOperation().walk([&](StageOp stage) { planner.chooseWork(stage); });
+    planner.apply();
+  }
+};
+} // namespace

@@ -1,0 +1,92 @@
+//===- JitPipeline.cpp - From loops to LLVM -------------------------------===//
+
+#include "cel/Dialect/Jit/IR/Jit.h"
+#include "cel/Dialect/Jit/Transforms/Passes.h"
+#include "cel/Pipelines/Pipeline.h"
+#include "cel/Conversion/Passes.h"
+
+
+
+using namespace mlir;
+using namespace mlir::jit;
+
+namespace {
+struct Flags : PassPipelineOptions<Flags> {
+  Option<int> cores{*this, "cores", llvm::cl::desc("Cores to schedule for"),
+                    llvm::cl::init(1)};
+  Option<int> vectorBits{*this, "vector-bits", llvm::cl::desc("Vector width"),
+                         llvm::cl::init(512)};
+  Option<int> vectorRegisters{*this, "vector-registers",
+                              llvm::cl::desc("Vector registers"),
+                              llvm::cl::init(32)};
+};
+} // namespace
+
+static void addHoisting(OpPassManager &pm) {
+  pm.addPass(createLoopInvariantCodeMotionPass());
+  pm.addPass(createCSEPass());
+}
+
+static void addParallelizer(OpPassManager &pm, int cores, int vectorBits,
+                            int vectorRegisters) {
+  pm.addPass(createWrapPass());
+  // Each round exposes constants and common operands to the next.
+  for (int round = 0; round < 2; ++round) {
+    pm.addPass(createCanonicalizerPass());
+    addHoisting(pm);
+    pm.addPass(createSettleFlagsPass());
+    pm.addPass(createCanonicalizerPass());
+    pm.addPass(createForwardPass());
+    if (round == 0)
+      pm.addPass(createProveChecksPass());
+  }
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createSettleFlagsPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createRaiseAffinePass());
+  addHoisting(pm);
+  pm.addPass(createDistributePass());
+  pm.addPass(createInterchangePass());
+  pm.addPass(createPromotePass());
+  pm.addPass(createForwardPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createVersionPass());
+  addHoisting(pm);
+  pm.addPass(createContractPass());
+  pm.addPass(createAssignPass({vectorBits, vectorRegisters}));
+  pm.addPass(createLowerAffinePass());
+  addHoisting(pm);
+  pm.addPass(createFormChunksPass({cores}));
+  pm.addPass(createTilePass());
+  pm.addPass(createFlattenPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createVectorizePass());
+}
+
+bool cel::isLoopModule(ModuleOp module) {
+  return module->hasAttr(assumeAttrName);
+}
+
+void cel::buildJitPipeline(OpPassManager &pm, int cores, int vectorBits,
+                        int vectorRegisters) {
+  addParallelizer(pm, cores, vectorBits, vectorRegisters);
+  pm.addPass(createExpandPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(cel::createConvertJitToLLVMPass());
+}
+
+
+
+void cel::registerJitPipelines() {
+  PassPipelineRegistration<Flags>(
+      "jit-parallelize", "Take loops to vector code in verified chunks",
+      [](OpPassManager &pm, const Flags &flags) {
+        addParallelizer(pm, flags.cores, flags.vectorBits,
+                        flags.vectorRegisters);
+      });
+  PassPipelineRegistration<Flags>(
+      "jit-pipeline", "Compile loops to the LLVM dialect",
+      [](OpPassManager &pm, const Flags &flags) {
+        cel::buildJitPipeline(pm, flags.cores, flags.vectorBits, flags.vectorRegisters);
+      });
+}
