@@ -8,7 +8,7 @@
 #ifndef CEL_C_COMPILER_H
 #define CEL_C_COMPILER_H
 
-#include "cel-c/Runtime.h"
+#include "cel-c/Solvers.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -36,6 +36,16 @@ const CelProgram *celExecutableGetProgram(const CelExecutable *executable);
 
 /** Destroy the program's instances first. Null is allowed. */
 void celExecutableDestroy(CelExecutable *executable);
+
+/** Runs cel-build-solver on an objective. Each program is compiled, as by
+ *  celCompile, when a solver of the plan first needs it. */
+CelStatus celCompileSolver(const char *text, int64_t length, CelMethod method,
+                           const CelCompileOptions *options,
+                           CelSolverPlan **plan);
+
+/** Only for a plan from celCompileSolver. Destroy its solvers first. Null is
+ *  allowed. */
+void celSolverPlanDestroy(CelSolverPlan *plan);
 
 /** Runs passes written as for cel-opt, such as "canonicalize,cse", and on
  *  success calls `write` once with the resulting text. */

@@ -1,9 +1,9 @@
 /*===- Solvers.h - Minimize by the objective's structure ----------*- C -*-===*\
 |*                                                                            *|
-|* celInstanceMinimize knows an objective only by its value and gradient. The *|
-|* methods here also use what the compiler finds out about it. Run the pass   *|
-|* cel-find-structure on the model, and the passes named below on its output. *|
-|* Each gives a model with the same parameters: compile it, and bind them.    *|
+|* celInstanceMinimize knows an objective only by its value and gradient. A   *|
+|* solver also uses its structure: the pass cel-build-solver chooses a method *|
+|* and derives the programs for it. Get its plan from an exported header, as  *|
+|* NAME_solver, or from celCompileSolver.                                     *|
 |*                                                                            *|
 \*===----------------------------------------------------------------------===*/
 
@@ -26,7 +26,67 @@ typedef enum CelMethod {
   CEL_METHOD_GAUSS_NEWTON
 } CelMethod;
 
-/** Zero in any member but `size` is allowed. */
+/*===-- Solvers -----------------------------------------------------------===*/
+
+/** A method and its programs. It is immutable. */
+typedef struct CelSolverPlan CelSolverPlan;
+
+/** A plan's working memory and bindings. Calls on one solver take turns. */
+typedef struct CelSolver CelSolver;
+
+/** `plan` must outlive the solver. Fails as celInstanceCreate does. */
+CelStatus celSolverCreate(const CelSolverPlan *plan, CelSolver **solver);
+
+/** No call on `solver` may be in progress. Null is allowed. */
+void celSolverDestroy(CelSolver *solver);
+
+/** The objective's variables and parameters. A solver has no results. */
+int64_t celSolverNumFields(const CelSolver *solver, CelRole role);
+CelStatus celSolverGetField(const CelSolver *solver, CelRole role,
+                            int64_t index, CelField *field);
+
+/** The independent problems that Levenberg-Marquardt fits, or else 1. */
+int64_t celSolverNumProblems(const CelSolver *solver);
+
+/** As for an instance. All of the solver's programs share the arrays. */
+CelStatus celSolverBind(CelSolver *solver, const char *name, const void *data,
+                        int64_t bytes);
+CelStatus celSolverLoad(CelSolver *solver, const char *path);
+CelStatus celSolverSetInterrupt(CelSolver *solver, int (*poll)(void *user),
+                                void *user);
+
+/** What only some methods take or give. Zero in any member but `size` is
+ *  allowed. */
+typedef struct CelSolverExtras {
+  int64_t size; /**< sizeof(CelSolverExtras), so that it can grow. */
+  /** Receives the method that ended the solve. */
+  CelMethod method;
+  /** Nonzero starts from the dual variables that the last solve left. */
+  int warmStart;
+  /** With Levenberg-Marquardt, receives a CelStop for each independent problem.
+   *  Their axes are in the order that they have in the first variable. */
+  unsigned char *stops;
+  /** An array like each variable. With Levenberg-Marquardt, it receives the
+   *  standard errors. */
+  void *const *errors;
+  /** The proximal map of a further term, for a plan with the method FISTA. It
+   *  changes the caller's variables in place, and gets each one's step. Nonzero
+   *  stops the solve. */
+  int (*prox)(void *user, const double *steps);
+  void *user;
+} CelSolverExtras;
+
+/** As celInstanceMinimize, by the plan's method. `options` and `extras` may be
+ *  null. A callback may not bind or run the solver. */
+CelStatus celSolverMinimize(CelSolver *solver, void *const *variables,
+                            const CelMinimizeOptions *options,
+                            CelSolverExtras *extras, CelMinimizeResult *result);
+
+/*===-- One method, on instances of the caller's --------------------------===*/
+
+/** Run the pass cel-find-structure on the model, and the passes named below on
+ *  its output. Each gives a model with the same parameters: compile it, and
+ *  bind them. Zero in any member but `size` is allowed. */
 typedef struct CelStructure {
   int64_t size; /**< sizeof(CelStructure), so that it can grow. */
   /** The method to use. After a solve, the one that was used. */

@@ -4,11 +4,11 @@
 
 #include "Cache.h"
 #include "Executable.h"
-#include "cel/Pipelines/Interrupt.h"
+#include "cel/Compiler/Errors.h"
 #include "cel/Compiler/Session.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Pipelines/Interrupt.h"
 #include "cel/Target/Passes.h"
-#include "cel/Runtime/Status.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -17,12 +17,6 @@
 
 using namespace mlir;
 using namespace mlir::cel;
-
-static CelStatus refuse(const Twine &message) {
-  if (Interrupt::ofThisThread().isRequested())
-    return ::cel::runtime::fail(CEL_INTERRUPTED, "interrupted");
-  return ::cel::runtime::fail(CEL_INVALID_ARGUMENT, message.str());
-}
 
 static std::string print(Operation *op) {
   std::string text;
@@ -54,7 +48,7 @@ static FailureOr<Objects> compile(Session &session, StringRef text,
   PassManager pm(module->getContext());
   if (isLoopModule(*module))
     buildJitPipeline(pm, options.cores, options.vectorBits,
-                       options.vectorRegisters);
+                     options.vectorRegisters);
   else
     buildPipeline(pm, options);
   pm.addPass(createSelectVectorMathPass({target.vectorBits}));
@@ -86,8 +80,8 @@ CelStatus celCompile(const char *text, int64_t length,
     return refuse("the options' size must be sizeof(CelCompileOptions)");
   CelCompileOptions given = options ? *options : CelCompileOptions{};
   if (given.threads < 0 || given.threads > avop::maxCores)
-    return refuse("threads is " + Twine(given.threads) + "; expected 1 to " +
-                  Twine(avop::maxCores));
+    return refuse("threads is " + std::to_string(given.threads) +
+                  "; expected 1 to " + std::to_string(avop::maxCores));
   llvm::Expected<Target> target = Target::get(given.cpu ? given.cpu : "");
   if (!target)
     return refuse(toString(target.takeError()));
@@ -108,7 +102,7 @@ CelStatus celCompile(const char *text, int64_t length,
     Session session;
     objects = compile(session, source, *target, pipeline, dump);
     if (!objects)
-      return refuse(session.getError());
+      return refuse(session);
   }
   if (llvm::Error error = mlir::cel::link(*objects).moveInto(*executable))
     return refuse(toString(std::move(error)));
@@ -129,7 +123,7 @@ CelStatus celRunPasses(const char *text, int64_t length, const char *pipeline,
   Session session;
   OwningOpRef<ModuleOp> module = session.parse(StringRef(text, length));
   if (!module || failed(session.runPasses(*module, pipeline)))
-    return refuse(session.getError());
+    return refuse(session);
   std::string result = print(*module);
   write(user, result.data(), result.size());
   return CEL_OK;

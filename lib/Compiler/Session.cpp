@@ -2,8 +2,8 @@
 
 #include "cel/Compiler/Session.h"
 
-#include "cel/Pipelines/Interrupt.h"
 #include "Text.h"
+#include "cel/Pipelines/Interrupt.h"
 #include "cel/Pipelines/Pipeline.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
@@ -18,7 +18,6 @@ using namespace mlir::cel;
 
 static constexpr size_t maxTextBytes = size_t(256) << 20;
 static constexpr int maxNesting = 128;
-static constexpr StringLiteral sourceName = "<input>";
 
 static void print(raw_ostream &os, const Diagnostic &diagnostic) {
   if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
@@ -36,6 +35,8 @@ Session::Session() : context(MLIRContext::Threading::DISABLED) {
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error || !error.empty())
       return;
+    if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
+      errorFile = place.getFilename().str();
     llvm::raw_string_ostream os(error);
     print(os, diagnostic);
     for (const Diagnostic &note : diagnostic.getNotes())
@@ -43,7 +44,7 @@ Session::Session() : context(MLIRContext::Threading::DISABLED) {
   });
 }
 
-OwningOpRef<ModuleOp> Session::parse(StringRef text) {
+OwningOpRef<ModuleOp> Session::parse(StringRef text, StringRef name) {
   if (text.size() > maxTextBytes) {
     emitError(UnknownLoc::get(&context))
         << "the text has " << text.size() << " bytes; the limit is "
@@ -56,15 +57,15 @@ OwningOpRef<ModuleOp> Session::parse(StringRef text) {
   }
   if (size_t at = findDeepNesting(text, maxNesting); at != StringRef::npos) {
     StringRef before = text.take_front(at);
-    emitError(FileLineColLoc::get(&context, sourceName, before.count('\n') + 1,
+    emitError(FileLineColLoc::get(&context, name, before.count('\n') + 1,
                                   at - before.rfind('\n')))
         << "the text nests deeper than the limit of " << maxNesting;
     return nullptr;
   }
   // The lexer relies on a final NUL, which the copy has.
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(text, sourceName), SMLoc());
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, name),
+                             SMLoc());
   return parseSourceFile<ModuleOp>(sources, &context);
 }
 

@@ -2,12 +2,14 @@
 
 #include "cel/Export/Export.h"
 
-#include "cel/Pipelines/Interrupt.h"
 #include "cel-c/Runtime.h"
+#include "cel/Conversion/Passes.h"
+#include "cel/Conversion/SolverChoice.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Pipelines/Interrupt.h"
+#include "cel/Pipelines/Pipeline.h"
 #include "cel/Target/ObjectTarget.h"
 #include "cel/Target/Passes.h"
-#include "cel/Pipelines/Pipeline.h"
 #include "mlir/Tools/mlir-translate/Translation.h"
 
 using namespace mlir;
@@ -21,25 +23,36 @@ static bool isLowered(ModuleOp module) {
          });
 }
 
-LogicalResult cel::lowerForExport(ModuleOp module,
-                                  const ExportOptions &options) {
+LogicalResult mlir::cel::lowerForExport(ModuleOp module,
+                                        const ExportOptions &options) {
   Location nowhere = UnknownLoc::get(module.getContext());
   if (options.cores < 0 || options.cores > avop::maxCores)
     return emitError(nowhere) << "cores is " << options.cores
                               << "; expected 1 to " << avop::maxCores;
   PassManager pm(module.getContext());
-  if (!isLowered(module)) {
+  // Until they are linked, each of a solver's programs is a module of its own.
+  auto programs = module.getOps<ModuleOp>();
+  bool isSolver = module->hasAttr(solverAttrName);
+  bool needsLinking = isSolver && !programs.empty();
+  OpPassManager &each = needsLinking ? pm.nest<ModuleOp>() : pm;
+  if (isSolver && !needsLinking && !options.name.empty() &&
+      !module.lookupSymbol(options.name + solverSuffix.str()))
+    return emitError(nowhere, "the solver is already linked under another "
+                              "name; give the name to --cel-pipeline");
+  if (!isLowered(needsLinking ? *programs.begin() : module)) {
     auto target = ObjectTarget::get(options.triple, options.cpu);
     if (!target)
       return emitError(nowhere, toString(target.takeError()));
-    buildPipeline(pm, {options.cores ? options.cores : celDefaultThreads(),
-                       target->vectorBits, target->vectorRegisters});
+    buildPipeline(each, {options.cores ? options.cores : celDefaultThreads(),
+                         target->vectorBits, target->vectorRegisters});
   } else if (options.cores) {
     return emitError(nowhere, "the module is already scheduled; give the cores "
                               "to --cel-pipeline");
   }
-  pm.addPass(
+  each.addPass(
       createSelectTargetPass({options.triple, options.cpu, options.name}));
+  if (needsLinking)
+    pm.addPass(createLinkSolverPass());
   Interrupt::ofThisThread().watch(pm);
   return pm.run(module);
 }
@@ -60,7 +73,7 @@ struct Flags {
 };
 } // namespace
 
-void cel::registerTranslations() {
+void mlir::cel::registerTranslations() {
   static const Flags flags;
   auto add = [](StringRef name, StringRef description,
                 LogicalResult (*translate)(ModuleOp, raw_ostream &)) {

@@ -1,8 +1,9 @@
 //===- Header.cpp - A C header for a program ------------------------------===//
 
-#include "cel/Target/Program.h"
+#include "cel/Conversion/SolverChoice.h"
 #include "cel/Export/Export.h"
 #include "cel/Runtime/Program.h"
+#include "cel/Target/Program.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
@@ -39,13 +40,14 @@ static SmallVector<int64_t> getIntegers(ModuleOp module, StringRef name) {
   return llvm::to_vector(table.getValues<int64_t>());
 }
 
-/// Reads the descriptor itself, so the header agrees with the object.
-static FailureOr<SmallVector<Field>> readFields(ModuleOp module,
-                                                runtime::Role role) {
+/// Reads the descriptor itself, so the header agrees with the object. The names
+/// of its tables start with `scope`.
+static FailureOr<SmallVector<Field>>
+readFields(ModuleOp module, const std::string &scope, runtime::Role role) {
   constexpr size_t width = sizeof(runtime::Buffer) / sizeof(int64_t);
-  SmallVector<int64_t> rows = getIntegers(module, "cel.buffers");
-  SmallVector<int64_t> integers = getIntegers(module, "cel.integers");
-  auto strings = getTable<StringAttr>(module, "cel.strings");
+  SmallVector<int64_t> rows = getIntegers(module, scope + "cel.buffers");
+  SmallVector<int64_t> integers = getIntegers(module, scope + "cel.integers");
+  auto strings = getTable<StringAttr>(module, scope + "cel.strings");
   if (!strings || rows.size() % width != 0)
     return failure();
 
@@ -94,25 +96,28 @@ static void printField(raw_ostream &os, const Twine &macro, const Field &field,
   define("BYTES") << field.bytes << '\n';
 }
 
-LogicalResult mlir::cel::translateToCHeader(ModuleOp module, raw_ostream &os) {
-  LLVM::GlobalOp program = findProgram(module);
-  if (!program || !isIdentifier(program.getName()))
+static void printDeclaration(raw_ostream &os, StringRef header, StringRef type,
+                             const Twine &symbol) {
+  std::string guard = StringRef(symbol.str()).upper() + "_H";
+  os << "#ifndef " << guard << "\n#define " << guard << "\n\n"
+     << "#include \"cel-c/" << header << "\"\n\n"
+     << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
+     << "extern const " << type << ' ' << symbol << ";\n\n"
+     << "#ifdef __cplusplus\n}\n#endif\n";
+}
+
+static LogicalResult printProgram(raw_ostream &os, ModuleOp module,
+                                  LLVM::GlobalOp program,
+                                  const std::string &scope) {
+  if (!program || !isIdentifier(program.getName()) ||
+      !program.getName().ends_with(programSuffix))
     return emitError(module.getLoc(), "the module holds no CEL program");
   std::string prefix =
       program.getName().drop_back(programSuffix.size()).upper();
-
-  os << "/* Written by CEL. An objective's results are its value, and then "
-        "the\n"
-        "   gradient in each variable. */\n\n"
-     << "#ifndef " << prefix << "_PROGRAM_H\n"
-     << "#define " << prefix << "_PROGRAM_H\n\n"
-     << "#include \"cel-c/Runtime.h\"\n\n"
-     << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
-     << "extern const CelProgram " << program.getName() << ";\n\n"
-     << "#ifdef __cplusplus\n}\n#endif\n";
+  printDeclaration(os, "Runtime.h", "CelProgram", program.getName());
   for (auto [number, role] : llvm::enumerate(roles)) {
     auto kind = static_cast<runtime::Role>(number);
-    FailureOr<SmallVector<Field>> fields = readFields(module, kind);
+    FailureOr<SmallVector<Field>> fields = readFields(module, scope, kind);
     if (failed(fields))
       return emitError(program.getLoc(), "the program's tables are malformed");
     os << "\n#define " << prefix << "_NUM_" << role << "S " << fields->size()
@@ -125,4 +130,42 @@ LogicalResult mlir::cel::translateToCHeader(ModuleOp module, raw_ostream &os) {
   }
   os << "\n#endif\n";
   return success();
+}
+
+static LogicalResult printSolver(raw_ostream &os, ModuleOp module,
+                                 StringRef name) {
+  FailureOr<SolverInfo> info = SolverInfo::read(module);
+  if (failed(info))
+    return failure();
+  os << "\n/* For celSolverCreate. It runs the programs of this header. */\n\n";
+  printDeclaration(os, "Solvers.h", "CelSolverPlan", name + solverSuffix);
+  runtime::SolverChoice choice = getChoice(*info);
+  os << '\n';
+  for (auto [macro, value] : {std::pair("NUM_PROBLEMS", choice.numProblems),
+                              {"QUADRATIC", choice.quadratic},
+                              {"SEPARABLE", choice.separable}})
+    os << "#define " << name.upper() << '_' << macro << ' ' << value << '\n';
+  os << "\n#endif\n";
+
+  for (auto [symbol, role] :
+       llvm::drop_begin(llvm::zip(info->programs, solverPrograms)))
+    if (symbol &&
+        failed(printProgram(os << '\n', module,
+                            module.lookupSymbol<LLVM::GlobalOp>(symbol),
+                            role.str() + ".")))
+      return failure();
+  return success();
+}
+
+LogicalResult mlir::cel::translateToCHeader(ModuleOp module, raw_ostream &os) {
+  os << "/* Written by CEL. An objective's results are its value, and then "
+        "the\n"
+        "   gradient in each variable. */\n\n";
+  LLVM::GlobalOp program = findProgram(module);
+  if (failed(printProgram(os, module, program, "")))
+    return failure();
+  if (!module->hasAttr(solverAttrName))
+    return success();
+  return printSolver(os, module,
+                     program.getName().drop_back(programSuffix.size()));
 }

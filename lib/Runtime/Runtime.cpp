@@ -2,11 +2,8 @@
 
 #include "cel-c/Runtime.h"
 
-#include "DataFile.h"
-#include "Instance.h"
+#include "Handles.h"
 #include "Solvers/Solver.h"
-#include "Turn.h"
-#include "cel/Runtime/Status.h"
 
 #include <algorithm>
 
@@ -14,26 +11,6 @@ using namespace cel::runtime;
 
 static_assert(CEL_RESULT == static_cast<int>(Role::Result) &&
               CEL_I64 == static_cast<int>(ElementType::I64));
-
-struct CelInstance : Instance {
-  using Instance::Instance;
-  Turn::Lock lock = 0;
-  /// Whether the holder of the lock is in a solver's callback.
-  bool betweenIterations = false;
-  LoadedData loaded;
-};
-
-static CelStatus refuseNull(const char *name) {
-  return fail(CEL_INVALID_ARGUMENT, std::string(name) + " is null");
-}
-
-template <typename Body> static CelStatus catchBadAlloc(const Body &body) {
-  try {
-    return body();
-  } catch (const std::bad_alloc &) {
-    return fail(CEL_OUT_OF_MEMORY, "out of memory");
-  }
-}
 
 namespace {
 enum class Access { Evaluate, Change };

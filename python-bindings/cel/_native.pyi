@@ -4,7 +4,9 @@ from typing import Any, TypedDict, type_check_only
 import numpy as np
 from numpy.typing import NDArray
 
-class Error(ValueError): ...
+class Error(ValueError):
+    file: str | None
+    """If the message starts with a source location, its file."""
 
 @type_check_only
 class Outcome(TypedDict):
@@ -16,11 +18,19 @@ class Outcome(TypedDict):
     nfev: int
     method: int
 
-def compile_object(text: str, threads: int, triple: str, cpu: str, name: str) -> tuple[bytes, str]:
-    """The object file and its C header."""
+def compile_object(
+    text: str, threads: int, triple: str, cpu: str, name: str, method: str
+) -> tuple[bytes, str]:
+    """The object file of an objective and its solver, and the C header."""
 
 def describe_model(text: str, role: int) -> list[tuple[str, int, tuple[int, ...]]]:
     """As `Program.describe`, without compiling."""
+
+def read_attributes(text: str) -> dict[str, Any]:
+    """Those of the module. A unit attribute is True."""
+
+def relocate(text: str, name: bytes, rename: Callable[[bytes], bytes]) -> str:
+    """Parses `text` as the file `name`, and prints it with each location's file renamed."""
 
 def default_threads() -> int: ...
 def empty(nbytes: int) -> NDArray[np.uint8]:
@@ -41,33 +51,6 @@ class Program:
         """Keeps a reference to the array."""
 
     def run(self, variables: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]) -> None: ...
-    def minimize(
-        self,
-        x: Sequence[NDArray[Any]],
-        lower: Sequence[NDArray[Any] | None],
-        upper: Sequence[NDArray[Any] | None],
-        *,
-        max_iterations: int,
-        tolerance: float | None,
-        callback: Callable[[int, float], bool] | None,
-        method: int = 0,
-        quadratic: bool = False,
-        separable: bool = False,
-        penalty: Program | None = None,
-        diagonal: Program | None = None,
-        duals: Sequence[NDArray[Any]] = (),
-        needs_convex: bool = True,
-        step: Program | None = None,
-        stops: NDArray[np.uint8] | None = None,
-        errors: Sequence[NDArray[Any]] = (),
-        normal: Program | None = None,
-        prox: Callable[[list[float]], None] | None = None,
-    ) -> Outcome | None:
-        """Updates x in place, and Ctrl-C returns the best point.
-
-        A negative weight in the penalty is an error if `needs_convex`, and otherwise gives None.
-        """
-
     def load(self, path: str) -> None:
         """Binds the parameters in an exported .data file."""
 
@@ -92,11 +75,50 @@ class Program:
     ) -> list[tuple[str, int, float]]:
         """Run once, and give each kernel's name, calls and seconds."""
 
+class Solver:
+    """The output of `--cel-build-solver`. `programs` compiles a source, given its name."""
+
+    def __init__(self, text: str, method: str, prox: bool, distributed: bool) -> None: ...
+    def sources(self) -> dict[str, tuple[str, bool]]:
+        """Each program's text, and whether it is standalone: for one thread, with no parameters."""
+
+    @property
+    def main(self) -> str:
+        """The program that every solve needs."""
+
+    @property
+    def problems(self) -> list[int] | None:
+        """The shape of the batch of problems, if the method is Levenberg-Marquardt."""
+
+    def describe_duals(
+        self, programs: Callable[[str], Program]
+    ) -> list[tuple[str, int, tuple[int, ...]]]: ...
+    def minimize(
+        self,
+        programs: Callable[[str], Program],
+        x: Sequence[NDArray[Any]],
+        lower: Sequence[NDArray[Any] | None],
+        upper: Sequence[NDArray[Any] | None],
+        *,
+        max_iterations: int,
+        tolerance: float | None,
+        callback: Callable[[int, float], bool] | None,
+        duals: Sequence[NDArray[Any]] = (),
+        stops: NDArray[np.uint8] | None = None,
+        errors: Sequence[NDArray[Any]] = (),
+        prox: Callable[[list[float]], None] | None = None,
+    ) -> Outcome:
+        """Updates x in place, and Ctrl-C returns the best point."""
+
 class Loops:
     """A compiled module of the `jit` dialect."""
 
     def __init__(self, text: str, threads: int, cpu: str) -> None: ...
-    def explain(self) -> str: ...
+    def notes(self) -> list[tuple[int, str]]:
+        """The number of a loop, and what a pass did with it."""
+
+    def sites(self) -> list[int]:
+        """The sites at which the code can still fail."""
 
 class Plan:
     def __init__(

@@ -1,6 +1,5 @@
 """Hooks for tests and benchmarks: the MLIR text, the interpreter, and compiler options."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,8 +10,9 @@ from . import _native
 from ._compile.objective import Objective
 from ._compile.program import emit_fields, emit_objective, load, run
 from ._core.arrays import Array, empty
-from ._core.emit import Module
-from ._core.expression import Expression
+from ._core.emit import Module, with_bodies
+from ._core.expression import Expression, topological
+from ._core.leaves import field
 from ._core.native import native
 from ._lang.derivatives import EXPAND
 
@@ -60,7 +60,8 @@ def _interpret(
 def interpret(f: Fields, /, **variables: ArrayLike) -> Array | tuple[Array, ...]:
     """`cel.evaluate` on the interpreter. It rounds inputs to the model's type, and no more."""
     module, parameters = emit_fields(f)
-    derived = re.search(r" = cel\.(jvp|vjp|watch) ", module.text)
+    roots = [field(x) for x in f] if isinstance(f, Sequence) else [field(f)]
+    derived = any(x._op in ("jvp", "vjp", "watch") for x in with_bodies(topological(roots)))
     results = _interpret(module, parameters, variables, EXPAND if derived else "")
     return tuple(results) if isinstance(f, tuple | list) else results[0]
 

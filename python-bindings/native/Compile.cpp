@@ -2,6 +2,8 @@
 
 #include "Compile.h"
 
+#include "cel/Compiler/Errors.h"
+
 #include <atomic>
 #include <cstdlib>
 #include <future>
@@ -66,13 +68,17 @@ void cel::python::runInterruptibly(std::function<void()> work) {
   done.get();
 }
 
+void cel::python::checkCompiler(CelStatus status) {
+  if (status != CEL_OK)
+    throw Error(celLastError(), mlir::cel::getLastErrorFile());
+}
+
 Executable cel::python::compile(const std::string &text, int threads,
                                 const std::string &cpu, bool plan) {
   return interruptibly([=] {
     CelCompileOptions options{sizeof options, threads, !plan, cpu.c_str()};
     CelExecutable *compiled = nullptr;
-    if (celCompile(text.data(), text.size(), &options, &compiled))
-      throw Error(celLastError());
+    checkCompiler(celCompile(text.data(), text.size(), &options, &compiled));
     return Executable(compiled);
   });
 }

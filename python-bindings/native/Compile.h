@@ -23,6 +23,9 @@ template <typename Work> auto interruptibly(Work work) {
   return std::move(*result);
 }
 
+/// Throws the error of a function of cel-c/Compiler.h. Needs no GIL.
+void checkCompiler(CelStatus status);
+
 struct DestroyExecutable {
   void operator()(CelExecutable *executable) const {
     celExecutableDestroy(executable);

@@ -23,13 +23,13 @@ static std::vector<Field> interpretText(const std::string &text,
   mlir::cel::Session session;
   mlir::OwningOpRef<mlir::ModuleOp> module = session.parse(text);
   if (!module || failed(session.runPasses(*module, pipeline)))
-    throw Error(session.getError());
+    throw Error(session.getError(), session.getErrorFile());
   auto functions = module->getOps<mlir::func::FuncOp>();
   if (!llvm::hasSingleElement(functions))
     throw Error("expected a module with exactly one function");
   auto results = mlir::cel::interpret(*functions.begin(), arguments);
   if (failed(results))
-    throw Error(session.getError());
+    throw Error(session.getError(), session.getErrorFile());
   return std::move(*results);
 }
 

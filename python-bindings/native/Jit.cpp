@@ -8,12 +8,14 @@
 #include <bit>
 #include <chrono>
 #include <cstring>
+#include <iterator>
 #include <memory>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <span>
+#include <sstream>
 
 using namespace cel::python;
 using namespace cel::runtime;
@@ -23,9 +25,10 @@ using Clock = std::chrono::steady_clock;
 namespace {
 struct Loops {
   Loops(const std::string &text, int threads, const std::string &cpu);
-  const char *explain() const {
-    return celProgramExplain(celExecutableGetProgram(executable.get()));
-  }
+  /// The number of a loop, and what a pass did with it.
+  std::vector<std::pair<int64_t, std::string>> getNotes() const;
+  /// The sites at which the code can still fail.
+  std::vector<int64_t> getSites() const;
 
   Executable executable;
   std::unique_ptr<LoopProgram> program;
@@ -246,11 +249,40 @@ static nb::object dispatch(const nb::tuple &versions, const nb::tuple &inputs,
   return nb::not_implemented();
 }
 
+/// The cached object is all that remains of a compilation, so the passes leave
+/// these facts in its explanation, as lines of `KEY: VALUE`.
+static auto readExplanation(const Executable &executable) {
+  std::istringstream lines(
+      celProgramExplain(celExecutableGetProgram(executable.get())));
+  std::vector<std::pair<std::string, std::string>> entries;
+  for (std::string key, value;
+       std::getline(lines, key, ':') && std::getline(lines, value);)
+    entries.emplace_back(key, value.erase(0, 1));
+  return entries;
+}
+
+std::vector<std::pair<int64_t, std::string>> Loops::getNotes() const {
+  std::vector<std::pair<int64_t, std::string>> notes;
+  for (const auto &[key, note] : readExplanation(executable))
+    if (key.starts_with('#'))
+      notes.emplace_back(std::stoll(key.substr(1)), note);
+  return notes;
+}
+
+std::vector<int64_t> Loops::getSites() const {
+  std::vector<int64_t> sites;
+  for (const auto &[key, list] : readExplanation(executable))
+    if (std::istringstream numbers(list); key == "sites")
+      sites.assign(std::istream_iterator<int64_t>(numbers), {});
+  return sites;
+}
+
 void cel::python::defineJit(nb::module_ &module) {
   nb::class_<Loops>(module, "Loops")
       .def(nb::init<const std::string &, int, const std::string &>(), "text"_a,
            "threads"_a, "cpu"_a)
-      .def("explain", &Loops::explain);
+      .def("notes", &Loops::getNotes)
+      .def("sites", &Loops::getSites);
   nb::class_<Plan>(module, "Plan")
       .def(
           nb::init<std::vector<std::pair<size_t, int64_t>>, std::vector<size_t>,

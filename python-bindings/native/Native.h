@@ -6,7 +6,9 @@
 #include "cel-c/Runtime.h"
 
 #include <nanobind/nanobind.h>
+#include <optional>
 #include <stdexcept>
+#include <string>
 
 namespace cel::python {
 
@@ -14,7 +16,12 @@ namespace nb = nanobind;
 
 /// Reaches Python as `cel.Error`.
 struct Error : std::runtime_error {
-  using runtime_error::runtime_error;
+  explicit Error(const std::string &message,
+                 std::optional<std::string> file = std::nullopt)
+      : runtime_error(message), file(std::move(file)) {}
+
+  /// If the message starts with a source location, its file.
+  std::optional<std::string> file;
 };
 
 /// Throws the C interface's error, or what a signal handler raised.

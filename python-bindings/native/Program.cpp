@@ -116,8 +116,12 @@ void Program::connect(nb::object carrier, int64_t rank,
 }
 
 nb::list Program::describe(int role) const {
+  return describeFields(getFields(program, static_cast<CelRole>(role)));
+}
+
+nb::list cel::python::describeFields(const std::vector<CelField> &fields) {
   nb::list rows;
-  for (const CelField &field : getFields(program, static_cast<CelRole>(role))) {
+  for (const CelField &field : fields) {
     nb::list shape;
     for (int64_t axis = 0; axis < field.rank; ++axis)
       shape.append(field.shape[axis]);

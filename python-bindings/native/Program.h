@@ -12,6 +12,9 @@
 
 namespace cel::python {
 
+/// The name, `CelType` and shape of each.
+nb::list describeFields(const std::vector<CelField> &fields);
+
 class Program {
 public:
   Program(const std::string &text, int threads, const std::string &cpu,

@@ -1,14 +1,17 @@
-//===- Solve.cpp - The runtime's solvers ----------------------------------===//
+//===- Solve.cpp - An objective's solver ----------------------------------===//
 
 #include "Program.h"
-#include "cel-c/Solvers.h"
+#include "cel/Compiler/SolverSource.h"
 
-#include <algorithm>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 using namespace cel::python;
 using namespace nb::literals;
+using cel::runtime::Part;
+using mlir::cel::SolverSource;
 
 /// An exception stops the solve, and stays pending for `check` to find.
 static int callPython(void *callback, int64_t iteration, double value) {
@@ -24,6 +27,23 @@ struct Prox {
   nb::handle function;
   size_t count;
 };
+
+/// Asks a Python function for each program, and keeps it alive.
+class Programs {
+public:
+  explicit Programs(nb::handle getProgram) : getProgram(getProgram) {}
+
+  const Program &get(Part part) {
+    nb::object &object = objects[static_cast<size_t>(part)];
+    if (!object.is_valid())
+      object = getProgram(SolverSource::getName(part));
+    return nb::cast<const Program &>(object);
+  }
+
+private:
+  nb::handle getProgram;
+  std::array<nb::object, cel::runtime::numParts> objects;
+};
 } // namespace
 
 static int callProx(void *user, const double *steps) {
@@ -38,35 +58,41 @@ static int callProx(void *user, const double *steps) {
   }
 }
 
-static CelInstance *getInstance(const Program *program) {
-  return program ? program->getInstance() : nullptr;
+static std::vector<CelField> getVariables(const SolverSource &solver,
+                                          Programs &programs) {
+  std::vector<CelField> fields =
+      programs.get(solver.choice.getMain()).getVariables();
+  if (std::ssize(fields) < solver.choice.numVariables)
+    throw Error("the program is not from this objective");
+  fields.resize(solver.choice.numVariables);
+  return fields;
 }
 
-static nb::object minimize(const Program &program, const nb::sequence &x,
-                           const nb::sequence &lower, const nb::sequence &upper,
-                           int64_t maxIterations,
-                           std::optional<double> tolerance, nb::handle callback,
-                           int method, bool quadratic, bool separable,
-                           const Program *penalty, const Program *diagonal,
-                           const nb::sequence &duals, bool needsConvex,
-                           const Program *step, nb::handle stops,
-                           const nb::sequence &errors, const Program *normal,
-                           nb::handle prox) {
+static std::vector<CelField> getDuals(const SolverSource &solver,
+                                      Programs &programs) {
+  if (!solver.choice.has(Part::Penalty))
+    return {};
+  const std::vector<CelField> &fields =
+      programs.get(Part::Penalty).getResults();
+  if (std::ssize(fields) < solver.choice.numDuals)
+    throw Error("the penalty is not from this objective");
+  return {fields.end() - solver.choice.numDuals, fields.end()};
+}
+
+static nb::dict minimize(const SolverSource &solver, nb::handle getProgram,
+                         const nb::sequence &x, const nb::sequence &lower,
+                         const nb::sequence &upper, int64_t maxIterations,
+                         std::optional<double> tolerance, nb::handle callback,
+                         const nb::sequence &duals, nb::handle stops,
+                         const nb::sequence &errors, nb::handle prox) {
   if (maxIterations < 0)
     throw Error("max_iterations must not be negative");
-  // A fit has blocks of its own after the model's variables.
-  std::vector<CelField> variables = program.getVariables();
-  if (step)
-    variables.erase(
-        std::ranges::find_if(
-            variables,
-            [](const CelField &field) {
-              return std::string_view(field.name).starts_with("cel.lanes.");
-            }),
-        variables.end());
+  Programs programs(getProgram);
+  std::vector<CelField> variables = getVariables(solver, programs);
   Arrays point(x, variables, "variable", Use::Write);
   Arrays low(lower, variables, "lower bound", Use::ReadIfGiven);
   Arrays high(upper, variables, "upper bound", Use::ReadIfGiven);
+  Arrays dualArrays(duals, getDuals(solver, programs), "dual", Use::Write);
   // In the C interface zero asks for the default.
   if (tolerance == 0.0)
     tolerance = std::numeric_limits<double>::min();
@@ -75,33 +101,32 @@ static nb::object minimize(const Program &program, const nb::sequence &x,
       tolerance.value_or(0), low.data(),
       high.data(),           callback.is_none() ? nullptr : callPython,
       callback.ptr()};
-  // The duals are the last of the penalty's results.
-  std::vector<CelField> dualFields;
-  if (penalty && nb::len(duals) <= penalty->getResults().size())
-    dualFields.assign(penalty->getResults().end() - nb::len(duals),
-                      penalty->getResults().end());
-  Arrays dualArrays(duals, dualFields, "dual", Use::Write);
-  Arrays errorArrays(errors, step ? variables : std::vector<CelField>(),
-                     "error", Use::Write);
-  using Stops = nb::ndarray<unsigned char, nb::c_contig>;
+
   Prox map{prox, variables.size()};
-  CelStructure structure{sizeof structure,
-                         static_cast<CelMethod>(method),
-                         quadratic,
-                         separable,
-                         getInstance(penalty),
-                         getInstance(diagonal),
-                         dualFields.empty() ? nullptr : dualArrays.data(),
-                         getInstance(step),
-                         step ? nb::cast<Stops>(stops, false).data() : nullptr,
-                         step ? errorArrays.data() : nullptr,
-                         getInstance(normal),
-                         prox.is_none() ? nullptr : callProx,
-                         &map};
+  CelSolverExtras extras{};
+  extras.prox = prox.is_none() ? nullptr : callProx;
+  extras.user = &map;
+  std::optional<Arrays> errorArrays;
+  if (solver.choice.method == CEL_METHOD_LM) {
+    auto array =
+        nb::cast<nb::ndarray<unsigned char, nb::c_contig>>(stops, false);
+    if (std::cmp_not_equal(array.size(), solver.choice.numProblems))
+      throw Error("stops must have an element for each problem");
+    extras.stops = array.data();
+    extras.errors =
+        errorArrays.emplace(errors, variables, "error", Use::Write).data();
+  }
+
+  // No instance is in use while the runtime asks for one, so this may throw.
+  auto getInstance = [&](Part part, CelInstance *&instance) {
+    nb::gil_scoped_acquire acquire;
+    instance = programs.get(part).getInstance();
+    return CEL_OK;
+  };
   CelMinimizeResult result{};
   CelStatus status = withoutGil([&] {
-    return celInstanceSolve(program.getInstance(), point.data(), &options,
-                            &structure, &result);
+    return runSolver(solver.choice, getInstance, point.data(),
+                     dualArrays.data(), options, extras, result);
   });
   // Ctrl-C keeps the best point, even if it arrives during the callback.
   if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
@@ -110,8 +135,6 @@ static nb::object minimize(const Program &program, const nb::sequence &x,
     result.message = "interrupted";
     result.success = 0;
   }
-  if (status == CEL_NOT_CONVEX && !needsConvex)
-    return nb::none();
   check(status);
 
   nb::dict answer;
@@ -121,18 +144,54 @@ static nb::object minimize(const Program &program, const nb::sequence &x,
   answer["message"] = result.message;
   answer["nit"] = result.iterations;
   answer["nfev"] = result.evaluations;
-  answer["method"] = static_cast<int>(structure.method);
+  answer["method"] = static_cast<int>(extras.method);
   return answer;
 }
 
+static void buildSolver(SolverSource *solver, const std::string &text,
+                        const std::string &method, bool prox,
+                        bool distributed) {
+  new (solver) SolverSource(interruptibly([=] {
+    SolverSource source;
+    checkCompiler(source.build(text, {method, prox, distributed}));
+    return source;
+  }));
+}
+
+static nb::dict getSources(const SolverSource &solver) {
+  nb::dict sources;
+  for (size_t index = 0; index < solver.texts.size(); ++index)
+    if (auto part = static_cast<Part>(index); solver.choice.has(part))
+      sources[nb::cast(SolverSource::getName(part))] =
+          nb::make_tuple(solver.texts[index], isStandalone(part));
+  return sources;
+}
+
 void cel::python::defineSolve(nb::module_ &module) {
-  nb::borrow<nb::class_<Program>>(module.attr("Program"))
-      .def("minimize", minimize, "x"_a, "lower"_a, "upper"_a, nb::kw_only(),
-           "max_iterations"_a, "tolerance"_a.none(), "callback"_a.none(),
-           "method"_a = 0, "quadratic"_a = false, "separable"_a = false,
-           "penalty"_a.none() = nb::none(), "diagonal"_a.none() = nb::none(),
-           "duals"_a = nb::tuple(), "needs_convex"_a = true,
-           "step"_a.none() = nb::none(), "stops"_a.none() = nb::none(),
-           "errors"_a = nb::tuple(), "normal"_a.none() = nb::none(),
+  nb::class_<SolverSource>(module, "Solver")
+      .def("__init__", buildSolver, "text"_a, "method"_a, "prox"_a,
+           "distributed"_a)
+      .def("sources", getSources)
+      .def_prop_ro("main",
+                   [](const SolverSource &solver) {
+                     return SolverSource::getName(solver.choice.getMain());
+                   })
+      .def_prop_ro("problems",
+                   [](const SolverSource &solver) {
+                     return solver.choice.method == CEL_METHOD_LM
+                                ? std::optional(solver.problems)
+                                : std::nullopt;
+                   })
+      .def(
+          "describe_duals",
+          [](const SolverSource &solver, nb::handle getProgram) {
+            Programs programs(getProgram);
+            return describeFields(getDuals(solver, programs));
+          },
+          "programs"_a)
+      .def("minimize", minimize, "programs"_a, "x"_a, "lower"_a, "upper"_a,
+           nb::kw_only(), "max_iterations"_a, "tolerance"_a.none(),
+           "callback"_a.none(), "duals"_a = nb::tuple(),
+           "stops"_a.none() = nb::none(), "errors"_a = nb::tuple(),
            "prox"_a.none() = nb::none());
 }

@@ -11,6 +11,8 @@
 // RUN: ./build/embed | FileCheck %s --check-prefix=COMPILER
 // COMPILER: ft of rank 1
 // COMPILER-NEXT: <input>:1:1: custom op 'nonsense' is unknown
+// COMPILER: conjugate gradients need a quadratic objective
+// COMPILER-NEXT: minimiser 2.5000 {{-?}}0.0000
 
 // RUN: FileCheck %s --check-prefix=PLUGIN < build/checked.mlir
 // PLUGIN: cel.ft

@@ -51,7 +51,7 @@ MAIN = """#include "cel-c/Solvers.h"
 #include "context.h"
 #include <complex.h>
 #include <stdio.h>
-int main(void) {{
+{}int main(void) {{
 {}}}"""
 CC = """cc -std=c99 -Wall -Werror main.c *.o -Iruntime/include -Lruntime/lib \
   -Wl,-rpath,"$PWD/runtime/lib" -lCELRuntime -lm -o main && ./main"""
@@ -157,7 +157,9 @@ def test_page(page, tmp_path, monkeypatch):
             commands = re.compile(r"^\$ ((?:.*\\\n)*.*\n)", re.MULTILINE)
             assert run_commands("".join(commands.findall(code))) == commands.sub("", code)
         elif kind == "c":
-            Path("main.c").write_text(MAIN.format(code))
+            include = re.compile(r"^#include .*\n", re.MULTILINE)
+            source = MAIN.format("".join(include.findall(code)), include.sub("", code))
+            Path("main.c").write_text(source)
             assert shell(CC) == ""
         elif kind in ("text", "mlir excerpt"):
             found = quotes(code, printed)

@@ -33,13 +33,13 @@ int main(int argc, char **argv) {
     fprintf(stderr, "usage: %s brain.data PICTURE.pgm\n", argv[0]);
     return 2;
   }
-  CelInstance *instance;
+  CelSolver *solver;
   CelMinimizeResult result;
   void *variables[BRAIN_NUM_VARIABLES] = {image};
-  int failed = celInstanceCreate(&brain_program, &instance) ||
-               celInstanceLoad(instance, argv[1]) ||
-               celInstanceMinimize(instance, variables, NULL, &result);
-  celInstanceDestroy(instance);
+  int failed = celSolverCreate(&brain_solver, &solver) ||
+               celSolverLoad(solver, argv[1]) ||
+               celSolverMinimize(solver, variables, NULL, NULL, &result);
+  celSolverDestroy(solver);
   if (failed) {
     fprintf(stderr, "%s\n", celLastError());
     return 1;

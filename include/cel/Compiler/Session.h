@@ -7,6 +7,7 @@
 #include "mlir/IR/MLIRContext.h"
 #include "mlir/IR/OwningOpRef.h"
 
+#include <optional>
 #include <string>
 
 namespace mlir::cel {
@@ -17,18 +18,24 @@ class Session {
 public:
   Session();
 
-  /// Null if the text is malformed, too long or too deeply nested.
-  OwningOpRef<ModuleOp> parse(StringRef text);
+  static constexpr StringLiteral defaultName = "<input>";
+
+  /// Null if the text is malformed, too long or too deeply nested. Locations in
+  /// the text have the file name `name`.
+  OwningOpRef<ModuleOp> parse(StringRef text, StringRef name = defaultName);
 
   /// Runs a textual pipeline, such as "canonicalize,cse". It may be empty.
   LogicalResult runPasses(ModuleOp module, StringRef pipeline);
 
   /// The first error and its notes, each as "file:line:col: message".
   const std::string &getError() const { return error; }
+  /// If the error starts with a source location, its file.
+  const std::optional<std::string> &getErrorFile() const { return errorFile; }
 
 private:
   MLIRContext context;
   std::string error;
+  std::optional<std::string> errorFile;
 };
 
 } // namespace mlir::cel

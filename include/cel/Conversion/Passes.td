@@ -42,6 +42,17 @@ def LinkSegmentsPass : Pass<"cel-link-segments", "::mlir::ModuleOp"> {
   let options = [Option<"cores", "cores", "int", "1", "Cores to schedule for">];
 }
 
+def LinkSolverPass : Pass<"cel-link-solver", "::mlir::ModuleOp"> {
+  let summary = "Joins the programs of a solver into one module";
+  let description = [{
+    Takes the output of `--cel-build-solver` once each nested module is in the
+    LLVM dialect. If the objective's program is `NAME_program`, the others become
+    `NAME_smooth_program` and so on, and `cel.solver` becomes the constant
+    `NAME_solver`, a `CelSolverPlan`.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
 def ConvertJitToLLVMPass : Pass<"convert-jit-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Lower flat loops to a program for cel/Runtime/Loops.h";
   let dependentDialects = [

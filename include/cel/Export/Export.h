@@ -16,13 +16,14 @@ struct ExportOptions {
   int cores = 0;
 };
 
-/// Takes a model, streams or the LLVM dialect to what the two below accept.
+/// Takes a model, a solver, streams or the LLVM dialect to what the two below
+/// accept.
 LogicalResult lowerForExport(ModuleOp module, const ExportOptions &options);
 
 /// Writes one position-independent ELF object.
 LogicalResult translateToObject(ModuleOp module, raw_ostream &os);
 
-/// Writes a C99 header that declares the program and describes its arrays.
+/// Writes a C99 header that declares each program and describes its arrays.
 LogicalResult translateToCHeader(ModuleOp module, raw_ostream &os);
 
 /// Adds --mlir-to-object and --mlir-to-c-header, with their options.

@@ -1,10 +1,11 @@
 //===- LinkSegments.cpp - One program from a schedule and its segments ----===//
 
-#include "cel/Dialect/Cel/IR/Loop.h"
+#include "Absorb.h"
 #include "Descriptor.h"
 #include "ScheduleTables.h"
-#include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Conversion/Passes.h"
+#include "cel/Dialect/AVOp/Transforms/Passes.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -36,37 +37,6 @@ static FailureOr<SegmentInfo> readSegment(ModuleOp program) {
              << "result " << result << " cannot update argument " << argument
              << "; expected two fields of one type";
   return segment;
-}
-
-/// Moves a lowered segment into the module of `symbols`, and returns its
-/// program. Only the functions of libraries keep their names.
-static LLVM::GlobalOp absorb(SymbolTable &symbols, ModuleOp segment) {
-  auto program = segment.lookupSymbol<LLVM::GlobalOp>(avop::programSymbol);
-  program.setLinkage(LLVM::Linkage::Internal);
-  DenseMap<StringAttr, StringAttr> names;
-  SmallVector<Operation *> moved;
-  for (auto symbol : segment.getOps<SymbolOpInterface>()) {
-    StringAttr name = symbol.getNameAttr();
-    auto function = dyn_cast<LLVM::LLVMFuncOp>(*symbol);
-    if (!function || !function.isExternal())
-      symbol.setName(StringAttr::get(
-          name.getContext(), *segment.getName() + "." + name.getValue()));
-    else if (symbols.lookup<LLVM::LLVMFuncOp>(name))
-      continue;
-    moved.push_back(symbol);
-    names[name] = symbol.getNameAttr();
-  }
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([&](FlatSymbolRefAttr reference) {
-    return FlatSymbolRefAttr::get(
-        names.lookup_or(reference.getAttr(), reference.getAttr()));
-  });
-  replacer.recursivelyReplaceElementsIn(segment);
-  for (Operation *op : moved) {
-    op->remove();
-    symbols.insert(op);
-  }
-  return program;
 }
 
 /// Declares the function's fields, as the buffers of a program with no work.
@@ -197,8 +167,12 @@ LogicalResult LinkSegments::link(ModuleOp module) {
   for (ModuleOp program : programs)
     program->remove();
   SymbolTable symbols(module);
-  for (OwningOpRef<ModuleOp> program : programs)
-    segments[program->getSymNameAttr()].program = absorb(symbols, *program);
+  for (OwningOpRef<ModuleOp> segment : programs) {
+    auto program = segment->lookupSymbol<LLVM::GlobalOp>(avop::programSymbol);
+    program.setLinkage(LLVM::Linkage::Internal);
+    segments[segment->getSymNameAttr()].program = program;
+    avop::absorb(symbols, *segment);
+  }
   descriptor.emit(symbols, {}, tables.emit(symbols));
   return success();
 }

@@ -264,7 +264,8 @@ CelStatus cel::runtime::minimize(Instance &instance, const Parts &parts,
                   Space(instance, rows),
                   gather(variables),
                   {gather(options.lower), gather(options.upper)},
-                  options.maxIterations != 0 ? options.maxIterations : 1000,
+                  options.maxIterations != 0 ? options.maxIterations
+                                             : defaultMaxIterations,
                   options.tolerance,
                   report};
   if (CelStatus status = checkVariables(problem))

@@ -10,6 +10,8 @@
 
 namespace cel::runtime {
 
+inline constexpr int64_t defaultMaxIterations = 1000;
+
 /// Told of each iteration and its value; returns true to stop.
 using Report = std::function<bool(int64_t, double)>;
 

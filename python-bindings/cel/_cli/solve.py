@@ -4,15 +4,18 @@ import argparse
 import functools
 import math
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._compile.methods import METHODS
+from .._compile.parts import Parts
+from .._core.emit import Module
 from .._core.errors import error
 from .._io.files import guarded, make_folder
 from .._solve.checkpoint import Checkpoint
-from .._solve.methods import METHODS
 from .._solve.minimize import Solve, Stop
 from .options import add_iterations, weight
 from .outputs import check_outputs, check_room, noting_files
@@ -70,7 +73,11 @@ def run(options: Namespace) -> None:
 
 def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     model, folder = options.model, options.out
-    read = {".py": read_python, ".mlir": read_mlir}.get(model.suffix.lower())
+    readers: dict[str, Callable[..., tuple[Module, Parts]]] = {
+        ".py": read_python,
+        ".mlir": functools.partial(read_mlir, method=options.method),
+    }
+    read = readers.get(model.suffix.lower())
     if read is None:
         raise error(f"{model}: the name of a model ends in .py or .mlir")
     if folder.exists() and not folder.is_dir():

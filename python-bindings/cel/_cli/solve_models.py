@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 import runpy
 import sys
 import traceback
@@ -18,6 +19,7 @@ from .._compile.program import emit_objective
 from .._core.emit import Module
 from .._core.errors import Error, error, without_place
 from .._core.expression import Expression, R, topological
+from .._core.native import native
 from .._core.stored import Source
 from .._io.files import guarded
 from .solve_values import Given, read_values
@@ -109,22 +111,28 @@ def _count_mistaken_shapes(f: object) -> int:
     return count
 
 
-def read_mlir(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> tuple[Module, Parts]:
+def read_mlir(
+    model: Path, data: dict[str, Given], ranks: "Ranks | None", method: str
+) -> tuple[Module, Parts]:
     """Parameters default to those in the .data file that `export` writes beside a model."""
+    from .. import _native
+
     text = guarded(model, "read", lambda: model.read_text("utf-8-sig"))
     stored = model.with_suffix(".data")
-    parts = Parts(text, {}, data=str(stored) if stored.is_file() else None)
     try:
-        part = "smooth" if "penalty" in parts.structure else "whole"
-        # No one rank may have room for the whole program.
-        program = text if ranks else parts.program(part)
+        # Each op then carries its line in the model, whichever pass has an error to report.
+        text = native(_native.relocate, text, os.fsencode(model), lambda file: file)
+        variables, parameters = slots(text, VARIABLE), slots(text, PARAMETER)
+        parts = Parts(text, {})
+        main = parts.solver(method).main
+        if not ranks:  # No one rank may have room for the whole program.
+            parts.program(main)
     except Error as cause:
-        message = without_place(cause).replace("<input>:", f"{model}:")
-        named = message.startswith((f"{model}:", f"{stored}:"))
-        raise error(message if named else f"{model}: {message}") from None
-    variables, parameters = slots(program, VARIABLE), slots(program, PARAMETER)
-    if not variables:
-        raise error(f"{model}: the objective has no variable")
+        if cause._file == str(model):
+            raise
+        raise error(f"{model}: {without_place(cause)}") from None
+    if stored.is_file() and not ranks:
+        parts.load_data(str(stored))
     missing = [name for name in parameters if name not in data]
     sources: Mapping[str, Source] = (
         guarded(stored, "read", lambda: map_data(stored)) if ranks and stored.is_file() else {}

@@ -13,7 +13,7 @@ from .._core.native import native
 from .._io.files import FileName, guarded, replace_all
 from .._io.formats import Refusal
 from .data_file import write_data
-from .parts import Parts, prefers_fits
+from .methods import read_method
 from .program import thread_count
 
 _RUNTIME = Path(__file__).parents[1] / ".runtime"
@@ -53,7 +53,7 @@ if(NOT TARGET {name}::program)
   add_library({name}::program INTERFACE IMPORTED GLOBAL)
   set_target_properties({name}::program PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_LIST_DIR}}"
-    INTERFACE_LINK_LIBRARIES "{objects}CEL::Runtime")
+    INTERFACE_LINK_LIBRARIES "${{CMAKE_CURRENT_LIST_DIR}}/{name}.o;CEL::Runtime")
 endif()
 """
 
@@ -66,6 +66,7 @@ def export(
     threads: int | None,
     triple: str | None,
     cpu: str | None,
+    method: str | None,
 ) -> None:
     from .. import _native
 
@@ -78,35 +79,22 @@ def export(
     stem = name or _identifier(os.path.basename(os.path.abspath(folder)))
     if stem in _SYSTEM_HEADERS:
         raise error(f"the name {stem!r} would hide the system's <{stem}.h>; choose another")
-    text = _without_folders(text)
-    cores = thread_count(threads)
-    parts = Parts(text, {})
-    objects: dict[str, bytes] = {}
-    headers: list[str] = []
-    for part in _needed(parts):
-        program = stem if part == "whole" else f"{stem}_{part}"
-        objects[f"{program}.o"], header = native(
-            _native.compile_object, parts.text(part), cores, triple or "", cpu or "", program
-        )
-        headers.append(header)
-    headers.append(
-        "/* For CelStructure, in cel-c/Solvers.h. */\n"
-        + "".join(
-            f"#define {stem.upper()}_{word.upper()} {int(word in parts.structure)}\n"
-            for word in ("quadratic", "separable")
-        )
+    cores, chosen = thread_count(threads), read_method(method)
+    # Locations keep their file's name and line, but do not give away the author's folders.
+    text = native(_native.relocate, text, f"{stem}.mlir".encode(), os.path.basename)
+    code, header = native(
+        _native.compile_object, text, cores, triple or "", cpu or "", stem, chosen
     )
-
-    paths = "".join(f"${{CMAKE_CURRENT_LIST_DIR}}/{file};" for file in objects)
-    contents = objects | {
-        f"{stem}.h": "\n".join(headers).encode(),
+    contents = {
+        f"{stem}.o": code,
+        f"{stem}.h": header.encode(),
         f"{stem}.mlir": text.encode(),
-        f"{stem}.cmake": _CMAKE.format(name=stem, objects=paths).encode(),
+        f"{stem}.cmake": _CMAKE.format(name=stem).encode(),
     }
     guarded(folder, "create", partial(folder.mkdir, parents=True, exist_ok=True))
     for file in (*contents, f"{stem}.data"):
-        guarded(folder / file, "write", partial(_check_is_ours, folder / file, stem))
-    if _machine(objects[f"{stem}.o"]) == _machine((_RUNTIME / _LIBRARY).read_bytes()):
+        guarded(folder / file, "write", partial(_check_is_ours, folder / file))
+    if _machine(code) == _machine((_RUNTIME / _LIBRARY).read_bytes()):
         contents |= guarded(folder / "runtime", "write", partial(_prepare_runtime, folder))
     writers: dict[Path, Callable[[Path], object]] = {
         folder / file: partial(Path.write_bytes, data=data) for file, data in contents.items()
@@ -114,37 +102,14 @@ def export(
     replace_all(writers | {folder / f"{stem}.data": partial(write_data, parameters=parameters)})
 
 
-def _without_folders(text: str) -> str:
-    """Locations keep their file's name and line, but do not give away the author's folders."""
-    return re.sub(r'loc\("[^"]*/(?=[^"/]*":[0-9]+:[0-9]+\))', 'loc("', text)
-
-
-def _check_is_ours(file: Path, stem: str) -> None:
-    """A folder may hold the user's own NAME.h or NAME.data, and the programs of other models."""
+def _check_is_ours(file: Path) -> None:
+    """A folder may hold the user's own NAME.h or NAME.data."""
     if not (file.is_file() and file.stat().st_size):
         return
     mark = _MARKS[file.suffix].format(file.stem).encode()
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as old:
         if old.find(mark) < 0:
             raise Refusal("was not written by CEL; remove it, or export under another name")
-    for other in file.parent.glob("*.cmake"):
-        if (
-            other.stem != stem
-            and other.is_file()
-            and f"}}/{file.name};".encode() in other.read_bytes()
-        ):
-            raise Refusal(f"belongs to the model {other.stem!r}; export under another name")
-
-
-def _needed(parts: Parts) -> list[str]:
-    """The programs of the methods that suit the model."""
-    structure = parts.structure
-    scaled = ["diagonal"] if "least_squares" in structure else []
-    if "penalty" in structure:
-        return ["whole", "smooth", "penalty", *scaled]
-    if prefers_fits(structure):
-        return ["whole", "fit", "step"]
-    return ["whole", "normal", *scaled] if scaled and "quadratic" not in structure else ["whole"]
 
 
 def _identifier(text: str) -> str:

@@ -118,16 +118,18 @@ class Objective:
         triple: str | None = None,
         cpu: str | None = None,
         threads: int | None = None,
+        method: str | None = None,
     ) -> None:
         """Writes NAME.mlir, .o, .h, .cmake and .data, and the runtime, for a C program.
 
         `name` defaults to the directory's, `triple` and `cpu` to this machine's, and `threads`
-        to the objective's. NAME.data holds the parameters as they are bound now.
+        to the objective's. `method` is that of the solver NAME_solver, as in `cel.minimize`.
+        NAME.data holds the parameters as they are bound now.
         """
         from .export import export
 
         threads = self._threads if threads is None else threads
-        export(self._module.text, self._parameters, directory, name, threads, triple, cpu)
+        export(self._module.text, self._parameters, directory, name, threads, triple, cpu, method)
 
     def explain(self) -> str:
         """The plan that the compiler chose, in a few lines."""

@@ -1,7 +1,6 @@
 """The programs that the solvers need from one objective, each compiled when first asked for."""
 
 import functools
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from .._core.stored import Source
 from .program import load, thread_count
 
 if TYPE_CHECKING:
-    from .._native import Program
+    from .._native import Program, Solver
 
 VARIABLE, PARAMETER, RESULT = range(3)  # As in CelRole.
 TYPES = " ?fdFDil"  # As in CelType.
@@ -37,14 +36,8 @@ def slots(program: "Program | str", role: int) -> dict[str, Slot]:
     }
 
 
-def prefers_fits(structure: frozenset[str]) -> bool:
-    """Whether Levenberg-Marquardt is the default."""
-    suits = "batched" in structure or "scored" in structure
-    return suits and "quadratic" not in structure
-
-
 class Parts:
-    """`data` names a file of parameters, and `parameters` replaces some or all of them.
+    """Solves of one objective share these programs, whatever their methods.
 
     The methods from `together` on say how ranks act as one, which for one process is trivial.
     """
@@ -59,35 +52,37 @@ class Parts:
         threads: int | None = None,
         *,
         whole: "Program | None" = None,
-        data: str | None = None,
     ) -> None:
-        self._text, self._threads, self._data = text, threads, data
+        self._text, self._threads = text, threads
+        self._data: str | None = None
         self.parameters = parameters
         self.derived: dict[str, Parts] = {}
         self._programs = {} if whole is None else {"whole": whole}
+        self._standalone: dict[str, Program] = {}
+        self._solvers: dict[tuple[str, bool], Solver] = {}
+        self._sources = {"whole": (text, False)}
 
-    @functools.cached_property
-    def _simplified(self) -> str:
-        return self.run_pass(self._text, "cel-find-structure")
-
-    @functools.cached_property
-    def structure(self) -> frozenset[str]:
-        """The words of the attribute `cel.structure`."""
-        # Inside a name or any other string, a quotation mark would be escaped.
-        found = re.search(r'cel\.structure = \[((?:"\w+",? ?)+)\]', self._simplified)
-        return frozenset(re.findall(r"\w+", found[1]) if found else ())
-
-    def text(self, part: str) -> str:
-        """The "whole" objective, or what the pass `cel-extract-PART` makes of it."""
-        if part == "whole":
-            return self._text
-        return self.run_pass(self._simplified, f"cel-extract-{part}")
-
-    def program(self, part: str) -> "Program":
+    def solver(self, method: str, prox: bool = False) -> "Solver":
+        """Has the compiler check or choose the method, and derive the programs for it."""
         from .. import _native
 
+        if (method, prox) not in self._solvers:
+            solver = native(_native.Solver, self._text, method, prox, self.is_shared)
+            self._sources |= solver.sources()
+            self._solvers[method, prox] = solver
+        return self._solvers[method, prox]
+
+    def program(self, part: str) -> "Program":
+        """The "whole" objective, or one of the sources of a solver."""
+        from .. import _native
+
+        text, is_standalone = self._sources[part]
+        if is_standalone:
+            if part not in self._standalone:
+                self._standalone[part] = native(_native.Program, text, 1)
+            return self._standalone[part]
         if part not in self._programs:
-            program = native(_native.Program, self.text(part), thread_count(self._threads))
+            program = native(_native.Program, text, thread_count(self._threads))
             if self._data is not None:
                 native(program.load, self._data)
             for name, array in self.parameters.items():
@@ -95,12 +90,11 @@ class Parts:
             self._programs[part] = program
         return self._programs[part]
 
-    @functools.cached_property
-    def step(self) -> "Program":
-        """That of Levenberg-Marquardt, which has no parameters."""
-        from .. import _native
-
-        return native(_native.Program, self.text("step"), 1)
+    def load_data(self, file: str) -> None:
+        """Takes the parameters from an exported file. Call it before `bind`."""
+        for program in self._programs.values():
+            native(program.load, file)
+        self._data = file
 
     def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
         """Compiles some scalar fields of the objective's variables."""

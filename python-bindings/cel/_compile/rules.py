@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from .._core.emit import Module
+from .._core.emit import Module, quote
 from .._core.errors import error
 
 Rules: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
@@ -45,7 +45,7 @@ def _compile(rule: object, label: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rules.pdll")
         path.write_text(rule, encoding="utf-8")
-        return _compile_file(str(path), label).replace(str(path), label)
+        return _compile_file(str(path), label)
 
 
 def _compile_file(path: str, label: str) -> str:
@@ -54,6 +54,10 @@ def _compile_file(path: str, label: str) -> str:
     literal = "".join(f"\\{byte:02X}" for byte in os.fsencode(path))
     try:
         text = _native.run_passes("", f'cel-rules{{"{literal}"}}')
+        if label != path:
+            names = {os.fsencode(path): label.encode()}
+            text = _native.relocate(text, label.encode(), lambda file: names.get(file, file))
     except _native.Error as cause:
         raise error(str(cause).replace(path, label)) from None
-    return text[text.index("[") + 1 : text.rindex("]")]
+    (pdl,) = _native.read_attributes(text)["cel.rules"]
+    return quote(pdl)

@@ -104,7 +104,7 @@ def emit(
         if root._scope is not None:
             raise error("a neighbour is used outside its stencil function", root._location)
     nodes = topological(roots)
-    everything = list(itertools.islice(_with_bodies(nodes), MAX_OPERATIONS + 1))
+    everything = list(itertools.islice(with_bodies(nodes), MAX_OPERATIONS + 1))
     check_operation_count(len(everything))
     leaves = [node for node in nodes if node._op in _LEAVES]
     printer = _Printer(_is_single(leaves) and not double)
@@ -135,12 +135,12 @@ def emit(
         slot = Slot(leaf.shape, dtype, f"{leaf._op} {name!r}")
         if array is None:
             variables[name] = slot
-            attributes = f"cel.variable = {_quote(name)}"
+            attributes = f"cel.variable = {quote(name)}"
             if dtype != printer.dtypes[leaf._kind]:
                 printer.widen(leaf, _tensor(leaf.shape, dtype))
         else:
             parameters[name], values[name] = slot, array
-            attributes = f"cel.parameter = {_quote(name)}"
+            attributes = f"cel.parameter = {quote(name)}"
             if leaf._op == "data":
                 data[id(array)] = value
                 if leaf._kind is Kind.BOOL:
@@ -182,10 +182,10 @@ def result_type(x: Expression) -> np.dtype[Any]:
     return _Printer(_is_single(leaves)).dtypes[x._kind]
 
 
-def _with_bodies(nodes: Iterable[Expression]) -> Iterator[Expression]:
+def with_bodies(nodes: Iterable[Expression]) -> Iterator[Expression]:
     """Each stencil and loop follows the nodes of its body."""
     for node in nodes:
-        yield from _with_bodies(node._attrs.get("body", ()))
+        yield from with_bodies(node._attrs.get("body", ()))
         yield node
 
 
@@ -336,7 +336,7 @@ class _Printer:
         name = self.names[id(node)] = next(self._fresh)
         self.lines.append(
             f"  {name}:{len(outputs)} = cel.stencil_zip {operands} offsets {node._attrs['offsets']}"
-            f" boundaries [{', '.join(map(_quote, node._attrs['boundaries']))}]"
+            f" boundaries [{', '.join(map(quote, node._attrs['boundaries']))}]"
             f" : {types} -> {', '.join(map(self.type, outputs))} {{"
         )
         outer, self._in_stencil = self.names, True
@@ -367,10 +367,10 @@ def _float(value: float) -> str:
 _ESCAPES = [chr(b) if 32 <= b < 127 and chr(b) not in '"\\' else f"\\{b:02X}" for b in range(256)]
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     return '"' + text.encode(errors="replace").decode("latin-1").translate(_ESCAPES) + '"'
 
 
 def _loc(node: Expression) -> str:
     where: Location = node._location
-    return f"loc({_quote(where.file)}:{where.line}:{where.column})"
+    return f"loc({quote(where.file)}:{where.line}:{where.column})"

@@ -18,6 +18,8 @@ class Error(ValueError):
     """A mistake in a model or in its inputs. The text starts with `file:line:column:`."""
 
     __module__ = "cel"
+    # Set if the compiler chose the location, to the file that it points at.
+    _file: str | None = None
 
 
 def error(message: str, location: Location | None = None) -> Error:

@@ -1,6 +1,5 @@
 """Calls into `cel._native`, which is loaded on first use to keep `import cel` quick."""
 
-import re
 from collections.abc import Callable
 
 from .errors import Error, error
@@ -16,5 +15,8 @@ def native(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
 
         if not isinstance(cause, _native.Error):
             raise
-        text = str(cause)
-        raise (Error(text) if re.match(r".+:\d+:\d+: ", text) else error(text)) from None
+        if cause.file is None:
+            raise error(str(cause)) from None
+        located = Error(str(cause))
+        located._file = cause.file
+        raise located from None

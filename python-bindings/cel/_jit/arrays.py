@@ -105,7 +105,9 @@ def subscript(p: Printer, array: Array, index: object) -> Array:
             continue
         k = to_index(p, piece).name
         site = p.site(IndexError, f"index {{0}} is out of bounds for axis {number} with size {{1}}")
-        array = item(p, array, p.op(f"jit.index {k}, {axis.size.name} site {site}"), at)
+        array = item(
+            p, array, p.op(f"jit.index {k}, {axis.size.name} site {site}", k, axis.size.name), at
+        )
     return array
 
 

@@ -45,7 +45,9 @@ def holds(type: Type, x: Number, exactly: bool = True) -> bool:
 
 def fits(p: Printer, condition: str, value: str) -> str:
     """The low bits of a Python integer. Unless `condition` holds, they are not all of it."""
-    return p.op(f"jit.fits {condition}, {value} site {p.site(OutOfRange, TOO_LARGE)}")
+    return p.op(
+        f"jit.fits {condition}, {value} site {p.site(OutOfRange, TOO_LARGE)}", condition, value
+    )
 
 
 def is_rounded(x: Number) -> bool:

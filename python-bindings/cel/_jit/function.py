@@ -11,8 +11,9 @@ from types import FunctionType, MethodType
 from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast, overload
 
 from .. import _native
-from .._core.errors import Error, Location, error
+from .._core.errors import Error, Location, error, without_place
 from .._core.expression import Expression
+from .._core.native import native
 from . import signature
 from .definition import Place, Source
 from .ir import OutOfRange, Site, Unsupported
@@ -63,16 +64,19 @@ class _Version(NamedTuple):
 @functools.lru_cache(maxsize=128)
 def _compile(text: str, threads: int, cpu: str) -> Any:
     """Functions that are composed anew for each use share their code."""
-    return _native.Loops(text, threads, cpu)
+    return native(_native.Loops, text, threads, cpu)
 
 
 def _describe(
-    lines: list[str], notes: str, loops: dict[ast.stmt, tuple[Location, int]], file: str
+    lines: list[str],
+    notes: list[tuple[int, str]],
+    loops: dict[ast.stmt, tuple[Location, int]],
+    file: str,
 ) -> str:
     found: dict[int, list[str]] = {}
-    for number, note in re.findall(r"^#(\d+): (.*)$", notes, re.MULTILINE):
-        if note not in found.setdefault(int(number), []):
-            found[int(number)].append(note)
+    for number, note in notes:
+        if note not in found.setdefault(number, []):
+            found[number].append(note)
     for number, (node, (location, depth)) in enumerate(loops.items()):
         place = (
             f"line {location.line}" if location.file == file else f"{location.file}:{location.line}"
@@ -265,12 +269,12 @@ class Function(Source, Generic[P, R]):
         ]
         watches, name = tuple(module.watches.values()), self.__name__
         try:
-            loops = None if problem else _compile(module.text, self._threads, self._cpu)
+            loops = None if problem else _compile(module.text(), self._threads, self._cpu)
         except Error as refusal:
             # An unknown CPU is the caller's mistake. Anything else is a limit of the compiler.
             if self._cpu:
                 raise
-            loops, problem = None, Unsupported(str(refusal))
+            loops, problem = None, Unsupported(without_place(refusal))
         if loops is None:
             text = self._decline(module.printer.location, str(problem))
             plan = _native.Plan(list(pins.items()), [], "", [], [])
@@ -280,12 +284,9 @@ class Function(Source, Generic[P, R]):
         else:
             pins |= module.pins
             decode, sites, nests = module.decode, module.printer.sites, module.loops
-            live = map(int, loops.explain().rpartition("sites:")[2].split())
-            restarts = [k for k in live if k >= 0 and sites[k].error is OutOfRange]
+            restarts = [k for k in loops.sites() if k >= 0 and sites[k].error is OutOfRange]
             saved = module.find_updated() if restarts and not self._strict else {}
-            journal = (
-                module.text.replace("jit.assume", "jit.journal, jit.assume", 1) if saved else ""
-            )
+            journal = module.text(journal=True) if saved else ""
             varies = any(k in module.symbolic for k in module.feeds if k in _sized(module))
             head = [f"{name}, compiled for {'symbolic' if varies else 'these'} sizes and bounds"]
             if saved:
@@ -311,7 +312,7 @@ class Function(Source, Generic[P, R]):
                 functools.cache(lambda: _compile(journal, self._threads, self._cpu)),
                 pins,
                 assume,
-                lambda: _describe([*head], loops.explain(), nests, self._location.file),
+                lambda: _describe([*head], loops.notes(), nests, self._location.file),
                 kept,
             )
         versions, inputs = self._state

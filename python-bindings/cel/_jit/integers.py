@@ -9,7 +9,7 @@ BITWISE = {"and_": "andi", "or_": "ori", "xor": "xori"}
 
 
 def _exact(p: Printer, op: str, x: str, y: str) -> str:
-    return p.op(f"jit.exact {op} {x}, {y} site {p.site(OutOfRange, TOO_LARGE)}")
+    return p.op(f"jit.exact {op} {x}, {y} site {p.site(OutOfRange, TOO_LARGE)}", x, y)
 
 
 def _divide(p: Printer, op: str, x: Number, y: Number) -> str:
@@ -68,7 +68,7 @@ def _shift_exactly(p: Printer, op: str, x: Number, y: Number) -> Number:
 
 
 def _low(p: Printer, value: str) -> str:
-    return p.op(f"jit.low {value}")
+    return p.op(f"jit.low {value}", value)
 
 
 def _mask(p: Printer, x: Number, mask: Number) -> Number:

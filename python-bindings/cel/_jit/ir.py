@@ -1,6 +1,5 @@
 """Types, values, and the text of the function being printed."""
 
-import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.emit import _quote as quote
+from .._core.emit import quote
 from .._core.errors import Location
 
 MAX_LINES = 50_000
@@ -195,7 +194,7 @@ class Printer:
         self.pinned: set[str] = set()
         self._count = 0
         self.depth = 0
-        self._definitions: dict[str, str] = {}
+        self._operands: dict[str, tuple[str, ...]] = {}
 
     def fresh(self) -> str:
         self._count += 1
@@ -212,9 +211,10 @@ class Printer:
     def do(self, text: str) -> None:
         self.lines.append(f"{text} {self.loc()}")
 
-    def op(self, text: str) -> str:
+    def op(self, text: str, *operands: str) -> str:
+        """`operands` are the numbers that the result is computed from, other than addresses."""
         name = self.fresh()
-        self._definitions[name] = text
+        self._operands[name] = operands
         self.do(f"{name} = {text}")
         return name
 
@@ -246,10 +246,12 @@ class Printer:
         return self.op(f"arith.constant {text} : {type.mlir}")
 
     def apply(self, op: str, type: Type, *operands: str) -> str:
-        return self.op(f"{op if '.' in op else 'arith.' + op} {', '.join(operands)} : {type.mlir}")
+        return self.op(
+            f"{op if '.' in op else 'arith.' + op} {', '.join(operands)} : {type.mlir}", *operands
+        )
 
     def cast(self, op: str, value: str, source: Type, target: Type) -> str:
-        return self.op(f"arith.{op} {value} : {source.mlir} to {target.mlir}")
+        return self.op(f"arith.{op} {value} : {source.mlir} to {target.mlir}", value)
 
     def test(self, predicate: str, type: Type, x: str, y: str | float) -> str:
         other = y if isinstance(y, str) else self.constant(y, type)
@@ -259,7 +261,7 @@ class Printer:
         return self.apply("xori", BOOL, condition, self.constant(1, BOOL))
 
     def math(self, function: str, type: Type, *operands: str) -> str:
-        return self.op(f'jit.math "{function}"({", ".join(operands)}) : {type.mlir}')
+        return self.op(f'jit.math "{function}"({", ".join(operands)}) : {type.mlir}', *operands)
 
     def site(self, error: type[BaseException], *arguments: Any, is_template: bool = True) -> int:
         self.sites.append(Site(error, arguments, self.location, is_template))
@@ -269,7 +271,9 @@ class Printer:
         self, condition: str, value: str, type: Type, error: type[Exception], message: str
     ) -> str:
         site = self.site(error, message)
-        return self.op(f"jit.check {condition}, {value} site {site} : {type.mlir}")
+        return self.op(
+            f"jit.check {condition}, {value} site {site} : {type.mlir}", condition, value
+        )
 
     def fail(self, error: type[Exception], message: str) -> None:
         self.do(f"jit.fail site {self.site(error, message)}")
@@ -280,6 +284,5 @@ class Printer:
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                if not (text := self._definitions.get(name, "")).startswith("memref."):
-                    pending += re.findall(r"%\w+", text)
+                pending += self._operands.get(name, ())
         return found

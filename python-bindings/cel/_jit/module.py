@@ -238,7 +238,7 @@ class Module:
         return decode
 
     def print(self, assume: int, flat: Collection[int] = ()) -> None:
-        """Sets `text` and `decode`. Overlapping arrays share one flat memref if one is written."""
+        """Prepares `text` and `decode`. Overlapping arrays share a flat memref if written to."""
         p = self.printer
         self._flat = set(flat)
         self._values = [self._bind(x) for x in self.arguments]
@@ -259,16 +259,21 @@ class Module:
                 self._feed(x.at + 1, "index", " {jit.small}" * (x.flags & SMALL))
         results = [(name, type) for name, type in self._results if type]
         names, types = (", ".join(result[k] for result in results) for k in (0, 1))
-        self.text = "\n".join(
+        self._assume = assume
+        self._function_text = "\n".join(
             [
-                f"module attributes {{jit.assume = {assume}}} {{",
                 f"func.func @main({', '.join(self._parameters)}) -> ({types}) {{",
                 *p.lines,
                 *body,
                 f"return {names} : {types}" if names else "return",
-                "}\n}\n",
+                "}",
             ]
         )
+
+    def text(self, journal: bool = False) -> str:
+        """With `journal`, the code records what it would overwrite."""
+        attributes = f"{'jit.journal, ' * journal}jit.assume = {self._assume}"
+        return f"module attributes {{{attributes}}} {{\n{self._function_text}\n}}\n"
 
     def find_updated(self) -> dict[int, str]:
         """The arrays that are written, and whose memory is also read, by their positions."""

@@ -297,7 +297,7 @@ class Frame:
             self.p.constant(len(items), INT),
             self.p.site(IndexError, "tuple index out of range"),
         )
-        position = self.p.op(f"jit.index {k.name}, {size} site {site}")
+        position = self.p.op(f"jit.index {k.name}, {size} site {site}", k.name, size)
         found = items[0] if items else literal(0)
         for i, item in enumerate(items[1:], 1):
             here = self.p.test("eq", INT, position, i)

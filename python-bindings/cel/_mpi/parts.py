@@ -6,10 +6,11 @@ import re
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import _native
 from .._compile.parts import PARAMETER, RESULT, VARIABLE, Parts, slots
 from .._compile.program import thread_count
 from .._core.arrays import Array
@@ -77,7 +78,8 @@ class SharedParts(Parts):
 
     def program(self, part: str) -> "Program":
         if part not in self._pieces:
-            self._pieces[part] = _Piece(self, self.text(part), self._axes.values())
+            text, _ = self._sources[part]
+            self._pieces[part] = _Piece(self, text, self._axes.values())
         return self._pieces[part].load(self.parameters, self._cuts)
 
     def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
@@ -101,8 +103,6 @@ class SharedParts(Parts):
         self.parameters |= arrays
 
     def compile(self, text: str) -> "Program":
-        from .. import _native
-
         count = self._default_threads if self._threads is None else self._threads
         count = self.together(lambda: thread_level.check_count(thread_count(count)))
         program = self.together(lambda: native(_native.Program, text, count))
@@ -147,19 +147,19 @@ class _Piece:
         digest = hashlib.sha256(gradient.encode()).hexdigest()[:12]
         ranks.check_alike({"their models": f"digest {digest}"})
 
-        def distribute() -> tuple[str, str | None]:
+        def distribute() -> tuple[str, str | None, dict[str, Any]]:
             try:
                 main = parts.run_pass(gradient, f"cel-distribute{{{options}}}")
             except Error:  # Only the first text has the user's lines.
                 parts.run_pass(text, f"cel-gradient-pipeline,cel-distribute{{{options}}}")
                 raise
-            if "cel.setup" not in main.partition("\n")[0]:
-                return main, None
-            return main, parts.run_pass(gradient, f"cel-distribute{{{options} setup=true}}")
+            attributes, setup = native(_native.read_attributes, main), None
+            if "cel.setup" in attributes:
+                setup = parts.run_pass(gradient, f"cel-distribute{{{options} setup=true}}")
+            return main, setup, attributes
 
-        self._main, self._setup = parts.together(distribute)
-        listed = self._main.partition("cel.axes = [")[2].partition("]")[0]
-        self.axes = list(map(int, re.findall(r"-?\d+", listed)))
+        self._main, self._setup, attributes = parts.together(distribute)
+        self.axes: list[int] = attributes["cel.axes"]
         self._program: Program | None = None
         self._setup_reads: set[str] = set()
 

@@ -106,7 +106,8 @@ def pull_back(
 def _derive(parts: Parts, part: str, values: Mapping[str, Array]) -> Parts:
     """A part as a model of its own. It is compiled once, and bound afresh for each use."""
     if part not in parts.derived:
-        parts.derived[part] = Parts(parts.text(part), {}, parts._threads)
+        text = parts.run_pass(parts._text, f"cel-find-structure,cel-extract-{part}")
+        parts.derived[part] = Parts(text, {}, parts._threads)
     derived = parts.derived[part]
     for name, array in values.items():
         derived.bind(name, array, Slot(array.shape, array.dtype))

@@ -1,16 +1,16 @@
 """Checks a problem and hands it to the runtime's solvers."""
 
-import functools
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._compile.methods import METHODS, read_method
 from .._compile.objective import Objective
-from .._compile.parts import Parts, prefers_fits
+from .._compile.parts import TYPES, Parts
 from .._compile.program import emit_objective
 from .._compile.rules import Rules
 from .._core.arrays import Array, copy, integer
@@ -20,7 +20,7 @@ from .._core.expression import Expression
 from .._core.native import native
 from .._core.stored import as_source
 from .history import History
-from .methods import METHODS, Prox, descent, fits, proximal_map, read_method
+from .prox import Prox, proximal_map
 from .result import Iterate as Iterate
 from .result import Result as Result
 from .result import Stop as Stop
@@ -28,7 +28,7 @@ from .result import Stop as Stop
 if TYPE_CHECKING:
     from os import PathLike
 
-    from .._native import Outcome
+    from .._native import Outcome, Solver
     from .checkpoint import Checkpoint
 
 Bounds: TypeAlias = Mapping[str, tuple[ArrayLike | None, ArrayLike | None]]
@@ -95,6 +95,14 @@ def minimize(
     return parts.together(run)
 
 
+class _Arrays(NamedTuple):
+    """What only some methods give."""
+
+    duals: list[Array]
+    stops: Array | None
+    errors: list[Array]
+
+
 class Solve:
     """A checked problem, with the point that the solver will move."""
 
@@ -136,7 +144,6 @@ class Solve:
                 )
         self._lower, self._upper = _bounds(module, {} if bounds is None else bounds)
         self._prox = None if prox is None or prox == {} else proximal_map(parts, prox, self.x)
-        self._extras: dict[str, Any] = {}
         parts.check_alike(
             {
                 "the iteration limit": self._limit,
@@ -148,10 +155,7 @@ class Solve:
 
     def will_fit(self, method: str | None) -> bool:
         """Whether the solve starts by Levenberg-Marquardt."""
-        chosen, parts = read_method(method), self._parts
-        if chosen != "auto":
-            return chosen == "lm"
-        return prefers_fits(parts.structure) and not parts.is_shared and not self._prox
+        return self._solver(read_method(method)).problems is not None
 
     def resume(self, method: str | None) -> None:
         """Goes to the checkpoint's point, if it has one."""
@@ -159,7 +163,7 @@ class Solve:
             return
         chosen = read_method(method)
         self._parts.check_alike({"the method": chosen})
-        self._checkpoint.restore(self.x, lambda: self._solve(chosen, 0, None)["fun"])
+        self._checkpoint.restore(self.x, lambda: self._solve(chosen, 0, None)[0]["fun"])
         if done := self._checkpoint.done:
             self._done, self._limit, self._duals = done, max(self._limit - done, 0), []
 
@@ -205,13 +209,12 @@ class Solve:
                     checkpoint.save(self.x, iteration, value)
                 return stop
 
-            outcome = self._solve(chosen, self._limit, step)
+            outcome, arrays = self._solve(chosen, self._limit, step)
             bar.total = outcome["nit"]
         stop, message = Stop(outcome["stop"]), outcome["message"]
-        stops = self._extras.get("stops", np.array(stop, np.uint8))
+        stops = np.array(stop, np.uint8) if arrays.stops is None else arrays.stops
         if stops.size > 1 and (failures := np.count_nonzero(stops > Stop.PRECISION_FLOOR)):
             message += f" ({failures} of {stops.size} problems are not solved)"
-        errors = self._extras.get("errors")
         return Result(
             parts.publish(self.x, False),
             outcome["fun"],
@@ -223,55 +226,49 @@ class Solve:
             records.finish(outcome["nit"], outcome["fun"]),
             stop,
             stops,
-            errors and dict(zip(self.x, errors, strict=True)),
-            self._extras.get("duals", []),
+            dict(zip(self.x, arrays.errors, strict=True)) if arrays.errors else None,
+            arrays.duals,
             dict(zip(self.x, zip(self._lower, self._upper, strict=True), strict=True)),
             self._prox is not None,
         )
 
-    def _solve(self, method: str, limit: int, step: _Step) -> "Outcome":
-        if self._prox:
-            if method not in ("auto", "fista"):
-                raise error(f"prox needs the method 'fista', not {method!r}")
-            method = "fista"
-        if method == "auto" and self.will_fit(method):
-            return self._fit(limit, step)
-        # Only the runtime sees the sign of a weight that is data.
-        return self._call(method, limit, step) or self._solve("lbfgs", limit, step)
+    def _solver(self, method: str) -> "Solver":
+        return self._parts.solver(method, self._prox is not None)
 
-    def _fit(self, limit: int, step: _Step) -> "Outcome":
-        """A lone problem with a whole valley of minima goes on by L-BFGS."""
-        first = self._solve("lm", limit, step)
-        is_valley = any(np.isinf(errors).any() for errors in self._extras["errors"])
-        if self._extras["stops"].size > 1 or not is_valley:
-            return first
-        done = first["nit"]
-        then = self._solve("lbfgs", limit - done, step and (lambda i, f: step(done + i, f)))
-        then["nit"] += done
-        then["nfev"] += first["nfev"]
-        return then
-
-    def _call(self, method: str, limit: int, step: _Step) -> "Outcome | None":
-        parts = self._parts
-        if method == "lm":
-            program, self._extras = fits(parts, self.x)
+    def _solve(self, method: str, limit: int, step: _Step) -> tuple["Outcome", _Arrays]:
+        """The dual variables start from an earlier result's, if those fit."""
+        parts, solver = self._parts, self._solver(method)
+        rows = native(solver.describe_duals, parts.program)
+        wanted = [(shape, np.dtype(TYPES[code])) for _, code, shape in rows]
+        if wanted == [(dual.shape, dual.dtype) for dual in self._duals]:
+            duals = [dual.copy() for dual in self._duals]
         else:
-            program, self._extras = descent(parts, method, len(self.x), limit > 0, self._duals)
-        solve = functools.partial(
-            native,
-            program.minimize,
-            list(self.x.values()),
-            self._lower,
-            self._upper,
-            max_iterations=limit,
-            tolerance=self._tolerance,
-            callback=step,
-            method=METHODS.index(method),
-            needs_convex=method != "auto",
-            prox=self._prox,
-            **self._extras,
+            duals = [np.zeros(shape, dtype) for shape, dtype in wanted]
+        stops, errors = None, []
+        if solver.problems is not None:
+            stops = np.empty(solver.problems, np.uint8)
+            errors = [np.empty_like(array) for array in self.x.values()]
+        # Ranks answer Ctrl-C at once while this compiles, and later only between iterations.
+        parts.program(solver.main)
+        outcome = parts.uninterrupted(
+            lambda: native(
+                solver.minimize,
+                parts.program,
+                list(self.x.values()),
+                self._lower,
+                self._upper,
+                max_iterations=limit,
+                tolerance=self._tolerance,
+                callback=step,
+                duals=duals,
+                stops=stops,
+                errors=errors,
+                prox=self._prox,
+            )
         )
-        return parts.uninterrupted(solve)
+        if METHODS[outcome["method"]] != "lm":
+            stops, errors = None, []
+        return outcome, _Arrays(duals, stops, errors)
 
 
 def _bounds(module: Module, bounds: Bounds) -> tuple[list[Array | None], list[Array | None]]:

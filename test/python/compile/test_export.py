@@ -77,9 +77,11 @@ def test_the_object_computes_what_the_objective_does(tmp_path, real, options):
 
 def test_the_mlir_file_gives_the_same_object(tmp_path):
     fit().export(tmp_path, name="fit", threads=2)
-    translate = [ROOT / "build/bin/cel-translate", "--name=fit", "--cores=2", tmp_path / "fit.mlir"]
+    solver = tmp_path / "solver.mlir"
+    run(ROOT / "build/bin/cel-opt", "--cel-build-solver", tmp_path / "fit.mlir", "-o", solver)
+    translate = [ROOT / "build/bin/cel-translate", "--name=fit", "--cores=2", solver]
     header = run(*translate, "--mlir-to-c-header")
-    assert "fit_program" in header and (tmp_path / "fit.h").read_text().startswith(header)
+    assert "fit_solver" in header and (tmp_path / "fit.h").read_text() == header
     run(*translate, "--mlir-to-object", "-o", tmp_path / "again.o")
     assert (tmp_path / "again.o").read_bytes() == (tmp_path / "fit.o").read_bytes()
 
@@ -162,13 +164,6 @@ def test_a_file_of_the_users_is_kept(tmp_path, suffix):
     assert list(contents(tmp_path).values()) == [b"mine"]
 
 
-def test_another_models_program_is_kept(tmp_path):
-    fit().export(tmp_path, name="tv_smooth")
-    x = cel.variable("x", 4)
-    with pytest.raises(cel.Error, match="belongs to the model 'tv_smooth'"):
-        cel.compile(cel.norm2(x - 1) + cel.sum(abs(x))).export(tmp_path, name="tv")
-
-
 def test_an_export_replaces_the_last_one_whole_or_not_at_all(tmp_path):
     fit().export(tmp_path, name="fit")
     (tmp_path / "fit.data").unlink()
@@ -187,6 +182,16 @@ def test_no_folder_of_the_author_is_named(tmp_path):
     assert not [file for file in tmp_path.glob("fit.*") if bytes(ROOT) in file.read_bytes()]
     text = (tmp_path / "fit.mlir").read_text()
     assert 'loc("test_export.py":' in text and "a/b" in text
+
+
+def test_no_folder_of_a_rule_is_named(tmp_path):
+    rule = tmp_path / "private/rules.pdll"
+    rule.parent.mkdir()
+    rule.write_text("Pattern Drop => replace op<cel.sin>(x: Value) with x;")
+    x = cel.variable("x", 20)
+    cel.compile(cel.norm2(cel.sin(x) - 1), rules=rule).export(tmp_path, name="fit")
+    text = (tmp_path / "fit.mlir").read_text()
+    assert "rules.pdll" in text and "private" not in text
 
 
 def test_no_system_header_is_hidden(tmp_path):
@@ -270,7 +275,8 @@ def test_second_order_methods_from_c(tmp_path, monkeypatch):
     x, z = cel.variable("x", 3), cel.variable("z", 20)
     data = np.array([[1, 3], [np.nan, 1], [3, 5]])
     cel.compile(cel.norm2(cel.exp(x)[:, None] - data)).export(tmp_path, name="maps")
-    cel.compile(cel.norm2(cel.exp(z) - 2) + cel.norm2(cel.diff(z))).export(tmp_path, name="joint")
+    joint = cel.compile(cel.norm2(cel.exp(z) - 2) + cel.norm2(cel.diff(z)))
+    joint.export(tmp_path, name="joint", method="gauss-newton")
     (tmp_path / "main.c").write_text(FIT)
     (tmp_path / "CMakeLists.txt").write_text(
         "project(Fit C)\ninclude(maps.cmake)\ninclude(joint.cmake)\nadd_executable(fit main.c)\n"

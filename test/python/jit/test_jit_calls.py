@@ -232,3 +232,12 @@ def test_examples(example, capsys):
     with warnings.catch_warnings(action="error"):
         runpy.run_path(str(example), run_name="__main__")
     assert "vectorised" in capsys.readouterr().out
+
+
+def test_an_unknown_cpu_is_an_error_at_the_call():
+    @cel.jit(cpu="nonsense")
+    def first(a):
+        return a[0]
+
+    with pytest.raises(cel.Error, match=f"{__file__}:.*unknown CPU 'nonsense'"):
+        first(np.ones(3))

@@ -133,7 +133,9 @@ def test_the_diagonal_is_that_of_the_jacobian():
     f = sum(cel.norm2(r) for r in residuals(cel, lambda a: cel.ft(a, (1, 2)), rho, v))
     at = [random(shape, complex, seed=1), random(shape, seed=2)]
     found = [np.empty_like(a) for a in at]
-    cel.compile(f)._parts.program("diagonal").run(at, found)
+    parts = cel.compile(f)._parts
+    parts.solver("lbfgs")
+    parts.program("diagonal").run(at, found)
 
     def flat(*point):
         parts = residuals(np, lambda a: np.fft.fft2(a, norm="ortho"), *point)
@@ -378,8 +380,26 @@ def test_cg_refuses_bounds(ridge):
 
 
 def test_the_runtime_refuses_parts_of_another_objective(ridge, lasso):
-    program, x = ridge._program, [np.ones(12, np.float32)]
-    options = {"max_iterations": 1, "tolerance": None, "callback": None}
-    for part in ("penalty", "diagonal"):
+    x, options = (
+        [np.ones(12, np.float32)],
+        {"max_iterations": 1, "tolerance": None, "callback": None},
+    )
+    solvers = {"penalty": lasso._parts.solver("auto"), "diagonal": ridge._parts.solver("auto")}
+    for part, solver in solvers.items():
+
+        def programs(name, part=part):
+            return lasso._parts.program(name) if name == part else ridge._program
+
+        duals = [np.zeros(shape) for _, _, shape in solver.describe_duals(programs)]
         with pytest.raises(ValueError, match=f"the {part} is not from this objective"):
-            program.minimize(x, [None], [None], **options, **{part: lasso._parts.program(part)})
+            solver.minimize(programs, x, [None], [None], duals=duals, **options)
+
+
+def test_a_solve_compiles_only_what_it_runs():
+    x = cel.variable("x", 20)
+    objective = cel.compile(cel.norm2(x - 1) + cel.sum(abs(x)))
+    cel.minimize(objective, np.zeros(20))
+    compiled = dict(objective._parts._programs)
+    assert set(compiled) == {"whole", "smooth", "penalty"}
+    cel.minimize(objective, np.zeros(20), method="primal-dual")
+    assert objective._parts._programs == compiled

@@ -1,34 +1,40 @@
-//===- Curvature.cpp - Second derivatives where a length is 0 -------------===//
+//===- Curvature.cpp - Second derivatives where a norm is 0 ---------------===//
 //
-// A length n, which is `abs` or `sqrt`, has the slope 0 at 0. So the chain rule
-// gives F(n) no curvature there, even if it is smooth, as cos(n) is. Adding the
-// Taylor term F''(0) n^2 / 2 where n is 0 changes neither value nor slope, and
-// supplies the second derivative.
+// A norm n, which is `abs` or `sqrt`, is given the derivative 0 at n = 0. The
+// chain rule then gives F(n) the second derivative 0 there, even if F(n) is
+// smooth, as cos(n) is. Adding the Taylor term F''(0) n^2 / 2 where n is 0
+// changes neither value nor gradient, and supplies the second derivative.
 //
 //===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/IR/Term.h"
-#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "../Solver/Structure.h"
+#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
 
 using namespace mlir;
 using namespace mlir::cel;
 
+/// A directional derivative below this may be a rounded 0, so it is not used as
+/// a divisor.
+static constexpr double minRate = 1e-4;
+
 namespace {
-/// The lengths that a derivative passes through.
+/// The norms that lie between a derivative's inputs and outputs.
 struct Lengths {
   Lengths(OpBuilder &builder, ArrayRef<Operation *> ops, ValueRange inputs);
 
-  /// A watch of each length n, and the rate r at which it grows along one
-  /// direction of the inputs. So a product of two lengths is shared rightly.
+  /// A `cel.watch` of each norm n, and its rate r: its one-sided derivative
+  /// along a common direction of the inputs. The rates apportion the mixed
+  /// derivative of a product of two norms between them.
   SmallVector<Value> watches, rates;
-  /// n^2 / 2r where n is 0, by a formula that is smooth; elsewhere 0.
+  /// n^2 / 2r where n is 0, and 0 elsewhere. The formula for n^2 is smooth.
   SmallVector<Value> halfSquares;
 };
 } // namespace
 
+/// Whether the op is a norm that can reach 0, unlike `sqrt(x + epsilon)`.
 static bool mayHaveKink(Operation *op) {
   auto root = dyn_cast<SqrtOp>(op);
   if (!root || isComplex(root))
@@ -45,8 +51,8 @@ static SmallVector<Value> createJvp(OpBuilder &builder, Location loc,
       .getResults();
 }
 
-/// The slopes of the operands of `abs` along a direction of all ones, if there
-/// are several.
+/// The directional derivative of the operand of each `abs`, along a direction
+/// of all ones. A single `abs` has no mixed derivative, and needs none.
 static DenseMap<Operation *, Value> findSlopes(OpBuilder &builder,
                                                ArrayRef<Operation *> ops,
                                                ValueRange arguments) {
@@ -80,9 +86,8 @@ Lengths::Lengths(OpBuilder &builder, ArrayRef<Operation *> ops,
 
     Term rate = length.constant(1);
     if (Value slope = slopes.lookup(op)) {
-      // A smaller one may be what rounding has left of 0.
       Term size = x.with(slope).apply<AbsOp>();
-      rate = size.compare(Predicate::gt, 1e-4).apply<WhereOp>(size, rate);
+      rate = size.compare(Predicate::gt, minRate).apply<WhereOp>(size, rate);
     }
     rates.push_back(rate);
     Term square = isa<AbsOp>(op) ? squareMagnitude(x) : x;
@@ -91,7 +96,7 @@ Lengths::Lengths(OpBuilder &builder, ArrayRef<Operation *> ops,
   }
 }
 
-/// Adds the term to each field. That works in any mode of differentiation.
+/// Adds the Taylor term to each field, for forward or reverse mode alike.
 static void addToFields(MutableOperandRange fields, ArrayRef<Operation *> ops,
                         ValueRange inputs) {
   OpBuilder builder(fields.getOwner());
@@ -113,7 +118,8 @@ static void addToFields(MutableOperandRange fields, ArrayRef<Operation *> ops,
   }
 }
 
-/// Adds the term's gradient, which takes one derivative fewer.
+/// Adds the Taylor term's gradient to a `cel.vjp`, which needs one derivative
+/// fewer than `addToFields`.
 static void addToGradients(VjpOp vjp, ArrayRef<Operation *> ops) {
   OpBuilder builder(vjp);
   Lengths lengths(builder, ops, vjp.getInputs());
@@ -128,7 +134,7 @@ static void addToGradients(VjpOp vjp, ArrayRef<Operation *> ops) {
   vjp.getOutputsMutable().append(lengths.halfSquares);
 }
 
-/// The derivatives that are differentiated again, last first.
+/// The `cel.jvp` and `cel.vjp` ops that are differentiated again, last first.
 static SmallVector<Operation *> findInnerDerivatives(ModuleOp module) {
   DenseSet<Operation *> differentiated;
   SmallVector<Operation *> inner;

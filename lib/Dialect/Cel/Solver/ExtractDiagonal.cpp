@@ -1,13 +1,14 @@
 //===- ExtractDiagonal.cpp - The diagonal of the Gauss-Newton matrix ------===//
 //
-// A field's weight w says that moving one element by d adds about w |d|^2 / 2
-// to the objective. Weights go back through the ops as a gradient would, with
-// each slope squared.
+// Approximates diag(J' W J), for use as a Jacobi preconditioner. A field's
+// weight w says that changing one element by d adds about w |d|^2 / 2 to the
+// objective. Weights are back-propagated like a gradient, with each partial
+// derivative squared. That drops the cross terms between paths.
 //
 //===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "Structure.h"
+#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 
 namespace mlir::cel {
@@ -17,6 +18,9 @@ namespace mlir::cel {
 
 using namespace mlir;
 using namespace mlir::cel;
+
+/// Bounds the search for the axes along which a weight is constant.
+static constexpr int maxOpsInWeight = 1024;
 
 /// `getUniformAxes`, seen through at most `budget` pointwise ops.
 static uint64_t findUniformAxes(Value field, int &budget) {
@@ -29,9 +33,10 @@ static uint64_t findUniformAxes(Value field, int &budget) {
   return uniform;
 }
 
-/// Every element of a unitary transform has the same magnitude.
+/// Each entry of a unitary DFT matrix has the squared magnitude 1 / n, so the
+/// weight of its input is the mean of its result's along the axes.
 static Term average(Term weight, ArrayRef<int64_t> axes) {
-  int budget = 1024;
+  int budget = maxOpsInWeight;
   uint64_t uniform = findUniformAxes(weight, budget);
   Indices whole(getShape(weight)), shape(whole);
   for (auto [axis, extent] : llvm::enumerate(shape))
@@ -42,8 +47,8 @@ static Term average(Term weight, ArrayRef<int64_t> axes) {
   return (sum * (1 / count)).broadcast(whole, getOtherAxes(axes, whole.size()));
 }
 
-/// The squared slope of a pointwise op in `input`, averaged over its parts.
-/// Null if it has none.
+/// The squared derivative of a pointwise op in `input`, averaged over its real
+/// and imaginary parts. Null if the derivative is identically 0.
 static FailureOr<Term> squareSlope(OpBuilder &builder, Operation *op,
                                    Term input) {
   SmallVector<std::complex<double>> units{1};
@@ -60,6 +65,7 @@ static FailureOr<Term> squareSlope(OpBuilder &builder, Operation *op,
   return sum * (1.0 / static_cast<double>(units.size()));
 }
 
+/// The weight that operand `index` gets from the weight of the op's result.
 static FailureOr<Term> pushBack(OpBuilder &builder, Operation *op,
                                 unsigned index, Term weight) {
   Term input = getTerm(builder, op, index);
@@ -69,12 +75,13 @@ static FailureOr<Term> pushBack(OpBuilder &builder, Operation *op,
     return average(weight, ift.getAxes());
   if (isa<DotOp>(op)) {
     Term other = getTerm(builder, op, 1 - index);
+    // The derivative of dot(x, x) is 2 x.
     double copies = Value(other) == Value(input) ? 4 : 1;
     return weight.broadcast(getShape(input), {})
         .strongMul(squareMagnitude(other) *
                    (isComplex(input) ? copies / 2 : copies));
   }
-  // The slopes of a view are 0 or 1.
+  // The Jacobian of a view holds only 0 and 1, so it is its own square.
   if (!op->hasTrait<Pointwise>())
     return weight.with(
         cast<LinearOpInterface>(op).buildAdjoint(builder, index, weight));

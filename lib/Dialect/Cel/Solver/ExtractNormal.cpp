@@ -1,7 +1,13 @@
 //===- ExtractNormal.cpp - Conjugate gradients for Gauss-Newton -----------===//
+//
+// One iteration of preconditioned conjugate gradients on the damped normal
+// equations. The product with J' W J is a JVP followed by a VJP, so no matrix
+// is formed. The names follow the formulas of --cel-extract-normal.
+//
+//===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "Structure.h"
+#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 
 namespace mlir::cel {

@@ -1,7 +1,14 @@
 //===- ExtractPenalty.cpp - A step in the dual of the penalty -------------===//
+//
+// The penalty is a weighted sum of norms of u = K x + b, and by Fenchel duality
+// w |u| is the maximum of dot(y, u) over the ball |y| <= w. The function takes
+// one accelerated projected gradient step in the dual variable y. The runtime
+// builds the proximal map and the primal-dual method from such steps.
+//
+//===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "Structure.h"
+#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -17,7 +24,8 @@ using namespace mlir::cel;
 
 using Terms = SmallVector<Term>;
 
-/// Beyond this many lengths, a step for each would cost a trip through memory.
+/// An L1 term of up to this many elements gets a step size for each (a diagonal
+/// preconditioner). For more, reading them would cost too much bandwidth.
 static constexpr int64_t maxOwnSteps = 1 << 16;
 
 /// `field`, but 0 where `weight` is, whatever NaN the data hold there.
@@ -29,9 +37,10 @@ static Term dropUnweighted(Term field, Term weight) {
 
 namespace {
 
-/// How the parts of one term make up its lengths. The ops under the root do the
-/// grouping; the weights among them move onto the parts, so that the duals lie
-/// in balls.
+/// Maps the affine fields of one penalty term, its parts, to the groups whose
+/// Euclidean norms it sums. The linear ops under the `sqrt` define the groups.
+/// Their weights are folded into the parts, so that each group's dual variables
+/// lie in a ball rather than an ellipsoid.
 class Grouping {
 public:
   Grouping(OpBuilder &builder, const Length &length)
@@ -47,6 +56,7 @@ public:
     return llvm::map_to_vector(length.squares, matchSquare);
   }
 
+  /// Scales a part by the square root of its weight.
   Term weigh(Term part, size_t index) const {
     if (weights.empty())
       return part;
@@ -54,6 +64,7 @@ public:
                  weights[index].apply<SqrtOp>());
   }
 
+  /// The norm of each group.
   Term measure(const Terms &parts) const {
     if (weights.empty())
       return isComplex(parts[0]) ? squareMagnitude(parts[0]).apply<SqrtOp>()
@@ -70,7 +81,7 @@ public:
         .apply<SqrtOp>();
   }
 
-  /// For each part, the element of `field` that belongs to its length.
+  /// Broadcasts a value for each group to the elements of each part.
   Terms spread(Term field) const {
     if (weights.empty())
       return {field};
@@ -111,6 +122,7 @@ public:
   Term term(Value value) const { return {builder, loc, value}; }
 
 private:
+  /// In the order of the results of `--cel-extract-penalty`.
   enum Sum { Penalty, Pairing, Moved, Turn, Size, Negative, NumSums };
 
   Term addVariable(const Twine &name, Type type) {
@@ -130,7 +142,7 @@ private:
   Location loc;
   SmallVector<Value> variables;
   Term momentum, reach, shift;
-  /// Each affine field where the variables are 0.
+  /// The value of each affine field at x = 0, which is its offset b.
   IRMapping atZero;
   std::array<Value, NumSums> sums;
   SmallVector<Value> parts, cotangents, duals;
@@ -184,6 +196,7 @@ void DualStep::addTerm(const Length &length, Term weight, size_t index) {
                    Value(scale(gain ? us[j] * Value(gain) : us[j], step)));
   }
 
+  // Projects each group onto its ball.
   Term radius = weight.strongMul(conform(reach, weight));
   Term size = grouping.measure(sums);
   Term factor = size.compare(Predicate::gt, radius)

@@ -1,12 +1,13 @@
 //===- Sensitivity.cpp - The implicit derivative of a minimiser -----------===//
 //
-// At a minimum the gradient g(x, p) stays 0 as the parameters move, so a
-// cotangent c of x pulls back to -(dg/dp)' u, where H u = c.
+// By the implicit function theorem: the gradient g(x, p) stays 0 at a minimum
+// as the parameters p change. So a cotangent c of x pulls back to -(dg/dp)' u,
+// where u solves the adjoint system H u = c, and H is the Hessian.
 //
 //===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "Structure.h"
+#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 
 namespace mlir::cel {

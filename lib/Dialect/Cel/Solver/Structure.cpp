@@ -20,11 +20,37 @@ using namespace mlir;
 using namespace mlir::cel;
 
 static constexpr StringLiteral structureAttrName = "cel.structure";
-/// Stands for every degree above two, and for what is no polynomial.
+/// Stands for every degree above two, and for a field that is no polynomial.
 static constexpr int higher = 3;
-/// Each length has duals and kernels of its own.
+/// Each penalty term has dual variables and kernels of its own. With more, the
+/// objective is treated as smooth.
 static constexpr size_t maxLengths = 256;
+/// Bounds the search for a sum of squares in the operand of a `sqrt`.
 static constexpr int maxOpsUnderRoot = 256;
+
+static constexpr std::pair<StringLiteral, bool Traits::*> traitWords[] = {
+    {"penalty", &Traits::penalty},     {"separable", &Traits::separable},
+    {"quadratic", &Traits::quadratic}, {"least_squares", &Traits::leastSquares},
+    {"residuals", &Traits::residuals}, {"independent", &Traits::independent},
+    {"batched", &Traits::batched},     {"scored", &Traits::scored}};
+
+Traits Traits::read(func::FuncOp function) {
+  auto words = function->getAttrOfType<ArrayAttr>(structureAttrName)
+                   .getAsValueRange<StringAttr>();
+  Traits traits{};
+  for (auto [word, member] : traitWords)
+    traits.*member = llvm::is_contained(words, word);
+  return traits;
+}
+
+void Traits::write(func::FuncOp function) const {
+  SmallVector<StringRef> words;
+  for (auto [word, member] : traitWords)
+    if (this->*member)
+      words.push_back(word);
+  function->setAttr(structureAttrName,
+                    Builder(function).getStrArrayAttr(words));
+}
 
 Value cel::matchSquare(Value value) {
   Operation *op = value.getDefiningOp();
@@ -104,6 +130,7 @@ bool Structure::collectSquares(Value sum, SmallVector<Value> &found,
     OpOperand &use = op->getOpOperand(isFixed(op->getOperand(0)));
     return passesOn(use) && collectSquares(use.get(), found, budget);
   }
+  // A broadcast that repeats elements would put each in several groups.
   bool copies =
       isa<BroadcastOp>(op) && getFieldType(op->getOperand(0)).getNumElements() <
                                   getFieldType(sum).getNumElements();
@@ -140,7 +167,8 @@ Structure::Structure(func::FuncOp function)
   }
   std::reverse(lengths.begin(), lengths.end());
 
-  // One norm alone has a kink only at a perfect fit, and is smooth on the way.
+  // An objective that is a single Euclidean norm is differentiable except at a
+  // zero residual, so L-BFGS suits it better than a proximal method.
   bool isLoneNorm = lengths.size() == 1 && !lengths[0].squares.empty() &&
                     getShape(lengths[0].value).empty() &&
                     findDegrees(getLengthValues()).lookup(objective) == 0;
@@ -283,20 +311,15 @@ struct FindStructure : cel::impl::FindStructurePassBase<FindStructure> {
     Structure structure(function);
     Problems problems(structure);
     bool small = problems.areSmall();
-    SmallVector<StringRef> words;
-    for (auto [word, holds] :
-         {std::pair("penalty", !structure.lengths.empty()),
-          {"separable", structure.isSeparable()},
-          {"quadratic", structure.isQuadratic()},
-          {"least_squares", structure.isLeastSquares()},
-          {"residuals", structure.isSumOfSquares()},
-          {"independent", small},
-          {"batched", small && problems.getCount() > 1},
-          {"scored", small && Losses(structure).areScored()}})
-      if (holds)
-        words.push_back(word);
-    function->setAttr(structureAttrName,
-                      Builder(function).getStrArrayAttr(words));
+    Traits{.penalty = !structure.lengths.empty(),
+           .separable = structure.isSeparable(),
+           .quadratic = structure.isQuadratic(),
+           .leastSquares = structure.isLeastSquares(),
+           .residuals = structure.isSumOfSquares(),
+           .independent = small,
+           .batched = small && problems.getCount() > 1,
+           .scored = small && Losses(structure).areScored()}
+        .write(function);
   }
 };
 

@@ -1,12 +1,18 @@
-//===- Residuals.cpp - Moves work out from under a squared norm -----------===//
+//===- Residuals.cpp - Simplifies the residual of a squared norm ----------===//
 //
-// Both passes look at dot(r, r), where r comes from one field that variables
-// affect, by a chain of masks, weights and offsets that they do not.
+// Both passes look at dot(r, r), where the residual r comes from one field that
+// depends on the variables, through a chain of fixed masks, weights and
+// offsets.
+//
+// --cel-split-projections writes |P a - b|^2 as |P (a - b)|^2 + |(1 - P) b|^2,
+// whose second term is constant. --cel-hoist-transforms uses Parseval's
+// theorem: |F a - b|^2 = |a - F' b|^2, which moves the transform onto the fixed
+// data.
 //
 //===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Autodiff/Objective.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
 namespace mlir::cel {
@@ -18,10 +24,11 @@ namespace mlir::cel {
 using namespace mlir;
 using namespace mlir::cel;
 
-/// Keeps the passes linear when many norms share one long chain.
+/// Keeps the run time linear when many norms share one long chain.
 static constexpr size_t maxChain = 32;
 
-/// The varying operand of each op in a chain, from the norm inwards.
+/// For each op of a chain, the operand that depends on the variables. The op
+/// next to the norm comes first.
 using Chain = SmallVector<OpOperand *>;
 
 static Chain findChain(Value residual, const DenseSet<Value> &varying) {
@@ -72,8 +79,9 @@ static Value replay(OpBuilder &builder, OpOperand *link, Value input) {
   return clone->getResult(0);
 }
 
-/// Where every mask is true, the projections do nothing. Anywhere else one of
-/// them gives 0, so the residual is what it would be if the innermost did.
+/// Splits the norm over two sets of elements. Where all masks are true, the
+/// projections are the identity. Elsewhere one of them gives 0, so the residual
+/// is the chain applied to 0, and does not depend on the variables.
 static void splitProjections(DotOp dot, DenseSet<Value> &varying) {
   Chain chain = findChain(dot.getLhs(), varying);
   while (!chain.empty() && !isProjection(chain.back()))
@@ -104,7 +112,9 @@ static void splitProjections(DotOp dot, DenseSet<Value> &varying) {
   dot.replaceAllUsesWith(Value(sum));
 }
 
-/// Returns whether the transform is gone, which may lay bare another.
+/// Hoists the axes along which all masks and weights are constant, as only then
+/// do they commute with the transform. Returns true if no axis is left, which
+/// may expose another transform.
 template <typename Op, typename Inverse>
 static bool hoistTransform(DotOp dot, DenseSet<Value> &varying) {
   Chain chain = findChain(dot.getLhs(), varying);

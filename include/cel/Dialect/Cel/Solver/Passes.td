@@ -5,24 +5,64 @@
 
 include "mlir/Pass/PassBase.td"
 
-def FindStructurePass : Pass<"cel-find-structure", "::mlir::ModuleOp"> {
-  let summary = "Simplifies an objective, and says what kind it is";
+def BuildSolverPass : Pass<"cel-build-solver", "::mlir::ModuleOp"> {
+  let summary = "Chooses a method for an objective, and derives its programs";
   let description = [{
-    An objective is a smooth part plus a penalty. The penalty holds each `abs`
-    of an affine field, and each `sqrt` of a weighted sum of squares of such
-    fields, that enters the objective only as a term with a fixed weight.
+    Runs `--cel-find-structure`, chooses a method or refuses an unsuitable one,
+    and runs the `--cel-extract` passes that the method needs. Each program
+    becomes a nested module, and `@whole` is the objective as it was given.
+
+    | Objective | Method | Further programs |
+    |---|---|---|
+    | With a penalty | `proximal` | `@smooth`, `@penalty` |
+    | Quadratic | `cg` | |
+    | A batch of small problems, or one small fit | `lm` | `@fit`, `@step` |
+    | Any other | `lbfgs` | |
+    | Only on request | `gauss-newton` | `@normal` |
+
+    A least-squares objective also gets `@diagonal`, unless `lm` is its only
+    method. The module's attribute `cel.solver` names each program, and holds:
+
+    - `method`. For `proximal`, the runtime tests whether the penalty's operator
+      is orthogonal, and takes `fista` if it is and `primal-dual` if not.
+    - `fallback = "lbfgs"`, if the pass chose a method that the data may rule
+      out: `cg` by bounds, `proximal` by a negative weight, and `lm` by a single
+      fit whose minimum is not unique.
+    - `quadratic` and `separable`, as in `cel.structure`.
+    - `variables` and `duals`, the numbers of primal and dual arrays.
+    - `problems`, the shape of the batch for `lm`.
+
+    `cel-translate` compiles the result to one object, for `celSolverCreate`.
+  }];
+  let options = [
+    Option<"method", "method", "std::string", "\"auto\"",
+           "auto, lbfgs, cg, fista, primal-dual, lm or gauss-newton">,
+    Option<"prox", "prox", "bool", "false",
+           "The caller adds a proximal map of its own, which needs FISTA">,
+    Option<"distributed", "distributed", "bool", "false",
+           "The programs will be divided among MPI ranks">
+  ];
+}
+
+def FindStructurePass : Pass<"cel-find-structure", "::mlir::ModuleOp"> {
+  let summary = "Simplifies an objective, and classifies it";
+  let description = [{
+    An objective is a smooth part plus a non-smooth penalty. The penalty's terms
+    are L1 norms (`abs` of an affine field) and group norms (`sqrt` of a weighted
+    sum of squares of affine fields), with weights that no variable affects.
     The function gets `cel.structure`, a list of the words that hold:
 
-    - `penalty`: there is one.
-    - `separable`: each of its lengths depends on one element of one variable.
+    - `penalty`: the objective has a penalty.
+    - `separable`: each norm in it depends on one element of one variable, so its
+      proximal map is soft thresholding.
     - `quadratic`: the smooth part is a polynomial of at most second degree.
-    - `least_squares`: it is a weighted sum of squares, plus affine terms.
-    - `residuals`: the same, whatever ops its residuals are made of.
+    - `residuals`: it is a weighted sum of squares, plus affine terms.
+    - `least_squares`: the same, and `--cel-extract-diagonal` handles its ops.
     - `independent`: there is no penalty, and the objective is a sum of
       problems that share no unknown and have at most 16 each.
     - `batched`: there is more than one such problem.
-    - `scored`: their curvature needs only first derivatives, as that of squares
-      and of Poisson likelihoods does.
+    - `scored`: Fisher scoring applies to them. Their curvature needs only first
+      derivatives, as that of squares and of Poisson likelihoods does.
   }];
 }
 
@@ -32,34 +72,36 @@ def ExtractSmoothPass : Pass<"cel-extract-smooth", "::mlir::ModuleOp"> {
 }
 
 def ExtractPenaltyPass : Pass<"cel-extract-penalty", "::mlir::ModuleOp"> {
-  let summary = "Turns an objective into a step in the dual of its penalty";
+  let summary = "Builds a projected gradient step in the dual of the penalty";
   let description = [{
-    Each term of the penalty sums the lengths of `u = K x + b` with weights `w`.
-    For its dual `y`, the function computes
+    Each term of the penalty sums the norms of `u = K x + b` with weights `w`.
+    For its dual variable `y`, the function computes
 
     ```
     y0 = y + momentum (y - previous)
-    y1 = y0 + step (K x + shift b), shortened wherever it exceeds reach w
+    y1 = y0 + step (K x + shift b), projected onto the balls of radius reach w
     ```
 
     Its new variables are the f64 scalars `momentum`, `reach` and `shift`, and
     for each term its `step` and then `y` and `previous` for each part of `u`.
-    A small term of real absolute values also has a `gain`, by which its step is
-    multiplied element by element.
+    A small real L1 term also has a `gain`, a diagonal preconditioner that
+    multiplies its step element by element.
+
     Its results are six f64 sums over all terms: the penalty, `dot(y1, u)`,
     `norm2(y1 - y0) / step`, `dot(y0 - y1, y1 - y) / step`, `norm2(y1) / step`,
-    and the weights that are negative. Then come the adjoint of `K` on `y1`, for
+    and the sum of the negative weights. Then come the adjoint of `K` on `y1`, for
     each of `x`, and each `y1`. Run `--cel-find-structure` first.
   }];
 }
 
 def ExtractDiagonalPass : Pass<"cel-extract-diagonal", "::mlir::ModuleOp"> {
-  let summary = "Turns a sum of squares into its Gauss-Newton diagonal";
+  let summary = "Builds the diagonal of the Gauss-Newton matrix";
   let description = [{
-    Carries the weight of each residual back through the squares of the slopes,
-    to give one field like each variable. That is exact where a residual element
-    depends on a variable's element along only one path. The two parts of a
-    complex element share their mean. Run `--cel-find-structure` first.
+    Back-propagates the weight of each residual through the squared partial
+    derivatives, to give one field like each variable. That is exact where a
+    residual element depends on a variable's element along only one path. The
+    real and imaginary parts of an element get the mean of their two entries.
+    Run `--cel-find-structure` first.
   }];
 }
 
@@ -73,8 +115,8 @@ def ExtractFitPass : Pass<"cel-extract-fit", "::mlir::ModuleOp"> {
     second, and `.` for any other. The old arguments stay, for the solver to
     gather from.
 
-    Each result has a number for each lane: the value, the sum of squared slopes
-    over curvatures, a bound on the rounding in the value, and the number of
+    Each result has a number for each lane: the value, the sum of squared
+    derivatives over curvatures, a bound on the rounding in the value, and the number of
     residuals, which is 0 unless all terms are squares. Then come the gradient,
     the diagonal of the curvature, and its upper triangle by rows. The curvature
     is Gauss-Newton's for squares, Fisher's for `m - y log(m)`, and the Hessian
