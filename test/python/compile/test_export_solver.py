@@ -152,3 +152,12 @@ def test_a_method_that_is_asked_for(tmp_path):
     assert not any(tmp_path.iterdir())
     found = Solver(objective, tmp_path, "Gauss_Newton").load().minimize(START)
     assert_same(found, cel.minimize(objective, START, method="gauss-newton"))
+
+
+def test_a_time_loop_with_a_penalty(tmp_path):
+    """A schedule's segments are linked into a program, and that into the solver."""
+    final = cel.iterate(lambda u: u + 0.1 * cel.sin(cel.roll(u, 1)), x, 5)
+    objective = cel.compile(cel.norm2(final - DATA) + 0.1 * cel.sum(abs(x)))
+    expected = cel.minimize(objective, START)
+    assert expected.method == "fista"
+    assert_same(Solver(objective, tmp_path).load().minimize(START), expected)
