@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from .._io.dimensions import COIL, MAPS
-from .._io.files import format_of, guarded, open_stored
+from .._io.files import format_of, guarded, open_stored, split_name
 from .._io.geometry import Geometry
 from .._io.nifti import read_geometry
 from .._mri.layouts import spell
 from .._mri.sampling import central_runs, measured_frames
-from .._mri.scan import Scan, split_name
+from .._mri.scan import Scan
 from .scans import add_axes
 
 _TOWARDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))

@@ -8,8 +8,9 @@ from pathlib import Path
 from .._core.arrays import Array
 from .._core.errors import Error, error, without_place
 from .._io.dimensions import AXES
+from .._io.files import split_name
 from .._mri.inputs import ITERATIONS
-from .._mri.scan import Scan, split_name
+from .._mri.scan import Scan
 from .._solve.minimize import Result, Stop
 from .options import add_iterations, positive
 from .outputs import check_outputs

@@ -13,10 +13,10 @@ from .._compile.program import thread_count
 from .._core.arrays import Array
 from .._core.errors import error
 from .._io.dimensions import AXES, COIL, ECHO, MAPS, RANK, SET, SLICE, padded
-from .._io.files import format_of, load
+from .._io.files import format_of, load, split_name
 from .._mri.inputs import L2, check_weights
 from .._mri.layouts import COLUMN_MAJOR
-from .._mri.scan import Scan, split_name
+from .._mri.scan import Scan
 from .._mri.sense import PENALTIES, Settings
 from .._mri.sense_scan import Answer, Reconstruction
 from .._mri.workers import on_each_rank

@@ -11,8 +11,7 @@ from .._core.emit import Slot
 from .._core.errors import Error, error, without_place
 from .._core.expression import Shape
 from .._core.stored import Source, Stored, as_source
-from .._io.files import format_of, load_operand, without_nan
-from .._mri.scan import split_name
+from .._io.files import format_of, load_operand, split_name, without_nan
 
 
 class Given(NamedTuple):

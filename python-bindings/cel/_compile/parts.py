@@ -145,7 +145,7 @@ class Parts:
     def save(self, files: Mapping[str, Path], arrays: Mapping[str, Array]) -> None:
         """Writes arrays like the variables to their .npy files, all of them or none."""
         from .._io.files import replace_all
-        from .._io.formats import write_npy
+        from .._io.npy import write_npy
 
         replace_all({files[k]: functools.partial(write_npy, array=arrays[k]) for k in files})
 

@@ -1,7 +1,7 @@
 """Pickles and copies term graphs of any depth.
 
-A node is saved as a list of stand-ins, one for each node under it, with operands first. So nothing
-recurses, and expressions that are saved together share what they shared before.
+A node is saved as a list of proxies, one for each node under it, in topological order. So nothing
+recurses, and expressions that are saved together keep their common subexpressions.
 """
 
 import operator
@@ -12,42 +12,42 @@ from typing import Any
 from .expression import Expression, implements
 from .leaves import declaration, live_variables
 
-# The memo of a pickler keeps stand-ins alive for as long as it may meet them again.
-_stand_ins: "weakref.WeakValueDictionary[int, _StandIn]" = weakref.WeakValueDictionary()
+# The memo of a pickler keeps proxies alive for as long as it may meet them again.
+_proxies: "weakref.WeakValueDictionary[int, _Proxy]" = weakref.WeakValueDictionary()
 
 
-class _StandIn:
+class _Proxy:
     def __init__(self, node: Expression) -> None:
         self._node = node
         self.needs: list[Expression] = []
         _replace(vars(node), self.needs.append)
 
     @staticmethod
-    def of(node: Expression) -> "_StandIn":
-        return _stand_ins.get(id(node)) or _stand_ins.setdefault(id(node), _StandIn(node))
+    def of(node: Expression) -> "_Proxy":
+        return _proxies.get(id(node)) or _proxies.setdefault(id(node), _Proxy(node))
 
     def __reduce__(self) -> tuple[Any, ...]:
         node = self._node
         if node._op == "variable":
             live_variables[declaration(node)] = node
         state = {key: value for key, value in vars(node).items() if key != "_marks"}
-        return _restore, (type(node), _replace(state, _StandIn.of))
+        return _restore, (type(node), _replace(state, _Proxy.of))
 
 
 @implements("pickle")
 def reduce(root: Expression) -> tuple[Any, ...]:
     """Unlike `topological`, this enters the bodies of loops and stencils, and has no limit."""
-    order: list[_StandIn] = []
+    order: list[_Proxy] = []
     seen: set[int] = set()
-    stack: list[Expression | _StandIn] = [root]
+    stack: list[Expression | _Proxy] = [root]
     while stack:
         item = stack.pop()
-        if isinstance(item, _StandIn):
+        if isinstance(item, _Proxy):
             order.append(item)
         elif id(item) not in seen:
             seen.add(id(item))
-            stand_in = _StandIn.of(item)
-            stack += [stand_in, *stand_in.needs]
+            proxy = _Proxy.of(item)
+            stack += [proxy, *proxy.needs]
     return operator.getitem, (order, -1)
 
 

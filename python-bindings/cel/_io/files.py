@@ -15,11 +15,7 @@ from .._core.arrays import Array, as_array, is_ordinary, is_sparse
 from .._core.errors import error
 from .._core.expression import R
 from .._core.stored import Source, Stored
-from . import formats as _formats
-from . import hdf5 as _hdf5
-from . import matlab as _matlab
-from . import nifti as _nifti
-from . import siemens as _siemens
+from . import bart, formats, hdf5, matlab, nifti, npy, png, siemens
 from .drafts import Drafts, is_stream
 
 FileName: TypeAlias = str | os.PathLike[str]
@@ -37,14 +33,14 @@ class Format(NamedTuple):
 
 
 _FORMATS = {
-    ".npy": Format(_formats.read_npy, _formats.write_npy, _formats.map_npy),
-    ".npz": Format(_formats.read_npz, _formats.write_npz, named=True),
-    ".cfl": Format(_formats.read_cfl, _formats.write_cfl, _formats.map_cfl),
-    ".h5": Format(_hdf5.read_hdf5, _hdf5.write_hdf5, _hdf5.open_hdf5, named=True, library="h5py"),
-    ".mat": Format(_matlab.read_mat, _matlab.write_mat, named=True, library="scipy.io"),
-    ".nii": Format(_nifti.read_nifti, _nifti.write_nifti, library="nibabel"),
-    ".dat": Format(_siemens.read_siemens, named=True),
-    ".png": Format(write=_formats.write_png),
+    ".npy": Format(npy.read_npy, npy.write_npy, npy.map_npy),
+    ".npz": Format(npy.read_npz, npy.write_npz, named=True),
+    ".cfl": Format(bart.read_cfl, bart.write_cfl, bart.map_cfl),
+    ".h5": Format(hdf5.read_hdf5, hdf5.write_hdf5, hdf5.open_hdf5, named=True, library="h5py"),
+    ".mat": Format(matlab.read_mat, matlab.write_mat, named=True, library="scipy.io"),
+    ".nii": Format(nifti.read_nifti, nifti.write_nifti, library="nibabel"),
+    ".dat": Format(siemens.read_siemens, named=True),
+    ".png": Format(write=png.write_png),
 }
 _READERS = {kind: entry.read for kind, entry in _FORMATS.items() if entry.read}
 _OPENERS = {kind: entry.open for kind, entry in _FORMATS.items() if entry.open}
@@ -60,7 +56,7 @@ def load(path: FileName, name: str | None = None, *, allow_nan: bool = False) ->
     file, kind = _choose_reader(path, name)
     array: Array = guarded(file, "read", lambda: _READERS[kind](file, name))
     if is_sparse(array):
-        array = guarded(file, "read", partial(_formats.as_dense, array))
+        array = guarded(file, "read", partial(formats.as_dense, array))
     return array if allow_nan else without_nan(file, array)
 
 
@@ -73,7 +69,7 @@ def load_operand(path: FileName, name: str | None, *, lazily: bool, allow_nan: b
     if not is_sparse(found):
         return found if allow_nan else without_nan(file, found)
     if found.dtype == bool or 1 in found.shape or found.ndim < 2:
-        return without_nan(file, guarded(file, "read", partial(_formats.as_dense, found)))
+        return without_nan(file, guarded(file, "read", partial(formats.as_dense, found)))
     without_nan(file, found.data, " that it stores")
     return found
 
@@ -153,7 +149,7 @@ def format_of(file: Path) -> str:
 
 def files_of(file: Path) -> list[Path]:
     """The files that an array of this name is kept in."""
-    return list(_formats.bart_pair(file)) if file.name and format_of(file) == ".cfl" else [file]
+    return list(bart.pair(file)) if file.name and format_of(file) == ".cfl" else [file]
 
 
 def sources_of(file: Path) -> list[Path]:
@@ -161,9 +157,9 @@ def sources_of(file: Path) -> list[Path]:
     parts = [file, *files_of(find(file))]
     with contextlib.suppress(Exception):  # Reading it will say what is wrong.
         if format_of(file) == ".h5":
-            parts += _hdf5.linked_files(file)
+            parts += hdf5.linked_files(file)
         elif format_of(find(file)) == ".cfl":
-            parts.append(_formats.bart_samples(find(file)))
+            parts.append(bart.samples_file(find(file)))
     return [part for part in parts if os.path.exists(part)]
 
 
@@ -176,6 +172,14 @@ def find(file: Path) -> Path:
     return file
 
 
+def split_name(argument: str) -> tuple[Path, str | None]:
+    """A command's FILE or FILE:NAME."""
+    file, colon, name = argument.rpartition(":")
+    if colon and os.path.isfile(file) and not os.path.exists(argument):
+        return Path(file), name
+    return find(Path(argument)), None
+
+
 def check_output(file: Path) -> str:
     """The format of a file to write. Commands ask before they start a long solve."""
     kind, known = format_of(file), list(_WRITERS)
@@ -183,13 +187,13 @@ def check_output(file: Path) -> str:
         raise error(f"{file}: cannot write this kind of file; use {', '.join(known)} or .nii.gz")
     check_place(file)
     if kind == ".cfl":
-        header, data = _formats.bart_pair(file)
+        header, data = bart.pair(file)
         # Analyze and ENVI have headers of that suffix too.
         is_lone = header.is_file() and not data.exists()
         if is_lone and b"# Dimensions" not in guarded(header, "read", header.read_bytes):
             raise error(f"{header}: is not a BART header, and would be replaced; use another name")
     if module := _FORMATS[kind].library:
-        guarded(file, "write", lambda: _formats.library(module))
+        guarded(file, "write", lambda: formats.library(module))
     return kind
 
 
@@ -228,7 +232,7 @@ def replace_all(writers: Mapping[Path, Callable[[Path], object]]) -> None:
 def guarded(file: Path, verb: str, action: Callable[[], R]) -> R:
     try:
         return action()
-    except _formats.Refusal as cause:
+    except formats.Refusal as cause:
         raise error(f"{file}: {cause}") from None
     except Exception as cause:  # The libraries report a damaged file with errors of every type.
         if isinstance(cause, OSError) and cause.errno:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from . import ismrmrd as _ismrmrd
+from . import ismrmrd
 from .formats import Refusal, check_claim, check_size, choose, library
 
 # HDF5 long had no complex type, so each program names the two parts in its own way.
@@ -125,18 +125,18 @@ def read_dataset(dataset: Any) -> Array:
 
 def read_hdf5(file: Path, name: str | None) -> Array:
     with library("h5py").File(file, "r") as root:
-        raw = _ismrmrd.names(root)
-        chosen = _ismrmrd.default_name(root) if name is None else name.lstrip("/")
+        raw = ismrmrd.names(root)
+        chosen = ismrmrd.default_name(root) if name is None else name.lstrip("/")
         if chosen is not None and chosen in raw:
-            return _ismrmrd.read(root, chosen)
+            return ismrmrd.read(root, chosen)
         return read_dataset(_pick(root, chosen, raw))
 
 
 def open_hdf5(file: Path, name: str | None) -> Any:
     """A dataset, which keeps its file open; or None if it has to be assembled in memory."""
     root = library("h5py").File(file, "r")
-    raw = _ismrmrd.names(root)
-    chosen = _ismrmrd.default_name(root) if name is None else name.lstrip("/")
+    raw = ismrmrd.names(root)
+    chosen = ismrmrd.default_name(root) if name is None else name.lstrip("/")
     if chosen in raw:
         return None
     dataset = _pick(root, chosen, raw)

@@ -23,7 +23,7 @@ from .ir import (
     literal,
 )
 
-# With more, they are no longer told apart.
+# More literals of one type than this merge into one case.
 MAX_LITERALS = 2
 
 

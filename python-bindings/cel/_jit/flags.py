@@ -1,4 +1,4 @@
-"""The run-time flags that say which of its cases a number is in. `cases` explains the cases."""
+"""Run-time type tags, for the numbers of `cases`, whose type depends on the path taken."""
 
 import functools
 from collections.abc import Iterable
@@ -46,10 +46,10 @@ def flags_for(p: Printer, x: Number, pattern: Number) -> list[Flag]:
 
 
 def shortcut(p: Printer, condition: str, yes: Flag, no: Flag) -> Flag | None:
-    """`yes if condition else no`, for the flag of a running extreme that starts as a literal.
+    """`yes if condition else no`, for the flag of a running min or max that starts as a literal.
 
-    Until the flag is set the extreme is that literal, so the flag need not read the extreme, which
-    would then be no reduction.
+    Until the flag is set, the accumulator equals that literal, so the flag can test the literal
+    instead. A second use of the accumulator would keep the loop from vectorising as a reduction.
     """
     flag, at_first = p.first_tests.get(condition, (None, ""))
     if (yes, no) not in ((True, flag), (flag, True)):

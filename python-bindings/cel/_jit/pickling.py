@@ -1,7 +1,8 @@
 """Sends a jitted function to another process, where it is compiled again.
 
-What has a name goes as the pickler sends any function: `pickle` by that name, and cloudpickle by
-value if it is in a script or a notebook. What has none, such as a closure, always goes by value.
+A function that can be imported by name is pickled like any other: by reference with `pickle`, and
+by value with cloudpickle if it is in a script or a notebook. Any other, such as a closure, is
+always pickled by value.
 """
 
 import contextlib
@@ -43,7 +44,7 @@ def _rebuild(
 
 
 def twin(jitted: Source, name: str) -> FunctionType:
-    """The plain function, under a name that leads to it: the decorator has taken its own."""
+    """A copy of the plain function that pickle can find by name, as its own names the wrapper."""
     function = jitted._copy()
     function.__module__, function.__doc__ = jitted.__module__, jitted.__doc__
     function.__qualname__ = name + _SUFFIX

@@ -10,7 +10,7 @@ from .._core.arrays import Axes, check_axes, integer
 from .._core.errors import error
 from .._core.expression import Expression, Kind, Operand, implements
 from .._core.leaves import align, broadcast, convert, field, promote
-from . import pointwise as _pointwise
+from .pointwise import sqrt, square
 
 
 def _fourier(op: str, value: Operand, axes: Axes, centered: bool) -> Expression:
@@ -69,9 +69,9 @@ def norm2(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Expressio
     x = convert(x, Kind.REAL)
     if axis is None and not keepdims:
         return dot(x, x)
-    squares = _pointwise.square(x.real)
+    squares = square(x.real)
     if x._kind is Kind.COMPLEX:
-        squares += _pointwise.square(x.imag)
+        squares += square(x.imag)
     return sum(squares, axis, keepdims=keepdims)
 
 
@@ -84,7 +84,7 @@ def norm(
     axes = None if axis is None else check_axes(axis, x.ndim)
     count = x.ndim if axes is None else len(axes)
     if ord is None or (ord, count) in ((2, 1), ("fro", 2)):
-        return _pointwise.sqrt(norm2(x, axes, keepdims=keepdims))
+        return sqrt(norm2(x, axes, keepdims=keepdims))
     if not isinstance(ord, numbers.Real) or not (
         (count == 1 and ord == ord) or (count == 2 and abs(ord) in (1, math.inf))
     ):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._compile.fields import CompiledFields
-from .._core.arrays import Array, as_array, is_ordinary
+from .._core.arrays import Array
 from .._core.errors import error
 from .._core.expression import Expression, Shape
 from .._core.leaves import variable
@@ -17,7 +17,7 @@ from .._lang.pointwise import conj, maximum, where
 from .blas import serial_blas
 from .centre import REGION, amplitude, calibration
 from .coils import covariance, mix
-from .inputs import check_number, memory_order, reorder
+from .inputs import check_kspace, check_number, memory_order, reorder
 
 _KERNEL = 6
 # The most samples in a patch, for each width of kernel. The time grows with their cube.
@@ -26,26 +26,6 @@ _STRONG = 1e-3  # On squared singular values, against the largest.
 _BRIGHT = 0.1  # Of the coarse image's peak. Nothing brighter is cropped.
 _POWER_STEPS = 6
 _NOISE_SPREAD = 3  # The largest squared singular value of noise, over a typical one.
-
-
-def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
-    """K-space with the `leading` axes and then two or three of space."""
-    kspace = check_axes(value, leading)
-    if is_ordinary(kspace):
-        return kspace
-    if not np.isfinite(kspace).all():
-        raise error("k-space holds NaN or infinity")
-    if not kspace.any():
-        raise error("k-space holds only zeros")
-    return kspace
-
-
-def check_axes(value: ArrayLike, leading: tuple[str, ...]) -> Array:
-    kspace = as_array(value, "k-space")
-    if kspace.ndim - len(leading) not in (2, 3) or not kspace.size:
-        axes = ", ".join(leading)
-        raise error(f"k-space has the axes ({axes}, 2 or 3 of space), not shape {kspace.shape}")
-    return kspace
 
 
 def espirit(kspace: ArrayLike, *, frames: bool = False, crop: float | None = None) -> Array:

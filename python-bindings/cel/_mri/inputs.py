@@ -17,6 +17,26 @@ _Field = TypeVar("_Field", Array, Expression)
 L2, ITERATIONS = 0.01, 300
 
 
+def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
+    """K-space with the `leading` axes and then two or three of space."""
+    kspace = check_axes(value, leading)
+    if is_ordinary(kspace):
+        return kspace
+    if not np.isfinite(kspace).all():
+        raise error("k-space holds NaN or infinity")
+    if not kspace.any():
+        raise error("k-space holds only zeros")
+    return kspace
+
+
+def check_axes(value: ArrayLike, leading: tuple[str, ...]) -> Array:
+    kspace = as_array(value, "k-space")
+    if kspace.ndim - len(leading) not in (2, 3) or not kspace.size:
+        axes = ", ".join(leading)
+        raise error(f"k-space has the axes ({axes}, 2 or 3 of space), not shape {kspace.shape}")
+    return kspace
+
+
 def memory_order(data: Array, rank: int) -> Array:
     """The axes of space by falling stride. Solving in that order spares a transposed copy."""
     return np.argsort([-abs(stride) for stride in data.strides[-rank:]], kind="stable")

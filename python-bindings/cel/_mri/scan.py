@@ -1,6 +1,5 @@
 """Brings the commands' MRI files to BART's order of axes, and their results back from it."""
 
-import os
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
@@ -10,11 +9,9 @@ import numpy as np
 from .._core.arrays import Array, is_ordinary
 from .._core.errors import error
 from .._core.stored import Stored
-from .._io import ismrmrd as _ismrmrd
-from .._io import readouts
-from .._io import siemens as _siemens
+from .._io import ismrmrd, readouts, siemens
 from .._io.dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, Box, arranged, repeated
-from .._io.files import find, format_of, guarded, open_stored, replace, save
+from .._io.files import format_of, guarded, open_stored, replace, save, split_name
 from .._io.formats import choose, library
 from .._io.geometry import Geometry
 from .._io.nifti import write_nifti
@@ -23,14 +20,6 @@ from .layouts import COLUMN_MAJOR, Layout, maps_fit, maps_layouts, named_layout,
 from .sampling import find_misfit, has_signal
 
 _FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI"}
-
-
-def split_name(argument: str) -> tuple[Path, str | None]:
-    """A command's FILE or FILE:NAME."""
-    file, colon, name = argument.rpartition(":")
-    if colon and os.path.isfile(file) and not os.path.exists(argument):
-        return Path(file), name
-    return find(Path(argument)), None
 
 
 def _checked(argument: str, source: Stored) -> Stored:
@@ -67,11 +56,11 @@ def _open_readouts(file: Path, name: str | None) -> Readouts | None:
         return None
     if format_of(file) == ".dat":
         choose(readouts.NAMES, name or "kspace")
-        return _siemens.open_readouts(file)
+        return siemens.open_readouts(file)
     if format_of(file) == ".h5":
         with library("h5py").File(file, "r") as root:
-            if (chosen := (name or "kspace").lstrip("/")) in _ismrmrd.names(root):
-                return _ismrmrd.open_readouts(root, chosen)
+            if (chosen := (name or "kspace").lstrip("/")) in ismrmrd.names(root):
+                return ismrmrd.open_readouts(root, chosen)
     return None
 
 
@@ -80,7 +69,7 @@ def _fastmri_geometry(file: Path, name: str | None) -> Geometry | None:
     if format_of(file) != ".h5" or name not in (None, "kspace", "/kspace"):
         return None
     with library("h5py").File(file, "r") as root:
-        return Geometry(_ismrmrd.fastmri_voxel_size(root)) if _ismrmrd.is_fastmri(root) else None
+        return Geometry(ismrmrd.fastmri_voxel_size(root)) if ismrmrd.is_fastmri(root) else None
 
 
 def _check_signal(argument: str, samples: Stored) -> None:

@@ -11,8 +11,16 @@ from .._core.errors import error
 from .._solve.minimize import Result
 from .centre import amplitude, brightness
 from .coils import combine, mix
-from .espirit import Espirit, check_axes
-from .inputs import ITERATIONS, L2, check_maps, check_number, check_weights, unweighted_as_zero
+from .espirit import Espirit
+from .inputs import (
+    ITERATIONS,
+    L2,
+    check_axes,
+    check_maps,
+    check_number,
+    check_weights,
+    unweighted_as_zero,
+)
 from .model import Problem, Solver
 
 PENALTIES = {

@@ -6,7 +6,6 @@ import pytest
 import cel
 from cel._compile.objective import Objective
 from cel._compile.program import emit_objective
-from cel._lang import indexing as _indexing
 from random_models import IndexedModel
 from support import assert_close, random
 from test_planner import OTHER_CPUS, SEEDS, check
@@ -85,7 +84,7 @@ def test_tables_stay_linear_when_one_element_is_read_often():
 
 @pytest.mark.parametrize("name", ["shuffled", "few", "clipped"])
 def test_axes_too_long_for_one_table(monkeypatch, name):
-    monkeypatch.setattr(_indexing, "_LONGEST", 64)
+    monkeypatch.setattr("cel._lang.indexing._LONGEST", 64)
     check_take(random((EXTENT, 2)), INDICES[name], 0)
 
 

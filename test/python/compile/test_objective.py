@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import cel
-from cel._core import arrays as _arrays
 from support import assert_close, random
 
 
@@ -59,7 +58,7 @@ def test_explain_and_profile(objective):
 
 def test_arrays_that_fit_are_not_copied(monkeypatch):
     data, x = np.ones(2**20, np.float32), np.zeros(2**20, np.float32)
-    monkeypatch.setattr(_arrays, "copy", None)
+    monkeypatch.setattr("cel._core.arrays.copy", None)
     f = cel.norm2(cel.variable("x", x.shape, x.dtype) - cel.parameter("data", data))
     objective = cel.compile(f)
     tracemalloc.start()  # It sees NumPy's allocations, but not the results.

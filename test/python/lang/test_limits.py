@@ -8,7 +8,7 @@ import pytest
 
 import cel
 from cel import _testing
-from cel._core import expression as _expression
+from cel._core import expression
 from support import assert_close
 
 x = cel.variable("x", 3)
@@ -68,8 +68,8 @@ def test_nested_derivatives_past_the_limit_are_refused():
 
 def test_an_expression_far_past_the_limit_is_refused_as_it_is_built(monkeypatch):
     """The terms share a large base, and each has a stencil's body and some waste beside it."""
-    walks, walk = [], _expression.topological
-    monkeypatch.setattr(_expression, "topological", lambda roots: walks.append(1) or walk(roots))
+    walks, walk = [], expression.topological
+    monkeypatch.setattr(expression, "topological", lambda roots: walks.append(1) or walk(roots))
     base = total = shared(cel, x, 20_000) * x
     with pytest.raises(cel.Error, match=r"test_limits.py:\d+:\d+: .* at most 100,000 operations"):
         for count in range(1000):  # noqa: B007

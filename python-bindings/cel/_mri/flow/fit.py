@@ -11,8 +11,7 @@ from ..._core.arrays import Array, as_array, integer
 from ..._core.errors import error
 from ..._solve.minimize import Result
 from ..coils import coil_matrix, mix
-from ..espirit import check_kspace
-from ..inputs import check_maps, check_number, reorder
+from ..inputs import check_kspace, check_maps, check_number, reorder
 from .encoding import Encoding
 from .measurement import Measurement
 from .models import Model, Weights
