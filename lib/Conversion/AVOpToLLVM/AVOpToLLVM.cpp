@@ -7,6 +7,7 @@
 #include "Polls.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
+#include "cel/Conversion/Passes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
@@ -18,7 +19,6 @@
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 #include "mlir/Pass/PassManager.h"
-#include "cel/Conversion/Passes.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_CONVERTAVOPTOLLVMPASS
@@ -35,10 +35,15 @@ struct ConvertAVOpToLLVMPass
 };
 } // namespace
 
+/// A cache line, so that vector loads from constant tables do not straddle two.
+static constexpr uint64_t tableAlignment = 64;
+/// The prefetches that a core can issue in a row without stalling.
+static constexpr ptrdiff_t maxPrefetchBurst = 16;
+
 static void prepareMemory(ModuleOp module) {
   for (auto table : module.getOps<memref::GlobalOp>())
     table.setAlignment(
-        std::max<uint64_t>(64, table.getAlignment().value_or(0)));
+        std::max<uint64_t>(tableAlignment, table.getAlignment().value_or(0)));
   // Inside a loop, an alloca would take more stack on each iteration.
   for (auto function : module.getOps<func::FuncOp>())
     function.walk([&](memref::AllocaOp alloca) {
@@ -76,11 +81,10 @@ static LogicalResult lowerKernels(ModuleOp module) {
 }
 
 /// LLVM sinks the prefetches of a long block to its end, where the burst
-/// stalls. A fence for one thread holds each in place, and is no instruction.
+/// stalls. A single-thread fence keeps each in place, and emits no instruction.
 static void pinPrefetches(Block *block) {
-  constexpr ptrdiff_t harmlessBurst = 16;
   auto prefetches = llvm::to_vector(block->getOps<LLVM::Prefetch>());
-  if (std::ssize(prefetches) <= harmlessBurst)
+  if (std::ssize(prefetches) <= maxPrefetchBurst)
     return;
   for (LLVM::Prefetch prefetch : prefetches) {
     OpBuilder b(prefetch);
@@ -89,8 +93,8 @@ static void pinPrefetches(Block *block) {
   }
 }
 
-/// A store can bypass the cache only if it is aligned, which a caller's array
-/// need not be.
+/// A non-temporal store must be aligned, which a caller's array need not be.
+/// Tests the address, and falls back to a plain store.
 static void guardAlignment(LLVM::StoreOp store) {
   uint64_t bytes = DataLayout().getTypeSize(store.getValue().getType());
   if (!llvm::isPowerOf2_64(bytes) || store.getAlignment().value_or(0) >= bytes)
@@ -163,7 +167,7 @@ static LLVM::LLVMFuncOp buildEntry(LLVM::LLVMFuncOp kernel,
     load(pointer, function.getArgument(0), row);
   LLVM::CallOp::create(b, kernel, arguments);
 
-  // The runtime's release of the finished operation does not order these.
+  // The runtime's release store does not order non-temporal stores.
   bool streams = false;
   kernel.walk([&](LLVM::StoreOp store) { streams |= store.getNontemporal(); });
   if (streams)

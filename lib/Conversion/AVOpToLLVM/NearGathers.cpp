@@ -10,18 +10,27 @@
 
 using namespace mlir;
 
+/// With fewer lanes for each masked access and its shuffle, a gather or a
+/// scatter is as fast.
+static constexpr int64_t minLanesPerPiece = 2;
+/// Keeps the differences of offsets from overflowing.
+static constexpr unsigned maxOffsetBits = 62;
+
 namespace {
 /// One vector of memory that holds some of the lanes.
 struct Piece {
   Value address, mask;
-  /// For each element, a lane that wants it, or else the width.
+  /// The shuffle from lanes to memory: for each element, a lane that accesses
+  /// it, or else the width.
   SmallVector<int64_t> lanes;
-  /// For each lane, the width plus its element, or else the lane itself.
+  /// The shuffle from memory to lanes: for each lane, the width plus its
+  /// element, or the lane itself if it is in another piece.
   SmallVector<int64_t> elements;
 };
 } // namespace
 
-/// Gives no pieces unless they would be at most half as many as the lanes.
+/// Covers the lanes of `op` with contiguous vectors. Empty if the offsets are
+/// not constant, or are too far apart.
 template <typename Op>
 static std::vector<Piece> findPieces(ImplicitLocOpBuilder &b, Op op) {
   Value offsets = op.getIndices(), start;
@@ -42,8 +51,8 @@ static std::vector<Piece> findPieces(ImplicitLocOpBuilder &b, Op op) {
   int64_t width = std::ssize(places);
   auto [low, high] = std::ranges::minmax(places);
   // Lanes that share an element could disagree about its mask.
-  if (!llvm::isInt<62>(low) || !llvm::isInt<62>(high) ||
-      high - low >= width * width / 2 ||
+  if (!llvm::isInt<maxOffsetBits>(low) || !llvm::isInt<maxOffsetBits>(high) ||
+      high - low >= width * width / minLanesPerPiece ||
       (std::ssize(std::set(places.begin(), places.end())) < width &&
        !(std::is_same_v<Op, vector::GatherOp> &&
          matchPattern(op.getMask(), m_One()))))

@@ -12,9 +12,10 @@
 using namespace mlir;
 using ::cel::runtime::pollSymbol;
 
-/// In ops. A loop gets a poll from some tens of milliseconds of work, and
-/// reaches it about once in a millisecond.
-static constexpr double longLoop = 1 << 27, period = 1 << 22;
+/// A loop that executes this many ops polls: some tens of milliseconds.
+static constexpr double longLoopOps = 1 << 27;
+/// The ops between two polls: about a millisecond.
+static constexpr double pollPeriodOps = 1 << 22;
 
 /// The most iterations that any call can give a loop, or 1 if that is unknown.
 static double getMaxTrips(affine::AffineForOp loop) {
@@ -34,7 +35,8 @@ static double getMaxTrips(affine::AffineForOp loop) {
 
 static void insertPoll(affine::AffineForOp loop, double opsPerTrip) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), loop.getBody());
-  auto trips = llvm::bit_floor(static_cast<uint64_t>(period / opsPerTrip) + 1);
+  auto trips =
+      llvm::bit_floor(static_cast<uint64_t>(pollPeriodOps / opsPerTrip) + 1);
   Value phase = arith::AndIOp::create(
       b, loop.getInductionVar(),
       arith::ConstantIndexOp::create(b, static_cast<int64_t>(trips - 1)));
@@ -53,7 +55,8 @@ static double addPolls(Operation *op, bool &added) {
   auto loop = dyn_cast<affine::AffineForOp>(op);
   if (!loop)
     return ops;
-  if (double total = ops * std::max(getMaxTrips(loop), 0.0); total < longLoop)
+  if (double total = ops * std::max(getMaxTrips(loop), 0.0);
+      total < longLoopOps)
     return total;
   insertPoll(loop, ops);
   added = true;

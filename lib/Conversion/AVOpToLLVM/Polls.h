@@ -10,8 +10,8 @@ namespace mlir::avop {
 /// Calls the runtime's poll in the affine loops that run for long.
 void insertPolls(ModuleOp module);
 
-/// In the LLVM dialect, makes a kernel return where a poll says so. It then
-/// touches only less than the verifier allowed.
+/// In the LLVM dialect, makes a kernel return when a poll is nonzero. An early
+/// return only removes accesses, so the verified footprint still holds.
 void returnOnPolls(ModuleOp module);
 
 } // namespace mlir::avop

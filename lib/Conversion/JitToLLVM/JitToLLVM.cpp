@@ -2,16 +2,16 @@
 
 #include "../AVOpToLLVM/Descriptor.h"
 #include "../AVOpToLLVM/Lowering.h"
-#include "cel/Target/VectorMath.h"
 #include "Kernel.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
 #include "cel/Runtime/Loops.h"
+#include "cel/Target/VectorMath.h"
 
+#include "cel/Conversion/Passes.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "cel/Conversion/Passes.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_CONVERTJITTOLLVMPASS
@@ -20,6 +20,18 @@ namespace mlir::cel {
 
 using namespace mlir;
 using namespace mlir::jit;
+
+/// The estimated cycles between two polls for Ctrl-C: under a millisecond.
+static constexpr int64_t pollPeriodCycles = 1 << 20;
+/// Assumed for an iteration of a `while` loop.
+static constexpr double whileIterationCycles = 256;
+/// A variable trip count up to this is short, whatever its value.
+static constexpr int64_t maxShortTrips = 256;
+/// A loop that is estimated to take this long polls: tens of milliseconds.
+static constexpr double longLoopCycles = 1e8;
+/// An iteration this long hides the cost of counting, so a loop with a variable
+/// trip count polls even if it is estimated to be short.
+static constexpr double longIterationCycles = 500;
 
 namespace {
 struct ConvertJitToLLVM
@@ -65,15 +77,17 @@ static bool walksArray(Loop loop) {
   });
 }
 
-/// A guess says nothing of a length that is known only when running.
+/// Whether the nest has a trip count that may be large at run time, so that its
+/// estimated cycles are no bound.
 static bool isOpen(Loop loop) {
   Form trips = loop.getTrips();
-  return (!trips.isConstant() && trips.getInterval().high > 256) ||
+  return (!trips.isConstant() && trips.getInterval().high > maxShortTrips) ||
          llvm::any_of(getChildren(loop), isOpen);
 }
 
-/// Looks for Ctrl-C in each `while`, and in each `for` that may be long, after
-/// enough iterations that it costs nothing.
+/// Polls for Ctrl-C in each `while`, and in each `for` that may be long. The
+/// loops add their estimated cycles to a counter, and poll when it reaches the
+/// period.
 static void addPolls(func::FuncOp function) {
   auto b =
       ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
@@ -88,9 +102,8 @@ static void addPolls(func::FuncOp function) {
     memref::StoreOp::create(b, total, spent, zero);
     return total;
   };
-  constexpr int64_t period = 1 << 20;
   function.walk([&](Operation *op) {
-    double cycles = 256;
+    double cycles = whileIterationCycles;
     if (Loop loop = op) {
       cycles = guessCycles(loop) / std::max(guessTrips(loop), 1.0);
       bool mayBeLong = isOpen(loop);
@@ -99,17 +112,17 @@ static void addPolls(func::FuncOp function) {
         spend(arith::MaxSIOp::create(b, loop.getTrips().build(b), zero));
         mayBeLong = false;
       }
-      if (!mayBeLong && guessCycles(loop) < 1e8 &&
-          (cycles < 500 || loop.getTrips().isConstant()))
+      if (!mayBeLong && guessCycles(loop) < longLoopCycles &&
+          (cycles < longIterationCycles || loop.getTrips().isConstant()))
         return;
     } else if (!isa<scf::WhileOp>(op)) {
       return;
     }
     b.setInsertionPointToStart(&op->getRegions().back().front());
-    Value total =
-        spend(makeIndex(b, int64_t(std::clamp<double>(cycles, 1, period))));
+    Value total = spend(
+        makeIndex(b, int64_t(std::clamp<double>(cycles, 1, pollPeriodCycles))));
     Value isDue = arith::CmpIOp::create(b, arith::CmpIPredicate::sge, total,
-                                        makeIndex(b, period));
+                                        makeIndex(b, pollPeriodCycles));
     b.setInsertionPointToStart(scf::IfOp::create(b, isDue).thenBlock());
     memref::StoreOp::create(b, zero, spent, zero);
     FailOp::create(b, ValueRange(), ::cel::runtime::failedInterrupt);
@@ -186,7 +199,7 @@ void ConvertJitToLLVM::runOnOperation() {
   SmallVector<StringRef> streams{"main"};
   for (ChunksOp chunks : launches) {
     auto nest = symbols.lookup<ModuleOp>(chunks.getStream());
-    // Again, so that no pipeline can leave that out.
+    // Verified again here, so that no pipeline can skip the verifier.
     if (!nest || llvm::is_contained(nests, nest) ||
         failed(avop::verifyProgram(nest))) {
       chunks.emitOpError("needs a verified stream of its own");

@@ -4,6 +4,7 @@
 
 #include "cel/Runtime/Loops.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -12,6 +13,10 @@ using ::cel::runtime::Services;
 
 /// A local array up to this size lives on the stack.
 static constexpr int64_t maxStackBytes = 4096;
+/// A cache line, which is also the widest vector.
+static constexpr unsigned stackAlignment = 64;
+/// A store's address, size and old bits.
+static constexpr int64_t journalEntryWords = 3;
 
 func::FuncOp jit::outline(ChunksOp chunks, SymbolTable &symbols) {
   Region &region = chunks.getRegion();
@@ -86,7 +91,8 @@ Type Lowering::getStored(Type type) {
   return isa<MemRefType>(type) ? pointer : type.isIndex() ? i64 : type;
 }
 
-/// Memrefs become pointers where they stand.
+/// Casts between `index` and i64. Memrefs need no cast, as their values are
+/// retyped to pointers in place.
 Value Lowering::convert(Value value, Type type) {
   if (value.getType() == type || isa<MemRefType>(value.getType()))
     return value;
@@ -101,7 +107,8 @@ Value Lowering::getWord(Value words, int32_t position) {
 Value Lowering::allocateStack(Type element, int64_t count) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(&b.getBlock()->getParent()->front());
-  return LLVM::AllocaOp::create(b, pointer, element, number(count), 64);
+  return LLVM::AllocaOp::create(b, pointer, element, number(count),
+                                stackAlignment);
 }
 
 Value Lowering::callService(size_t offset, Type result,
@@ -125,13 +132,14 @@ void Lowering::returnIf(Value condition) {
   b.setInsertionPointToStart(rest);
 }
 
-/// The word before the frame points to the journal: the number of free words,
-/// those, and then the address, size and old bits of each store, newest first.
+/// Adds a store to the undo journal, which the word before the frame points to.
+/// The journal holds the count of free words, then the free words, and then an
+/// entry for each store, newest first.
 void Lowering::record(Value address, Type type) {
   Value journal = LLVM::LoadOp::create(b, pointer, getWord(frame, -1));
   Value room = LLVM::LoadOp::create(b, i64, journal);
   returnIf(arith::CmpIOp::create(b, arith::CmpIPredicate::eq, room, number(0)));
-  room = arith::SubIOp::create(b, room, number(3));
+  room = arith::SubIOp::create(b, room, number(journalEntryWords));
   LLVM::StoreOp::create(b, room, journal);
   Value entry = LLVM::GEPOp::create(b, pointer, i64, journal, room);
   LLVM::StoreOp::create(b, LLVM::PtrToIntOp::create(b, i64, address),
@@ -142,7 +150,8 @@ void Lowering::record(Value address, Type type) {
                         getWord(entry, 3));
 }
 
-/// Upstream's lowering takes indices to be unsigned.
+/// Indices may be negative here, while upstream's lowering assumes they are
+/// not.
 Value Lowering::lowerAccess(Operation *op) {
   OperandRange operands = op->getOperands();
   bool valueFirst = isa<memref::StoreOp, vector::StoreOp>(op);
@@ -150,7 +159,7 @@ Value Lowering::lowerAccess(Operation *op) {
                : valueFirst        ? operands.front()
                                    : operands.back();
   Type type = getStored(data.getType()), element = getElementTypeOrSelf(type);
-  // An array in a file starts wherever the header ends.
+  // An array that is mapped from a file may be unaligned.
   unsigned alignment = 1;
   Value address = LLVM::GEPOp::create(b, pointer, element, operands[valueFirst],
                                       toStored(operands[valueFirst + 1]));

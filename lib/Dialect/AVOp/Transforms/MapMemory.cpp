@@ -13,6 +13,8 @@ namespace mlir::avop {
 using namespace mlir;
 using namespace mlir::avop;
 
+/// Buffers are padded to whole cache lines, so that no two share one. Large and
+/// sparse buffers are padded to whole pages.
 static constexpr int64_t lineBytes = 64;
 static constexpr int64_t pageBytes = 4096;
 /// An odd number of lines, so that neighbours start in different cache sets.
@@ -52,8 +54,8 @@ struct MapMemoryPass : avop::impl::MapMemoryPassBase<MapMemoryPass> {
 };
 } // namespace
 
-/// Largest first, each at the lowest offset from `end` that is free for it.
-/// Moves `end` past them all.
+/// First-fit decreasing: places each slot at the lowest offset from `end` where
+/// it overlaps only slots that it can share with. Moves `end` past them all.
 static LogicalResult place(MutableArrayRef<Slot *> slots, int64_t &end) {
   llvm::sort(slots, [](Slot *a, Slot *b) {
     return std::pair(-a->size, a) < std::pair(-b->size, b);

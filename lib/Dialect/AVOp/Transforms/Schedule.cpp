@@ -28,14 +28,15 @@ struct Use {
   ArrayRef<int64_t> strides;
 };
 
-struct Footprint {
+/// What one operation reads and writes.
+struct Effects {
   SmallVector<Use, 2> reads;
   SmallVector<Use, 2> writes;
 };
 
 struct Core {
   /// The runs still in the ring, newest first, each with its place on the core.
-  std::deque<std::pair<int64_t, Footprint>> ring;
+  std::deque<std::pair<int64_t, Effects>> ring;
   int64_t issued = 0;
   /// The place in the stream of the newest run.
   int64_t lastRun = -1;
@@ -49,8 +50,8 @@ public:
   void schedule(StreamOp stream);
 
 private:
-  Footprint getFootprint(Operation *op) const;
-  int64_t countNopsToClear(const Core &core, const Footprint &footprint) const;
+  Effects getEffects(Operation *op) const;
+  int64_t countNopsToClear(const Core &core, const Effects &effects) const;
   size_t chooseFirstCore(ArrayRef<int64_t> nops, size_t length) const;
   void advance(Core &core, int64_t count) const;
 
@@ -80,8 +81,8 @@ static int64_t getReach(const Use &use, int64_t period) {
   return reach;
 }
 
-/// Whether the boxes keep to separate arcs of a circle as long as one of `a`'s
-/// strides. That tells apart any two disjoint slices of one array.
+/// Whether the boxes' addresses lie in disjoint ranges modulo one of `a`'s
+/// strides. That separates any two disjoint slices of one array.
 static bool interleave(const Use &a, const Use &b) {
   for (auto [size, period] : llvm::zip(a.sizes, a.strides)) {
     if (size == 1 || period == 1)
@@ -102,8 +103,8 @@ static bool mayMeet(ArrayRef<Use> some, ArrayRef<Use> others) {
   return false;
 }
 
-Footprint Scheduler::getFootprint(Operation *op) const {
-  Footprint footprint;
+Effects Scheduler::getEffects(Operation *op) const {
+  Effects effects;
   for (BoxAttr box : getBoxes(op)) {
     auto buffer = symbols.lookup<BufferOp>(box.getBuffer().getAttr());
     Role role = buffer.getRole();
@@ -116,26 +117,27 @@ Footprint Scheduler::getFootprint(Operation *op) const {
     int64_t first = buffer.getOffset().value_or(0) + box.getOffset();
     Use use{space, first, first, box.getSizes(), box.getStrides()};
     use.last += getReach(use, INT64_MAX);
-    (box.getMode() == Mode::write ? footprint.writes : footprint.reads)
+    (box.getMode() == Mode::write ? effects.writes : effects.reads)
         .push_back(use);
   }
-  return footprint;
+  return effects;
 }
 
 int64_t Scheduler::countNopsToClear(const Core &core,
-                                    const Footprint &footprint) const {
+                                    const Effects &effects) const {
   for (const auto &[place, earlier] : core.ring)
-    if (mayMeet(footprint.writes, earlier.writes) ||
-        mayMeet(footprint.reads, earlier.writes) ||
-        mayMeet(footprint.writes, earlier.reads))
+    if (mayMeet(effects.writes, earlier.writes) ||
+        mayMeet(effects.reads, earlier.writes) ||
+        mayMeet(effects.writes, earlier.reads))
       return place + depth + 1 - core.issued;
   return 0;
 }
 
-/// Where a loop of `length` runs starts. A lone run goes to the newest work
-/// that it must wait for. A short loop goes to the oldest, so that it lines up
-/// with the loop before it. With nothing to wait for, both take the idlest
-/// core.
+/// The core for the first of `length` runs of one kernel, which are then
+/// assigned round-robin. A single run takes the core of its newest dependence,
+/// which saves the most no-ops. A few runs start at the least recently used
+/// core with a dependence, to line up with the loop before them. With no
+/// dependence, both take the least recently used core.
 size_t Scheduler::chooseFirstCore(ArrayRef<int64_t> nops, size_t length) const {
   if (length >= cores.size())
     return 0;
@@ -167,9 +169,9 @@ void Scheduler::schedule(StreamOp stream) {
       return isa<RunOp>(other) &&
              cast<RunOp>(other).getKernelAttr() == run.getKernelAttr();
     };
-    Footprint footprint = getFootprint(op);
+    Effects effects = getEffects(op);
     for (auto [count, core] : llvm::zip(nops, cores))
-      count = countNopsToClear(core, footprint);
+      count = countNopsToClear(core, effects);
     if (!run) {
       chosen = 0;
       loopEnd = i + 1;
@@ -191,7 +193,7 @@ void Scheduler::schedule(StreamOp stream) {
     if (run)
       run.setCore(chosen);
     Core &core = cores[chosen];
-    core.ring.emplace_front(core.issued, std::move(footprint));
+    core.ring.emplace_front(core.issued, std::move(effects));
     core.lastRun = i;
     advance(core, 1);
   }

@@ -16,10 +16,11 @@ namespace mlir::cel {
 using namespace mlir;
 using namespace mlir::cel;
 
+/// Bounds the pointwise arithmetic that moves into the next step.
 static constexpr int maxDepth = 6;
 
-/// The one field in memory that `field` is a pointwise function of, given the
-/// `fixed` ones. That function is exactly 0 at 0.
+/// Finds the stored field `x` for which `field = f(x)`, where `f` is pointwise,
+/// uses only `fixed` fields besides, and has `f(0) = 0` exactly. Null if none.
 static Value findBase(Value field, const DenseSet<Value> &fixed, int depth) {
   Operation *op = field.getDefiningOp();
   if (!op || isPatch(op))
@@ -42,7 +43,7 @@ static Value findBase(Value field, const DenseSet<Value> &fixed, int depth) {
   return base;
 }
 
-/// Copies the ops of `step` between what is in `mapping` and `field`.
+/// Clones the ops that compute `field` from the values in `mapping`.
 static Value copyFunction(OpBuilder &builder, Value field, IRMapping mapping) {
   llvm::SetVector<Operation *> needed;
   auto need = [&](Value operand) {

@@ -1,4 +1,4 @@
-//===- MergeLoops.cpp - Loops that take their steps together --------------===//
+//===- MergeLoops.cpp - Fusion of time loops ------------------------------===//
 
 #include "cel/Dialect/Cel/IR/Loop.h"
 #include "cel/Dialect/Cel/Loops/Passes.h"
@@ -92,7 +92,7 @@ static void mergeSources(IterateOp reader) {
 namespace {
 struct MergeLoops : cel::impl::MergeLoopsPassBase<MergeLoops> {
   void runOnOperation() override {
-    // Readers come first, so that each finds its sources as they were written.
+    // Readers come first, so that each finds its sources not yet merged.
     SmallVector<IterateOp> loops;
     getOperation().walk<WalkOrder::PostOrder, ReverseIterator>(
         [&](IterateOp loop) { loops.push_back(loop); });

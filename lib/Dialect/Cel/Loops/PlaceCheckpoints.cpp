@@ -14,16 +14,26 @@ using namespace mlir;
 using namespace mlir::cel;
 using ::cel::runtime::countSteps;
 
+/// In bytes, for a loop that sets no `memory`.
 static constexpr double defaultBudget = 1 << 30;
 /// Without a budget, enough to keep the cost logarithmic in the steps.
 static constexpr int64_t fewestByDefault = 8;
 /// Checkpoints that save less than this share of the steps are not taken.
 static constexpr double negligible = 0.02;
 
-/// With the runtime's alignment and bookkeeping.
+/// The runtime's pool rounds a field of a page or more up to whole pages, and
+/// adds 17 cache lines to stagger the cache sets.
+static constexpr int64_t pageBytes = 4096,
+                         largePaddingBytes = pageBytes + 17 * 64;
+/// Allowances for the runtime's bookkeeping: for each field that it holds, and
+/// for each further reference to one.
+static constexpr int64_t fieldOverheadBytes = 256, referenceBytes = 64;
+
+/// The memory that the runtime takes to hold `field`, with its padding.
 static double getHeldBytes(Value field) {
   int64_t bytes = getFieldBytes(field);
-  return static_cast<double>(bytes + (bytes < 4096 ? 256 : 5440));
+  return static_cast<double>(bytes + fieldOverheadBytes +
+                             (bytes < pageBytes ? 0 : largePaddingBytes));
 }
 
 static double getStateBytes(IterateOp loop) {
@@ -33,11 +43,12 @@ static double getStateBytes(IterateOp loop) {
   return bytes;
 }
 
-/// What a step adds, as it shares the states that it only passes on.
+/// The memory that a step allocates. A state that it passes on unchanged is
+/// shared, and costs only a reference.
 static double getFreshBytes(IterateOp loop) {
   double bytes = 0;
   for (Value next : loop.getYielded().take_front(loop.getNumStates()))
-    bytes += isa<BlockArgument>(next) ? 64 : getHeldBytes(next);
+    bytes += isa<BlockArgument>(next) ? referenceBytes : getHeldBytes(next);
   return bytes;
 }
 
@@ -47,7 +58,7 @@ static LogicalResult placeCheckpoints(IterateOp loop) {
     if (isOnlyScanned(result))
       for (Operation *user : result.getUsers())
         readers.insert(cast<IterateOp>(user));
-  // Checkpoints are quick only for a reader that goes back once.
+  // Binomial checkpointing suits only readers that make one sweep in reverse.
   if (readers.empty() || loop.getCheckpoints() ||
       llvm::any_of(readers, [&](IterateOp reader) {
         return reader.getCheckpoints() ||

@@ -1,7 +1,12 @@
 //===- SeparatePatches.cpp - Sources and receivers, added in place --------===//
+//
+// A patch adds a small padded field, such as a point source, to a large one.
+// The runtime does that in place, and touches only the small field's elements.
+//
+//===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Loops/Passes.h"
 
 namespace mlir::cel {
@@ -12,10 +17,16 @@ namespace mlir::cel {
 using namespace mlir;
 using namespace mlir::cel;
 
-/// Below this, a pass over the field costs less than one more action does.
+/// With fewer elements, a pass over the whole field costs less than a separate
+/// call to add the patch.
 static constexpr int64_t smallestPatched = 1024;
-/// One thread adds a patch, an element at a time.
+/// The least ratio of a field's size to its patch's, as a patch is added by
+/// scalar code on one thread.
 static constexpr int64_t sparsity = 16;
+/// The same for a pad that depends on a state. That is usually the boundary of
+/// a stencil, which is better left in the stencil's kernel.
+static constexpr int64_t evolvingSparsity = 1024;
+/// Bounds the recursion through nested sums.
 static constexpr int maxSumDepth = 32;
 
 static int64_t getSize(Value field) {
@@ -34,7 +45,7 @@ private:
   Term removePatches(Term term, bool negated, int depth);
 
   IterateOp loop;
-  /// What depends on a state. A pad of that is usually a stencil's edge.
+  /// The fields that depend on a state.
   DenseSet<Value> evolving;
   SmallVector<std::pair<PadOp, bool>> patches;
 };
@@ -50,7 +61,7 @@ bool Separator::isSparse(Value term) const {
   auto pad = term.getDefiningOp<PadOp>();
   return pad && getSize(pad.getInput()) <=
                     getSize(pad) /
-                        (evolving.contains(term) ? smallestPatched : sparsity);
+                        (evolving.contains(term) ? evolvingSparsity : sparsity);
 }
 
 static bool isPartOfSum(Value field) {
@@ -76,7 +87,8 @@ Term Separator::removePatches(Term term, bool negated, int depth) {
   return patches.size() == before ? term : subtracts ? lhs - rhs : lhs + rhs;
 }
 
-/// Whether `dense` would be in memory anyway, with nothing else holding it.
+/// Whether `dense`, the sum without its patches, would be stored anyway and has
+/// no other reader, so that it can be updated in place.
 bool Separator::isWorthwhile(Value sum, Value dense) {
   if (!dense || dense.hasNUsesOrMore(2) || dense.getDefiningOp<IterateOp>() ||
       llvm::is_contained(loop.getYielded().drop_front(loop.getNumStates()),
@@ -84,8 +96,8 @@ bool Separator::isWorthwhile(Value sum, Value dense) {
     return false;
   if (auto state = dyn_cast<BlockArgument>(dense))
     return state.getArgNumber() < loop.getNumStates() && !loop.getCheckpoints();
-  // A user at the same position could have shared the kernel of the sum, unless
-  // a stencil comes between them.
+  // A patch stops pointwise users from fusing with the sum. That is no loss if
+  // a stencil reads the sum, which must then be stored first.
   auto isShift = [&](Operation *user) {
     return isa<SliceOp, RollOp>(user) &&
            getSize(user->getResult(0)) > getSize(sum) / 2;

@@ -1,7 +1,7 @@
-//===- SimplifyLoops.cpp - Only what a loop needs in memory ---------------===//
+//===- SimplifyLoops.cpp - Drops dead fields and sinks cheap ones ---------===//
 
-#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Loops/Passes.h"
 #include "mlir/IR/Iterators.h"
 
@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace mlir::cel;
 
 /// Bounds the arithmetic that each step repeats to save reading a field.
-static constexpr int maxThinDepth = 4;
+static constexpr int maxRematerializedDepth = 4;
 
 /// The fields of the step that some used result depends on.
 static DenseSet<Value> findLive(IterateOp loop) {
@@ -34,10 +34,11 @@ static DenseSet<Value> findLive(IterateOp loop) {
   return {live.begin(), live.end()};
 }
 
-/// Whether `field` is cheaply made from smaller ones, row by row for an input.
-static bool isThin(Value field, Entry entry, int depth = 0) {
+/// Whether `field` is cheap to rematerialise in the step from smaller fields.
+/// An input must allow that one row at a time.
+static bool isCheapToRematerialize(Value field, Entry entry, int depth = 0) {
   Operation *op = field.getDefiningOp();
-  if (!op || entry == Entry::State || depth > maxThinDepth)
+  if (!op || entry == Entry::State || depth > maxRematerializedDepth)
     return false;
   if (isa<ConstantOp, BroadcastOp>(op))
     return true;
@@ -48,7 +49,7 @@ static bool isThin(Value field, Entry entry, int depth = 0) {
   return isa<AddOp, SubOp, MulOp, StrongMulOp, NegOp, ProjectOp, ConvertOp,
              AndOp, OrOp, NotOp>(op) &&
          llvm::all_of(op->getOperands(), [&](Value operand) {
-           return isThin(operand, entry, depth + 1);
+           return isCheapToRematerialize(operand, entry, depth + 1);
          });
 }
 
@@ -73,10 +74,11 @@ static Value bringInRow(LoopBuilder &loop, OpBuilder &outside, BroadcastOp op,
                  llvm::map_to_vector(axes, [](int64_t a) { return a - 1; }));
 }
 
-/// What stands for `field` inside the step.
+/// The value of `field` inside the step: rematerialised if that is cheap, and
+/// otherwise a new argument.
 static Value bringIn(LoopBuilder &loop, OpBuilder &outside, Value field,
                      Entry entry, int depth) {
-  if (!isThin(field, entry, depth))
+  if (!isCheapToRematerialize(field, entry, depth))
     return loop.add(entry, field);
   Operation *op = field.getDefiningOp();
   if (auto broadcast = dyn_cast<BroadcastOp>(op);
@@ -105,7 +107,7 @@ static void rebuild(IterateOp loop) {
     if (live.contains(getArgument(operand)))
       mapping.map(getArgument(operand),
                   bringIn(simple, outside, operand.get(), getEntry(operand)));
-  // What is dead still refers to the old step, until `finish` erases it.
+  // Copies of dead ops still refer to the old step, until `finish` erases them.
   SmallVector<Value> parts(simple.copyStep(loop, mapping).getValues());
   for (auto [index, part] : llvm::enumerate(parts)) {
     if (index >= loop.getNumStates()) {
@@ -152,7 +154,8 @@ static void simplify(Operation *root) {
 namespace {
 struct SimplifyLoops : cel::impl::SimplifyLoopsPassBase<SimplifyLoops> {
   void runOnOperation() override {
-    // What an outer loop drops or brings in gives an inner one more to do.
+    // Repeats to a fixed point, as simplifying an outer loop can expose more in
+    // an inner one.
     size_t before = 0;
     for (size_t now = countFields(getOperation()); now != before;
          before = std::exchange(now, countFields(getOperation())))

@@ -1,12 +1,59 @@
-//===- Cost.cpp - Guesses at loops' cycles --------------------------------===//
+//===- Cost.cpp - Estimates of trip counts and cycles ---------------------===//
 
 #include "cel/Dialect/Jit/Analysis/Cost.h"
 
 using namespace mlir;
 using namespace mlir::jit;
 
-static constexpr double unknownSize = 1024, whileTrips = 16;
+/// Assumed for an array size or an argument that is known only at run time.
+static constexpr double unknownSize = 1024;
+/// Assumed for a `while` loop, and as the least for any other loop whose trip
+/// count is not constant.
+static constexpr double whileTrips = 16, minUnknownTrips = 16;
+/// Keeps the product of a nest's trip counts finite.
+static constexpr double maxUnknownTrips = 1e12;
+/// Bounds the recursion through the definition of a loop bound.
+static constexpr int maxGuessDepth = 6;
 
+// Cycles for one scalar or one register. They only rank alternatives.
+static constexpr double simpleCycles = 0.5;
+static constexpr double floatDivideCycles = 6;
+static constexpr double integerDivideCycles = 20;
+/// Division by a constant becomes a multiplication and shifts.
+static constexpr double constantDivideCycles = 2;
+static constexpr double libraryCallCycles = 25;
+/// The latency of an addition, which bounds a loop that carries a value.
+static constexpr double recurrenceCycles = 4;
+/// The test and branch of each iteration.
+static constexpr double forOverheadCycles = 1, whileOverheadCycles = 2;
+
+/// Wider vectors are limited by memory, and are taken to gain no more.
+static constexpr int64_t maxVectorSpeedup = 8;
+/// The cost of an op on a register, relative to a scalar. Arithmetic on `index`
+/// has 64-bit lanes, and so may need twice the registers.
+static constexpr double vectorOpFactor = 1.5, indexOpFactor = 3;
+/// A vectorised `while` loop runs until its slowest lane is done.
+static constexpr double divergenceFactor = 2;
+/// Up to this stride, the vectoriser uses a masked access and a shuffle, at
+/// `stridedCycles` for each register that it spans.
+static constexpr int64_t maxMaskedStride = 4;
+static constexpr double stridedCycles = 1.5;
+/// Cycles for each lane. x86 has no vector instruction for integer division.
+static constexpr double gatherLaneCycles = 1.5, scatterLaneCycles = 2,
+                        divideLaneCycles = 22;
+/// Paid once for a vector loop, and once for each horizontal reduction.
+static constexpr double vectorSetupCycles = 4, reductionCycles = 12;
+
+/// A stride beyond this counts as unknown, so that sums cannot overflow.
+static constexpr double maxStride = 0x1p50;
+/// The reuse that pays for packing a panel. A contiguous load is cheap already,
+/// and gains only locality, so it needs more reuse and enough rows.
+static constexpr double minGatheredUses = 3, minContiguousUses = 16,
+                        minContiguousRows = 16;
+/// Bounds the memory of a panel.
+static constexpr double maxPanelRows = 1 << 20;
+
+/// A typical value of `form`, with each loop index at the middle of its range.
 static double guess(const Form &form, int depth = 0) {
   double sum = form.constant;
   for (auto [atom, factor] : form.terms) {
@@ -14,9 +61,9 @@ static double guess(const Form &form, int depth = 0) {
     auto operand = [&](unsigned i) {
       return guess(Form::of(op->getOperand(i)), depth + 1);
     };
-    // What comes from data is taken to be an offset, and small.
+    // A value loaded from memory is assumed to be a small offset.
     double value = 0;
-    if (depth > 6)
+    if (depth > maxGuessDepth)
       value = 0;
     else if (Loop loop = Loop::counting(atom))
       value = guess(loop.getLower() + loop.getUpper(), depth + 1) / 2;
@@ -40,24 +87,27 @@ double jit::guessTrips(Loop loop) {
   if (trips.isConstant())
     return double(std::max<int64_t>(trips.constant, 0));
   double most = std::max(1.0, double(trips.getInterval().high));
-  return std::min({std::max(guess(trips), 16.0), most, 1e12});
+  return std::min(
+      {std::max(guess(trips), minUnknownTrips), most, maxUnknownTrips});
 }
 
 static bool isIntegerDivision(Operation *op) {
   return isa<ModOp, arith::FloorDivSIOp, arith::DivUIOp, arith::RemUIOp>(op);
 }
 
-/// For one scalar or one register.
+/// The cycles of `op` on one scalar or one register, without its regions.
 static double getWeight(Operation *op) {
   if (op->hasTrait<OpTrait::ConstantLike>() ||
       op->hasTrait<OpTrait::IsTerminator>() ||
       isa<arith::IndexCastOp, memref::DimOp>(op))
     return 0;
   if (isa<MathOp, arith::RemFOp, memref::AllocOp>(op))
-    return 25;
+    return libraryCallCycles;
   if (isIntegerDivision(op))
-    return getConstantIntValue(op->getOperand(1)) ? 2 : 20;
-  return isa<arith::DivFOp, math::SqrtOp>(op) ? 6 : 0.5;
+    return getConstantIntValue(op->getOperand(1)) ? constantDivideCycles
+                                                  : integerDivideCycles;
+  return isa<arith::DivFOp, math::SqrtOp>(op) ? floatDivideCycles
+                                              : simpleCycles;
 }
 
 static double sumRegions(Operation *op,
@@ -69,18 +119,25 @@ static double sumRegions(Operation *op,
   return sum;
 }
 
+static double getLoopCycles(Loop loop, double body) {
+  return guessTrips(loop) *
+         std::max(body + forOverheadCycles,
+                  loop->getNumResults() ? recurrenceCycles : 0);
+}
+
+static double getWhileCycles(double body) {
+  return (body + whileOverheadCycles) * whileTrips;
+}
+
 double jit::guessCycles(Operation *op) {
   if (op->hasAttr(coldAttrName))
     return 0;
   double body = sumRegions(op, guessCycles);
-  if (Loop loop = op) {
-    // A carried value waits for the latency of its last update.
-    double cycles =
-        guessTrips(loop) * std::max(body + 1, op->getNumResults() ? 4.0 : 0);
-    return cycles /
-           double(std::clamp<int64_t>(loop.getMark(lanesAttrName), 1, 8));
-  }
-  return isa<scf::WhileOp>(op) ? (body + 2) * whileTrips : body + getWeight(op);
+  if (Loop loop = op)
+    return getLoopCycles(loop, body) /
+           double(std::clamp<int64_t>(loop.getMark(lanesAttrName), 1,
+                                      maxVectorSpeedup));
+  return isa<scf::WhileOp>(op) ? getWhileCycles(body) : body + getWeight(op);
 }
 
 std::optional<int64_t> jit::getStride(const Access &access, Loop loop,
@@ -96,7 +153,8 @@ std::optional<int64_t> jit::getStride(const Access &access, Loop loop,
       if (growth == 0)
         continue;
       if (!growth || ShapedType::isDynamic(stride) ||
-          std::abs(double(*growth) * double(factor) * double(stride)) > 0x1p50)
+          std::abs(double(*growth) * double(factor) * double(stride)) >
+              maxStride)
         return std::nullopt;
       total += *growth * factor * stride;
     }
@@ -133,10 +191,10 @@ std::optional<Panel> Panel::get(const Access &access, Loop lanes,
     auto &list = moves ? panel.axes : panel.repeats;
     list.insert(list.begin(), loop);
   }
-  // Rows that are contiguous already are copied only to bring them together.
   bool contiguous = getStride(access, lanes, varying) == 1;
-  if (uses < (contiguous ? 16 : 3) || rows > 1 << 20 ||
-      (contiguous && (rows < 16 || scope == lanes)))
+  if (uses < (contiguous ? minContiguousUses : minGatheredUses) ||
+      rows > maxPanelRows ||
+      (contiguous && (rows < minContiguousRows || scope == lanes)))
     return std::nullopt;
   return panel;
 }
@@ -155,26 +213,28 @@ double jit::guessVectorCycles(Loop loop, int64_t lanes, int64_t native,
   std::function<double(Operation *)> getCycles = [&](Operation *op) {
     double body = sumRegions(op, getCycles);
     if (Loop inner = op)
-      return guessTrips(inner) *
-             std::max(body + 1, op->getNumResults() ? 4.0 : 0);
+      return getLoopCycles(inner, body);
     if (isa<scf::WhileOp>(op))
-      return (body + 2) * whileTrips * 2;
+      return getWhileCycles(body) * divergenceFactor;
     if (!usesAny(op, varying) || isAddress(op, loop, varying))
       return body + getWeight(op);
     if (std::optional<Access> access = Access::get(op)) {
       int64_t stride = std::abs(getStride(*access, loop, varying).value_or(0));
       if (stride == 1 || Panel::get(*access, loop, scope, varying))
         return registers;
-      if (stride >= 2 && stride <= 4)
-        return registers * double(stride) * 1.5;
-      return double(lanes) * (access->writes ? 2 : 1.5);
+      if (stride >= 2 && stride <= maxMaskedStride)
+        return registers * double(stride) * stridedCycles;
+      return double(lanes) *
+             (access->writes ? scatterLaneCycles : gatherLaneCycles);
     }
     if (isIntegerDivision(op) && !getConstantIntValue(op->getOperand(1)))
-      return double(lanes) * 22;
+      return double(lanes) * divideLaneCycles;
     bool wide = op->getNumResults() && op->getResult(0).getType().isIndex();
-    return body + getWeight(op) * registers * (wide ? 3 : 1.5);
+    return body +
+           getWeight(op) * registers * (wide ? indexOpFactor : vectorOpFactor);
   };
   double trips = guessTrips(loop), steps = std::ceil(trips / double(lanes));
-  return steps * (sumRegions(loop, getCycles) + 1) + 4 +
-         double(loop->getNumResults()) * (12 + registers);
+  return steps * (sumRegions(loop, getCycles) + forOverheadCycles) +
+         vectorSetupCycles +
+         double(loop->getNumResults()) * (reductionCycles + registers);
 }

@@ -1,16 +1,20 @@
-//===- Dependence.cpp - Order of iterations -------------------------------===//
+//===- Dependence.cpp - Dependence tests and reductions -------------------===//
 
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
 
 #include "cel/Dialect/Jit/Analysis/Facts.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::jit;
 
-/// Settles most pairs without a solver, from one axis on which both accesses
-/// are the same multiple of one index plus constants.
-static bool differPlainly(const Form &first, const Form &second,
-                          ArrayRef<Distance> distances) {
+/// Every pair of accesses is tested, so their number bounds the compile time.
+static constexpr size_t maxAccesses = 400;
+
+/// The ZIV and strong SIV tests, which decide most pairs without a solver: both
+/// subscripts are constants, or one multiple of a loop index plus constants.
+static bool areIndependentSubscripts(const Form &first, const Form &second,
+                                     ArrayRef<Distance> distances) {
   Form gap = first - second;
   if (!gap.isConstant() || first.terms.size() > 1)
     return false;
@@ -35,7 +39,7 @@ bool jit::mayConflict(const Access &first, const Access &second,
         (distance.least.value_or(0) > 0 || distance.most.value_or(0) < 0))
       return false;
   for (auto [x, y] : llvm::zip(first.indices, second.indices))
-    if (differPlainly(x, y, distances))
+    if (areIndependentSubscripts(x, y, distances))
       return false;
   Facts facts(scope);
   facts.reach(first.op, 0);
@@ -79,7 +83,8 @@ static std::string describe(const Access &first, const Access &second,
                             " that an earlier one reads";
 }
 
-/// The first dependence at up to `reach` that `isKept` does not excuse.
+/// Describes the first loop-carried dependence at a distance of up to `reach`,
+/// ignoring the pairs whose order `isKept` says is preserved.
 static std::string
 findDependence(Loop loop, std::optional<int64_t> reach,
                function_ref<bool(const Access &, const Access &)> isKept) {
@@ -89,7 +94,7 @@ findDependence(Loop loop, std::optional<int64_t> reach,
   llvm::erase_if(accesses, [&](const Access &access) {
     return !isWrittenIn(access.memref, loop);
   });
-  if (accesses.size() > 400)
+  if (accesses.size() > maxAccesses)
     return "it has too many accesses to analyse";
   // True dependences first, as they explain the most.
   for (auto [firstWrites, secondWrites] :
@@ -128,8 +133,9 @@ std::string jit::findLaneOrder(Loop loop) {
 // Reductions
 //===----------------------------------------------------------------------===//
 
-/// For `select(x < old, x, old)` and its like. The other way round, a NaN in
-/// `x` would take over until the next iteration.
+/// Matches a minimum or a maximum written as `select(x < old, x, old)`. With
+/// the branches swapped, a NaN in `x` would replace `old`, so order would
+/// matter.
 static Reduction::Kind matchExtreme(arith::SelectOp select, Value old) {
   auto compare = select.getCondition().getDefiningOp<arith::CmpFOp>();
   Value x = select.getTrueValue();
@@ -222,7 +228,8 @@ Reduction Reduction::match(Loop loop, unsigned position) {
       }
       if (auto exact = dyn_cast<ExactOp>(user))
         found.site = exact.getSite();
-      // NumPy's minimum spreads a NaN, and Python's does not.
+      // NumPy's minimum propagates NaN and Python's does not. On floats, the
+      // unsigned kinds stand for NumPy's.
       if (isa<arith::MinimumFOp, arith::MaximumFOp>(user))
         kind = kind == Min ? UnsignedMin : UnsignedMax;
       if (!kind || (found.kind && found.kind != kind) ||

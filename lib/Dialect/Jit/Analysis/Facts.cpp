@@ -1,4 +1,4 @@
-//===- Facts.cpp - What holds at an op ------------------------------------===//
+//===- Facts.cpp - Linear constraints that hold at an op ------------------===//
 
 #include "cel/Dialect/Jit/Analysis/Facts.h"
 
@@ -10,6 +10,29 @@ using namespace mlir;
 using namespace mlir::jit;
 using presburger::IntegerPolyhedron;
 using Test = arith::CmpIPredicate;
+
+// Limits on compile time. Past any of them a proof may fail, but none is wrong.
+
+/// With more unknowns, a new one gets its interval but not its definition.
+static constexpr size_t maxDefinedAtoms = 40;
+/// The nesting of boolean ops that a branch condition is followed through.
+static constexpr int maxConditionDepth = 8;
+/// The nesting of pure ops that may be recomputed at the function's entry.
+static constexpr int maxSymbolDepth = 10;
+/// The exact test for integer points is exponential in the unknowns.
+static constexpr unsigned maxExactUnknowns = 10;
+/// Each `!=`, and each split of a minimum or a maximum, doubles the cases.
+static constexpr size_t maxDisequalities = 4;
+static constexpr int maxSplits = 3;
+/// Each step of Fourier-Motzkin elimination can square the number of rows.
+static constexpr ptrdiff_t maxEliminatedAtoms = 8;
+
+// Limits that keep the coefficients of forms within 64 bits.
+static constexpr int64_t maxCoefficient = int64_t(1) << 48;
+static constexpr int64_t splitFactorLimit = 8;
+
+/// Stands for every argument in a test of what holds for large ones.
+static constexpr double largeArgument = 0x1p20;
 
 void Facts::addTo(Row &row, const Form &form, int visit) {
   row.constant += form.constant;
@@ -55,7 +78,7 @@ void Facts::describe(Value atom, int visit) {
     add(self - int64_t(interval.low), visit);
   if (interval.high > -limit && interval.high < limit - 1)
     add(Form(int64_t(interval.high)) - self, visit);
-  if (atoms.size() > 40)
+  if (atoms.size() > maxDefinedAtoms)
     return;
 
   Operation *op = atom.getDefiningOp();
@@ -91,12 +114,12 @@ void Facts::describe(Value atom, int visit) {
 
 void Facts::addCondition(Value condition, bool truth, int visit, int depth) {
   Operation *op = condition.getDefiningOp();
-  if (!op || depth > 8)
+  if (!op || depth > maxConditionDepth)
     return;
   auto also = [&](Value part, bool holds) {
     addCondition(part, holds, visit, depth + 1);
   };
-  // One side of a choice is ruled out if it is the wrong constant.
+  // If one arm of a select is the opposite constant, the other arm was taken.
   auto choose = [&](Value yes, Value no) {
     for (bool taken : {true, false})
       if (auto other = getConstantIntValue(taken ? no : yes);
@@ -169,12 +192,14 @@ static bool isEmpty(const IntegerPolyhedron &set,
       side.addInequality(row);
       return isEmpty(side, nonzero.drop_front());
     });
-  // Only a stride lets equalities hold for fractions and not for integers.
+  // A rational solution exists. The costly search for an integer one is tried
+  // only if some equality has a coefficient above 1.
   bool strided = false;
   for (unsigned i : llvm::seq(set.getNumEqualities()))
     for (const DynamicAPInt &factor : set.getEquality(i).drop_back())
       strided |= abs(factor) > 1;
-  return strided && set.getNumVars() <= 10 && set.isIntegerEmpty();
+  return strided && set.getNumVars() <= maxExactUnknowns &&
+         set.isIntegerEmpty();
 }
 
 bool Facts::areContradictory() const {
@@ -192,14 +217,14 @@ bool Facts::areContradictory() const {
   for (const Row &row : zero)
     set.addEquality(getDense(row, atoms.size()));
   SmallVector<SmallVector<int64_t>> cases;
-  for (const Row &row : ArrayRef(nonzero).take_front(4))
+  for (const Row &row : ArrayRef(nonzero).take_front(maxDisequalities))
     cases.push_back(getDense(row, atoms.size()));
   return isEmpty(set, cases);
 }
 
 SmallVector<Form> Facts::project(function_ref<bool(Value)> keep) const {
-  // Elimination can square the number of rows at each step.
-  if (llvm::count_if(atoms, [&](Value atom) { return !keep(atom); }) > 8)
+  if (llvm::count_if(atoms, [&](Value atom) { return !keep(atom); }) >
+      maxEliminatedAtoms)
     return {};
   IntegerPolyhedron set(presburger::PresburgerSpace::getSetSpace(atoms.size()));
   for (const Row &row : nonnegative)
@@ -213,7 +238,7 @@ SmallVector<Form> Facts::project(function_ref<bool(Value)> keep) const {
   SmallVector<Form> forms;
   for (unsigned i : llvm::seq(set.getNumInequalities())) {
     ArrayRef<DynamicAPInt> row = set.getInequality(i);
-    if (llvm::any_of(row, [](auto &x) { return abs(x) > (int64_t(1) << 48); }))
+    if (llvm::any_of(row, [](auto &x) { return abs(x) > maxCoefficient; }))
       continue;
     Form form(int64_t(row.back()));
     for (auto [atom, factor] : llvm::zip(kept, row))
@@ -223,11 +248,12 @@ SmallVector<Form> Facts::project(function_ref<bool(Value)> keep) const {
   return forms;
 }
 
-/// A minimum or a maximum is one of its two operands.
+/// Splits `form` at a minimum or a maximum, into two forms that are both
+/// nonnegative exactly when it is.
 static SmallVector<Form, 2> getCases(const Form &form) {
   for (auto [atom, factor] : form.terms)
     if (Operation *choice = atom.getDefiningOp();
-        std::abs(factor) < 8 &&
+        std::abs(factor) < splitFactorLimit &&
         (factor > 0 ? isa_and_present<arith::MinSIOp>(choice)
                     : isa_and_present<arith::MaxSIOp>(choice)))
       return {form.replace(atom, Form::of(choice->getOperand(0))),
@@ -254,7 +280,7 @@ static bool establish(const Form &form, Operation *op, int level, int splits) {
 }
 
 bool jit::proveNonnegative(const Form &form, Operation *op, int level) {
-  return establish(form, op, level, /*splits=*/3);
+  return establish(form, op, level, maxSplits);
 }
 
 /// Whether `value` can be computed at the entry of its function.
@@ -262,7 +288,7 @@ static bool isSymbol(Value value, int depth = 0) {
   Operation *op = value.getDefiningOp();
   if (!op)
     return isa<func::FuncOp>(value.getParentBlock()->getParentOp());
-  return depth < 10 && op->getNumRegions() == 0 && isPure(op) &&
+  return depth < maxSymbolDepth && op->getNumRegions() == 0 && isPure(op) &&
          llvm::all_of(
              op->getOperands(),
              [&](Value x) { return isSymbol(x, depth + 1); });
@@ -289,6 +315,7 @@ bool jit::isReachKnownAtEntry(Operation *op) {
   return true;
 }
 
+/// Tries to make `form >= 0` hold at `op` by a check at the function's entry.
 static bool assume(const Form &form, Operation *op, int level) {
   auto allowed = op->getParentOfType<ModuleOp>()->getAttrOfType<IntegerAttr>(
       assumeAttrName);
@@ -304,11 +331,12 @@ static bool assume(const Form &form, Operation *op, int level) {
     Interval interval = part.getInterval();
     return interval.low >= 0 || !interval.isWithin(INT64_MIN, INT64_MAX);
   });
-  // An index that is negative however large the arguments are is meant to be.
+  // An index that is negative even for large arguments counts from the end on
+  // purpose, so the check would always fail.
   auto holdsWhenLarge = [](const Form &part) {
     double sum = part.constant;
     for (auto [atom, factor] : part.terms)
-      sum += 0x1p20 * double(factor);
+      sum += largeArgument * double(factor);
     return sum >= 0;
   };
   if (violation.empty() ||

@@ -1,4 +1,10 @@
 //===- Form.cpp - Integers as linear forms --------------------------------===//
+//
+// Intervals are computed on demand, as the passes ask between their rewrites.
+// MLIR's integer range analysis would lose bounds that remove checks: those of
+// a loop-carried counter, and of a quotient whose divisor may be 0.
+//
+//===----------------------------------------------------------------------===//
 
 #include "cel/Dialect/Jit/Analysis/Form.h"
 
@@ -7,9 +13,14 @@
 using namespace mlir;
 using namespace mlir::jit;
 
-/// The ops that one question may look at, as shared operands can make a tree
-/// of them exponential.
-static constexpr int effort = 200;
+/// The ops that one query may visit. Shared operands are visited once for each
+/// use, which could take exponential time.
+static constexpr int maxVisits = 200;
+/// No array is longer, as x86-64 gives a process 56 bits of address at most.
+static constexpr int64_t maxArraySize = int64_t(1) << 56;
+/// A product that grows faster counts as nonlinear, so that sums of growths
+/// cannot overflow.
+static constexpr double maxGrowth = 0x1p40;
 
 static unsigned getWidth(Type type) {
   return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
@@ -58,7 +69,7 @@ struct Bounder {
   std::optional<Interval> getGain(Value value, Value base);
   std::optional<Interval> getGain(Loop loop, unsigned position);
   Interval getCarried(Loop loop, unsigned position, Interval limits);
-  int budget = effort;
+  int budget = maxVisits;
 };
 } // namespace
 
@@ -81,7 +92,7 @@ static bool isSmall(Value value) {
          function.getArgAttr(argument.getArgNumber(), smallAttrName);
 }
 
-/// How far `value` can be from `base`, if it is `base` plus other terms.
+/// The interval of `value - base`, if `value` is `base` plus other terms.
 std::optional<Interval> Bounder::getGain(Value value, Value base) {
   Operation *op = value.getDefiningOp();
   if (value == base)
@@ -114,7 +125,7 @@ std::optional<Interval> Bounder::getGain(Value value, Value base) {
   return std::nullopt;
 }
 
-/// Over any number of the loop's iterations.
+/// The interval of what any number of iterations adds to a carried value.
 std::optional<Interval> Bounder::getGain(Loop loop, unsigned position) {
   std::optional<Interval> step = getGain(loop.getYield()->getOperand(position),
                                          loop.getCarried()[position]);
@@ -187,7 +198,7 @@ Interval Bounder::getResult(Operation *op) {
   if (Value passed = getPassed(op))
     return get(passed);
   if (auto dim = dyn_cast<memref::DimOp>(op))
-    return {0, isSmall(dim.getSource()) ? INT32_MAX : int64_t(1) << 56};
+    return {0, isSmall(dim.getSource()) ? INT32_MAX : maxArraySize};
   if (std::optional<Arithmetic> kind = getArithmetic(op)) {
     Interval x = getUnwrapped(op, *kind);
     return type.isIndex() || x.fitsIn(type) ? x : limits;
@@ -246,7 +257,7 @@ Interval Bounder::get(Value value) {
       : Loop(op)
           ? getCarried(op, cast<OpResult>(value).getResultNumber(), limits)
           : getResult(op);
-  // Code that cannot run has an empty interval, and may claim any value.
+  // An empty interval means unreachable code, for which any answer is sound.
   x.low = std::clamp(x.low, limits.low, limits.high);
   x.high = std::clamp(x.high, x.low, limits.high);
   return x;
@@ -313,7 +324,7 @@ Form Form::atom(Value value) {
 }
 
 Form Form::of(Value value) {
-  int budget = effort;
+  int budget = maxVisits;
   return getForm(value, budget);
 }
 
@@ -404,7 +415,7 @@ static std::optional<int64_t> findGrowth(Value value, Value index,
   if (kind != Arithmetic::mul)
     return kind == Arithmetic::add ? *x + *y : *x - *y;
   std::optional<int64_t> factor = getConstantIntValue(op->getOperand(*y == 0));
-  if (!factor || std::abs(double(*x + *y) * double(*factor)) > 0x1p40)
+  if (!factor || std::abs(double(*x + *y) * double(*factor)) > maxGrowth)
     return std::nullopt;
   return (*x + *y) * *factor;
 }
@@ -412,6 +423,6 @@ static std::optional<int64_t> findGrowth(Value value, Value index,
 std::optional<int64_t> jit::getGrowth(Value value, Value index,
                                       const DenseSet<Value> &varying,
                                       bool exact) {
-  int budget = effort;
+  int budget = maxVisits;
   return findGrowth(value, index, varying, exact, budget);
 }

@@ -1,4 +1,4 @@
-//===- Checks.cpp - Takes checks out of loops -----------------------------===//
+//===- Checks.cpp - Check elimination and loop versioning -----------------===//
 
 #include "Detail.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
@@ -14,6 +14,19 @@ using namespace mlir;
 using namespace mlir::jit;
 using Test = arith::CmpIPredicate;
 
+/// A counter starts within `maxCounterStart` of 0 and moves by `maxCounterStep`
+/// at most. It would need 2^54 steps to overflow, so it is not checked.
+static constexpr int64_t maxCounterStart = int64_t(1) << 62;
+static constexpr int64_t maxCounterStep = 1 << 8;
+/// Bounds the search through the values that feed a counter.
+static constexpr size_t maxCounterChain = 64;
+
+/// A shorter loop does not repay the tests before it, nor a second copy.
+static constexpr double minVersionedTrips = 16;
+/// An index must grow more slowly than this, so that its last value cannot wrap
+/// back into range.
+static constexpr int64_t versionedGrowthLimit = 64;
+
 static bool alwaysHolds(Value condition, Operation *at) {
   if (auto both = condition.getDefiningOp<arith::AndIOp>())
     return alwaysHolds(both.getLhs(), at) && alwaysHolds(both.getRhs(), at);
@@ -28,24 +41,23 @@ static bool alwaysHolds(Value condition, Operation *at) {
           proveNonnegative(excess * -1 - (test != Test::sle), at));
 }
 
-/// If `op` adds a small step, what it adds it to.
+/// If one operand of a sum or difference is a small step, the other operand.
 static Value getStepped(ExactOp op) {
-  constexpr int64_t step = 1 << 8;
   if (op.getKind() == Arithmetic::mul)
     return nullptr;
-  if (getInterval(op.getRhs()).isWithin(-step, step))
+  if (getInterval(op.getRhs()).isWithin(-maxCounterStep, maxCounterStep))
     return op.getLhs();
-  return getInterval(op.getLhs()).isWithin(-step, step) ? op.getRhs() : nullptr;
+  return getInterval(op.getLhs()).isWithin(-maxCounterStep, maxCounterStep)
+             ? op.getRhs()
+             : nullptr;
 }
 
-/// Whether `op` starts below 2^62 and moves by small steps, of which it would
-/// need 2^54 to overflow.
+/// Whether `op` is a bounded start plus any number of small steps.
 static bool isCounter(ExactOp op) {
-  constexpr int64_t start = int64_t(1) << 62;
   SetVector<Value> chain;
   chain.insert(op);
   for (size_t i = 0; i < chain.size(); ++i) {
-    if (getInterval(chain[i]).isWithin(-start, start))
+    if (getInterval(chain[i]).isWithin(-maxCounterStart, maxCounterStart))
       continue;
     Operation *source = chain[i].getDefiningOp();
     SmallVector<Value> next;
@@ -56,21 +68,22 @@ static bool isCounter(ExactOp op) {
                isa<arith::SelectOp, arith::MinSIOp, arith::MaxSIOp>(source)) {
       next = getSources(chain[i]);
     }
-    if (next.empty() || chain.size() > 64)
+    if (next.empty() || chain.size() > maxCounterChain)
       return false;
     chain.insert_range(next);
   }
   return true;
 }
 
-/// What can stand in for `op`, if anything.
+/// An unchecked value that can replace `op`, or null.
 static Value simplify(ImplicitLocOpBuilder &b, IndexOp op) {
   Form value = Form::of(op.getValue()), size = Form::of(op.getSize());
   if (value.getInterval().high < 0)
-    return proveNonnegative(value + size, op, 1) ? (value + size).build(b)
-                                                 : nullptr;
-  bool below = proveNonnegative(size - value - 1, op, 1);
-  if (!op.getNonnegative() && proveNonnegative(value, op, 2))
+    return proveNonnegative(value + size, op, /*level=*/1)
+               ? (value + size).build(b)
+               : nullptr;
+  bool below = proveNonnegative(size - value - 1, op, /*level=*/1);
+  if (!op.getNonnegative() && proveNonnegative(value, op, /*level=*/2))
     op.setNonnegative(true);
   if (below && op.getNonnegative())
     return op.getValue();
@@ -100,7 +113,7 @@ static Value simplify(ImplicitLocOpBuilder &b, Operation *op, bool counts) {
 }
 
 //===----------------------------------------------------------------------===//
-// Versions
+// Loop versioning
 //===----------------------------------------------------------------------===//
 
 /// Whether `value` can be computed for the first iteration before the loop.
@@ -113,9 +126,11 @@ static bool dependsOnlyOnIndex(Value value, Loop loop) {
                       [&](Value x) { return dependsOnlyOnIndex(x, loop); });
 }
 
-/// Only indices of written memrefs matter, as they hide dependences.
+/// Tests the first and last index before an innermost loop, and branches to a
+/// copy without checks. Only the indices of written memrefs are treated, as
+/// their checks block the dependence analysis.
 static void addVersion(Loop loop) {
-  if (!getChildren(loop).empty() || guessTrips(loop) < 16)
+  if (!getChildren(loop).empty() || guessTrips(loop) < minVersionedTrips)
     return;
   DenseSet<Value> varying = getVarying(loop);
   SmallVector<std::pair<IndexOp, int64_t>> checks;
@@ -123,7 +138,8 @@ static void addVersion(Loop loop) {
     int64_t growth =
         getGrowth(check.getValue(), loop.getIndex(), varying, /*exact=*/true)
             .value_or(0);
-    if (growth && std::abs(growth) < 64 && !check.getNonnegative() &&
+    if (growth && std::abs(growth) < versionedGrowthLimit &&
+        !check.getNonnegative() &&
         !isKnownAtEntry(Form::of(check.getValue())) &&
         isFixedIn(check.getSize(), loop) &&
         dependsOnlyOnIndex(check.getValue(), loop) &&

@@ -1,4 +1,4 @@
-//===- Contract.cpp - Where a product may be fused with a sum -------------===//
+//===- Contract.cpp - Marks sums for fused multiply-adds ------------------===//
 
 #include "Detail.h"
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
@@ -11,12 +11,13 @@ namespace mlir::jit {
 using namespace mlir;
 using namespace mlir::jit;
 
-/// A loop up to this long is a written-out formula, such as a dot product in
-/// 3D.
+/// A sum of up to this many terms is a short formula, such as a 3-D dot
+/// product, and keeps Python's rounding.
 static constexpr int64_t shortTrips = 8;
 
-/// A minimum or a maximum moves no further than its operands do, and a check
-/// guards against what is far from the last bit.
+/// Whether a rounding error in the operands of `compare` stays small. It does
+/// if the comparison only selects a minimum or a maximum, or feeds an error
+/// check.
 static bool isHarmless(Operation *compare) {
   return llvm::all_of(compare->getUsers(), [&](Operation *user) {
     if (isa<arith::OrIOp, arith::AndIOp, arith::XOrIOp>(user))

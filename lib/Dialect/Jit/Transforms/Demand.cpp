@@ -1,4 +1,4 @@
-//===- Demand.cpp - How much of each value is needed ----------------------===//
+//===- Demand.cpp - Demanded bits of integers, and dead flags -------------===//
 
 #include "Detail.h"
 
@@ -10,6 +10,12 @@ namespace mlir::jit {
 
 using namespace mlir;
 using namespace mlir::jit;
+
+/// A constant with more bits marks a hash or a random number generator, whose
+/// sums are expected to overflow.
+static constexpr unsigned maxOrdinaryConstantBits = 48;
+/// Bounds the recursion through nested selects.
+static constexpr int maxSelectDepth = 3;
 
 SmallVector<Value> jit::getSources(Value value) {
   auto argument = dyn_cast<BlockArgument>(value);
@@ -33,7 +39,7 @@ SmallVector<Value> jit::getSources(Value value) {
   return {loop.getInits()[k], loop.getYield()->getOperand(k)};
 }
 
-/// What decides the function's results, its effects and its path.
+/// The values that the function's results, side effects and control flow use.
 static SetVector<Value> getRoots(func::FuncOp function) {
   SetVector<Value> roots;
   function.walk([&](Operation *op) {
@@ -66,7 +72,8 @@ static SmallVector<Value> getCongruent(Value value) {
   return {};
 }
 
-/// The values that are needed whole, and those of which the low bits are.
+/// The values whose bits are all demanded, and those of which only the low 64
+/// are.
 static std::pair<SetVector<Value>, SetVector<Value>>
 findDemand(func::FuncOp function) {
   SetVector<Value> whole = getRoots(function), masked;
@@ -86,7 +93,8 @@ findDemand(func::FuncOp function) {
   return {whole, masked};
 }
 
-/// A plain sum stays exact: it seldom overflows, and may be a reduction.
+/// Whether `op` is likely to exceed 64 bits. A plain sum is not, and keeps its
+/// overflow check so that it can still be matched as a reduction.
 static bool mayBeLong(ExactOp op) {
   SetVector<Value> terms;
   terms.insert(op);
@@ -97,7 +105,7 @@ static bool mayBeLong(ExactOp op) {
          !getUnwrappedInterval(exact)->fitsIn(exact.getType())))
       return true;
     if (auto known = getConstantIntValue(terms[i]);
-        known && !llvm::isInt<48>(*known))
+        known && !llvm::isInt<maxOrdinaryConstantBits>(*known))
       return true;
     if (!terms[i].getDefiningOp<LowOp>())
       terms.insert_range(getCongruent(terms[i]));
@@ -138,7 +146,7 @@ static void wrap(func::FuncOp function) {
 // Flags
 //===----------------------------------------------------------------------===//
 
-/// Raising a flag under a condition is an `or`, which may be a reduction.
+/// Rewrites `select(c, true, flag)` as `flag | c`, which may be a reduction.
 static void raiseByOr(arith::SelectOp op) {
   bool ifTrue = matchPattern(op.getTrueValue(), m_One());
   Value old = ifTrue ? op.getFalseValue() : op.getTrueValue();
@@ -155,13 +163,14 @@ static void raiseByOr(arith::SelectOp op) {
   op.erase();
 }
 
-/// An f32 that was widened only to meet a Python float need not be, if the two
-/// are rounded to f32 next. Null if `value` is no such choice.
+/// For a `value` that is about to be truncated, rewrites `select(c, ext(x), y)`
+/// as `select(c, x, trunc(y))`. That arises where an f32 meets a Python float.
+/// Null if `value` has another form.
 static Value narrowChoice(ImplicitLocOpBuilder &b, Value value, int depth = 0) {
   if (auto widened = value.getDefiningOp<arith::ExtFOp>())
     return widened.getIn();
   auto choice = value.getDefiningOp<arith::SelectOp>();
-  if (!choice || depth > 3)
+  if (!choice || depth > maxSelectDepth)
     return nullptr;
   Value yes = narrowChoice(b, choice.getTrueValue(), depth + 1);
   Value no = narrowChoice(b, choice.getFalseValue(), depth + 1);
@@ -174,7 +183,8 @@ static Value narrowChoice(ImplicitLocOpBuilder &b, Value value, int depth = 0) {
       no ? no : arith::TruncFOp::create(b, type, choice.getFalseValue()));
 }
 
-/// A flag that every iteration sets alike depends only on whether there is one.
+/// Computes outside the loop each flag that every iteration sets to the same
+/// value, as it depends only on whether the loop runs at all.
 static void hoistFlags(Loop loop) {
   for (OpResult result : loop->getResults()) {
     if (!result.getType().isInteger(1) || result.use_empty())
@@ -200,7 +210,8 @@ static void hoistFlags(Loop loop) {
   }
 }
 
-/// Cuts the cycles that hide unused flags from the canonicalizer.
+/// Replaces dead loop-carried flags with false. They use each other in cycles,
+/// which the canonicalizer does not remove.
 static void dropFlags(func::FuncOp function) {
   SetVector<Value> used = getRoots(function);
   function.walk([&](ExactOp op) { used.insert(op); });

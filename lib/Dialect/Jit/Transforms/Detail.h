@@ -55,18 +55,22 @@ inline Value buildBlockCount(ImplicitLocOpBuilder &b, Value count,
   return b.createOrFold<arith::DivUIOp>(padded, makeIndex(b, size));
 }
 
-/// What a loop or a branch passes to `value`, or else its operation's operands.
+/// The values that flow into `value`: what a loop or a branch passes to it, or
+/// else the operands of its op.
 SmallVector<Value> getSources(Value value);
 
 /// The wrapped result, and whether it wrapped. On scalars or vectors.
 std::pair<Value, Value> buildArithmetic(ImplicitLocOpBuilder &b,
                                         Arithmetic kind, Value x, Value y);
-/// The index counted from the start, and whether it is out of range.
+/// Python's indexing: the index with `size` added if it is negative, and
+/// whether it is out of range.
 std::pair<Value, Value> buildIndex(ImplicitLocOpBuilder &b, Value value,
                                    Value size, bool nonnegative);
 
 /// The cycles of work below which starting threads costs more than it saves.
 constexpr double threadedCycles = 40000;
+/// The most AVOps for one loop: enough to balance the cores, and few enough to
+/// verify quickly. It fixes the order of sums, so it cannot follow the cores.
 constexpr int64_t maxChunks = 64;
 
 } // namespace mlir::jit

@@ -35,7 +35,9 @@ std::pair<Value, Value> jit::buildArithmetic(ImplicitLocOpBuilder &b,
   }
   Value product = arith::MulIOp::create(b, x, y);
   if (isa<VectorType>(x.getType())) {
-    // Vectors have no high half. Without a wrap, the product in f64 is close.
+    // x86 has no vector multiply-high for 64 bits, so compare with the product
+    // in f64. A wrap changes it by 2^64 or more, and rounding by far less.
+    constexpr double wrapThreshold = 0x1p62;
     Value estimate =
         arith::MulFOp::create(b, castElements(b, x, b.getF64Type()),
                               castElements(b, y, b.getF64Type()));
@@ -43,7 +45,8 @@ std::pair<Value, Value> jit::buildArithmetic(ImplicitLocOpBuilder &b,
         b, arith::SubFOp::create(b, estimate,
                                  castElements(b, product, b.getF64Type())));
     Value limit = arith::ConstantOp::create(
-        b, DenseElementsAttr::get(cast<VectorType>(error.getType()), 0x1p62));
+        b, DenseElementsAttr::get(cast<VectorType>(error.getType()),
+                                  wrapThreshold));
     return {product,
             arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, error, limit)};
   }
@@ -109,7 +112,8 @@ static void expand(Operation *op) {
   }
 }
 
-/// The caller keeps a copy of what it would need to start again after them.
+/// Lists the sites that can still fail. From these the caller decides whether
+/// to back up its arrays, so that it can run the call again in the interpreter.
 static void listSites(ModuleOp module) {
   SetVector<int64_t> sites;
   module.walk([&](FailOp op) { sites.insert(op.getSiteAttr().getInt()); });

@@ -1,4 +1,4 @@
-//===- FormChunks.cpp - Loops cut for threads -----------------------------===//
+//===- FormChunks.cpp - Splits loops into chunks for threads --------------===//
 
 #include "Detail.h"
 #include "Stream.h"
@@ -24,7 +24,8 @@ struct FormChunks : LoopPass<jit::impl::FormChunksPassBase<FormChunks>> {
 };
 } // namespace
 
-/// The guess at the work, corrected by the real trips of the heaviest loops.
+/// Builds the run-time test that `scope` has `threadedCycles` of work. It
+/// scales the static estimate by the actual trip counts of the costliest loops.
 static Value buildIsWorthThreads(ImplicitLocOpBuilder &b, Loop scope) {
   double factor = guessCycles(scope) / threadedCycles;
   auto number = [&](double x) -> Value {
@@ -48,7 +49,8 @@ static Value buildIsWorthThreads(ImplicitLocOpBuilder &b, Loop scope) {
                                        number(1 / factor));
 }
 
-/// A hazard would be cleared by no-ops, at the price of the parallelism.
+/// Whether the stream verifies without no-ops. The scheduler resolves a hazard
+/// with no-ops, which would serialise the chunks.
 bool FormChunks::isVerified(ModuleOp stream) {
   ScopedDiagnosticHandler quiet(&getContext(), [](Diagnostic &) {});
   PassManager pm(&getContext());
@@ -64,7 +66,7 @@ void FormChunks::cut(scf::ForOp original, StringRef name) {
   Loop whole(original);
   int64_t block = whole.getMark(blockAttrName);
   original->removeAttr(blockAttrName);
-  // Columns are shared out before the rows around them begin.
+  // If the columns of a tiled nest are split, each chunk runs all of the rows.
   Loop scope =
       whole->hasAttr(rowsAttrName) ? Loop(whole->getParentOp()) : whole;
   ImplicitLocOpBuilder b(original.getLoc(), scope);

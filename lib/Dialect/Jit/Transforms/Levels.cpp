@@ -1,4 +1,4 @@
-//===- Levels.cpp - Into affine and down from it --------------------------===//
+//===- Levels.cpp - Raising to affine, lowering and flattening ------------===//
 
 #include "Detail.h"
 

@@ -1,7 +1,7 @@
 //===- Reorder.cpp - Distribution and interchange -------------------------===//
 //
-// After Allen and Kennedy: what lies on a cycle of the dependence graph stays
-// together, and everything else may go its own way.
+// Distribution follows Allen and Kennedy: each strongly connected component of
+// the dependence graph can become a loop of its own, in topological order.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,9 +20,19 @@ using namespace mlir;
 using namespace mlir::jit;
 using llvm::BitVector;
 
+/// Every pair of statements and of accesses is tested, so their numbers bound
+/// the compile time.
+static constexpr size_t maxStatements = 100, maxAccesses = 200;
+/// A shorter loop gains too little from vectors or threads to be distributed.
+static constexpr double minDistributedTrips = 8;
+/// A shorter inner loop counts as a plain statement, and not as a nest.
+static constexpr double minNestedTrips = 16;
+/// In elements. A stride that is not constant is assumed to be long.
+static constexpr int64_t unknownStride = 4096;
+
 namespace {
-/// The statements of a loop: its carried values, and then each op that cannot
-/// simply be repeated wherever it is needed.
+/// The dependence graph of a loop. Its statements are the carried values, and
+/// then each op that cannot be recomputed wherever it is needed.
 class Graph {
 public:
   explicit Graph(Loop loop);
@@ -58,7 +68,8 @@ Graph::Graph(Loop loop) : loop(loop), ops(loop->getNumResults()) {
   carries = reaches;
 }
 
-/// A value cannot pass between two loops, so it ties its ends together.
+/// An SSA value cannot pass between two loops, so its definition and its use
+/// get edges in both directions.
 void Graph::addOperand(unsigned node, Value value) {
   if (value.getParentBlock() != &loop.getBody() || value == loop.getIndex())
     return;
@@ -115,7 +126,7 @@ bool Graph::isSerial(const BitVector &piece) const {
 
 bool Graph::hasNest(const BitVector &piece, bool deep) const {
   return llvm::any_of(piece.set_bits(), [&](unsigned node) {
-    return Loop(ops[node]) && guessTrips(ops[node]) >= 16 &&
+    return Loop(ops[node]) && guessTrips(ops[node]) >= minNestedTrips &&
            (!deep || !getChildren(ops[node]).empty());
   });
 }
@@ -185,8 +196,9 @@ void Graph::buildLoop(OpBuilder &b, const BitVector &piece) const {
 
 static void distribute(Loop loop) {
   Graph graph(loop);
-  if (graph.size() < 2 || graph.size() > 100 || guessTrips(loop) < 8 ||
-      Access::getAll(loop).size() > 200 || hasOrderedExit(loop))
+  if (graph.size() < 2 || graph.size() > maxStatements ||
+      guessTrips(loop) < minDistributedTrips ||
+      Access::getAll(loop).size() > maxAccesses || hasOrderedExit(loop))
     return;
   SmallVector<BitVector> pieces = graph.partition();
   if (pieces.size() < 2)
@@ -202,14 +214,16 @@ static void distribute(Loop loop) {
 // Interchange
 //===----------------------------------------------------------------------===//
 
-/// High for a loop that should be far from innermost.
+/// The sum of the log strides along `loop`, with stores counted twice. The loop
+/// with the least has the best locality, and should be innermost.
 static double getSpread(Loop loop, ArrayRef<Access> accesses) {
   DenseSet<Value> varying = getVarying(loop);
   double spread = 0;
   for (const Access &access : accesses)
     spread +=
-        std::log2(1 +
-                  std::abs(getStride(access, loop, varying).value_or(4096))) *
+        std::log2(
+            1 + std::abs(
+                    getStride(access, loop, varying).value_or(unknownStride))) *
         (1 + access.writes);
   return spread;
 }
@@ -241,8 +255,9 @@ static void interchange(Loop root) {
        loop = loop.getOnlyChild())
     band.push_back(loop);
   SmallVector<Access, 0> accesses = Access::getAll(root);
-  if (band.size() > 1 && accesses.size() <= 200 && !hasOrderedExit(root)) {
-    // A loop that no dependence crosses may go anywhere.
+  if (band.size() > 1 && accesses.size() <= maxAccesses &&
+      !hasOrderedExit(root)) {
+    // A loop in which every dependence has distance 0 can move to any depth.
     std::multimap<double, Loop> free;
     SmallVector<Loop> order;
     for (Loop loop : band) {

@@ -1,4 +1,4 @@
-//===- Scalars.cpp - From memory to registers -----------------------------===//
+//===- Scalars.cpp - Load forwarding and scalar promotion -----------------===//
 
 #include "Detail.h"
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
@@ -13,12 +13,18 @@ namespace mlir::jit {
 using namespace mlir;
 using namespace mlir::jit;
 
+/// Up to this many cheap ops cost less than a branch around them.
+static constexpr size_t maxSpeculatedOps = 8;
+/// Bound the compile time, which is quadratic in the available loads and
+/// checks, and in a loop's accesses.
+static constexpr size_t maxAvailable = 500, maxPromotedAccesses = 400;
+
 //===----------------------------------------------------------------------===//
 // Forwarding
 //===----------------------------------------------------------------------===//
 
 namespace {
-/// A load or a check that has run, with its operands as forms.
+/// A load or a check whose result is available, with its operands as forms.
 struct Known {
   Operation *op;
   Value memref;
@@ -35,14 +41,15 @@ static bool isSameWork(const Known &x, const Known &y) {
   return !isa<CheckOp>(x.op) || x.op->getOperands() == y.op->getOperands();
 }
 
-/// Both sides are computed, and the canonicalizer then makes selects.
+/// Hoists the ops of a cheap branch, which the canonicalizer then turns into
+/// selects.
 static void speculate(scf::IfOp branch) {
   SmallVector<Operation *> ops;
   for (Region &region : branch->getRegions())
     for (Block &block : region)
       llvm::append_range(ops,
                          llvm::make_pointer_range(block.without_terminator()));
-  if (ops.size() <= 8 && llvm::all_of(ops, [](Operation *op) {
+  if (ops.size() <= maxSpeculatedOps && llvm::all_of(ops, [](Operation *op) {
         return op->getNumRegions() == 0 && isPure(op) &&
                !isa<MathOp, arith::DivFOp, arith::RemFOp, math::SqrtOp>(op);
       }))
@@ -87,7 +94,7 @@ static void forward(Block &block, SmallVector<Known> known) {
     if (same != known.end()) {
       op.replaceAllUsesWith(same->op);
       op.erase();
-    } else if (known.size() < 500) {
+    } else if (known.size() < maxAvailable) {
       known.push_back(item);
     }
   }
@@ -110,15 +117,16 @@ static std::optional<Form> findSize(const Access &access, unsigned axis) {
   return std::nullopt;
 }
 
-/// The element is loaded and stored even if the loop would not touch it.
+/// Whether the element is invariant in `loop` and provably in range. Promotion
+/// loads and stores it even if the loop would not.
 static bool existsBefore(const Access &access, Loop loop) {
   for (auto [axis, index] : llvm::enumerate(access.indices)) {
     if (llvm::any_of(index.terms,
                      [&](auto term) { return isInside(term.first, loop); }))
       return false;
     std::optional<Form> size = findSize(access, axis);
-    if (!size || !proveNonnegative(index, loop, 2) ||
-        !proveNonnegative(*size - index - 1, loop, 2))
+    if (!size || !proveNonnegative(index, loop, /*level=*/2) ||
+        !proveNonnegative(*size - index - 1, loop, /*level=*/2))
       return false;
   }
   return true;
@@ -196,15 +204,15 @@ static Value takeStored(const Access &element, Loop loop) {
 /// Returns the loop that takes the place of `loop`, or null.
 static Loop promoteOne(Loop loop) {
   SmallVector<Access, 0> all = Access::getAll(loop);
-  if (all.size() > 400 || hasOrderedExit(loop))
+  if (all.size() > maxPromotedAccesses || hasOrderedExit(loop))
     return {};
   for (const Access &store : all) {
     if (!store.writes || isInside(store.memref, loop) ||
         !existsBefore(store, loop))
       continue;
     DenseSet<Operation *> accesses;
-    // A store that is only sometimes made must not become one that always is,
-    // unless an update shows that the element belongs to this iteration.
+    // Promotion makes a conditional store unconditional, so it is applied only
+    // to an element that the loop both reads and writes.
     bool updated = false;
     if (llvm::any_of(all,
                      [&](const Access &other) {

@@ -1,9 +1,9 @@
 //===- Stream.cpp - The AVOps of a loop's chunks --------------------------===//
 //
 // A stream is static, while sizes, strides and offsets may be known only at the
-// call. So a buffer here stands for a memref's indices, one byte each, shifted
-// by whatever offset all accesses share. Distinct indices are distinct memory,
-// so chunks that cannot meet here cannot meet there.
+// call. So a buffer here models a memref's index space, with one byte for each
+// element, shifted by any offset that all accesses share. Distinct indices have
+// distinct addresses, so chunks that are disjoint here are disjoint in memory.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,8 +14,14 @@
 using namespace mlir;
 using namespace mlir::jit;
 
-/// Periodic boxes repeat this far, and an unknown is taken to be smaller.
+/// Stands for an unbounded index: periodic boxes repeat up to it, and values
+/// that are known only at run time are assumed to be smaller.
 static constexpr int64_t horizon = int64_t(1) << 40;
+/// Bounds the substitutions of loop bounds, minima and maxima in one index.
+static constexpr int maxSubstitutions = 12;
+/// Leaves room for 64 buffers in an arena. An axis that would make its buffer
+/// larger is left out of the model.
+static constexpr int64_t maxBufferBytes = avop::maxBytes >> 6;
 
 namespace {
 /// `slope * t + constant + shift`, at iteration `lower + t`.
@@ -32,7 +38,7 @@ struct Axis {
 
 struct Use {
   Access access;
-  /// For each axis, where the access can be; none if it has no bound.
+  /// For each axis, the bounds of the index, where it has any.
   SmallVector<std::optional<Line>> low, high;
   Value argument;
 };
@@ -44,7 +50,8 @@ public:
   OwningOpRef<ModuleOp> build();
 
 private:
-  std::optional<Line> findBound(Form form, bool upper, int effort = 12);
+  std::optional<Line> findBound(Form form, bool upper,
+                                int effort = maxSubstitutions);
   void chooseAxes(Value memref);
   avop::BoxAttr getBox(const Use &use, int64_t chunk);
   Value rebuild(const Form &form);
@@ -108,7 +115,8 @@ std::optional<Line> StreamBuilder::findBound(Form form, bool upper,
   return Line{slope, form.constant, form - form.constant};
 }
 
-/// Keeps the axes that can tell accesses apart.
+/// Lays out the buffer of `memref`, with only the axes that can separate
+/// chunks.
 void StreamBuilder::chooseAxes(Value memref) {
   auto own = llvm::make_filter_range(
       uses, [&](const Use &use) { return use.access.memref == memref; });
@@ -126,7 +134,8 @@ void StreamBuilder::chooseAxes(Value memref) {
         axis = {use.low[k]->shift, use.low[k]->slope / pace};
       }
     isPeriodic |= cut.round && pace;
-    // One row written and its neighbour read are apart, wherever the rest is.
+    // Constant offsets along an axis also separate accesses, as when one row is
+    // written and the next is read.
     const Use &any = *own.begin();
     if (!pace &&
         llvm::all_of(own,
@@ -161,7 +170,7 @@ void StreamBuilder::chooseAxes(Value memref) {
         }
       }
     }
-    if (axis.sign && bytes * (most - least + 1) < avop::maxBytes >> 6) {
+    if (axis.sign && bytes * (most - least + 1) < maxBufferBytes) {
       axis.origin = least;
       bytes *= axis.size = most - least + 1;
     } else {
@@ -208,8 +217,8 @@ avop::BoxAttr StreamBuilder::getBox(const Use &use, int64_t chunk) {
       getBuffer(use.access.memref), offset, sizes, strides);
 }
 
-/// What is neither linear nor a minimum or a maximum becomes any number in its
-/// interval.
+/// Builds `form` in the kernel. An atom other than a loop index, a minimum or a
+/// maximum becomes an opaque load, clamped to the atom's interval.
 Value StreamBuilder::rebuild(const Form &form) {
   Form copy(form.constant);
   for (auto [atom, factor] : form.terms) {
@@ -281,7 +290,7 @@ void StreamBuilder::buildKernel(Operation *op) {
           pace = std::max(pace, line ? line->slope : 1);
       upper = horizon / (pace * cut.block * cut.count);
     }
-    // Counted from zero, so that the period of the index shows.
+    // The loop counts from zero, so that the verifier sees the index's period.
     Value first = rebuild(loop.getLower());
     Value steps =
         enterLoop(b, makeIndex(b, 0), rebuild(upper - loop.getLower()))
@@ -330,7 +339,8 @@ OwningOpRef<ModuleOp> StreamBuilder::build() {
                                     ArrayRef<int64_t>(int64_t(1)));
   };
 
-  // The caller's earlier work gives every element a value.
+  // The verifier refuses reads of unwritten bytes, so a prepare stream stands
+  // for the caller and writes every buffer.
   auto other = FlatSymbolRefAttr::get(
       addBuffer(b.getStringAttr("unknowns"), avop::Role::prepared, 8));
   SmallVector<Type> types{MemRefType::get(1, b.getI64Type())};

@@ -1,6 +1,7 @@
 //===- Tile.cpp - Tiles for caches and registers --------------------------===//
 //
-// A loop with lanes, and the loop of rows around it if there is one, become
+// A loop that will be vectorised, and the loop of rows around it if there is
+// one, are blocked as in a matrix multiplication:
 //
 //   for each block of columns
 //     for each strip of the accumulation
@@ -29,6 +30,17 @@ static constexpr double panelBytes = 256 << 10;
 /// The iterations in a strip, with panels and without. The latter is about as
 /// many streams as a prefetcher follows.
 static constexpr int64_t packedStrip = 512, streamedStrip = 8;
+/// An accumulation is strip-mined only if it has this many strips and this many
+/// iterations, as each strip loads and stores the accumulators again.
+static constexpr double minStrips = 1.5, minStripMinedTrips = 32;
+/// In vectors. With this stride or more, an accumulation runs down a column and
+/// uses only a small part of each row.
+static constexpr int64_t minColumnStride = 4;
+/// The columns in a block without panels, so that its accumulators stay in the
+/// cache between strips.
+static constexpr int64_t streamedBlockColumns = 8192;
+/// A smaller tile counts as this large, which bounds the tiles in a block.
+static constexpr double minTileBytes = 256;
 
 namespace {
 struct Packed {
@@ -63,8 +75,8 @@ private:
 };
 } // namespace
 
-/// The one inner loop, if it can be stopped and resumed: each result goes
-/// straight to an element that nothing else uses meanwhile.
+/// The only inner loop, if it can be strip-mined: each of its results is stored
+/// directly to an element that can hold the partial result between strips.
 scf::ForOp Tiler::findAccumulation() {
   SmallVector<Loop> children = getChildren(loop);
   if (children.size() != 1 || children[0]->getParentOp() != loop ||
@@ -104,7 +116,7 @@ scf::ForOp Tiler::findAccumulation() {
 void Tiler::enterStrip(int64_t length) {
   Loop inner(accumulation);
   Value count = buildBlockCount(b, inner.getTrips().build(b), length);
-  // An empty accumulation still stores its first values.
+  // An empty accumulation still stores its initial values.
   Value strip =
       enterLoop(b, makeIndex(b, 0),
                 b.createOrFold<arith::MaxSIOp>(count, makeIndex(b, 1)))
@@ -157,7 +169,7 @@ void Tiler::pack(const Packed &packed, bool contiguous) {
     for (Form &form : source)
       form = form.replace(index, by);
   };
-  // The source is read in the order in which it lies.
+  // The loops are ordered to read the source in memory order.
   Form first;
   Value width;
   if (!contiguous)
@@ -179,7 +191,8 @@ void Tiler::pack(const Packed &packed, bool contiguous) {
   memref::StoreOp::create(b, element, packed.buffer, target);
 }
 
-/// Copies `block` once for each row, but only once what the rows share.
+/// Clones `block` for each row, fusing the copies of inner loops. Ops that are
+/// the same in every row are cloned once.
 static void jam(ImplicitLocOpBuilder &b, Block &block,
                 const DenseSet<Value> &varying,
                 MutableArrayRef<IRMapping> rows) {
@@ -220,7 +233,7 @@ static void jam(ImplicitLocOpBuilder &b, Block &block,
   }
 }
 
-/// The original loop is left with the rows that fill no group.
+/// Unrolls `loop` by `count`. The original stays as the remainder loop.
 static void unrollAndJam(scf::ForOp loop, int64_t count) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   Form lower = Loop(loop).getLower(), trips = Loop(loop).getTrips();
@@ -251,7 +264,7 @@ void Tiler::run() {
       Loop inner(accumulation);
       walksColumns |=
           unit && std::abs(getStride(access, inner, getVarying(inner))
-                               .value_or(INT32_MAX)) >= 4 * lanes;
+                               .value_or(INT32_MAX)) >= minColumnStride * lanes;
     }
   }
   bool hasRows = scope != loop;
@@ -259,7 +272,8 @@ void Tiler::run() {
                   : walksColumns && panels.empty() ? streamedStrip
                                                    : 0;
   if (!accumulation ||
-      guessTrips(Loop(accumulation)) < std::max(1.5 * double(strip), 32.0))
+      guessTrips(Loop(accumulation)) <
+          std::max(minStrips * double(strip), minStripMinedTrips))
     strip = 0;
   if (!hasRows && !strip && panels.empty())
     return;
@@ -275,9 +289,9 @@ void Tiler::run() {
   }
   Form trips = Loop(loop).getTrips();
   int64_t perBlock =
-      panels.empty() ? 8192 / lanes
-      : hasRows      ? std::max(1.0, panelBytes / std::max(tileBytes, 256.0))
-                     : 1;
+      panels.empty() ? streamedBlockColumns / lanes
+      : hasRows ? std::max(1.0, panelBytes / std::max(tileBytes, minTileBytes))
+                : 1;
   if (trips.isConstant())
     perBlock = std::clamp<int64_t>(
         llvm::divideCeilSigned(trips.constant, lanes), 1, perBlock);

@@ -12,7 +12,8 @@ using namespace mlir::jit;
 using Test = arith::CmpIPredicate;
 using Values = Vectorizer::Values;
 
-/// One side of a branch that lanes take or not one by one.
+/// Emits one side of a divergent branch under `mask`. If it is costly or could
+/// trap, it is skipped when no lane is active.
 Values Vectorizer::emitSide(Region &region, Value mask) {
   if (region.empty())
     return {};
@@ -71,8 +72,8 @@ Values Vectorizer::emitFor(scf::ForOp op, Value mask) {
   return Values(copy->getResults());
 }
 
-/// If lanes leave one by one, the loop also carries those that are still in it,
-/// and the results of those that are not.
+/// If the condition is divergent, the loop also carries the mask of active
+/// lanes and the results of those that have left.
 Values Vectorizer::emitWhile(scf::WhileOp op, Value mask) {
   OpBuilder::InsertionGuard guard(b);
   scf::ConditionOp test = op.getConditionOp();
@@ -174,7 +175,8 @@ Values Vectorizer::emitIterations(Value first, ValueRange carried, Value mask) {
   return next;
 }
 
-/// A tree, so the order of a sum depends only on the number of lanes.
+/// Reduces the lanes pairwise, so that the order of a sum depends only on their
+/// number.
 Value Vectorizer::reduce(const Reduction &reduction, Value x) {
   for (int64_t half = lanes / 2; half; half /= 2) {
     Value low = shuffle(x, half, [](int64_t i) { return i; });

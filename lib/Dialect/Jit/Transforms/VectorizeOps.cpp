@@ -7,6 +7,18 @@ using namespace mlir::jit;
 using Test = arith::CmpIPredicate;
 using Values = Vectorizer::Values;
 
+/// The offsets of a ramp's `maxLanes` lanes must fit in a gather's i32.
+static constexpr int64_t maxRampStep = 1 << 23;
+/// If the first lanes of both operands fit in this many bits, no lane of a
+/// product or of a sum can overflow 64.
+static constexpr unsigned safeFactorBits = 31, safeTermBits = 62;
+/// Up to this stride, a masked access and a shuffle beat a gather or a scatter.
+/// The cost model assumes the same.
+static constexpr int64_t maxMaskedStride = 4;
+static constexpr unsigned cacheLineBits = 512;
+/// The prefetch distance in cache lines, to cover the latency of memory.
+static constexpr int64_t prefetchLines = 16;
+
 //===----------------------------------------------------------------------===//
 // Values
 //===----------------------------------------------------------------------===//
@@ -32,7 +44,7 @@ Value Vectorizer::getVector(Value value) {
   auto found = ramps.find(value);
   if (found == ramps.end())
     return values.lookup(value);
-  // Built where it is used, which is mostly a branch that is seldom taken.
+  // A ramp becomes a vector at each use, as most uses are on cold paths.
   Ramp ramp = found->second;
   if (ramp.valid)
     return emitVector(value.getDefiningOp(), nullptr, /*checked=*/false);
@@ -181,11 +193,12 @@ std::optional<Ramp> Vectorizer::emitRamp(Operation *op) {
       return std::nullopt;
     step = __int128(x->step + y->step) * *factor;
   }
-  if (step > (1 << 23) || step < -(1 << 23))
+  if (step > maxRampStep || step < -maxRampStep)
     return std::nullopt;
   if (exact)
     for (Value first : {x->first, y->first})
-      valid = both(valid, fits(first, kind == Arithmetic::mul ? 31 : 62));
+      valid = both(valid, fits(first, kind == Arithmetic::mul ? safeFactorBits
+                                                              : safeTermBits));
   return Ramp{buildArithmetic(b, kind, x->first, y->first).first, int64_t(step),
               valid};
 }
@@ -213,7 +226,7 @@ Value Vectorizer::emitVector(Operation *op, Value mask, bool checked) {
              details);
     return result;
   }
-  // An idle lane holds anything, and must not trap.
+  // An inactive lane divides by 1, as its own divisor could trap.
   if (mask && !isPure(op) && !getConstantIntValue(op->getOperand(1)))
     operands[1] = arith::SelectOp::create(
         b, mask, operands[1], makeInteger(b, operands[1].getType(), 1));
@@ -230,7 +243,7 @@ Values Vectorizer::emitAccess(Operation *op, Value mask, const Ramp *ramp) {
   Type element = cast<MemRefType>(memref.getType()).getElementType();
   Value data = writes ? getVector(op->getOperand(0)) : nullptr;
   int64_t step = ramp ? ramp->step : 0;
-  bool dense = step == -1 || (step >= 1 && step <= 4);
+  bool dense = step == -1 || (step >= 1 && step <= maxMaskedStride);
   if (!mask && step != 1 && step != -1)
     mask = makeInteger(b, widen(b.getI1Type()), -1);
   auto type = VectorType::get(dense ? lanes * std::abs(step) : lanes, element);
@@ -246,16 +259,18 @@ Values Vectorizer::emitAccess(Operation *op, Value mask, const Ramp *ramp) {
     return {};
   }
 
-  // An access that straddles two cache lines stalls unless both have arrived.
-  if (int64_t line = 512 / getWidth(element); isStream && !mask && step == 1)
+  // Prefetch, as an unaligned access stalls until both its lines have arrived.
+  if (int64_t line = cacheLineBits / getWidth(element);
+      isStream && !mask && step == 1)
     for (int64_t lane = 0; lane < lanes; lane += line)
-      memref::PrefetchOp::create(b, memref,
-                                 Value(arith::AddIOp::create(
-                                     b, first, makeIndex(b, 16 * line + lane))),
-                                 /*isWrite=*/false, /*localityHint=*/3,
-                                 /*isDataCache=*/true);
+      memref::PrefetchOp::create(
+          b, memref,
+          Value(arith::AddIOp::create(
+              b, first, makeIndex(b, prefetchLines * line + lane))),
+          /*isWrite=*/false, /*localityHint=*/3,
+          /*isDataCache=*/true);
 
-  // A short stride is a longer access with holes in its mask.
+  // A short stride becomes a wider access that masks out the gaps.
   auto spread = [&](Value x) {
     if (!x || step == 1)
       return x;

@@ -1,7 +1,7 @@
 //===- Vectorizer.h - Iterations as SIMD lanes ------------------*- C++ -*-===//
 //
-// A value is the same in every lane, or steps evenly from lane to lane, or is a
-// vector. An even step may hold only on a condition, such as that no lane's
+// A value is uniform across the lanes, a ramp with a constant step, or a
+// general vector. A ramp may hold only on a condition, such as that no lane's
 // index wraps; an access then branches between a plain load and a gather.
 //
 // A scalar op that can fail or trap runs only if some lane is active.
@@ -16,6 +16,11 @@
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
 
 namespace mlir::jit {
+
+/// An innermost loop with at least this many iterations and at most this many
+/// accesses is taken to be bound by memory, and gets software prefetches.
+constexpr double minStreamingTrips = 512;
+constexpr size_t maxStreamingAccesses = 8;
 
 /// Lane k is `first + k * step`, if `valid` is true or null.
 struct Ramp {
@@ -33,8 +38,9 @@ public:
       : b(loop.getLoc(), loop), loop(loop),
         lanes(Loop(loop).getMark(lanesAttrName)),
         varying(getVarying(Loop(loop))),
-        isStream(getChildren(loop).empty() && guessTrips(Loop(loop)) >= 512 &&
-                 Access::getAll(loop).size() <= 8) {}
+        isStream(getChildren(loop).empty() &&
+                 guessTrips(Loop(loop)) >= minStreamingTrips &&
+                 Access::getAll(loop).size() <= maxStreamingAccesses) {}
   LogicalResult run();
 
 private:
@@ -42,7 +48,8 @@ private:
   Value getSteps(Type type, int64_t step);
   Value getVector(Value value);
   Values getVectors(ValueRange values);
-  /// Each value as a vector if its partner in `like` is one.
+  /// Each value as a vector if the corresponding one in `like` varies, and as a
+  /// scalar otherwise.
   Values getLike(ValueRange values, ValueRange like);
   std::optional<Ramp> getRamp(Value value);
   Value both(Value x, Value y);
@@ -68,7 +75,7 @@ private:
   scf::ForOp loop;
   int64_t lanes;
   DenseSet<Value> varying;
-  /// Whether the loop does little but pass over long rows.
+  /// Whether the loop streams through memory, and so should prefetch.
   bool isStream;
   IRMapping values;
   DenseMap<Value, Ramp> ramps;
