@@ -18,6 +18,16 @@ if(CEL_RUNTIME_ONLY)
   return()
 endif()
 
+# A compiler from a conda environment brings MLIR and the other libraries with it.
+cmake_path(SET prefix NORMALIZE ${CMAKE_CXX_COMPILER}/../..)
+if(IS_DIRECTORY ${prefix}conda-meta)
+  set(CEL_CONDA_PREFIX ${prefix})
+  list(PREPEND CMAKE_PREFIX_PATH ${prefix})
+  # Those libraries need the environment's libstdc++, which is newer than the compiler's default.
+  set(CEL_CXX_LIBRARY ${prefix}lib/libstdc++.so)
+  link_libraries(${CEL_CXX_LIBRARY})
+endif()
+
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 include(cmake/CEL.cmake)
 

@@ -24,19 +24,23 @@ cel_copy_license(${licenses} CEL ${PROJECT_SOURCE_DIR}/LICENSE)
 if(CEL_RUNTIME_ONLY)
   add_library(CELOpenMP INTERFACE)
 else()
-  set(copy ${CEL_RUNTIME_PREFIX}/lib/celomp.so.5)
-  find_file(CEL_LIBOMP libomp.so.5 HINTS ${LLVM_LIBRARY_DIR} PATH_SUFFIXES lib REQUIRED)
+  # The soname is libomp.so.5 in Debian's build, and libomp.so in upstream's and conda-forge's.
+  find_file(CEL_LIBOMP NAMES libomp.so.5 libomp.so
+    PATHS ${LLVM_LIBRARY_DIR} NO_DEFAULT_PATH REQUIRED)
+  cmake_path(GET CEL_LIBOMP EXTENSION suffix)
+  set(copy ${CEL_RUNTIME_PREFIX}/lib/celomp${suffix})
   add_custom_command(OUTPUT ${copy} DEPENDS ${CEL_LIBOMP} VERBATIM
     COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C
-      sed "s/libomp[.]so[.]5/celomp.so.5/g; s/__KMP_REGISTERED_LIB/__CEL_REGISTERED_LIB/g"
+      sed "s/libomp[.]so/celomp.so/g; s/__KMP_REGISTERED_LIB/__CEL_REGISTERED_LIB/g"
       ${CEL_LIBOMP} | env LC_ALL=C
       sed "s/MP_STACKSIZE/MP-STACKSIZE/g; s/MP_CPU_AFFINITY/MP-CPU-AFFINITY/g"
       > ${copy})
   add_custom_target(cel-openmp DEPENDS ${copy})
   add_library(CELOpenMP SHARED IMPORTED GLOBAL)
-  set_target_properties(CELOpenMP PROPERTIES IMPORTED_LOCATION ${copy} IMPORTED_SONAME celomp.so.5)
+  set_target_properties(CELOpenMP PROPERTIES
+    IMPORTED_LOCATION ${copy} IMPORTED_SONAME celomp${suffix})
   add_dependencies(CELOpenMP cel-openmp)
-  cel_copy_license(${licenses} libomp /usr/share/doc/libomp5*/copyright)
+  cel_copy_package_license(${licenses} libomp libomp5* llvm-openmp)
   configure_file(cmake/OpenMPNotice.txt ${licenses}/libomp/NOTICE COPYONLY)
 endif()
 

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,8 @@ order that [the architecture](../architecture.md) gives.
 
 
 def tablegen(source: Path, *flags: str) -> str:
-    prefix = Path(subprocess.check_output(["llvm-config-22", "--prefix"], text=True).strip())
+    config = shutil.which("llvm-config-22") or "llvm-config"
+    prefix = Path(subprocess.check_output([config, "--prefix"], text=True).strip())
     includes = ["-I", str(INCLUDE), "-I", str(prefix / "include")]
     command = [str(prefix / "bin/mlir-tblgen"), *includes, *flags, str(source)]
     text = subprocess.check_output(command, text=True)

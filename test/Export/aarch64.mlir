@@ -1,3 +1,4 @@
+// REQUIRES: aarch64-cross
 // The runtime's build is kept from one run to the next.
 // RUN: env CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=%source \
 // RUN:   cmake -S %source -B %t.runtime -G Ninja -DCEL_RUNTIME_ONLY=ON \

@@ -1,3 +1,4 @@
+// REQUIRES: qemu-x86_64
 // RUN: rm -rf %t && mkdir %t && cd %t
 // RUN: cel-translate --mlir-to-c-header %S/Inputs/phase.mlir -o phase.h
 // RUN: %cc -I. -c %S/Inputs/phase.c -o main.o

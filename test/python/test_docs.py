@@ -15,6 +15,7 @@ import importlib.util
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -61,6 +62,8 @@ def shell(script):
     """Returns what it prints, on either stream."""
     folders = [ROOT / "build/bin", Path(sys.executable).parent, "/usr/lib/llvm-22/bin"]
     path = os.pathsep.join(map(str, [Path("bin").resolve(), *folders, os.environ["PATH"]]))
+    if "mpirun " in script and not shutil.which("mpirun"):
+        pytest.skip("needs mpirun")  # `tools/dev` installs it with apt, but not with conda.
     done = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script],
         env=os.environ | ENVIRONMENT | {"PATH": path, "PYTHONPATH": str(ROOT / "build/python")},

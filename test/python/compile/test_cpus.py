@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,15 @@ from support import ROOT, data_folder
 HERE = Path(__file__).parent
 ARM = "aarch64-linux-gnu"
 both_precisions = pytest.mark.parametrize("real", [np.float32, np.float64])
+# `tools/dev` installs these with apt, but not with conda.
+needs_qemu = pytest.mark.skipif(
+    not (shutil.which("qemu-x86_64") and shutil.which("cc", path=os.defpath)),
+    reason="needs qemu-user and the system's cc",
+)
+needs_arm = pytest.mark.skipif(
+    not (shutil.which("qemu-aarch64") and Path(f"/usr/{ARM}/include/c++").is_dir()),
+    reason="needs qemu-user and the AArch64 libraries",
+)
 
 
 def run(*command, **options):
@@ -30,6 +40,7 @@ def run(*command, **options):
 
 
 # NumPy's wheels need SSE4.2, so the baseline itself is left to the exported programs.
+@needs_qemu
 @pytest.mark.parametrize("cpu", ["Haswell", "Nehalem"])
 def test_the_package(cpu):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python"), "CEL_CPU": ""}
@@ -53,13 +64,17 @@ def arm_runtime(tmp_path_factory):
 def check_exported(folder, real, emulator, runtime, triple, cpu):
     f, x = every_function.model(real)
     cel.compile(f).export(folder, name="model", triple=triple, cpu=cpu)
-    flags = [f"--target={triple}", "-fuse-ld=lld", "-I.", f"-I{runtime}/include"]
+    # conda-forge's compilers link against their own glibc, whose libmvec may lack functions.
+    native = ["env", f"PATH={os.defpath}", "cc"]
+    compiler = ["clang-22", f"--target={ARM}", "-fuse-ld=lld"] if triple == ARM else native
+    flags = ["-I.", f"-I{runtime}/include"]
     flags += [f"-L{runtime}/lib", f"-Wl,-rpath,{runtime}/lib", "-lCELRuntime", "-lm"]
-    run("clang-22", HERE / "run_objective.c", "model.o", *flags, "-o", "model", cwd=folder)
+    run(*compiler, HERE / "run_objective.c", "model.o", *flags, "-o", "model", cwd=folder)
     output = run(*emulator, "./model", input=x.tobytes(), cwd=folder)
     every_function.check(f, x, np.frombuffer(output[:8])[0], np.frombuffer(output[8:], real))
 
 
+@needs_qemu
 @both_precisions
 @pytest.mark.parametrize(
     ("cpu", "emulated"),
@@ -70,6 +85,7 @@ def test_an_object_for_x86(tmp_path, real, cpu, emulated):
     check_exported(tmp_path, real, emulator, tmp_path / "runtime", "x86_64-linux-gnu", cpu)
 
 
+@needs_arm
 @both_precisions
 def test_an_object_for_arm(tmp_path, real, arm_runtime):
     emulator = ["qemu-aarch64", "-L", f"/usr/{ARM}", "-cpu", "cortex-a53"]

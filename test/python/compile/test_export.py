@@ -229,10 +229,11 @@ def test_an_exact_penalty_is_solved_from_c(tmp_path):
     cel.compile(f).export(tmp_path, name="tv")
     (tmp_path / "main.c").write_text(SOLVE)
     (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\n"
         "project(Denoise C)\ninclude(tv.cmake)\nadd_executable(denoise main.c)\n"
         "target_link_libraries(denoise tv::program)\n"
     )
-    build = build_with_cmake(tmp_path, tmp_path / "build", "-Wno-dev")
+    build = build_with_cmake(tmp_path, tmp_path / "build")
     solution = np.array(run(build / "denoise", tmp_path / "tv.data").split(), float)
     # Each level moves towards the other by the weight over twice its length.
     assert_close(solution, np.repeat([0.1, 0.9], 10), 1e-4)
@@ -279,10 +280,11 @@ def test_second_order_methods_from_c(tmp_path, monkeypatch):
     joint.export(tmp_path, name="joint", method="gauss-newton")
     (tmp_path / "main.c").write_text(FIT)
     (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\n"
         "project(Fit C)\ninclude(maps.cmake)\ninclude(joint.cmake)\nadd_executable(fit main.c)\n"
         "target_link_libraries(fit maps::program joint::program)\n"
     )
-    build = build_with_cmake(tmp_path, tmp_path / "build", "-Wno-dev")
+    build = build_with_cmake(tmp_path, tmp_path / "build")
     monkeypatch.chdir(tmp_path)
     expected = [np.log(4), 1 / 4, cel.Stop.NON_FINITE_START, cel.Stop.CONVERGED, np.log(2), 1, 1]
     assert_close(np.array(run(build / "fit").split(), float), np.array(expected), 1e-6)
