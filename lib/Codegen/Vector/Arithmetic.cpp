@@ -162,6 +162,7 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
           return Lanes{arith::SubFOp::create(b, x.re, y.re)};
         return Lanes{sub(x.re, y.re), sub(x.im, y.im)};
       })
+      .Case([&](LogOp) { return Lanes{log(number(x), real)}; })
       .Case([&](Log2Op) { return Lanes{log("log2", number(x), real)}; })
       .Case([&](Log10Op) { return Lanes{log("log10", number(x), real)}; })
       .Case([&](CbrtOp) { return Lanes{cbrt(number(x), real)}; })
@@ -184,7 +185,7 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
         return select(compare(Test::OGT, x, {}), {b.splat(1, real)}, rest);
       })
       .Case([&](ExpOp) {
-        Lanes size{x.re ? call("exp", x.re, real) : b.splat(1, real)};
+        Lanes size{x.re ? exp(x.re, real) : b.splat(1, real)};
         if (!x.im)
           return size;
         // On the real axis the imaginary part is 0, even if the size overflows.

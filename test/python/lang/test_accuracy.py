@@ -45,6 +45,19 @@ def test_exact_points(real):
         np.testing.assert_array_equal(evaluate(function, x.astype(real)), exact)
 
 
+@pytest.mark.parametrize("function", [np.exp, np.log])
+def test_exp_and_log_over_all_of_f32(function):
+    ends = np.float32([0, 1, 2**-149, 2**-126, 87.33655, 88.72284, 103.97208, np.inf])
+    near = ends.view(np.uint32)[:, None] + np.arange(-3, 4)
+    bits = np.r_[np.arange(0, 2**31, 20_011), near.ravel()].astype(np.uint32)
+    x = np.r_[bits, bits | 2**31].view(np.float32)
+    found, exact = evaluate(function, x), function(x.astype(float))
+    rounded = exact.astype(np.float32)
+    plain = np.isfinite(rounded) & (exact != 0) & (exact != 1)
+    np.testing.assert_array_equal(found[~plain], rounded[~plain])
+    assert (abs(found - exact) / np.spacing(abs(rounded)))[plain].max() < 1.5
+
+
 @both_precisions
 @pytest.mark.parametrize("function", [np.floor_divide, np.remainder, np.fmod])
 def test_remainders_are_numpys(real, function):

@@ -37,6 +37,8 @@ private:
   Value call(StringRef name, ArrayRef<Value> operands, Type real);
   /// The cosine and the sine.
   Lanes turn(Value angle, Type real);
+  Value exp(Value x, Type real);
+  Value log(Value x, Type real);
   Value log(StringRef name, Value x, Type real);
   Value cbrt(Value x, Type real);
   Value fmod(Value x, Value y, Type real);
