@@ -26,7 +26,8 @@ struct Worker {
   Instance *fit = nullptr;
   Mapping block;
   std::vector<Mapping> data;
-  std::vector<int64_t> ids, bases;
+  /// `homes` says where the states lie.
+  std::vector<int64_t> ids, bases, homes;
 };
 
 /// The step's variables lie end to end in a block, and then its results. These
@@ -51,8 +52,9 @@ private:
   }
   void gather(Worker &worker, const Share &share, const void *array, void *to);
   void gatherVariables(Worker &worker, const Vector &arrays, int64_t row);
-  void scatterVariables(const Worker &worker, int64_t row, size_t lane,
-                        void *const *arrays);
+  void scatterVariables(Worker &worker, int64_t row,
+                        std::span<const int64_t> ids, void *const *arrays);
+  void keepResults(Worker &worker, std::span<const int64_t> ids);
   void advance(Worker &worker, std::span<const int64_t> ids, bool isFirst);
   void iterate(bool isFirst);
   CelStop summarize() const;
@@ -65,7 +67,7 @@ private:
   Layout layout{};
   std::vector<Worker> workers;
 
-  /// Each problem's state is one run of `stateRows`.
+  /// In blocks, like those of the first iteration.
   Mapping states;
   Rows stateRows;
   std::vector<unsigned char> stops;
@@ -103,7 +105,7 @@ template <typename T> bool Fits<T>::readSignatures() {
                       std::multiplies());
 
   // These follow Step::build, in ExtractStep.cpp.
-  int64_t n = unknowns, model = 4 + 2 * n + n * n;
+  int64_t n = unknowns, model = 4 + n + n * (n + 1) / 2;
   layout.value = 2 * n;
   layout.tried = layout.value + model + n + 5;
   layout.lower = layout.tried + model;
@@ -124,7 +126,7 @@ template <typename T> bool Fits<T>::readSignatures() {
     }
     return rows;
   };
-  return lanes > 0 && std::ssize(outputs) == 4 + n + n * (n + 1) / 2 &&
+  return lanes > 0 && std::ssize(outputs) == model &&
          countRows(fit, Role::Result) == std::ssize(outputs) &&
          countRows(step, Role::Variable) == layout.state &&
          countRows(step, Role::Result) == layout.end - layout.state;
@@ -159,6 +161,7 @@ template <typename T> CelStatus Fits<T>::prepare(Worker &worker) {
     return status;
   worker.ids.resize(lanes);
   worker.bases.resize(lanes);
+  worker.homes.resize(lanes);
   std::fill_n(getRow(worker, layout.lower), unknowns * lanes, -INFINITY);
   std::fill_n(getRow(worker, layout.upper), unknowns * lanes, INFINITY);
   std::fill_n(getRow(worker, layout.tolerance), lanes, problem.getTolerance());
@@ -185,18 +188,15 @@ template <typename T> CelStatus Fits<T>::prepare(Worker &worker) {
       return status;
     inputs.push_back(worker.data.back().data());
   }
-  int64_t coupling = layout.tried + 4 + 2 * unknowns;
-  for (int64_t row = layout.tried; row < coupling; ++row)
+  for (int64_t row = layout.tried; row < layout.lower; ++row)
     outputs.push_back(getRow(worker, row));
-  for (int64_t i = 0; i < unknowns; ++i)
-    for (int64_t j = i + 1; j < unknowns; ++j)
-      outputs.push_back(getRow(worker, coupling + i * unknowns + j));
   CelStatus status = worker.fit->attach(Role::Variable, inputs.data());
   return status ? status : worker.fit->attach(Role::Result, outputs.data());
 }
 
 template <typename T> CelStatus Fits<T>::allocate() {
-  int64_t bytes = count * layout.tried * int64_t{sizeof(T)};
+  int64_t numBlocks = (count + lanes - 1) / lanes;
+  int64_t bytes = numBlocks * lanes * layout.tried * int64_t{sizeof(T)};
   if (CelStatus status = checkFits(problem.objective.getFootprint() +
                                        static_cast<double>(bytes),
                                    "the solver"))
@@ -205,13 +205,13 @@ template <typename T> CelStatus Fits<T>::allocate() {
     return status;
   stateRows.elementBytes = sizeof(T);
   for (int64_t row = 0; row < layout.tried; ++row)
-    stateRows.offsets.push_back(row * int64_t{sizeof(T)});
+    stateRows.offsets.push_back(row * lanes * int64_t{sizeof(T)});
   stops.assign(count, CEL_STOP_ITERATION_LIMIT);
   values.assign(count, NAN);
   active.resize(count);
   std::iota(active.begin(), active.end(), 0);
-  workers.resize(std::min<int64_t>(problem.objective.executor.getThreads(),
-                                   (count + lanes - 1) / lanes));
+  workers.resize(
+      std::min<int64_t>(problem.objective.executor.getThreads(), numBlocks));
   for (Worker &worker : workers)
     if (CelStatus status = prepare(worker))
       return status;
@@ -221,8 +221,7 @@ template <typename T> CelStatus Fits<T>::allocate() {
 template <typename T>
 void Fits<T>::gather(Worker &worker, const Share &share, const void *array,
                      void *to) {
-  for (int64_t lane = 0; lane < lanes; ++lane)
-    worker.bases[lane] = share.getBase(worker.ids[lane], extents);
+  share.locate(worker.ids, extents, worker.bases);
   share.rows.gather(array, worker.bases, to);
 }
 
@@ -237,12 +236,13 @@ void Fits<T>::gatherVariables(Worker &worker, const Vector &arrays,
 }
 
 template <typename T>
-void Fits<T>::scatterVariables(const Worker &worker, int64_t row, size_t lane,
+void Fits<T>::scatterVariables(Worker &worker, int64_t row,
+                               std::span<const int64_t> ids,
                                void *const *arrays) {
+  auto bases = std::span(worker.bases).first(ids.size());
   for (size_t v = 0; v < problem.x.size(); ++v) {
-    shares[v].rows.scatter(getRow(worker, row), lane, lanes,
-                           static_cast<std::byte *>(arrays[v]) +
-                               shares[v].getBase(worker.ids[lane], extents));
+    shares[v].locate(ids, extents, bases);
+    shares[v].rows.scatter(getRow(worker, row), lanes, bases, arrays[v]);
     row += std::ssize(shares[v].rows.offsets);
   }
 }
@@ -251,15 +251,17 @@ void Fits<T>::scatterVariables(const Worker &worker, int64_t row, size_t lane,
 template <typename T>
 void Fits<T>::advance(Worker &worker, std::span<const int64_t> ids,
                       bool isFirst) {
-  int64_t stateBytes = layout.tried * int64_t{sizeof(T)};
-  for (int64_t lane = 0; lane < lanes; ++lane) {
-    worker.ids[lane] = ids[std::min(lane, std::ssize(ids) - 1)];
-    worker.bases[lane] = worker.ids[lane] * stateBytes;
+  for (int64_t lane = 0, first = 0; lane < lanes; ++lane) {
+    int64_t id = worker.ids[lane] = ids[std::min(lane, std::ssize(ids) - 1)];
+    if (id >= first + lanes)
+      first = id - id % lanes;
+    worker.homes[lane] =
+        (first * layout.tried + id - first) * int64_t{sizeof(T)};
   }
   if (isFirst)
     gatherVariables(worker, problem.x, 0);
   else
-    stateRows.gather(states.data(), worker.bases, worker.block.data());
+    stateRows.gather(states.data(), worker.homes, worker.block.data());
   gatherVariables(worker, problem.bounds.lower, layout.lower);
   gatherVariables(worker, problem.bounds.upper, layout.upper);
   for (size_t i = 0; i < worker.data.size(); ++i) {
@@ -272,33 +274,57 @@ void Fits<T>::advance(Worker &worker, std::span<const int64_t> ids,
     problem.interrupted = true;
     return;
   }
-  for (size_t lane = 0; lane < ids.size(); ++lane) {
-    int64_t id = ids[lane];
-    auto stop = static_cast<CelStop>(getRow(worker, layout.stop)[lane]);
-    stops[id] = stop;
-    values[id] = getRow(worker, layout.state + layout.value)[lane];
-    scatterVariables(worker, layout.point, lane, problem.x.data());
-    if (stop == CEL_STOP_ITERATION_LIMIT)
-      stateRows.scatter(getRow(worker, layout.state), lane, lanes,
-                        states.data() + id * stateBytes);
-    else if ((stop <= CEL_STOP_PRECISION_FLOOR || stop == CEL_STOP_SINGULAR) &&
-             problem.structure.errors)
-      scatterVariables(worker, layout.errors, lane, problem.structure.errors);
+  keepResults(worker, ids);
+}
+
+template <typename T>
+void Fits<T>::keepResults(Worker &worker, std::span<const int64_t> ids) {
+  const T *stop = getRow(worker, layout.stop),
+          *state = getRow(worker, layout.state);
+  const T *value = state + layout.value * lanes;
+  std::span<unsigned char> allStops = stops;
+  std::span<T> allValues = values;
+  size_t unfinished = 0;
+  for (size_t lane = 0; int64_t id : ids) {
+    allStops[id] = static_cast<unsigned char>(stop[lane]);
+    allValues[id] = value[lane++];
+    unfinished += allStops[id] == CEL_STOP_ITERATION_LIMIT;
   }
+  scatterVariables(worker, layout.point, ids, problem.x.data());
+  if (unfinished < ids.size() && problem.structure.errors)
+    scatterVariables(worker, layout.errors, ids, problem.structure.errors);
+  std::span<const int64_t> homes = worker.homes;
+  if (stateRows.countAdjacent(homes, lanes) > 0)
+    return stateRows.scatter(state, lanes, homes, states.data());
+  for (size_t lane = 0; lane < ids.size(); ++lane)
+    if (stop[lane] == T{CEL_STOP_ITERATION_LIMIT})
+      stateRows.scatter(state + lane, lanes, homes.subspan(lane, 1),
+                        states.data());
 }
 
 /// Blocks follow the order of the problems, whatever the number of threads.
 template <typename T> void Fits<T>::iterate(bool isFirst) {
   int64_t numBlocks = (std::ssize(active) + lanes - 1) / lanes;
+  // A thread takes a stretch of blocks, to read memory in order. Each iteration
+  // begins where the last one ended, which is still in the cache.
+  int64_t stretch =
+      std::clamp<int64_t>(numBlocks / (16 * std::ssize(workers)), 1, 16);
+  int64_t numStretches = (numBlocks + stretch - 1) / stretch;
+  bool isBackward = problem.evaluations % 2 != 0;
   std::atomic<int64_t> next = 0;
+  std::atomic<bool> isInterrupted = false;
   auto work = [&](int thread, int) {
-    for (int64_t block = next++; block < numBlocks; block = next++) {
-      auto rest = std::span(active).subspan(block * lanes);
-      advance(workers[thread], rest.first(std::min<size_t>(lanes, rest.size())),
-              isFirst);
-      if (thread == 0 && problem.objective.executor.interrupt.isRequested()) {
-        problem.interrupted = true;
-        next = numBlocks;
+    for (int64_t turn = next++; turn < numStretches; turn = next++) {
+      int64_t first = stretch * (isBackward ? numStretches - 1 - turn : turn);
+      for (int64_t block = first; block < std::min(first + stretch, numBlocks);
+           ++block) {
+        if (isInterrupted)
+          return;
+        auto rest = std::span(active).subspan(block * lanes);
+        advance(workers[thread],
+                rest.first(std::min<size_t>(lanes, rest.size())), isFirst);
+        if (thread == 0 && problem.objective.executor.interrupt.isRequested())
+          isInterrupted = problem.interrupted = true;
       }
     }
   };

@@ -27,6 +27,7 @@ static void gatherAs(const void *array, std::span<const int64_t> bases,
   auto *to = static_cast<To *>(block);
   for (int64_t offset : offsets) {
     const std::byte *row = static_cast<const std::byte *>(array) + offset;
+#pragma GCC unroll 4
     for (int64_t base : bases) {
       From element;
       std::memcpy(&element, row + base, sizeof element);
@@ -46,21 +47,47 @@ static void gatherRuns(const std::byte *array, std::span<const int64_t> bases,
                                __builtin_shufflevector(v[1], v[3], 0, 4, 1, 5),
                                __builtin_shufflevector(v[1], v[3], 2, 6, 3, 7)};
   };
+  // The hardware does not see one stream in these reads.
+  constexpr size_t prefetchBytes = 4096;
   size_t lanes = bases.size();
-  for (size_t lane = 0; lane < lanes; lane += 4)
+  for (size_t lane = 0; lane < lanes; lane += 4) {
+    std::array<const std::byte *, 4> runs;
+    for (size_t i = 0; i < 4; ++i)
+      runs[i] = array + bases[lane + i];
     for (size_t next = 0; next < rows; next += 4) {
+      __builtin_prefetch(runs[0] + prefetchBytes + next * sizeof(Four));
       size_t row = std::min(next, rows - 4);
       std::array<Four, 4> tile;
       for (size_t i = 0; i < 4; ++i)
-        std::memcpy(&tile[i], array + bases[lane + i] + 4 * row, sizeof(Four));
+        std::memcpy(&tile[i], runs[i] + 4 * row, sizeof(Four));
       tile = zip(zip(tile));
       for (size_t i = 0; i < 4; ++i)
         std::memcpy(block + (row + i) * lanes + lane, &tile[i], sizeof(Four));
     }
+  }
+}
+
+size_t Rows::countAdjacent(std::span<const int64_t> bases, size_t lanes) const {
+  auto rowBytes = static_cast<int64_t>(lanes) * elementBytes;
+  auto areApart = [&](int64_t a, int64_t b) { return b != a + elementBytes; };
+  if (elementBytes == 1 || bases.size() < lanes ||
+      std::ranges::adjacent_find(bases, areApart) != bases.end())
+    return 0;
+  return offsets.back() == (std::ssize(offsets) - 1) * rowBytes ? offsets.size()
+                                                                : 1;
 }
 
 void Rows::gather(const void *array, std::span<const int64_t> bases,
                   void *block) const {
+  if (size_t rows = countAdjacent(bases, bases.size())) {
+    size_t rowBytes = bases.size() * elementBytes;
+    for (size_t row = 0; row < offsets.size(); row += rows)
+      std::memcpy(static_cast<std::byte *>(block) + row * rowBytes,
+                  static_cast<const std::byte *>(array) + bases[0] +
+                      offsets[row],
+                  rows * rowBytes);
+    return;
+  }
   if (elementBytes == 4 && isRun() && offsets.size() >= 4 &&
       bases.size() % 4 == 0)
     return gatherRuns(static_cast<const std::byte *>(array), bases,
@@ -74,18 +101,28 @@ void Rows::gather(const void *array, std::span<const int64_t> bases,
 
 template <size_t Bytes>
 static void scatterAs(const std::byte *from, size_t lanes,
-                      std::span<const int64_t> offsets, std::byte *to) {
-  for (int64_t offset : offsets) {
-    std::memcpy(to + offset, from, Bytes);
-    from += lanes * Bytes;
+                      std::span<const int64_t> bases,
+                      std::span<const int64_t> offsets, std::byte *array) {
+  for (int64_t base : bases) {
+    const std::byte *next = std::exchange(from, from + Bytes);
+#pragma GCC unroll 4
+    for (int64_t offset : offsets)
+      std::memcpy(array + base + offset,
+                  std::exchange(next, next + lanes * Bytes), Bytes);
   }
 }
 
-void Rows::scatter(const void *block, size_t lane, size_t lanes,
-                   void *first) const {
-  auto *copy = elementBytes == 4 ? scatterAs<4> : scatterAs<8>;
-  copy(static_cast<const std::byte *>(block) + lane * elementBytes, lanes,
-       offsets, static_cast<std::byte *>(first));
+void Rows::scatter(const void *block, size_t lanes,
+                   std::span<const int64_t> bases, void *array) const {
+  const auto *from = static_cast<const std::byte *>(block);
+  auto *to = static_cast<std::byte *>(array);
+  size_t rows = countAdjacent(bases, lanes), rowBytes = lanes * elementBytes;
+  if (rows == 0)
+    return (elementBytes == 4 ? scatterAs<4> : scatterAs<8>)(from, lanes, bases,
+                                                             offsets, to);
+  for (size_t row = 0; row < offsets.size(); row += rows)
+    std::memcpy(to + bases[0] + offsets[row], from + row * rowBytes,
+                rows * rowBytes);
 }
 
 std::optional<Share> Share::read(const Instance &fit, int64_t blockRow,
@@ -140,10 +177,13 @@ std::optional<Share> Share::read(const Instance &fit, int64_t blockRow,
   return share;
 }
 
-int64_t Share::getBase(int64_t problem,
-                       std::span<const int64_t> extents) const {
-  int64_t base = 0;
-  for (size_t axis = extents.size(); axis-- > 1; problem /= extents[axis])
-    base += problem % extents[axis] * strides[axis];
-  return extents.empty() ? 0 : base + problem * strides[0];
+void Share::locate(std::span<const int64_t> problems,
+                   std::span<const int64_t> extents,
+                   std::span<int64_t> bases) const {
+  for (size_t lane = 0; int64_t problem : problems) {
+    int64_t base = 0;
+    for (size_t axis = extents.size(); axis-- > 1; problem /= extents[axis])
+      base += problem % extents[axis] * strides[axis];
+    bases[lane++] = extents.empty() ? 0 : base + problem * strides[0];
+  }
 }

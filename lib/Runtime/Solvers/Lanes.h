@@ -17,7 +17,12 @@ std::span<const int64_t> getWholeVariables(const Instance &fit);
 struct Rows {
   void gather(const void *array, std::span<const int64_t> bases,
               void *block) const;
-  void scatter(const void *block, size_t lane, size_t lanes, void *first) const;
+  /// Only the first `bases.size()` of the block's `lanes`.
+  void scatter(const void *block, size_t lanes, std::span<const int64_t> bases,
+               void *array) const;
+  /// How many rows of a block lie in the array as they do in the block: none,
+  /// one at a time, or all.
+  size_t countAdjacent(std::span<const int64_t> bases, size_t lanes) const;
   /// Whether a lane's rows are adjacent, given that offsets rise from 0.
   bool isRun() const {
     return offsets.back() == (std::ssize(offsets) - 1) * elementBytes;
@@ -36,7 +41,8 @@ struct Share {
                                    int64_t lanes,
                                    std::vector<int64_t> &extents);
 
-  int64_t getBase(int64_t problem, std::span<const int64_t> extents) const;
+  void locate(std::span<const int64_t> problems,
+              std::span<const int64_t> extents, std::span<int64_t> bases) const;
 
   /// Of the whole array, in the program's buffers.
   int64_t row = 0;

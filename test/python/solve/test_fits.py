@@ -124,6 +124,51 @@ def test_poisson_errors_come_from_the_fisher_information():
     assert_close(result.standard_errors["theta"], np.sqrt(np.einsum("nkk->nk", covariance)), 1e-6)
 
 
+ROWS, COLUMNS = np.linspace(-30, 30, 21)[:, None], np.linspace(-30, 30, 19)
+EXPONENTS = {
+    "round": lambda p: -((ROWS - p) ** 2 + (COLUMNS + p) ** 2) / (18 * p**2),
+    "oval": lambda p: -((ROWS - p) ** 2) / 9 - (COLUMNS * p) ** 2 / 4,
+    # Each of these terms alone would overflow.
+    "cancelling": lambda p: (ROWS * p / 30 + 10) ** 2 - (COLUMNS * p / 900 + 11) ** 2,
+}
+
+
+@pytest.mark.parametrize("name", EXPONENTS)
+def test_an_exponential_of_terms_along_different_axes(name):
+    def model(xp, p):
+        return xp.exp(EXPONENTS[name](p[:, None, None]))
+
+    truth = np.linspace(0.9, 1.1, 37)
+    p = cel.variable("p", 37, np.float32)
+    result = cel.minimize(cel.norm2(model(cel, p) - model(np, truth)), np.ones(37))
+    assert result.method == "lm" and result.success
+    assert_close(result.x["p"], truth, 1e-4)
+
+
+@pytest.mark.parametrize("n", [1, 7, 16])
+def test_a_dense_system_with_unknowns_on_bounds(n):
+    A, data = random((40, n)) + 0.5, random((21, 40), seed=1)
+    misfit = cel.norm2(cel.variable("x", (21, n)) @ A.T - data)
+    result = cel.minimize(misfit, np.ones((21, n)), method="lm", bounds={"x": (0, None)})
+    assert result.success
+    for x, errors, y in zip(result.x["x"], result.standard_errors["x"], data, strict=True):
+        best, miss = scipy.optimize.nnls(A, y)
+        free = A[:, best > 0]
+        variances = np.diag(np.linalg.inv(free.T @ free)) * miss**2 / (40 - free.shape[1])
+        np.testing.assert_allclose(x, best, atol=1e-7)
+        np.testing.assert_allclose(errors[best > 0], np.sqrt(variances), rtol=1e-6)
+
+
+def test_a_last_step_without_an_evaluation_keeps_to_the_tolerance(decays):
+    best = cel.minimize(decays, START, tolerance=0)
+    for tolerance in (1e-2, 1e-3, 1e-4):
+        result = cel.minimize(decays, START, tolerance=tolerance)
+        assert result.success and result.fun == pytest.approx(best.fun, rel=tolerance)
+        for name, x in best.x.items():
+            allowed = tolerance * (abs(x) + 3 * best.standard_errors[name])
+            assert (abs(result.x[name] - x) < 2 * allowed).all()
+
+
 def complex_signal(xp, z, data):
     """A complex variable, with the problems on the last axis and a constant in the total."""
     return xp.sum(abs(z[0] * xp.exp(0.2 * z[1] * TIMES[:, None]) - data[0] - 2j) ** 2) / 3 + 7

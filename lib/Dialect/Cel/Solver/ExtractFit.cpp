@@ -1,7 +1,8 @@
 //===- ExtractFit.cpp - The gradient and curvature of small problems ------===//
 
-#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
+#include "Elementary.h"
 #include "Problems.h"
+#include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 
 namespace mlir::cel {
@@ -152,12 +153,13 @@ LogicalResult Fit::addPoisson(Value mean, Value logarithm) {
   if (failed(jacobian))
     return failure();
   Term counts = a.compare(Predicate::ne, 0.0), scale = a.apply<AbsOp>();
-  Term slope = a.project(counts) + b.strongMul(inverse);
+  Term isSeen = b.compare(Predicate::ne, 0.0);
+  Term slope = a.project(counts) + (b * inverse).project(isSeen);
   Term positive = m.compare(Predicate::ge, problems.getTiny());
   addScores(*jacobian, slope, (scale * inverse).project(positive));
   size = size + total((slope * slope * m * scale.reciprocal()).project(counts));
-  Term logs =
-      b.apply<AbsOp>().strongMul(model.get(logarithm).apply<AbsOp>() + 1.0);
+  Term logs = (b.apply<AbsOp>() * (model.get(logarithm).apply<AbsOp>() + 1.0))
+                  .project(isSeen);
   rounding = rounding + total((scale * m).project(counts) + logs);
   return success();
 }
@@ -222,7 +224,10 @@ namespace {
 struct ExtractFit : cel::impl::ExtractFitPassBase<ExtractFit> {
   void runOnOperation() override {
     if (failed(extractPart(getOperation(), buildFit)))
-      signalPassFailure();
+      return signalPassFailure();
+    Block &body = (*getOperation().getOps<func::FuncOp>().begin()).front();
+    separateExponentials(body);
+    isolateElementaryFunctions(body);
   }
 };
 } // namespace

@@ -2,10 +2,12 @@
 //
 // The function judges the last trial point, tests the best one for a minimum,
 // and proposes the next. Lanes never mix, so every decision is a select.
+// Every field has one number for each lane, so all the work is pointwise, and
+// fuses into one loop with no matrix in memory.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Problems.h"
+#include "Step.h"
 #include "cel-c/Runtime.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 
@@ -16,289 +18,224 @@ namespace mlir::cel {
 
 using namespace mlir;
 using namespace mlir::cel;
+using namespace mlir::cel::lm;
 
 static constexpr double firstDamping = 1, leastGain = 1e-4;
-/// Iterations with no progress after which a problem ends, with and without
-/// evidence that rounding is the cause.
-static constexpr double stallsAtFloor = 4, maxStalls = 30;
+/// What the adding of a value's terms may lose, in units of its last place.
+static constexpr double sumRounding = 16;
 
-static Term absolute(Term x) { return x.apply<AbsOp>(); }
-static Term larger(Term a, Term b) { return a.apply<MaximumOp>(b); }
-static Term smaller(Term a, Term b) { return a.apply<MinimumOp>(b); }
-static Term clamp(Term x, double low, double high) {
-  return smaller(larger(x, x.constant(low)), x.constant(high));
-}
-static Term operator&(Term a, Term b) { return a.apply<AndOp>(b); }
-static Term operator|(Term a, Term b) { return a.apply<OrOp>(b); }
-static Term operator~(Term a) { return a.apply<NotOp>(); }
-static Term isFinite(Term x) {
-  return absolute(x).compare(Predicate::lt, INFINITY);
-}
-static Term isZero(Term x) { return x.compare(Predicate::eq, 0.0); }
-static Term isPositive(Term x) { return x.compare(Predicate::gt, 0.0); }
-
-/// Repeats a field along the leading axes of `like`.
-static Term spread(Term x, Value like) {
-  size_t rank = getShape(like).size();
-  return x.broadcast(getShape(like), llvm::to_vector(llvm::seq<int64_t>(
-                                         rank - getShape(x).size(), rank)));
-}
-static Term choose(Term mask, Term a, Term b) {
-  return spread(mask, a).apply<WhereOp>(a, b);
+SmallVector<Term *> State::getFields() {
+  SmallVector<Term *> fields;
+  auto add = [&](Terms &terms) {
+    llvm::append_range(fields, llvm::make_pointer_range(terms));
+  };
+  add(trial);
+  add(point);
+  fields.append({&model.value, &model.size, &model.rounding, &model.residuals});
+  for (Terms *terms :
+       {&model.gradient, &model.curvature, &model.coupling, &scale})
+    add(*terms);
+  fields.append({&damping, &growth, &predicted, &record, &stalls});
+  return fields;
 }
 
-namespace {
+Step::Step(OpBuilder &builder, func::FuncOp function, const Problems &problems)
+    : builder(builder), function(function), type(problems.getElementType()),
+      n(problems.getUnknowns()), lanes(problems.getLanes()),
+      epsilon(problems.getEpsilon()), tiny(problems.getTiny()),
+      state{addInputs("trial", n), addInputs("point", n), addModel(""),
+            addInputs("scale", n), addInput("damping"),   addInput("growth"),
+            addInput("predicted"), addInput("record"),    addInput("stalls")},
+      tried(addModel("trial.")), lower(addInputs("lower", n)),
+      upper(addInputs("upper", n)), tolerance(addInput("tolerance")),
+      isFirst(isZero(state.growth)) {}
 
-/// The value, gradient and curvature at a point. `coupling` is the upper
-/// triangle of the matrix, whose diagonal is `curvature`.
-struct Model {
-  Term value, size, rounding, residuals, gradient, curvature, coupling;
-};
+Term Step::addInput(const Twine &name, ArrayRef<int64_t> shape) {
+  Indices whole(shape);
+  whole.push_back(lanes);
+  return {builder, function->getLoc(),
+          addArgument(function, name, RankedTensorType::get(whole, type))};
+}
 
-struct Inverse {
-  Term matrix, isDefinite;
-};
-
-/// A field has a number, a vector or a matrix for each lane.
-class Step {
-public:
-  Step(OpBuilder &builder, func::FuncOp function, const Problems &problems)
-      : builder(builder), function(function), type(problems.getElementType()),
-        n(problems.getUnknowns()), lanes(problems.getLanes()),
-        epsilon(problems.getEpsilon()), tiny(problems.getTiny()) {}
-
-  SmallVector<Value> build();
-
-private:
-  Term addInput(const Twine &name, size_t rank);
-  Model addModel(const Twine &prefix);
-  Term narrow(Term x) const { return x.convert(type); }
-  Term widen(Term x) const { return x.convert(builder.getF64Type()); }
-
-  Term any(Term mask) const { return isPositive(widen(mask).reduce({0})); }
-  Term outer(Term a, Term b) const;
-  Term multiply(Term matrix, Term vector) const;
-  Term getIdentity(Term like) const;
-  Term getDiagonal(Term matrix) const;
-  Inverse invert(Term diagonal, Term coupling, Term free) const;
-
-  OpBuilder &builder;
-  func::FuncOp function;
-  Type type;
-  int64_t n, lanes;
-  double epsilon, tiny;
-};
-
-} // namespace
-
-Term Step::addInput(const Twine &name, size_t rank) {
-  Indices shape(rank, n);
-  shape.push_back(lanes);
-  return widen(
-      {builder, function->getLoc(),
-       addArgument(function, name, RankedTensorType::get(shape, type))});
+Terms Step::addInputs(const Twine &name, int64_t count) {
+  if (count == 0)
+    return {};
+  Term rows = addInput(name, count);
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t row) {
+    return rows.slice({1, lanes}, {row, 0}).reshape({lanes});
+  });
 }
 
 Model Step::addModel(const Twine &prefix) {
-  return {addInput(prefix + "value", 0),    addInput(prefix + "size", 0),
-          addInput(prefix + "rounding", 0), addInput(prefix + "residuals", 0),
-          addInput(prefix + "gradient", 1), addInput(prefix + "curvature", 1),
-          addInput(prefix + "coupling", 2)};
+  return {addInput(prefix + "value"),
+          addInput(prefix + "size"),
+          addInput(prefix + "rounding"),
+          addInput(prefix + "residuals"),
+          addInputs(prefix + "gradient", n),
+          addInputs(prefix + "curvature", n),
+          addInputs(prefix + "coupling", n * (n - 1) / 2)};
 }
 
-Term Step::outer(Term a, Term b) const {
-  Term rows = a.broadcast({n, n, lanes}, {0, 2});
-  return rows * spread(b, rows);
+/// Whether a bound stops unknown `i` from going that way from `x`.
+Term Step::isHeld(int64_t i, Term x, Term way) const {
+  return (x.compare(Predicate::le, lower[i]) &
+          way.compare(Predicate::lt, 0.0)) |
+         (x.compare(Predicate::ge, upper[i]) & isPositive(way)) |
+         lower[i].compare(Predicate::eq, upper[i]);
 }
 
-/// The matrix is symmetric.
-Term Step::multiply(Term matrix, Term vector) const {
-  return (matrix * vector.broadcast({n, n, lanes}, {0, 2})).reduce({0});
+/// Whether the model at the trial point is finite. A slope may be infinite
+/// where it presses against a bound, and is then made finite.
+Term Step::checkTrial() {
+  Term isValid =
+      isFinite(tried.value) & ~any([&](int64_t i) {
+        return ~(isHeld(i, state.trial[i], -tried.gradient[i]) |
+                 (isFinite(tried.gradient[i]) & isFinite(tried.curvature[i])));
+      });
+  for (Term &slope : tried.gradient)
+    slope = clamp(slope, -1 / tiny, 1 / tiny);
+  for (Term &entry : llvm::concat<Term>(tried.curvature, tried.coupling))
+    entry = entry.project(isFinite(entry));
+  return isValid;
 }
 
-Term Step::getIdentity(Term like) const {
-  Term ones = like.with(createConstant(builder, function->getLoc(),
-                                       getFieldType(like).clone({n}), 1));
-  return ones.pad({n * n}, {0}, {n + 1})
-      .reshape({n, n})
-      .broadcast({n, n, lanes}, {0, 1});
-}
-
-Term Step::getDiagonal(Term matrix) const {
-  return matrix.reshape({n * n, lanes}).slice({n, lanes}, {0, 0}, {n + 1, 1});
-}
-
-/// Inverts the free rows and columns by Gauss-Jordan elimination, after scaling
-/// the diagonal to 1. Each sweep is one symmetric update of rank one, which
-/// leaves its pivot too large by 2.
-Inverse Step::invert(Term diagonal, Term coupling, Term free) const {
-  Term unit = diagonal.apply<SqrtOp>().reciprocal().project(free);
-  Term units = outer(unit, unit), identity = getIdentity(coupling);
-  Term matrix = coupling * units + identity;
-  Term isDefinite = ~any(free & ~isPositive(diagonal));
-  for (int64_t k = 0; k < n; ++k) {
-    auto row = [&](Term x) {
-      return x.slice({1, n, lanes}, {k, 0, 0}).reshape({n, lanes});
-    };
-    Term pivot = matrix.slice({1, 1, lanes}, {k, k, 0}).reshape({lanes});
-    Term column = row(matrix) - row(identity);
-    isDefinite = isDefinite & isPositive(pivot);
-    matrix =
-        matrix - outer(column * spread(pivot.reciprocal(), column), column);
-  }
-  return {(identity * 2.0 - matrix) * units, isDefinite};
-}
-
-SmallVector<Value> Step::build() {
-  // The state starts as zeros, but for the trial point.
-  Term trial = addInput("trial", 1), point = addInput("point", 1);
-  Model old = addModel("");
-  Term scale = addInput("scale", 1), damping = addInput("damping", 0);
-  Term growth = addInput("growth", 0), predicted = addInput("predicted", 0);
-  Term record = addInput("record", 0), stalls = addInput("stalls", 0);
-  Model tried = addModel("trial.");
-  Term lower = addInput("lower", 1), upper = addInput("upper", 1);
-  Term tolerance = addInput("tolerance", 0);
-  auto isHeld = [&](Term x, Term way) {
-    return (x.compare(Predicate::le, lower) & isPositive(-way)) |
-           (x.compare(Predicate::ge, upper) & isPositive(way)) |
-           lower.compare(Predicate::eq, upper);
-  };
-
-  // A slope may be infinite where it presses against a bound.
-  Term isFirst = isZero(growth);
-  Term isValid = isFinite(tried.value) &
-                 ~any(~isHeld(trial, -tried.gradient) &
-                      ~(isFinite(tried.gradient) & isFinite(tried.curvature)));
-  tried.gradient = clamp(tried.gradient, -1 / tiny, 1 / tiny);
-  tried.curvature = tried.curvature.project(isFinite(tried.curvature));
-  tried.coupling = tried.coupling.project(isFinite(tried.coupling));
-
+/// Moves to the trial point if it is better, and adapts the damping. Returns
+/// whether the value has clearly fallen.
+Term Step::acceptTrial(Term isValid) {
+  Model &model = state.model;
   // Where rounding hides the fall in the value, the slopes still give it.
-  Term fall = old.value - tried.value, moved = trial - point;
+  Term fall = model.value - tried.value;
   Term isClear = absolute(fall).compare(
-      Predicate::gt, old.rounding + absolute(old.value) * epsilon);
-  Term bySlopes =
-      moved.strongMul(old.gradient + tried.gradient).reduce({0}) * -0.5;
-  Term gain = choose(isClear, fall, bySlopes) / predicted;
+      Predicate::gt,
+      model.rounding + absolute(model.value) * (sumRounding * epsilon));
+  Term bySlopes = sum([&](int64_t i) {
+    return (state.trial[i] - state.point[i])
+        .strongMul(model.gradient[i] + tried.gradient[i]);
+  });
+  Term gain = choose(isClear, fall, bySlopes * -0.5) / state.predicted;
   // A step that all but removes an unknown's effect ends on a plateau.
-  Term fades = ~isHeld(trial, -tried.gradient) &
-               absolute(tried.curvature)
-                   .compare(Predicate::lt, absolute(old.curvature) * 1e-6);
-  Term isRash = any(fades) & damping.compare(Predicate::lt, 1e4);
-  Term accepts = isFirst | (isValid & ~isRash & isPositive(predicted) &
+  Term fades = any([&](int64_t i) {
+    return ~isHeld(i, state.trial[i], -tried.gradient[i]) &
+           absolute(tried.curvature[i])
+               .compare(Predicate::lt, absolute(model.curvature[i]) * 1e-6);
+  });
+  Term isRash = fades & state.damping.compare(Predicate::lt, 1e4);
+  Term accepts = isFirst | (isValid & ~isRash & isPositive(state.predicted) &
                             gain.compare(Predicate::gt, leastGain));
-  auto update = [&](Term Model::*member) {
-    return choose(accepts, tried.*member, old.*member);
-  };
-  Model now{update(&Model::value),    update(&Model::size),
-            update(&Model::rounding), update(&Model::residuals),
-            update(&Model::gradient), update(&Model::curvature),
-            update(&Model::coupling)};
-  point = choose(accepts, trial, point);
+  for (auto member :
+       {&Model::value, &Model::size, &Model::rounding, &Model::residuals})
+    model.*member = choose(accepts, tried.*member, model.*member);
+  for (auto member : {&Model::gradient, &Model::curvature, &Model::coupling})
+    for (auto [now, next] : llvm::zip_equal(model.*member, tried.*member))
+      now = choose(accepts, next, now);
+  for (auto [now, next] : llvm::zip_equal(state.point, state.trial))
+    now = choose(accepts, next, now);
 
   // Nielsen's rule. A step that was too short to move anything asks for less.
   Term odd = gain * 2.0 + -1.0, tenth = gain.constant(0.1);
-  Term factor = choose(accepts, larger(-(odd * odd * odd) + 1.0, tenth),
-                       choose(isZero(predicted), tenth, growth));
-  damping = choose(isFirst, damping.constant(firstDamping),
-                   clamp(damping * factor, 1e-30, 1e30));
-  growth =
-      choose(accepts | isZero(predicted), growth.constant(2), growth * 2.0);
+  Term stood = isZero(state.predicted);
+  Term factor = choose(accepts, atLeast(-(odd * odd * odd) + 1.0, tenth),
+                       choose(stood, tenth, state.growth));
+  state.damping = choose(isFirst, gain.constant(firstDamping),
+                         clamp(state.damping * factor, 1e-30, 1e30));
+  state.growth = choose(accepts | stood, gain.constant(2), state.growth * 2.0);
+  return isFirst | (accepts & isClear);
+}
 
-  // The undamped step says how far off the minimum is. Its floor of damping
-  // stands for the rounding in the matrix.
-  Term coupling = now.coupling + now.coupling.transpose({1, 0, 2});
-  Term diagonal = now.curvature * (1 + 8 * epsilon);
-  Term free = ~isHeld(point, -now.gradient);
-  Term flat = free & absolute(diagonal).compare(Predicate::lt, tiny);
-  Term gradient = now.gradient.project(free);
-  Inverse exact = invert(diagonal, coupling, free & ~flat);
-  Term newton = -multiply(exact.matrix, gradient);
-  Term variance = getDiagonal(exact.matrix);
-  Term decrement = (gradient * newton).reduce({0}) * -0.5;
-
-  Term fell = isFirst | (accepts & isClear);
-  Term progress = fell | (exact.isDefinite &
-                          decrement.compare(Predicate::lt, record * 0.9));
-  record = choose(
-      progress, choose(exact.isDefinite, decrement, record.constant(INFINITY)),
-      record);
-  stalls = (stalls + 1.0).project(~progress);
-
-  Term noise = (variance * spread(now.size, variance)).apply<SqrtOp>();
-  Term allowed = (absolute(point) + noise) * spread(tolerance, point);
-  Term isNear = ~any(~absolute(newton).compare(Predicate::le, allowed));
-  Term atFloor = decrement.compare(Predicate::le, now.rounding) &
-                 stalls.compare(Predicate::ge, stallsAtFloor);
-  Term isLeast = exact.isDefinite & ~any(flat & ~isZero(gradient));
-  Term collinear = (variance * diagonal).compare(Predicate::gt, 0.01 / epsilon);
-  // A problem that a mask has removed has nothing left to determine.
-  Term isEmpty = isFirst & isZero(now.rounding) & ~any(free & ~flat);
-  Term stop = stalls.constant(CEL_STOP_ITERATION_LIMIT);
-  auto stopIf = [&](Term condition, CelStop reason) {
-    stop = choose(condition, stop.constant(reason), stop);
-  };
-  stopIf(stalls.compare(Predicate::ge, maxStalls), CEL_STOP_NO_DESCENT);
-  stopIf(isLeast & atFloor, CEL_STOP_PRECISION_FLOOR);
-  stopIf(isLeast & isNear, CEL_STOP_CONVERGED);
-  stopIf(isLeast & (isNear | atFloor) & any(flat | collinear) & ~isEmpty,
-         CEL_STOP_SINGULAR);
-  // Gauss-Newton's matrix is definite even at a maximum, where a symmetric
-  // start may lie. An unknown with no slope is nudged once, and `tiny` marks
-  // that.
-  Term nudge = (spread(now.size, diagonal) / diagonal).apply<SqrtOp>() * 0.1;
-  Term level = free & ~flat & isPositive(nudge) & isFinite(nudge) &
-               (spread(isFirst, free) | isZero(gradient));
-  Term nudges = stop.compare(Predicate::le, CEL_STOP_PRECISION_FLOOR) &
-                any(level) & predicted.compare(Predicate::ne, tiny);
-  stopIf(nudges, CEL_STOP_ITERATION_LIMIT);
-  stopIf(isFirst & ~isValid, CEL_STOP_NON_FINITE_START);
-
-  // Least squares take their noise from the residuals; a likelihood has its
-  // own.
-  Term freedom = now.residuals - widen(free).reduce({0});
-  Term least = larger(now.size - decrement * 2.0, freedom.constant(0));
-  Term dispersion = choose(
-      isZero(now.residuals), freedom.constant(1),
-      choose(isPositive(freedom), least / freedom, freedom.constant(NAN)));
-  Term errors = choose(
-      free & ~flat, (variance * spread(dispersion, variance)).apply<SqrtOp>(),
-      variance.constant(NAN));
-  errors = choose(collinear & spread(~any(flat), flat),
-                  errors.constant(INFINITY), errors);
-
+/// Sets the trial point to the damped step or, where `nudges`, to the nudge.
+void Step::propose(const Newton &newton, Term nudges, const Terms &nudge) {
+  const Model &model = state.model;
+  const Terms &point = state.point;
   // Damping remembers curvature for a while, so that an unknown whose effect
   // fades does not run away at once.
-  Term reach = choose(isZero(point), point.constant(1), absolute(point));
-  scale = larger(scale * 0.5, absolute(now.curvature));
-  scale = choose(isPositive(scale), scale, absolute(gradient) / reach);
-  Term blocked = spread(exact.isDefinite, free) & isHeld(point, newton);
-  Inverse damped = invert(diagonal + scale * spread(damping, scale), coupling,
-                          free & ~blocked & isPositive(scale));
-  trial = point - multiply(damped.matrix, gradient);
-  nudge = choose(point.compare(Predicate::ge, upper), -nudge, nudge);
-  trial = choose(nudges, point + nudge.project(level), trial);
-  // A step that goes nearly to a bound goes there, or it might never arrive.
-  for (Term bound : {lower, upper})
-    trial = choose(absolute(trial - bound)
-                       .compare(Predicate::lt, absolute(point - bound) * 1e-3),
-                   bound, trial);
-  trial = widen(narrow(smaller(larger(trial, lower), upper)));
-  trial = choose(damped.isDefinite, trial, point);
-  moved = trial - point;
-  Term bend = multiply(coupling, moved) + now.curvature * moved;
-  predicted =
-      choose(damped.isDefinite, -(moved * (gradient + bend * 0.5)).reduce({0}),
-             predicted.constant(-1));
-  predicted = choose(nudges, predicted.constant(tiny), predicted);
+  state.scale = each([&](int64_t i) {
+    Term reach =
+        choose(isZero(point[i]), point[i].constant(1), absolute(point[i]));
+    Term scale = atLeast(state.scale[i] * 0.5, absolute(model.curvature[i]));
+    return choose(isPositive(scale), scale,
+                  absolute(newton.gradient[i]) / reach);
+  });
+  Terms diagonal = each([&](int64_t i) {
+    return newton.diagonal[i] + state.scale[i] * state.damping;
+  });
+  Terms moves = each([&](int64_t i) {
+    Term blocked = newton.isDefinite & isHeld(i, point[i], newton.way[i]);
+    return newton.free[i] & ~blocked & isPositive(state.scale[i]);
+  });
+  Elimination damped(diagonal, model.coupling, moves);
+  Terms against = damped.solve(newton.gradient);
+  state.trial = each([&](int64_t i) {
+    Term trial = point[i] + choose(nudges, nudge[i], -against[i]);
+    // A step that goes nearly to a bound goes there, or it might never arrive.
+    for (Term bound : {lower[i], upper[i]})
+      trial =
+          choose(absolute(trial - bound)
+                     .compare(Predicate::lt, absolute(point[i] - bound) * 1e-3),
+                 bound, trial);
+    trial = clamp(trial, lower[i], upper[i]).convert(type);
+    return choose(damped.isDefinite(), widen(trial), point[i]);
+  });
+
+  Terms moved = each([&](int64_t i) { return state.trial[i] - point[i]; });
+  const Term *coupling = model.coupling.begin();
+  Term rise = sum([&](int64_t i) {
+    Term slope = newton.gradient[i] + model.curvature[i] * moved[i] * 0.5;
+    for (int64_t j = i + 1; j < n; ++j)
+      slope = slope + *coupling++ * moved[j];
+    return slope * moved[i];
+  });
+  state.predicted =
+      choose(nudges, rise.constant(tiny),
+             choose(damped.isDefinite(), -rise, rise.constant(-1)));
+}
+
+SmallVector<Value> Step::build() {
+  const Model &model = state.model;
+  Term isValid = checkTrial(), fell = acceptTrial(isValid);
+  for (Term *field : state.getFields())
+    *field = widen(*field);
+  for (Term &bound : llvm::concat<Term>(lower, upper))
+    bound = widen(bound);
+  tolerance = widen(tolerance);
+
+  Newton newton = solveUndamped();
+  // A lone problem can afford to confirm its last step.
+  Term leaps = lanes > 1 ? isOneStepAway(newton) : isFirst.constant(0);
+  countStalls(newton, fell);
+  Term stop = chooseStop(newton);
+
+  // Gauss-Newton's matrix is definite even at a maximum, where a symmetric
+  // start may lie. An unknown with no slope is nudged once, and a prediction of
+  // `tiny` marks that.
+  Terms nudge = each([&](int64_t i) {
+    Term size = root(model.size / newton.diagonal[i]) * 0.1;
+    Term isLevel = newton.free[i] & ~newton.flat[i] & isFinite(size) &
+                   (isFirst | isZero(newton.gradient[i]));
+    return choose(state.point[i].compare(Predicate::ge, upper[i]), -size, size)
+        .project(isLevel);
+  });
+  Term nudges = stop.compare(Predicate::le, CEL_STOP_PRECISION_FLOOR) &
+                ~isZero(sum([&](int64_t i) { return absolute(nudge[i]); })) &
+                state.predicted.compare(Predicate::ne, tiny);
+  stop = choose(nudges, stop.constant(CEL_STOP_ITERATION_LIMIT), stop);
+  stop = choose(isFirst & ~isValid, stop.constant(CEL_STOP_NON_FINITE_START),
+                stop);
+  propose(newton, nudges, nudge);
+
+  stop = choose(leaps, stop.constant(CEL_STOP_CONVERGED), stop);
+  // Rounding must not make a sum of squares negative.
+  Term least = model.value - newton.decrement.project(leaps);
+  state.model.value = least.project(~least.compare(Predicate::lt, 0.0) |
+                                    model.value.compare(Predicate::lt, 0.0));
+  for (auto [x, way] : llvm::zip_equal(state.point, newton.way))
+    x = x + way.project(leaps);
 
   SmallVector<Value> results;
-  for (Term field :
-       {trial, point, now.value, now.size, now.rounding, now.residuals,
-        now.gradient, now.curvature, now.coupling, scale, damping, growth,
-        predicted, record, stalls, stop, errors})
-    results.push_back(narrow(field));
+  for (Term *field : state.getFields())
+    results.push_back(field->convert(type));
+  results.push_back(stop.convert(type));
+  for (Term error : estimateErrors(newton, stop))
+    results.push_back(error.convert(type));
   return results;
 }
 
