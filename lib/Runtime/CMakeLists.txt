@@ -7,7 +7,8 @@ add_library(CELRuntime STATIC
 target_sources(CELRuntime PRIVATE Affinity.cpp CpuFeatures.cpp DataFile.cpp)
 target_sources(CELRuntime PRIVATE
   Solvers/Equilibrate.cpp Solvers/Fits.cpp Solvers/GaussNewton.cpp Solvers/Lanes.cpp
-  Solvers/FalseMinima.cpp Solvers/ProximalControl.cpp Solvers/RunSolver.cpp
+  Solvers/FalseMinima.cpp Solvers/ProximalControl.cpp Solvers/MeanDual.cpp
+  Solvers/WeakDirections.cpp Solvers/RunSolver.cpp
   Solvers/SolverHandle.cpp)
 target_sources(CELRuntime PRIVATE CheckpointedLoop.cpp Player.cpp Pool.cpp Transfers.cpp)
 target_compile_options(CELRuntime PRIVATE -O3)

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Scaling.h"
+#include "WeakDirections.h"
 
 #include <algorithm>
 #include <optional>
@@ -39,6 +40,7 @@ private:
   double combine(const std::vector<double> &squares) const;
   double getResidual() const { return combine(residualSquares); }
   double getReference() const;
+  bool isResidualSmall() const;
   bool isStepWithin(double fraction) const;
 
   Problem &problem;
@@ -56,7 +58,9 @@ private:
   /// Squared residuals: for the direction, the least since the last restart,
   /// and the true one at that restart.
   double lastResidual = 0, leastResidual = 0, restartResidual = 0;
-  double largestCurvature = 0, lastTrueValue = 0;
+  /// Along the directions so far.
+  double leastCurvature = INFINITY, largestCurvature = 0;
+  double lastTrueValue = 0;
   bool isValueTrue = true;
 };
 
@@ -92,6 +96,14 @@ double ConjugateGradients::combine(const std::vector<double> &squares) const {
 double ConjugateGradients::getReference() const {
   double atOrigin = combine(originSquares);
   return atOrigin > 0 ? atOrigin : combine(firstSquares);
+}
+
+/// The value's excess may be the squared residual over the least curvature.
+bool ConjugateGradients::isResidualSmall() const {
+  double share = tolerance;
+  if (getWeakness(problem) == Weakness::Watched && largestCurvature > 0)
+    share = std::min(share, leastCurvature / largestCurvature / 10);
+  return getResidual() <= share * tolerance * getReference();
 }
 
 bool ConjugateGradients::isStepWithin(double fraction) const {
@@ -193,6 +205,7 @@ bool ConjugateGradients::step() {
   if (!(relative > epsilon / 8 * largestCurvature) || !std::isfinite(relative))
     return false;
 
+  leastCurvature = std::min(leastCurvature, relative);
   double t = -slope / curvature;
   struct Norms {
     double x, residual;
@@ -246,7 +259,7 @@ std::optional<CelStop> ConjugateGradients::verify() {
   residualSquares = measure(residual);
   double now = getResidual();
   double reference = getReference();
-  bool isSmall = now <= square(tolerance) * reference;
+  bool isSmall = isResidualSmall();
   if (now == 0)
     return CEL_STOP_CONVERGED;
   if (isSmall && isStepWithin(tolerance))
@@ -264,6 +277,8 @@ std::optional<CelStop> ConjugateGradients::verify() {
   // With no minimum, x runs away and the gradient stays as large as it was.
   bool lost = now <= square(100 * epsilon) * rounding &&
               now <= 100 * epsilon * reference;
+  if (lost && mayHideFall(problem, now, leastCurvature, reference))
+    return confirm(CEL_STOP_SINGULAR);
   return confirm(lost ? CEL_STOP_PRECISION_FLOOR : CEL_STOP_NO_DESCENT);
 }
 
@@ -274,6 +289,7 @@ std::optional<CelStop> ConjugateGradients::confirm(CelStop stop) {
     return balance == Scaling::Balance::Even ? stop : CEL_STOP_NO_DESCENT;
   originSquares = measure(origin);
   firstSquares = residualSquares = measure(residual);
+  leastCurvature = INFINITY;
   largestCurvature = 0;
   restart();
   return std::nullopt;
@@ -300,12 +316,9 @@ CelStop ConjugateGradients::solve() {
     }
 
     double now = getResidual(), atOrigin = combine(originSquares);
-    double reference = getReference();
     double rounding = square(2 * epsilon) * std::max(atOrigin, restartResidual);
     // In a narrow valley steps are short until the directions have found it.
-    streak = now <= square(tolerance) * reference && isStepWithin(tolerance)
-                 ? streak + 1
-                 : 0;
+    streak = isResidualSmall() && isStepWithin(tolerance) ? streak + 1 : 0;
     bool passes = streak >= (problem.countUnknowns() <= longestList ? 3 : 1);
     // Rounding in the null space of the Hessian would make x run away.
     bool turns = leastResidual <= 1e3 * rounding && now > 10 * leastResidual;

@@ -7,6 +7,8 @@
 
 #include "FalseMinima.h"
 
+#include "WeakDirections.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -32,6 +34,8 @@ public:
   bool hasRunAway(const std::vector<double> &startSizes);
   /// Moves to a lower point if it finds negative curvature.
   bool escape();
+  /// The same for slight curvature, where `escape` has seen signs of any.
+  bool leaveValley();
 
 private:
   /// Of a move: its square, and its product with the change in the gradient.
@@ -48,6 +52,7 @@ private:
   Vector gradient, trial, trialGradient, residual, direction;
   std::vector<double> sizes;
   double value = NAN, trialValue = NAN, shortStep = 0, largestCurvature = 0;
+  bool isWellConditioned = false;
 };
 
 } // namespace
@@ -140,7 +145,9 @@ bool Survey::findNegativeCurvature() {
   space.randomize(residual);
   space.copy(residual, direction);
   double left = add(space.dot(residual, residual)), first = left;
+  double leastCurvature = INFINITY;
   largestCurvature = 0;
+  isWellConditioned = false;
   for (; steps > 0 && left > epsilon * first; --steps) {
     double length = add(space.dot(direction, direction));
     shortStep =
@@ -152,6 +159,7 @@ bool Survey::findNegativeCurvature() {
         std::max(largestCurvature, std::sqrt(move.change / move.length));
     if (move.bend <= 0)
       return true;
+    leastCurvature = std::min(leastCurvature, move.bend / move.length);
     double by = left * shortStep / move.bend;
     double next =
         add(space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
@@ -170,6 +178,9 @@ bool Survey::findNegativeCurvature() {
     });
     left = next;
   }
+  isWellConditioned =
+      left < first / 1e4 &&
+      leastCurvature > 100 * problem.getTolerance() * largestCurvature;
   return false;
 }
 
@@ -213,6 +224,11 @@ bool Survey::escape() {
   return false;
 }
 
+bool Survey::leaveValley() {
+  return !isWellConditioned && getWeakness(problem) == Weakness::Searched &&
+         descendWeakDirections(problem, trial, trialGradient);
+}
+
 CelStatus cel::runtime::solveForMinimum(Problem &problem,
                                         CelStatus (*method)(Problem &)) {
   std::vector<double> startSizes = measureSizes(problem);
@@ -227,11 +243,12 @@ CelStatus cel::runtime::solveForMinimum(Problem &problem,
       return status;
     bool isQuadratic = problem.structure.quadratic != 0;
     bool isAway = !isQuadratic && survey.hasRunAway(startSizes);
-    if (!isAway && !survey.escape())
+    bool curvesDown = !isAway && survey.escape();
+    if (!isAway && !curvesDown && !survey.leaveValley())
       return CEL_OK;
     // A quadratic that curves down falls for ever, unless bounds hold it.
     if (isAway || escapes == maxEscapes ||
-        (isQuadratic && !problem.hasBounds())) {
+        (curvesDown && isQuadratic && !problem.hasBounds())) {
       problem.stop = CEL_STOP_NO_DESCENT;
       return CEL_OK;
     }

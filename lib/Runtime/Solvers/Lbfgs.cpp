@@ -3,6 +3,7 @@
 #include "GaussNewton.h"
 #include "History.h"
 #include "LineSearch.h"
+#include "WeakDirections.h"
 
 #include <algorithm>
 #include <bit>
@@ -63,6 +64,8 @@ private:
   double originValue = NAN;
   /// The fall that the last direction promised, to first order.
   double decrement = 0;
+  /// Along the steps so far, in units of the scales.
+  double leastCurvature = INFINITY;
   /// The iteration at which the scales were last measured.
   int64_t measuredAt = 0;
   /// For how many iterations on end the tests have passed.
@@ -106,10 +109,14 @@ void Lbfgs::accept(double newValue) {
   problem.value = newValue;
   VariableSums sums = vectors.acceptTrial();
   history.update(sums, slot);
+  double size = 0;
   for (size_t v = 0; v < norms.size(); ++v) {
+    size += getScale(v) > 0 ? sums[v].stepSize / getScale(v) : 0;
     norms[v].x.set(sums[v].xSquared);
     norms[v].gradient = std::sqrt(sums[v].gradientSquared);
   }
+  if (double bend = total(sums, &Sums::curvature); bend > 0)
+    leastCurvature = std::min(leastCurvature, bend / size);
 }
 
 /// Returns whether all is finite.
@@ -209,6 +216,7 @@ void Lbfgs::measureScales() {
 /// Forgets all that was measured in the last metric.
 void Lbfgs::adoptMetric() {
   history.clear();
+  leastCurvature = INFINITY;
   auto squares = vectors.measureGradient(problem.x, vectors.gradient);
   for (size_t v = 0; v < norms.size(); ++v)
     norms[v].gradient = std::sqrt(squares[v]);
@@ -358,6 +366,10 @@ std::optional<CelStop> Lbfgs::judge(bool moved) {
       measureScales();
     stop = explainStall();
   }
+  if (stop != CEL_STOP_NO_DESCENT &&
+      mayHideFall(problem, getScaledSquare(&Norms::gradient), leastCurvature,
+                  std::abs(originValue) + std::abs(problem.value)))
+    stop = CEL_STOP_SINGULAR;
   borrowSlot();
   switch (scaling.equilibrate(vectors.gradient, vectors.trial,
                               vectors.getTrialGradient())) {

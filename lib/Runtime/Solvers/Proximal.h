@@ -3,6 +3,7 @@
 #ifndef CEL_LIB_RUNTIME_SOLVERS_PROXIMAL_H
 #define CEL_LIB_RUNTIME_SOLVERS_PROXIMAL_H
 
+#include "MeanDual.h"
 #include "Penalty.h"
 
 namespace cel::runtime {
@@ -11,8 +12,9 @@ class Proximal {
 public:
   explicit Proximal(Problem &problem)
       : problem(problem), scaling(problem), penalty(problem, scaling),
-        extents(problem.x.size()), scales(extents.size()),
-        stepNorms(extents.size()), epsilon(problem.getEpsilon()) {}
+        meanDual(problem, scaling), extents(problem.x.size()),
+        scales(extents.size()), stepNorms(extents.size()),
+        epsilon(problem.getEpsilon()) {}
 
   CelStatus solve();
 
@@ -45,8 +47,14 @@ private:
   }
   double getRounding() const;
   bool isStepWithin(double fraction) const;
+  double getTolerance() const {
+    return problem.getTolerance(1e-5, exact ? 1e-8 : 1e-6);
+  }
   bool hasConverged() const;
+  bool hasClosedGap();
   bool isAtFloor() const;
+  void trackMean();
+  void finish(CelStop stop);
   void adaptLength();
   std::optional<CelStop> judge();
   CelStop iterate();
@@ -57,9 +65,12 @@ private:
   /// are only probed, once.
   std::optional<Scaling> prober;
   Penalty penalty;
+  MeanDual meanDual;
   /// Between steps, `ahead` holds the point before `current`.
   Point current, ahead, trial;
   Vector forces;
+  /// From the current point to the mean of those since progress ended.
+  Vector toMean;
   double value = NAN, lowest = NAN;
   std::vector<Extent> extents;
   /// A variable's step is `length` times its scale. The smooth part allows

@@ -13,7 +13,7 @@ using namespace cel::runtime;
 /// spread.
 static constexpr int64_t largeProblem = 1 << 16;
 static constexpr double wideSpread = 30, grossSpread = 1e4;
-static constexpr int maxDoubts = 3;
+static constexpr int maxDoubts = 3, settlingSteps = 20;
 /// Until then a field keeps one scale. A metric from random probes would slow
 /// the early iterations, which are all that most reconstructions take.
 static constexpr int64_t slowSolve = 512;
@@ -108,6 +108,7 @@ void Proximal::chooseSteps() {
   weightSize = exact ? 0 : penalty.measureWeights(current.x);
   if (!exact)
     penalty.resume(current.x);
+  meanDual.clear();
   run = dualRun = 0;
   recordDistance = INFINITY;
   sinceRecord = passes = 0;
@@ -147,7 +148,7 @@ double Proximal::getRounding() const {
 /// force times the way that is left. `distance` is that force's square times
 /// the step, so no test may pass just because steps have been shortened.
 bool Proximal::hasConverged() const {
-  double tolerance = problem.getTolerance(1e-5, exact ? 1e-8 : 1e-6);
+  double tolerance = getTolerance();
   if (!isStepWithin(tolerance))
     return false;
   double residual = distance / length;
@@ -161,6 +162,15 @@ bool Proximal::hasConverged() const {
                 std::sqrt(residual * pointSize) <= 10 * tolerance * stake;
   return isNear && distance <= tolerance * dualSums.size &&
          (exact || dualSums.getGap() <= tolerance * stake);
+}
+
+/// Without curvature, a slight force may lead a long way, and one step's is
+/// mostly noise from the inner loop.
+bool Proximal::hasClosedGap() {
+  double height = current.smooth + dualSums.pairing;
+  double excess = meanDual.add(length, current.x, value, height,
+                               current.gradient, penalty.pull, scales);
+  return excess <= getTolerance() * dualSums.value;
 }
 
 /// Whether the same bound is within rounding. A force too weak to change the
@@ -189,10 +199,17 @@ std::optional<CelStop> Proximal::judge() {
   double residual = distance / length;
   if (problem.iterations == 1)
     firstDistance = residual;
+  bool isFlat = !curved && !exact && dualSums.size > 0;
+  bool isField = problem.countUnknowns() > longestList;
+  bool isClosed = isFlat && hasClosedGap();
+  if (isClosed && isStepWithin(getTolerance()))
+    return CEL_STOP_CONVERGED;
+  // A list can lie as far from its minimum as it is large, which that test
+  // allows for. Of a field, only a small part is far off.
+  passes = (isField || !isFlat) && hasConverged() ? passes + 1 : 0;
   // Steps are short for a while after momentum has been dropped.
-  passes = hasConverged() ? passes + 1 : 0;
-  bool isSure = problem.countUnknowns() > longestList ||
-                distance * length <= square(10 * epsilon) * pointSize;
+  bool isSure =
+      isField || distance * length <= square(10 * epsilon) * pointSize;
   if (passes >= (isSure ? 1 : 3))
     return CEL_STOP_CONVERGED;
 
@@ -202,12 +219,47 @@ std::optional<CelStop> Proximal::judge() {
     recordDistance = std::min(recordDistance, residual);
     sinceRecord = 0;
   }
+  if (!exact && sinceRecord >= settlingSteps)
+    trackMean();
   if (sinceRecord >= (exact && isStepWithin(10 * epsilon) ? 20 : 50) &&
-      isAtFloor())
+      (isClosed || isAtFloor()))
     return CEL_STOP_PRECISION_FLOOR;
   if (sinceRecord >= 300 && !problem.structure.quadratic)
     return CEL_STOP_NO_DESCENT;
   return std::nullopt;
+}
+
+void Proximal::trackMean() {
+  double count = sinceRecord - settlingSteps;
+  problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
+    const T *x = at(current.x), *before = at(ahead.x);
+    T *offset = at(toMean), kept = static_cast<T>(count / (count + 1));
+#pragma omp simd
+    for (int i = 0; i < at.size; ++i)
+      offset[i] = kept * (offset[i] + (before[i] - x[i]));
+  });
+}
+
+/// The last point is nearer than values as noisy as these can show. At the
+/// precision floor its elements flicker in their last place, which a penalty on
+/// differences counts in full, and their mean does not.
+void Proximal::finish(CelStop stop) {
+  bool flickers = !exact && stop == CEL_STOP_PRECISION_FLOOR;
+  if (value <= lowest + 30 * getNoise() + (flickers ? getRounding() : 0))
+    keep(current, value);
+  if (!flickers)
+    return;
+  problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
+    Box<T> box(problem.bounds, at);
+    const T *x = at(current.x), *offset = at(toMean);
+    T *mean = at(trial.x);
+    for (int i = 0; i < at.size; ++i)
+      mean[i] = box.clip(x[i] + offset[i], i);
+  });
+  double meanValue = problem.evaluate(trial.x, trial.gradient) +
+                     penalty.evaluate(trial.x).value;
+  if (meanValue < problem.value)
+    keep(trial, meanValue);
 }
 
 /// Shorter steps help the inner loop only until the point, over its step,
@@ -239,9 +291,7 @@ CelStop Proximal::iterate() {
       adaptLength();
       continue;
     }
-    // The last point is nearer than values as noisy as these can show.
-    if (value <= lowest + 30 * getNoise())
-      keep(current, value);
+    finish(*stop);
     // Steps that an edge or a kink has cut short prove nothing, so the verdict
     // must also come with steps that are measured afresh.
     if (*stop != CEL_STOP_NO_DESCENT && (metEdge || ceiling < 1e-4)) {
@@ -266,12 +316,14 @@ CelStatus Proximal::solve() {
     return status;
   if (CelStatus status = scaling.allocate())
     return status;
+  if (CelStatus status = meanDual.allocate())
+    return status;
   if (CelStatus status =
           problem.structure.prox ? prober.emplace(problem).allocate() : CEL_OK)
     return status;
   if (CelStatus status =
           space.allocate({&current.x, &current.gradient, &ahead.x,
-                          &ahead.gradient, &trial.x, &trial.gradient}))
+                          &ahead.gradient, &trial.x, &trial.gradient, &toMean}))
     return status;
   if (CelStatus status = problem.countUnknowns() <= largeProblem
                              ? space.allocate({&forces})

@@ -130,8 +130,8 @@ VariableSums Vectors::acceptTrial() {
     T *x = at(problem.x), *g = at(gradient);
     T *step = at(getDirection()), *change = at(getTrialGradient());
     alignas(64) std::array<T, chunkSize> freeG;
-    double ss = 0, yy = 0, sy = 0, xx = 0, gg = 0, sg = 0, yg = 0;
-#pragma omp simd reduction(+ : ss, yy, sy, xx, gg, sg, yg)
+    double ss = 0, yy = 0, sy = 0, xx = 0, gg = 0, sg = 0, yg = 0, size = 0;
+#pragma omp simd reduction(+ : ss, size, yy, sy, xx, gg, sg, yg)
     for (int i = 0; i < at.size; ++i) {
       T next = to[i], gi = change[i], s = next - x[i], y = gi - g[i];
       bool held = box.isBlocked(next, -gi, i);
@@ -145,6 +145,7 @@ VariableSums Vectors::acceptTrial() {
       change[i] = y;
       freeG[i] = free;
       ss += square(s);
+      size += times(s, s / m[i]);
       yy += times(my, y);
       sy += times(s, y);
       xx += square(next);
@@ -153,6 +154,7 @@ VariableSums Vectors::acceptTrial() {
       yg += times(my, free);
     }
     sums.stepSquared = ss;
+    sums.stepSize = size;
     sums.changeSquared = yy;
     sums.curvature = sy;
     sums.xSquared = xx;

@@ -20,6 +20,8 @@ struct Combination {
 /// or their changes, are in the metric.
 struct Sums {
   double slope, directionSquared, stepSquared, changeSquared, curvature;
+  /// The square of the step in the inverse of the metric.
+  double stepSize;
   double xSquared, gradientSquared, stepDotGradient, changeDotGradient;
   struct Pair {
     double sDotChange, yDotChange, sDotGradient, yDotGradient;

@@ -69,3 +69,21 @@ def test_strong_total_variation(n, weight, dtype):
     result = cel.minimize(cel.norm2(x - step) + weight * cel.penalties.total_variation(x), step)
     assert result.success
     np.testing.assert_allclose(result.x["x"], weight / n + (1 - 2 * weight / n) * step, atol=1e-3)
+
+
+@pytest.mark.parametrize("weight", [2, 30])
+def test_total_variation_on_a_large_offset(weight):
+    noisy, offset = np.repeat([0, 1, 0], 150) + 0.1 * random(450), 1e4
+
+    def denoise(data, dtype):
+        x = cel.variable("x", data.shape, dtype)
+        return cel.minimize(cel.norm2(x - data) + weight * cel.penalties.total_variation(x), data)
+
+    result, best = denoise(noisy + offset, np.float32), denoise(noisy, np.float64).x["x"]
+    assert result.success
+    assert abs(result.x["x"] - offset - best).max() < 2 * np.spacing(np.float32(offset))
+
+
+def test_a_slight_slope_along_an_edge_is_no_minimum():
+    problem = generate(501532)
+    assert judge(problem, solve(problem)) != "false"

@@ -69,6 +69,44 @@ def test_gauss_newton_goes_below_the_floor_of_its_normal_equations():
     assert result.fun < 1.05 * np.linalg.lstsq(matrix, data)[1][0]
 
 
+def polynomial(degree, dtype, columns=()):
+    """The misfit of a fit, and its excess over the least one, against the data's square."""
+    t = np.linspace(0, 1, 50)
+    matrix = np.vander(t, degree + 1).astype(dtype).astype(float)
+    data = np.sin(np.add.outer(12 * t, random(columns) if columns else 0))
+    p = cel.variable("p", (degree + 1, *columns), dtype)
+    best = matrix @ np.linalg.lstsq(matrix, data)[0]
+    return matrix @ p - data, p, lambda x: np.sum((matrix @ x - best) ** 2) / np.sum(data**2)
+
+
+@pytest.mark.parametrize(("degree", "dtype", "allowed"), [(9, "f4", 1e-6), (14, "f8", 1e-13)])
+@pytest.mark.parametrize("method", ["cg", "lbfgs"])
+def test_an_ill_conditioned_fit_reaches_its_minimum(degree, dtype, allowed, method):
+    residual, p, excess = polynomial(degree, dtype)
+    for bounds in [None, {"p": (-1e6, 1e6)}][: 1 + (method == "lbfgs")]:
+        result = cel.minimize(cel.norm2(residual), np.zeros(p.shape), method=method, bounds=bounds)
+        assert result.success or dtype == "f4"
+        assert not result.success or excess(result.x["p"]) < allowed
+
+
+@pytest.mark.parametrize("method", ["cg", "lbfgs"])
+def test_many_ill_conditioned_fits_are_no_false_success(method):
+    residual, p, excess = polynomial(9, "f4", (40,))
+    result = cel.minimize(cel.norm2(residual), np.zeros(p.shape), method=method)
+    assert not result.success or excess(result.x["p"]) < 1e-4
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [30, 300])
+def test_a_valley_of_minima_is_not_followed(dtype, size):
+    matrix, data = random((400, 8)) @ random((8, size), seed=1), random(400, seed=2)
+    misfit = cel.compile(cel.norm2(matrix @ cel.variable("x", size, dtype) - data))
+    for tolerance in (None, 0):
+        result = cel.minimize(misfit, np.zeros(size), tolerance=tolerance)
+        assert result.success
+        assert_close(result.x["x"], np.linalg.lstsq(matrix, data, rcond=1e-6)[0], 1e-3)
+
+
 def test_a_prox_does_not_stop_while_weak_elements_move():
     data, weights = random((40, 40)), np.repeat([1e-3, 1], 20)[:, None]
     x = cel.variable("x", data.shape, np.float32)

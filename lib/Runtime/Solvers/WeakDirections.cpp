@@ -1,0 +1,261 @@
+//===- WeakDirections.cpp - Newton's method where slopes hide -------------===//
+//
+// In an ill-conditioned problem, the rounding of the point hides the slope in
+// the directions of least curvature, though the value may fall far along them.
+// A basis of conjugate directions parts them from the others. Each is probed
+// afresh, with a step of its own length, so a least-squares fit is limited by
+// the condition of its matrix and not by the square of that.
+//
+//===----------------------------------------------------------------------===//
+
+#include "WeakDirections.h"
+
+#include <algorithm>
+#include <valarray>
+
+using namespace cel::runtime;
+
+static constexpr int maxPasses = 6, maxSweeps = 8, maxShortenings = 4;
+
+/// The real numbers of all variables, end to end.
+using List = std::valarray<double>;
+
+static double dot(const List &a, const List &b) { return (a * b).sum(); }
+
+namespace {
+class Basis {
+public:
+  Basis(Problem &problem, const Vector &trial, const Vector &trialGradient);
+
+  bool descend();
+
+private:
+  struct Point {
+    List x, gradient;
+    double value;
+  };
+  struct Direction {
+    List way;
+    double curvature;
+  };
+
+  template <typename Use> void visit(const Use &use) const;
+  List read(const Vector &vector, double otherwise = 0) const;
+  Point evaluate(const List &x);
+  double findRoom(const List &way) const;
+  List probe(const List &way, double t);
+  List getAxis(size_t i) const;
+  void measureDiagonal();
+  bool conjugate(Direction &direction, double least);
+  void findDirections();
+  bool step(const Direction &direction);
+
+  Problem &problem;
+  const Vector &trial, &trialGradient;
+  const double epsilon;
+  /// Of a probe, against the size of the point.
+  const double reach;
+  const List lower, upper;
+  Point here;
+  /// The Hessian's, but 0 for the elements that take no part.
+  List diagonal;
+  /// The square of the point in the Hessian, and in its diagonal.
+  double energy = 0, diagonalEnergy = 0;
+  std::vector<Direction> directions;
+};
+} // namespace
+
+Basis::Basis(Problem &problem, const Vector &trial, const Vector &trialGradient)
+    : problem(problem), trial(trial), trialGradient(trialGradient),
+      epsilon(problem.getEpsilon()),
+      reach(problem.structure.quadratic ? 10 : std::cbrt(epsilon)),
+      lower(read(problem.bounds.lower, -INFINITY)),
+      upper(read(problem.bounds.upper, INFINITY)),
+      here(evaluate(read(problem.x))), diagonal(lower.size()) {}
+
+/// Calls `use(chunk, i, place)` for each number and its place in a list.
+template <typename Use> void Basis::visit(const Use &use) const {
+  static_assert(longestList <= chunkSize);
+  problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
+    size_t first = 0;
+    for (size_t v = 0; v < at.block; ++v)
+      first += problem.space.getSize(v);
+    for (int i = 0; i < at.size; ++i)
+      use(at, i, first + i);
+  });
+}
+
+List Basis::read(const Vector &vector, double otherwise) const {
+  List list(otherwise, problem.countUnknowns());
+  visit([&](auto at, int i, size_t place) {
+    if (vector[at.block])
+      list[place] = at(vector)[i];
+  });
+  return list;
+}
+
+Basis::Point Basis::evaluate(const List &x) {
+  visit([&]<typename T>(Chunk<T> at, int i, size_t place) {
+    at(trial)[i] =
+        static_cast<T>(std::clamp(x[place], lower[place], upper[place]));
+  });
+  double value = problem.evaluate(trial, trialGradient);
+  return {read(trial), read(trialGradient), value};
+}
+
+/// The multiple of `way` that reaches a bound.
+double Basis::findRoom(const List &way) const {
+  double room = INFINITY;
+  for (size_t i = 0; i < way.size(); ++i)
+    if (way[i] != 0)
+      room = std::min(room,
+                      ((way[i] > 0 ? upper : lower)[i] - here.x[i]) / way[i]);
+  return room;
+}
+
+/// The Hessian times `way`, from a step of up to `t` on the side that has room.
+List Basis::probe(const List &way, double t) {
+  double ahead = std::min(t, findRoom(way)), back = std::min(t, findRoom(-way));
+  t = ahead >= back ? ahead : -back;
+  Point there = evaluate(here.x + t * way);
+  return (there.gradient - here.gradient) / t + 0 * there.value;
+}
+
+List Basis::getAxis(size_t i) const {
+  List axis(lower.size());
+  axis[i] = 1;
+  return axis;
+}
+
+void Basis::measureDiagonal() {
+  std::vector<double> squares = problem.space.dot(problem.x, problem.x);
+  List sizes(lower.size());
+  visit([&](auto at, int, size_t place) {
+    sizes[place] =
+        squares[at.block] > 0 ? std::sqrt(squares[at.block] / at.size) : 1;
+  });
+  for (size_t i = 0; i < diagonal.size(); ++i) {
+    if (here.x[i] <= lower[i] || here.x[i] >= upper[i])
+      continue;
+    List column = probe(getAxis(i), reach * sizes[i]);
+    if (double product = dot(column, here.x);
+        column[i] > 0 && std::isfinite(product)) {
+      diagonal[i] = column[i];
+      energy += product * here.x[i];
+    }
+  }
+  energy = std::abs(energy);
+  diagonalEnergy = dot(diagonal, here.x * here.x) + std::abs(here.value);
+}
+
+/// Gram-Schmidt, repeated until it removes little. Gives up once the curvature
+/// is down to `least` times that of the diagonal.
+bool Basis::conjugate(Direction &direction, double least) {
+  auto &[way, curvature] = direction;
+  auto isStrong = [&] {
+    return direction.curvature >
+           least * dot(diagonal, direction.way * direction.way);
+  };
+  for (int pass = 0; pass < maxPasses && isStrong(); ++pass) {
+    List product = probe(way, reach * std::sqrt(diagonalEnergy / curvature));
+    curvature = dot(way, product);
+    double removed = 0;
+    for (const Direction &earlier : directions) {
+      double share = dot(earlier.way, product) / earlier.curvature;
+      way -= share * earlier.way;
+      removed += square(share) * earlier.curvature;
+    }
+    bool isConjugate = removed < curvature / 100;
+    // The difference is mostly rounding, if it is small.
+    curvature = std::max(curvature - removed, std::abs(curvature) / 1e4);
+    if (isConjugate)
+      return isStrong();
+  }
+  return false;
+}
+
+/// The strongest directions come first, as a weak one passes its rounding on to
+/// those after it. What rounding could explain, as in a valley of minima, is
+/// left out.
+void Basis::findDirections() {
+  std::vector<Direction> left;
+  for (size_t i = 0; i < diagonal.size(); ++i)
+    if (diagonal[i] > 0)
+      left.push_back({getAxis(i), diagonal[i]});
+  double rounding =
+      square(epsilon) * (16 + static_cast<double>(diagonal.size()) / 4);
+  for (double least = 1; least > rounding && !problem.interrupted;) {
+    least = std::max(least / 100, rounding);
+    for (auto next = left.begin(); next != left.end();)
+      if (conjugate(*next, least)) {
+        directions.push_back(*next);
+        next = left.erase(next);
+      } else {
+        ++next;
+      }
+  }
+}
+
+/// Moves if both the value and the slope bear out what the curvature promised.
+bool Basis::step(const Direction &direction) {
+  double least = 10 * epsilon * std::abs(here.value) +
+                 square(10 * problem.getTolerance()) * energy;
+  double slope = dot(here.gradient, direction.way);
+  List way = -slope / direction.curvature * direction.way;
+  slope = dot(here.gradient, way);
+  double t = std::min(1.0, findRoom(way));
+  for (int i = 0; i < maxShortenings; ++i, t /= 4) {
+    double promised = -slope * t * (1 - t / 2);
+    if (!(promised > least))
+      break;
+    Point there = evaluate(here.x + t * way);
+    double fall = here.value - there.value;
+    double bySlopes = -t * (slope + dot(there.gradient, way)) / 2;
+    if (fall > promised / 2 && std::abs(fall - bySlopes) < fall / 2) {
+      here = there;
+      problem.value = there.value;
+      problem.space.copy(trial, problem.x);
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Basis::descend() {
+  measureDiagonal();
+  findDirections();
+  double before = here.value;
+  for (int sweep = 0; sweep < maxSweeps; ++sweep) {
+    bool moved = false;
+    for (const Direction &direction : directions)
+      moved |= step(direction);
+    // Otherwise the curvature, or the set of active bounds, may have changed.
+    if (!moved)
+      return (!problem.structure.quadratic || problem.hasBounds()) &&
+             before - here.value > problem.getTolerance() * energy;
+  }
+  return true;
+}
+
+Weakness cel::runtime::getWeakness(const Problem &problem) {
+  if (problem.getTolerance() >= 1e-4)
+    return Weakness::Ignored;
+  return problem.countUnknowns() <= longestList &&
+                 !problem.objective.executor.transport
+             ? Weakness::Searched
+             : Weakness::Watched;
+}
+
+bool cel::runtime::mayHideFall(const Problem &problem, double gradient,
+                               double leastCurvature, double depth) {
+  double epsilon = problem.getEpsilon();
+  return problem.structure.quadratic &&
+         getWeakness(problem) == Weakness::Watched &&
+         leastCurvature < 30 * epsilon &&
+         gradient / leastCurvature > 100 * epsilon * depth;
+}
+
+bool cel::runtime::descendWeakDirections(Problem &problem, const Vector &trial,
+                                         const Vector &trialGradient) {
+  return Basis(problem, trial, trialGradient).descend();
+}
