@@ -36,5 +36,5 @@ double MeanDual::add(double weight, const Vector &x, double value,
   // Old planes help only while their slopes matter more than their depth.
   if (gap > fall || 3 * count > problem.iterations)
     clear();
-  return gap + fall;
+  return std::max(gap, 0.0) + fall;
 }

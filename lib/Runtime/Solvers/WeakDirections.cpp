@@ -15,7 +15,8 @@
 
 using namespace cel::runtime;
 
-static constexpr int maxPasses = 6, maxSweeps = 8, maxShortenings = 4;
+static constexpr int maxPasses = 6, maxSweeps = 8, maxBases = 64,
+                     maxShortenings = 4;
 
 /// The real numbers of all variables, end to end.
 using List = std::valarray<double>;
@@ -37,41 +38,49 @@ private:
   struct Direction {
     List way;
     double curvature;
+    /// The element that it began as.
+    size_t axis;
   };
 
   template <typename Use> void visit(const Use &use) const;
   List read(const Vector &vector, double otherwise = 0) const;
   Point evaluate(const List &x);
-  double findRoom(const List &way) const;
+  std::pair<double, size_t> findRoom(const List &way) const;
   List probe(const List &way, double t);
   List getAxis(size_t i) const;
+  bool isFree(size_t i) const {
+    return !blocks[i] && here.x[i] > lower[i] && here.x[i] < upper[i];
+  }
   void measureDiagonal();
   bool conjugate(Direction &direction, double least);
   void findDirections();
   bool step(const Direction &direction);
+  bool sweep();
 
   Problem &problem;
   const Vector &trial, &trialGradient;
   const double epsilon;
-  /// Of a probe, against the size of the point.
-  const double reach;
   const List lower, upper;
   Point here;
-  /// The Hessian's, but 0 for the elements that take no part.
+  /// The Hessian's, where that is positive.
   List diagonal;
-  /// The square of the point in the Hessian, and in its diagonal.
-  double energy = 0, diagonalEnergy = 0;
+  /// The squares of the point and of a probe, in the Hessian.
+  double energy = 0, probeEnergy = 0;
   std::vector<Direction> directions;
+  /// The elements that have cut a step short, though they may be off a bound.
+  std::vector<bool> blocks;
+  /// Whether other elements are free than when the directions were found.
+  bool isStale = false;
 };
 } // namespace
 
 Basis::Basis(Problem &problem, const Vector &trial, const Vector &trialGradient)
     : problem(problem), trial(trial), trialGradient(trialGradient),
       epsilon(problem.getEpsilon()),
-      reach(problem.structure.quadratic ? 10 : std::cbrt(epsilon)),
       lower(read(problem.bounds.lower, -INFINITY)),
       upper(read(problem.bounds.upper, INFINITY)),
-      here(evaluate(read(problem.x))), diagonal(lower.size()) {}
+      here(evaluate(read(problem.x))), diagonal(lower.size()),
+      blocks(lower.size()) {}
 
 /// Calls `use(chunk, i, place)` for each number and its place in a list.
 template <typename Use> void Basis::visit(const Use &use) const {
@@ -103,19 +112,20 @@ Basis::Point Basis::evaluate(const List &x) {
   return {read(trial), read(trialGradient), value};
 }
 
-/// The multiple of `way` that reaches a bound.
-double Basis::findRoom(const List &way) const {
-  double room = INFINITY;
+/// The multiple of `way` that reaches a bound, and the element that does.
+std::pair<double, size_t> Basis::findRoom(const List &way) const {
+  std::pair<double, size_t> room{INFINITY, 0};
   for (size_t i = 0; i < way.size(); ++i)
     if (way[i] != 0)
-      room = std::min(room,
-                      ((way[i] > 0 ? upper : lower)[i] - here.x[i]) / way[i]);
+      room = std::min(
+          room, {((way[i] > 0 ? upper : lower)[i] - here.x[i]) / way[i], i});
   return room;
 }
 
 /// The Hessian times `way`, from a step of up to `t` on the side that has room.
 List Basis::probe(const List &way, double t) {
-  double ahead = std::min(t, findRoom(way)), back = std::min(t, findRoom(-way));
+  double ahead = std::min(t, findRoom(way).first),
+         back = std::min(t, findRoom(-way).first);
   t = ahead >= back ? ahead : -back;
   Point there = evaluate(here.x + t * way);
   return (there.gradient - here.gradient) / t + 0 * there.value;
@@ -134,30 +144,37 @@ void Basis::measureDiagonal() {
     sizes[place] =
         squares[at.block] > 0 ? std::sqrt(squares[at.block] / at.size) : 1;
   });
+  bool quadratic = problem.structure.quadratic != 0;
+  double reach = quadratic ? 10 : std::cbrt(epsilon);
+  List free(lower.size());
   for (size_t i = 0; i < diagonal.size(); ++i) {
-    if (here.x[i] <= lower[i] || here.x[i] >= upper[i])
-      continue;
-    List column = probe(getAxis(i), reach * sizes[i]);
-    if (double product = dot(column, here.x);
-        column[i] > 0 && std::isfinite(product)) {
-      diagonal[i] = column[i];
-      energy += product * here.x[i];
-    }
+    double curvature =
+        lower[i] < upper[i] ? probe(getAxis(i), reach * sizes[i])[i] : 0;
+    diagonal[i] = curvature > 0 && std::isfinite(curvature) ? curvature : 0;
+    free[i] = isFree(i) ? here.x[i] : 0;
   }
-  energy = std::abs(energy);
-  diagonalEnergy = dot(diagonal, here.x * here.x) + std::abs(here.value);
+  // Bounds may leave no room to probe along the whole point, whose parts may
+  // cancel. A probe that fails is NaN.
+  energy = dot(here.x, probe(here.x, reach));
+  if (problem.hasBounds())
+    energy = std::fmin(energy, dot(free, probe(free, reach)));
+  energy = std::fmax(energy, 0);
+  // The rounding in a gradient follows the diagonal.
+  double bulk = dot(diagonal, here.x * here.x) + std::abs(here.value);
+  probeEnergy = quadratic ? square(reach) * bulk
+                          : energy / 1e3 + square(100 * epsilon) * bulk;
 }
 
 /// Gram-Schmidt, repeated until it removes little. Gives up once the curvature
 /// is down to `least` times that of the diagonal.
 bool Basis::conjugate(Direction &direction, double least) {
-  auto &[way, curvature] = direction;
+  auto &[way, curvature, axis] = direction;
   auto isStrong = [&] {
     return direction.curvature >
            least * dot(diagonal, direction.way * direction.way);
   };
   for (int pass = 0; pass < maxPasses && isStrong(); ++pass) {
-    List product = probe(way, reach * std::sqrt(diagonalEnergy / curvature));
+    List product = probe(way, std::sqrt(probeEnergy / curvature));
     curvature = dot(way, product);
     double removed = 0;
     for (const Direction &earlier : directions) {
@@ -178,10 +195,12 @@ bool Basis::conjugate(Direction &direction, double least) {
 /// those after it. What rounding could explain, as in a valley of minima, is
 /// left out.
 void Basis::findDirections() {
-  std::vector<Direction> left;
+  directions.clear();
+  isStale = false;
+  std::vector<Direction> left, held;
   for (size_t i = 0; i < diagonal.size(); ++i)
     if (diagonal[i] > 0)
-      left.push_back({getAxis(i), diagonal[i]});
+      (isFree(i) ? left : held).push_back({getAxis(i), diagonal[i], i});
   double rounding =
       square(epsilon) * (16 + static_cast<double>(diagonal.size()) / 4);
   for (double least = 1; least > rounding && !problem.interrupted;) {
@@ -194,6 +213,10 @@ void Basis::findDirections() {
         ++next;
       }
   }
+  // Each of these takes one element off its bound, and leaves the others.
+  std::erase_if(held,
+                [&](Direction &next) { return !conjugate(next, rounding); });
+  directions.insert(directions.end(), held.begin(), held.end());
 }
 
 /// Moves if both the value and the slope bear out what the curvature promised.
@@ -203,7 +226,11 @@ bool Basis::step(const Direction &direction) {
   double slope = dot(here.gradient, direction.way);
   List way = -slope / direction.curvature * direction.way;
   slope = dot(here.gradient, way);
-  double t = std::min(1.0, findRoom(way));
+  auto [room, nearest] = findRoom(way);
+  bool wasHeld = !isFree(direction.axis);
+  if (room < 1 && -slope / 2 > least && isFree(nearest))
+    blocks[nearest] = isStale = true;
+  double t = std::min(1.0, room);
   for (int i = 0; i < maxShortenings; ++i, t /= 4) {
     double promised = -slope * t * (1 - t / 2);
     if (!(promised > least))
@@ -215,26 +242,41 @@ bool Basis::step(const Direction &direction) {
       here = there;
       problem.value = there.value;
       problem.space.copy(trial, problem.x);
+      if (wasHeld) {
+        blocks[direction.axis] = false;
+        isStale = true;
+      }
       return true;
     }
   }
   return false;
 }
 
-bool Basis::descend() {
-  measureDiagonal();
-  findDirections();
-  double before = here.value;
-  for (int sweep = 0; sweep < maxSweeps; ++sweep) {
+/// Returns whether the steps have come to an end.
+bool Basis::sweep() {
+  for (int sweeps = 0; sweeps < maxSweeps; ++sweeps) {
     bool moved = false;
     for (const Direction &direction : directions)
       moved |= step(direction);
-    // Otherwise the curvature, or the set of active bounds, may have changed.
-    if (!moved)
-      return (!problem.structure.quadratic || problem.hasBounds()) &&
-             before - here.value > problem.getTolerance() * energy;
+    if (isStale || !moved)
+      return !isStale;
   }
-  return true;
+  return false;
+}
+
+bool Basis::descend() {
+  double first = here.value;
+  for (int bases = 0; bases < maxBases; ++bases) {
+    double before = here.value;
+    measureDiagonal();
+    findDirections();
+    // Only a quadratic keeps its curvature.
+    if (sweep() && (problem.structure.quadratic || here.value == before))
+      return !problem.structure.quadratic &&
+             first - here.value > problem.getTolerance() * energy;
+  }
+  problem.stop = CEL_STOP_SINGULAR;
+  return false;
 }
 
 Weakness cel::runtime::getWeakness(const Problem &problem) {

@@ -20,7 +20,8 @@ bool mayHideFall(const Problem &problem, double gradient, double leastCurvature,
                  double depth);
 
 /// Lowers the value of a small problem along directions of little curvature.
-/// Returns whether the method should go on from there. The vectors are scratch.
+/// Returns whether the method should go on from there, and changes `stop` if
+/// the descent does not end. The vectors are scratch.
 bool descendWeakDirections(Problem &problem, const Vector &trial,
                            const Vector &trialGradient);
 

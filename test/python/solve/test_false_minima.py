@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.optimize
 
 import cel
 from support import assert_close, random
@@ -83,10 +84,27 @@ def polynomial(degree, dtype, columns=()):
 @pytest.mark.parametrize("method", ["cg", "lbfgs"])
 def test_an_ill_conditioned_fit_reaches_its_minimum(degree, dtype, allowed, method):
     residual, p, excess = polynomial(degree, dtype)
-    for bounds in [None, {"p": (-1e6, 1e6)}][: 1 + (method == "lbfgs")]:
-        result = cel.minimize(cel.norm2(residual), np.zeros(p.shape), method=method, bounds=bounds)
-        assert result.success or dtype == "f4"
-        assert not result.success or excess(result.x["p"]) < allowed
+    result = cel.minimize(cel.norm2(residual), np.zeros(p.shape), method=method)
+    assert result.success or dtype == "f4"
+    assert not result.success or excess(result.x["p"]) < allowed
+
+
+@pytest.mark.parametrize("degree", [7, 9])
+def test_ill_conditioned_fits_with_bounds_or_a_link(degree):
+    t = np.linspace(0, 1, 50)
+    matrix, data = np.vander(t, degree + 1).astype("f4").astype(float), np.sin(12 * t)
+    p, start = cel.variable("p", degree + 1, np.float32), np.zeros(degree + 1)
+    result = cel.minimize(cel.norm2(matrix @ p - data), start, bounds={"p": (-2e3, 2e3)})
+    best = scipy.optimize.lsq_linear(matrix, data, (-2e3, 2e3), method="bvls", max_iter=999)
+    assert result.success
+    assert np.sum((matrix @ result.x["p"] - data) ** 2) < 2 * best.cost + 1e-3
+
+    def logistic(xp, z):
+        return xp.sum(xp.logaddexp(z, 0) - (0.5 + 0.4 * data) * z)
+
+    result, basis = cel.minimize(logistic(cel, matrix @ p), start), np.linalg.qr(matrix)[0]
+    best = scipy.optimize.minimize(lambda c: logistic(np, basis @ c), start)
+    assert not result.success or logistic(np, matrix @ result.x["p"]) < best.fun * (1 + 1e-5)
 
 
 @pytest.mark.parametrize("method", ["cg", "lbfgs"])
