@@ -1,6 +1,6 @@
 """Prints the error of `cel.mri.flow` and of a phase difference, for the table in docs/flow.md.
 
-The penalties' strengths were not chosen on these flows. Hill's vortex did shape the unwrapping.
+The penalties' strengths were chosen mostly on other flows. Hill's vortex did shape the unwrapping.
 """
 
 import numpy as np
@@ -51,6 +51,8 @@ CONDITIONS = {
     "Noise 0.12": {"noise": 0.12},
     "Undersampled": {"noise": 0.03, "fraction": 0.25, "same_lines": False},
     "Aliased": {"noise": 0.04, "peak": 1.6},
+    "Dark blood": {"noise": 0.015, "blood": 0.15, "tissue": 1},
+    "Filtered": {"noise": 0.04, "window": np.hamming},
 }
 
 

@@ -30,10 +30,10 @@ def pipe(position, radius=0.45, power=2, direction=(0.5, 0.3, 1), **place):
     return axis * np.maximum(1 - r**power, 0), r < 1
 
 
-def blunt(position):
-    """Slips at the wall, at more than half of its peak speed."""
-    velocity, lumen = pipe(position, direction=(1, -0.2, 0.4))
-    return 0.4 * velocity + 0.6 * lumen * cylinder(position, (1, -0.2, 0.4))[0], lumen
+def blunt(position, slip=0.6, direction=(1, -0.2, 0.4), **shape):
+    """Slips at the wall, at that share of its peak speed."""
+    velocity, lumen = pipe(position, direction=direction, **shape)
+    return (1 - slip) * velocity + slip * lumen * cylinder(position, direction)[0], lumen
 
 
 def branches(position):
@@ -91,9 +91,15 @@ def centred(transform, x):
     return np.fft.fftshift(transform(np.fft.ifftshift(x, SPACE), axes=SPACE, norm="ortho"), SPACE)
 
 
-def grid(shape):
-    """Voxels are cubes, so shorter axes crop the flow."""
-    return pca_problem.positions(shape)
+def grid(shape, fine=1):
+    """Voxels are cubes, so shorter axes crop the flow. Each has `fine` points along each axis."""
+    axes = (((np.arange(n * fine) + 0.5) / fine - 0.5 - n // 2) * 2 / max(shape) for n in shape)
+    return np.array(np.meshgrid(*axes, indexing="ij"))
+
+
+def voxel_means(field, fine):
+    blocks = [size for n in field.shape[-3:] for size in (n // fine, fine)]
+    return field.reshape(*field.shape[:-3], *blocks).mean((-5, -3, -1))
 
 
 @dataclass(frozen=True)
@@ -131,30 +137,43 @@ def scan(
     fraction=1.0,
     same_lines=True,
     coils=4,
+    blood=1.0,
     tissue=0.4,
     texture=0.1,
     eddy=0.0,
+    window=None,
+    fine=1,
     seed=0,
 ):
-    """`noise` is the deviation of each part of a sample, and blood has a magnitude of about 1.
+    """`noise` is the deviation of each part of a sample, and `blood` and `tissue` are magnitudes.
 
     `peak` is the largest component, and `eddy` the size of a background offset, over venc.
+    `window`, such as `np.hamming`, filters signal and noise along each axis. For a flow on a `fine`
+    grid, each voxel has the mean signal, and the truth is its mean velocity.
     """
-    rng, position = np.random.default_rng(seed), grid(lumen.shape)
+    shape = tuple(n // fine for n in lumen.shape)
+    rng, position = np.random.default_rng(seed), grid(shape, fine)
     x, y, z = position
     if scheme == "through-plane":
         velocity = velocity[..., 2:, :, :, :]
     velocity = velocity * (peak / abs(velocity).max())
     moments = SCHEMES[scheme][:, -velocity.shape[-4] :]
-    grain = ndimage.gaussian_filter(rng.normal(size=lumen.shape), 0.7)
+    grain = ndimage.gaussian_filter(rng.normal(size=lumen.shape), 0.7 * fine)
     grain *= texture / grain.std()
     body = tissue * (1 + 2 * grain) * ((position**2).sum(0) < 1.2)
-    image = np.where(lumen, 1 + grain / 2, body) * np.exp(1j * (1.5 * x - y * z + np.sin(2 * y)))
+    image = np.where(lumen, blood * (1 + grain / 2), body)
+    image = image * np.exp(1j * (1.5 * x - y * z + np.sin(2 * y)))
     offset = eddy * np.array([0.5 + x - y * z, y * y - 0.7 * z, x * y - 0.6 + 0.5 * y])
     phases = np.einsum("ek,...kxyz->...exyz", moments, velocity + offset[-moments.shape[1] :])
+    images, image, velocity, share = (
+        voxel_means(field, fine) for field in (image * np.exp(1j * phases), image, velocity, lumen)
+    )
+    position, lumen = grid(shape), share > 0.5
     maps = pca_problem.coil_maps(position, coils)
-    kspace = centred(np.fft.fftn, maps * (image * np.exp(1j * phases))[..., None, :, :, :])
+    kspace = centred(np.fft.fftn, maps * images[..., None, :, :, :])
     kspace += noise * rng.normal(size=(*kspace.shape, 2)) @ [1, 1j]
+    if window is not None:
+        kspace *= np.einsum("x,y,z", *map(window, shape))
 
     # The readout is along x.
     draws = () if same_lines else kspace.shape[:-4]

@@ -124,7 +124,7 @@ def run(options: Namespace) -> None:
                 image[index] = x[..., None, None]
                 velocity[index] = np.moveaxis(v, 0, -1)[:, :, :, None]
             report(result)
-            print(_findings(result, options))
+            print(_findings(result))
         for text, rates in measure():
             print(f"Through {text}: {' '.join(f'{rate:.4g}' for rate in rates)} mL/s")
 
@@ -168,12 +168,15 @@ def _plane(cut: _Cut, shape: list[int], scan: Scan) -> Plane:
     return Plane(shape, point, cut.normal, np.array(scan.geometry.voxel_size), cut.radius)
 
 
-def _findings(result: FlowResult, options: Namespace) -> str:
+def _findings(result: FlowResult) -> str:
     text = f"The noise is {result.noise:.3g}."
+    if result.window is not None:
+        text += " K-space had been filtered, which was undone."
     if result.background is not None:
         size = math.sqrt((result.background**2).sum(axis=0).mean())
         return f"{text} The background was {size:.2g} cm/s (root mean square)."
-    return text if options.keep_background else f"{text} Too little is static to fit a background."
+    refusal = result.background_refusal
+    return f"{text} Any background is left in, because {refusal}." if refusal else text
 
 
 def _write_rates(file: Path, rates: list[tuple[str, Array]]) -> None:

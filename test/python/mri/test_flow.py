@@ -6,16 +6,20 @@ from functools import partial
 import h5py
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import cel
 import flow_cases as cases
 import pca_problem
+from cel._mri.flow.window import estimate_window
 from raw_data import centred
 from support import assert_close, data_folder, random
 
 # Few shapes, as each is compiled.
 CUBE, SLICE = cases.grid((20, 20, 20)), cases.grid((40, 40, 1))
 BALANCED, THROUGH = {"scheme": "balanced"}, {"scheme": "through-plane"}
+DARK = {"blood": 0.15, "tissue": 1, "texture": 0, "noise": 0.035}
+UPRIGHT = partial(cases.blunt, direction=(0, 0, 1))
 
 
 def solve(scan, **options):
@@ -50,13 +54,62 @@ def check_accuracy(scan):
         (cases.pipe, SLICE, {"peak": 3.5, "eddy": 0.1} | THROUGH),
         (cases.womersley, SLICE, {"peak": 1.5, "noise": 0.1} | THROUGH),
         (partial(cases.womersley, phases=6), SLICE, {"peak": 1.8} | THROUGH),
+        (partial(cases.pipe, radius=0.18), SLICE, DARK | THROUGH),
+        (cases.blunt, CUBE, DARK),
+        (partial(cases.pipe, radius=0.08), SLICE, {"noise": 0.002} | THROUGH),
+        (cases.pipe, SLICE, {"noise": 0.07, "window": np.hamming} | THROUGH),
+        (cases.pipe, SLICE, {"coils": 1, "window": partial(np.kaiser, beta=3)} | THROUGH),
+        (cases.bend, CUBE, {"window": np.hamming}),
+        (partial(UPRIGHT, slip=0.85), SLICE, {"peak": 1.3} | THROUGH),
+        (partial(UPRIGHT, slip=0.67), CUBE, {"peak": 1.8} | BALANCED),
+        (partial(UPRIGHT, slip=1), SLICE, {"peak": 0.9, "tissue": 0} | THROUGH),
     ],
 )
 def test_beats_the_phase_difference(flow, position, settings):
     result = check_accuracy(cases.scan(*flow(position), **settings))
     assert result.noise == pytest.approx(settings.get("noise", 0.02) * 2**0.5, rel=0.35)
+    assert (result.window is None) == ("window" not in settings)
     assert result.success
     assert len(result.history["fun"]) == result.nit
+
+
+def test_partial_volume_leaves_the_truth_open():
+    """No estimate is a quarter nearer than the phase difference to both of two fair truths."""
+    velocity, lumen = cases.pipe(cases.grid((40, 40, 1), 5), radius=0.06)
+    scan = cases.scan(velocity, lumen, fine=5, noise=0.002, **THROUGH)
+    of_voxels, of_blood = scan.velocity, scan.velocity / cases.voxel_means(lumen, 5).clip(1e-9)
+    plain, found = scan.phase_difference(), solve(scan).x["velocity"]
+
+    def distance(a, b):
+        return np.linalg.norm((a - b)[:, scan.lumen])
+
+    least = distance(of_voxels, of_blood)
+    assert least > 0.95 * (distance(plain, of_voxels) + distance(plain, of_blood))
+    assert distance(found, of_voxels) + distance(found, of_blood) < 1.05 * least
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_window_is_found_in_signal_or_aliasing(seed):
+    rng = np.random.default_rng(seed)
+    for flow in (cases.beltrami, cases.branches, cases.hill):
+        choices = {"noise": [0, 0.002, 0.05], "coils": [1, 2, 8], "fraction": [0.3, 1]}
+        settings = {name: rng.choice(values) for name, values in choices.items()}
+        assert estimate_window(cases.scan(*flow(CUBE), eddy=0.1, **settings).kspace) is None
+
+
+@pytest.mark.parametrize("skipped", [[], [1, 3, 16, 18]])
+def test_the_bits_do_not_depend_on_threads(skipped, monkeypatch):
+    kspace = cases.scan(*cases.pipe(CUBE), peak=1.4, eddy=0.1, window=np.hamming).kspace
+    kspace[..., skipped] = 0
+    options = {"encoding": "referenced", "noise": random((4, 500), complex), "max_iterations": 60}
+    found = []
+    for threads in (1, 3):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+        with threadpool_limits(threads, "blas"):
+            result = cel.mri.flow(kspace, venc=1, **options)
+        fields = *result.x.values(), result.background, result.window, result.history["fun"]
+        found.append([field.tobytes() for field in fields])
+    assert found[0] == found[1]
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,21 @@ def test_wraps_and_background_can_be_kept():
     assert_close(load("v.npy")[lumen], scan.phase_difference()[0, ..., 0][lumen], 0.02)
 
 
+@pytest.mark.parametrize(
+    ("shape", "settings", "finding"),
+    [
+        ({"radius": 0.7, "power": 10}, {"tissue": 0}, "because the object's surface is slower"),
+        ({"radius": 0.2}, {"tissue": 0}, "because too little is static"),
+        ({}, {"window": np.hamming}, "had been filtered, which was undone. The background was"),
+    ],
+)
+def test_it_says_what_it_has_found(shape, settings, finding, capsys):
+    scan = cases.scan(*cases.pipe(SLICE, **shape), scheme="through-plane", peak=0.2, **settings)
+    save("k.npy", scan.kspace)
+    run("flow k.npy v.npy --venc 1")
+    assert finding in capsys.readouterr().out
+
+
 def test_an_interrupted_solve_is_written(monkeypatch, capsys):
     def minimize(*arguments, **options):
         def interrupt(_):

@@ -1,12 +1,12 @@
 """The false velocity that eddy currents add, as a polynomial fitted to static tissue."""
 
-import itertools
 import math
 
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
 from ..._core.arrays import Array
+from .polynomial import Polynomials, least_squares
 
 _DEGREE = 3
 _SAMPLES = 30_000  # A larger grid is thinned for the fit.
@@ -15,58 +15,57 @@ _TOLERANCE = 0.02
 # A flow that fills the object can be a polynomial too, and must not be taken for background.
 _LEAST_OF_TISSUE, _LEAST_OF_VOLUME = 0.3, 0.1
 _LARGEST, _LARGEST_WITHOUT_FLOW = 0.35, 0.1
+_TOO_LITTLE = "too little is static"
 
 
-def fit_background(smooth: Array, raw: Array, deviation: Array) -> Array | None:
-    """The offset, of shape (components, *space), or None without enough static tissue.
+def fit_background(smooth: Array, raw: Array, deviation: Array) -> Array | str:
+    """The offset, of shape (components, *space), or else why none can be trusted.
 
     The denoised velocity `smooth` tells which voxels are static, and `raw` is fitted there.
     `deviation` is the noise in `raw` over space, and infinite in air.
     """
     tissue = np.isfinite(deviation)
     if tissue.mean() < _LEAST_OF_VOLUME:
-        return None
-    axes = [np.linspace(-1, 1, n) for n in tissue.shape]
-    fit = _Fit(axes, smooth, raw, deviation)
+        return _TOO_LITTLE
+    polynomials = Polynomials(tissue.shape, _DEGREE)
+    fit = _Fit(polynomials, smooth, raw, deviation)
     # A curved start can bend into slow flow, so it has to find clearly more that is static.
     stiff, curved = (fit.refined(fit.annealed(degree)) for degree in (1, 2))
     coefficients = curved if fit.static_share(curved) > 1.25 * fit.static_share(stiff) else stiff
     share = fit.static_share(coefficients)
     if share < _LEAST_OF_TISSUE or share * tissue.mean() < _LEAST_OF_VOLUME:
-        return None
+        return _TOO_LITTLE
     if fit.is_slower_at_the_surface(coefficients):
-        return None
+        return "the object's surface is slower than its inside, as around a wide, blunt flow"
 
-    offset = np.zeros((*[_DEGREE + 1] * 3, raw.shape[1]))
-    offset[*fit.powers[: len(coefficients)].T] = coefficients
-    for axis in axes:
-        offset = np.einsum("a...,xa->...x", offset, np.vander(axis, _DEGREE + 1, increasing=True))
+    offset = polynomials.on_grid(coefficients)
     size = math.sqrt((offset**2).mean(axis=(1, 2, 3)).max())
-    if fit.leaves_flow(coefficients):
-        is_plausible = size < _LARGEST
-    else:
-        is_plausible = size < _LARGEST_WITHOUT_FLOW and not _follows_the_surface(offset, tissue)
-    return offset.astype(np.float32) if is_plausible else None
+    if size >= _LARGEST:
+        return f"the fit is {size:.2g} venc, which is too fast for a background"
+    if not fit.leaves_flow(coefficients) and (
+        size >= _LARGEST_WITHOUT_FLOW or _follows_the_surface(offset, tissue)
+    ):
+        return "the fit explains all that moves, and seems to be the flow itself"
+    return offset.astype(np.float32)
 
 
 class _Fit:
-    """The tissue on a thinned grid. Coefficients are (terms, components), by rising degree."""
+    """The tissue on a thinned grid."""
 
-    def __init__(self, axes: list[Array], smooth: Array, raw: Array, deviation: Array) -> None:
+    def __init__(
+        self, polynomials: Polynomials, smooth: Array, raw: Array, deviation: Array
+    ) -> None:
         stride = round((deviation.size / _SAMPLES) ** (1 / deviation.squeeze().ndim))
-        sx, sy, sz = (slice(None, None, max(min(stride, len(axis) // 8), 1)) for axis in axes)
+        strides = [max(min(stride, n // 8), 1) for n in deviation.shape]
+        sx, sy, sz = (slice(None, None, step) for step in strides)
         self._tissue = np.isfinite(deviation[sx, sy, sz])
         smooth, raw, self._deviation = (
             x[..., sx, sy, sz][..., self._tissue] for x in (smooth, raw, deviation)
         )
         self._mean, self._pulsation = smooth.mean(axis=0).T, smooth.var(axis=0).sum(axis=0)
         self._raw = raw.mean(axis=0).T
-
-        ranges = (range(min(n, _DEGREE + 1)) for n in self._tissue.shape)
-        powers = np.array(sorted(itertools.product(*ranges), key=sum))
-        self.powers = powers[powers.sum(axis=1) <= _DEGREE]
-        points = np.stack(np.meshgrid(axes[0][sx], axes[1][sy], axes[2][sz], indexing="ij"), -1)
-        self._basis = np.prod(points[self._tissue][:, None] ** self.powers, axis=-1)
+        self._powers = polynomials.powers
+        self._basis = polynomials.basis(np.argwhere(self._tissue) * strides)
 
     def annealed(self, degree: int) -> Array:
         """By Tukey's biweight, narrowed step by step, which sheds the vessels."""
@@ -83,7 +82,7 @@ class _Fit:
         for _ in range(8):
             before, moving[self._tissue] = moving.copy(), self._nearness(coefficients) == 0
             inner = ~scipy.ndimage.binary_dilation(moving)[self._tissue]  # Slow blood lines a wall.
-            if (count := inner.sum() * self._raw.shape[1]) <= 2 * self.powers.size:
+            if (count := inner.sum() * self._raw.shape[1]) <= 2 * self._powers.size:
                 break
             fits = [self._solve(d, self._raw, inner * trust) for d in range(-1, _DEGREE + 1)]
             # Bayesian information, with a higher price on terms, as artefacts are not independent.
@@ -126,9 +125,9 @@ class _Fit:
 
     def _solve(self, degree: int, values: Array, weights: Array) -> tuple[Array, float]:
         """The coefficients by weighted least squares, and the squared residual."""
-        basis = self._basis[:, self.powers.sum(axis=1) <= degree] * weights[:, None]
+        basis = self._basis[:, self._powers.sum(axis=1) <= degree] * weights[:, None]
         values = values * weights[:, None]
-        coefficients = np.linalg.lstsq(basis.T @ basis, basis.T @ values, rcond=1e-10)[0]
+        coefficients = least_squares(basis, values)
         return coefficients, float(((basis @ coefficients - values) ** 2).sum())
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..._core.arrays import Array, as_array, integer
 from ..._core.errors import error
 from ..._solve.minimize import Result
+from ..blas import serial_blas
 from ..coils import coil_matrix, mix
 from ..inputs import check_kspace, check_maps, check_number, reorder
 from .encoding import Encoding
@@ -17,18 +18,25 @@ from .measurement import Measurement
 from .models import Model, Weights
 from .solver import Solver
 from .start import find_start
+from .window import estimate_window
 
 MODELS = {"adaptive": Weights(1.0, 1.0, 0.0), "quadratic": Weights(1.0, 0.1, 0.01)}
 ITERATIONS = 500
-_LEAST_NOISE = 0.003  # Of a bright voxel. Without noise, missing samples still need a penalty.
+# Of a bright voxel. Without noise, missing samples still need a penalty.
+_LEAST_NOISE, _LEAST_IF_UNDERSAMPLED = 0.0005, 0.003
 
 
 @dataclass(frozen=True, eq=False)
 class FlowResult(Result):
-    """Also has the `noise` in a sample, and the `background` that was taken off, if any."""
+    """Also has the `noise` in a sample, and any `background` and `window` that were taken off.
+
+    If a background was sought but left in, `background_refusal` says why.
+    """
 
     noise: float
     background: Array | None = field(repr=False)
+    background_refusal: str | None
+    window: Array | None = field(repr=False)
 
 
 def flow(
@@ -75,9 +83,14 @@ def flow(
     if is_sampled:
         white = coil_matrix(data, noise, axis=2)
         data, coils = mix(white, data, 2), None if coils is None else mix(white, coils)
+    window = None
+    if model == "adaptive":
+        with serial_blas():
+            window = estimate_window(data[len(data) // 2])
+        data = data if window is None else data / window
     scan = Measurement(data, coils, spacing, deviation)
     scheme = scheme.reordered(scan.order)
-    level = max(scan.noise / scan.scale, _LEAST_NOISE)
+    level = max(scan.noise / scan.scale, _LEAST_NOISE if scan.is_full else _LEAST_IF_UNDERSAMPLED)
     with tqdm(total=limit, desc="flow", disable=None if progress else True) as bar:
         solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar)
         start = find_start(scan, scheme, level, solver, background=background, unwrap=unwrap)
@@ -106,6 +119,8 @@ def flow(
         **vars(solver.result(x, scan.unexplained())),
         noise=scan.noise,
         background=None if start.background is None else vector(start.background),
+        background_refusal=start.refusal,
+        window=None if window is None else window.reshape(space),
     )
 
 

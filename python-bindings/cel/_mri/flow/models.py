@@ -1,5 +1,6 @@
 """Fits one image and a velocity to all encodings at once, under either of two penalties."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +16,23 @@ from ..._lang.pointwise import exp, imag, real
 from .encoding import Encoding
 from .measurement import Measurement
 from .penalty import SPACE, AdaptivePenalty, Band, differences, divergence
+from .phase import smooth_phase
 from .solver import Solver
 from .start import Start
 
 # Strengths of the velocity's differences, by their orders along distinct axes of space. Mixed and
 # third ones leave a parabolic profile alone. A slice has fewer of them, and no divergence.
-_IN_A_VOLUME = {(): 0.02, (1,): 0.02, (1, 1): 0.2, (3,): 0.25}
-_IN_A_SLICE = {(): 0.02, (1,): 0.02, (1, 1): 0.4, (3,): 0.5, (2, 1): 0.15}
-_ALONG_TIME, _ACROSS_THE_FLOW, _DIVERGENCE = 0.1, 0.2, 0.5
+_IN_A_VOLUME = {(1,): 0.025, (1, 1): 0.25, (3,): 0.3}
+_IN_A_SLICE = {(1,): 0.03, (1, 1): 0.6, (3,): 0.75, (2, 1): 0.2}
+_BESIDE_TIME = 0.7  # Differences in time take over a part of their work.
+_SPEED, _ALONG_TIME, _ACROSS_THE_FLOW, _DIVERGENCE = 0.02, 0.1, 0.2, 0.5
+# Where something moves, this difference in the magnitude's logarithm halves the velocity's weight.
+_WALL = 0.2
 _ANATOMY, _PHASE, _IMAGE_ALONG_TIME = 0.15, 0.4, 1.0
 # A wall is one voxel thick, whereas texture is told from noise by its neighbourhood.
 _VELOCITY_POOLING, _IMAGE_POOLING = 0.07, 1.0
-_BLUR = 1.5  # In voxels, for the image's phase and the flow's direction.
+_BLUR = 1.5  # In voxels, for the flow's direction.
+_LEAST_CURVATURE = 0.02  # Bounds the steps in air, where a bright voxel has π².
 
 
 class Weights(NamedTuple):
@@ -47,13 +53,12 @@ class Model:
     ) -> None:
         self._scan, self._weights, self._spacing = scan, weights, scan.spacing
         self._encoding, self._start = encoding, start
-        mean = start.image.mean(axis=(0, 1))
-        # Otherwise a bright vessel would pull the phase beside it towards its own.
-        blurred = scipy.ndimage.gaussian_filter(mean / (abs(mean) + 0.03), _BLUR)
-        self._phase = np.exp(1j * np.angle(blurred))
+        self._phase = smooth_phase(start.image.mean(axis=(0, 1)))
         self._x = {"image": start.image / self._phase, "velocity": start.velocity}
         self._image = variable("image", start.image.shape, np.complex64)
+        self._ones = np.ones(start.image.shape, np.float32)
         self._velocity = variable("velocity", start.velocity.shape, np.float32)
+        self._velocity *= parameter("unit", self._ones)
         # A thin slab or one component cannot show what flows in and out of a voxel.
         self._has_mass = start.velocity.shape[1] == 3 and min(start.velocity.shape[2:]) > 2
 
@@ -88,38 +93,68 @@ class Model:
         self._x = solver.solve(compile(f), self._x)
 
     def fit_adaptive(self, solver: Solver, noise: float) -> None:
-        has_direction = self._velocity.shape[1] > 1
-        direction = parameter("direction", np.zeros(self._velocity.shape, np.float32))
-        penalty = AdaptivePenalty(self._bands(direction if has_direction else None))
+        of_velocity = self._velocity_bands()
+        penalty = AdaptivePenalty(of_velocity + self._image_bands())
         objective = compile(self._base + penalty.expression)
         rounds, iterations = (5, 10) if self._scan.is_full else (8, 20)
         for limit in [*[iterations] * (rounds - 1), None]:
-            known = {"direction": _direction(self._x["velocity"])} if has_direction else {}
-            objective.bind(**penalty.weights(self._x, noise, **known), **known)
-            self._x = solver.solve(objective, self._x, limit)
+            velocity, signal = self._x["velocity"], abs(self._x["image"]) * self._scan.coverage
+            direction, speed = _local_flow(velocity)
+            known = {"direction": direction} if velocity.shape[1] > 1 else {}
+            walls = {
+                "anatomy": np.log(signal + 2 * noise) / _WALL,
+                "moving": speed / np.hypot(speed, noise),
+            }
+            weights = penalty.weights(self._x, noise, unit=self._ones, **walls, **known)
+            unit = _unit(signal, list(weights.values())[: len(of_velocity)])
+            objective.bind(**weights, **known, unit=unit)
+            self._x = solver.solve(objective, self._x | {"velocity": velocity / unit}, limit)
+            self._x["velocity"] = self._x["velocity"] * unit
 
-    def _bands(self, direction: Expression | None) -> list[Band]:
-        v, image, (mass, smooth, _) = self._velocity, self._image, self._weights
-        table = _IN_A_VOLUME if min(v.shape[2:]) > 2 else _IN_A_SLICE
-        of_velocity = [(d, table[orders]) for orders in table for d in differences(v, orders)]
+    def _velocity_bands(self) -> list[Band]:
+        v, (mass, smooth, _) = self._velocity, self._weights
+
+        def band(field: Expression, strength: float, edges: Expression | None = None) -> Band:
+            return Band(field, strength, np.pi**2, _VELOCITY_POOLING, edges)
+
+        anatomy, moving = parameter("anatomy", self._ones), parameter("moving", self._ones)
+        bands = [band(v, smooth * _SPEED)]
+        in_space = smooth * (_BESIDE_TIME if len(v) > 2 else 1)
+        for orders, strength in (_IN_A_VOLUME if min(v.shape[2:]) > 2 else _IN_A_SLICE).items():
+            pairs = zip(differences(v, orders), differences(anatomy, orders), strict=True)
+            bands += [band(d, in_space * strength, moving * edges) for d, edges in pairs]
         in_time = [*differences(v, [], time=2), *differences(v, [1], time=1)]
-        of_velocity += [(d, _ALONG_TIME) for d in in_time]
-        if direction is not None:
-            of_velocity.append((v - direction * sum(direction * v, 1)[:, None], _ACROSS_THE_FLOW))
-        of_image = [
+        bands += [band(d, smooth * _ALONG_TIME) for d in in_time]
+        if v.shape[1] > 1:
+            direction = parameter("direction", np.zeros(v.shape, np.float32))
+            across = v - direction * sum(direction * v, 1)[:, None]
+            bands.append(band(across, smooth * _ACROSS_THE_FLOW))
+        if self._has_mass:
+            bands.append(band(divergence(v, self._spacing), mass * _DIVERGENCE))
+        return bands
+
+    def _image_bands(self) -> list[Band]:
+        image, sensitivity = self._image, len(self._encoding.moments)
+        fields = [
             *((d, _ANATOMY) for d in differences(real(image), [1])),
             *((d, _PHASE) for d in differences(imag(image), [1])),
             *((d, _IMAGE_ALONG_TIME) for d in differences(image, [], time=1)),
         ]
-        bands = [Band(d, smooth * s, np.pi**2, _VELOCITY_POOLING) for d, s in of_velocity]
-        bands += [Band(d, smooth * s, v.shape[1] + 1, _IMAGE_POOLING) for d, s in of_image]
-        if self._has_mass:
-            sources = divergence(v, self._spacing)
-            bands.append(Band(sources, mass * _DIVERGENCE, np.pi**2, _VELOCITY_POOLING))
-        return bands
+        return [Band(d, self._weights.smooth * s, sensitivity, _IMAGE_POOLING) for d, s in fields]
 
 
-def _direction(velocity: Array) -> Array:
-    """Unit vectors along the local mean of the flow, which turns more slowly than it speeds up."""
+def _unit(signal: Array, weights: list[Array]) -> Array:
+    """A unit of velocity for each voxel, in which all have about the same curvature.
+
+    Dark blood has a tiny share of that of the tissue around it, and would otherwise hardly move.
+    """
+    stiffness = functools.reduce(np.add, map(np.square, weights))
+    stiffness = scipy.ndimage.gaussian_filter(stiffness, 0.7, axes=SPACE)  # The filters' reach.
+    return np.asarray(((np.pi * signal) ** 2 + stiffness + _LEAST_CURVATURE) ** -0.5, np.float32)
+
+
+def _local_flow(velocity: Array) -> tuple[Array, Array]:
+    """The direction and speed of the flow's local mean. It turns more slowly than it speeds up."""
     mean = scipy.ndimage.gaussian_filter(velocity, _BLUR, axes=SPACE)
-    return np.asarray(mean / np.maximum(np.linalg.norm(mean, axis=1, keepdims=True), 1e-9))
+    speed = np.linalg.norm(mean, axis=1, keepdims=True)
+    return mean / np.maximum(speed, 1e-9), speed

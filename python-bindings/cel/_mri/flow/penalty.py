@@ -30,13 +30,15 @@ class Band(NamedTuple):
     """A filtered field, whose components share a weight.
 
     `sensitivity` is the data's curvature in that field at a bright voxel, and `pooling` the part
-    that the neighbours have in the local variance.
+    that the neighbours have in the local variance. `edges` is the same filter's output on a
+    known image. Where that is large against 1, the field may have an edge too.
     """
 
     field: Expression
     strength: float
     sensitivity: float
     pooling: float
+    edges: Expression | None = None
 
 
 class AdaptivePenalty:
@@ -46,17 +48,19 @@ class AdaptivePenalty:
         self._names = [f"weight {i}" for i in range(len(bands))]
         variance = parameter("variance", 1.0)
         terms, weights = [], []
-        for name, (field, strength, sensitivity, pooling) in zip(self._names, bands, strict=True):
+        for name, band in zip(self._names, bands, strict=True):
+            field, strength, sensitivity, pooling, edges = band
             energy = norm2(field, 1)[:, None] / field.shape[1]
             local = (1 - pooling) * energy + pooling * _blur(energy)
             scale = parameter(f"strength of {name}", strength)  # A new one compiles nothing.
-            weights.append(sqrt(scale / (local / variance + _FLOOR / sensitivity)))
+            spread = local / variance + _FLOOR / sensitivity
+            weights.append(sqrt(scale / (spread if edges is None else spread * (1 + edges**2))))
             terms.append(norm2(parameter(name, np.zeros(energy.shape, np.float32)) * field))
         self.expression = sum(terms[1:], terms[0])
         self._weights = CompiledFields(weights)
 
     def weights(self, x: Mapping[str, Array], noise: float, **known: Array) -> dict[str, Array]:
-        """For the estimate `x`, and the values of any parameters in the bands."""
+        """In the bands' order, for the estimate `x` and the values of any parameters in them."""
         self._weights.bind({"variance": np.array(noise**2 / 2), **known})
         return dict(zip(self._names, self._weights(x), strict=True))
 

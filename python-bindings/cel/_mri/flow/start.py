@@ -24,11 +24,12 @@ _IN_SPACE, _IN_TIME, _POOLING = 0.4, 0.6, 0.2
 
 
 class Start(NamedTuple):
-    """`background` is None where it was not corrected, and `tissue` is False in air."""
+    """`tissue` is False in air. `background` is None if none was sought, or for the `refusal`."""
 
     image: Array
     velocity: Array
     background: Array | None
+    refusal: str | None
     tissue: Array
 
 
@@ -54,12 +55,13 @@ def find_start(
     block = [1, 1, *(min(n, 2) for n in signal.shape[2:])]
     tissue = (scipy.ndimage.grey_opening(signal, block) > least) | (signal > 3 * least)
     guide, velocity = encoding.decode(smooth), encoding.decode(raw)
-    found = None
+    found, refusal = None, None
     if background:
         mean = signal.mean(axis=(0, 1))
         deviation = np.where(mean > 2 * least, noise / np.pi / np.maximum(mean, least), np.inf)
         with serial_blas():
-            found = fit_background(guide, velocity, deviation)
+            fit = fit_background(guide, velocity, deviation)
+        found, refusal = (None, fit) if isinstance(fit, str) else (fit, None)
     offset = 0 if found is None else found
     guide = tissue * encoding.wrap(guide - offset)
     if unwrap:
@@ -69,7 +71,7 @@ def find_start(
     around = [scipy.ndimage.uniform_filter(signal**2 * x, 3, axes=SPACE) for x in (guide, 1)]
     local = around[0] / np.maximum(around[1], least**2 / 10)
     velocity = tissue * np.where(signal > 2.5 * least, velocity, local)
-    return Start(encoding.image(raw, velocity + offset), velocity, found, tissue)
+    return Start(encoding.image(raw, velocity + offset), velocity, found, refusal, tissue)
 
 
 def _denoised_images(scan: Measurement, noise: float, solver: Solver) -> Array:

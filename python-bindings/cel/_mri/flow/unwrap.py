@@ -12,6 +12,7 @@ import scipy  # type: ignore[import-untyped]
 
 from ..._core.arrays import Array
 from .encoding import Encoding
+from .slip import settle_slips
 
 _CALM = 0.15  # The inside of a region that is slower than this holds no wrap, and is one node.
 _SMOOTH = 0.05  # The doubt that halves an edge's weight.
@@ -34,8 +35,12 @@ class _Edges(NamedTuple):
 def unwrapped(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
     """Adds the wraps that make `velocity` most nearly continuous within each kind of tissue."""
     steps = (np.diff(velocity, axis=axis) for axis in (0, 2, 3, 4))
-    if all((encoding.wrap(step) == step).all() for step in steps):
-        return velocity
+    if not all((encoding.wrap(step) == step).all() for step in steps):
+        velocity = _by_cuts(velocity, magnitude, encoding, spacing)
+    return settle_slips(velocity, encoding)
+
+
+def _by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
     calm = scipy.ndimage.binary_erosion((velocity**2).sum(axis=1) < _CALM**2, border_value=1)
     nodes, regions = scipy.ndimage.label(calm)
     nodes[~calm] = regions + 1 + np.arange(np.count_nonzero(~calm))

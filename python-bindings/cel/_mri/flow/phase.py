@@ -1,0 +1,38 @@
+"""The smooth phase of an image, which the coils and the field give to all encodings alike."""
+
+import numpy as np
+import scipy  # type: ignore[import-untyped]
+
+from ..._core.arrays import Array
+from ..blas import serial_blas
+from .polynomial import Polynomials, least_squares
+
+_DEGREE, _SAMPLES = 5, 10_000
+_BLUR = 1.5  # In voxels.
+_DIM = 0.03  # Anything brighter counts alike, or a vessel would pull the phase beside it along.
+
+
+def smooth_phase(image: Array) -> Array:
+    """As phasors. A blur alone would bend the phase at the object's surface and the grid's."""
+    flat = image / (abs(image) + _DIM)
+    with serial_blas():
+        trend = np.exp(1j * _polynomial(image).astype(np.float32))
+    rest = scipy.ndimage.gaussian_filter(flat / trend, _BLUR)
+    return np.asarray(trend * np.exp(1j * np.angle(rest)))
+
+
+def _polynomial(image: Array) -> Array:
+    """Fitted to the steps between neighbours, which need no unwrapping."""
+    polynomials = Polynomials(image.shape, _DEGREE)
+    chosen = np.random.default_rng(0).permutation(image.size)[:_SAMPLES]
+    voxels = np.transpose(np.unravel_index(chosen, image.shape))
+    rows, steps = [], []
+    for offset in np.eye(3, dtype=int):
+        start = voxels[(voxels + offset < image.shape).all(axis=1)]
+        a, b = image[*start.T], image[*(start + offset).T]
+        weight = np.minimum(abs(a), abs(b))
+        slopes = polynomials.basis(start + offset) - polynomials.basis(start)
+        rows.append(weight[:, None] * slopes)
+        steps.append(weight * np.angle(b * a.conj()))
+    coefficients = least_squares(np.concatenate(rows), np.concatenate(steps)[:, None])
+    return np.asarray(polynomials.on_grid(coefficients)[0])
