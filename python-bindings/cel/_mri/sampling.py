@@ -13,6 +13,7 @@ from .._io.dimensions import COIL, MAPS, RANK, SLICE
 # and against that at its ends, where there is no peak.
 _STEEP, _FLAT, _FLAT_IF_SHORT = 4, 1.4, 2
 _PEAKED_COILS, _MOST_COILS = 8, 64
+_SMALLEST_PLANE = 16  # Samples along each axis, for telling what a plane holds.
 
 
 def measured_frames(samples: Stored) -> Iterator[tuple[int, Array]]:
@@ -31,6 +32,70 @@ def _central_line(samples: Stored, axis: int) -> Array:
     """Of the first frame, as (samples, coils)."""
     space = (slice(None) if a == axis else samples.shape[a] // 2 for a in range(COIL))
     return samples[(*space, slice(None), *[0] * (RANK - MAPS))]
+
+
+def find_impostor(samples: Stored) -> str | None:
+    """What the first frame is, if its central plane shows that it is not k-space at all."""
+    shortest = int(np.argmin(samples.shape[:COIL]))
+    space = [n // 2 if a == shortest else slice(None) for a, n in enumerate(samples.shape[:COIL])]
+    plane = samples[(*space, slice(None), *[0] * (RANK - MAPS))]
+    if min(plane.shape[:2]) < _SMALLEST_PLANE or not plane.any():
+        return None
+    plane = plane.astype(np.result_type(plane, np.complex64))
+    plane /= abs(plane).max()
+    if _is_magnitude(plane):
+        return "holds only magnitudes, of k-space or of an image, but complex k-space is needed"
+    if _is_coil_images(plane):
+        return "holds coil images, not k-space; take their centred Fourier transform first"
+    return None
+
+
+def _is_magnitude(plane: Array) -> bool:
+    """K-space can be real and positive, but then its image is even about the centre, and so is it.
+
+    Constants and random numbers, which have no structure, are let through.
+    """
+    if plane.imag.any() or (plane.real < 0).any():
+        return False
+    odd = plane.real[1 - plane.shape[0] % 2 :, 1 - plane.shape[1] % 2 :]
+    mirrored = odd[::-1, ::-1]
+    is_even = np.allclose(odd * (mirrored != 0), mirrored * (odd != 0), atol=1e-5)
+    mean = plane.real.mean(axis=2)
+    if is_even or not (measured := mean[mean != 0]).std():
+        return False
+    levels = np.where(mean != 0, mean - measured.mean(), 0)
+    likeness = max((levels * np.roll(levels, 1, axis)).sum() for axis in (0, 1))
+    return bool(likeness > 0.3 * (levels**2).sum())
+
+
+def _is_coil_images(plane: Array) -> bool:
+    """Then it is their transform that has its energy in a few central samples.
+
+    So has the image of a tiny object, but in that the coils' ratios hardly change between pixels.
+    """
+    spectrum = np.fft.fftshift(np.fft.fft2(plane, axes=(0, 1), norm="ortho"), (0, 1))
+    own, other = ((abs(x) ** 2).sum(axis=2) for x in (plane, spectrum))
+    x, y = (slice(n // 2 - (half := 2 + n // 32), n // 2 + half + 1) for n in own.shape)
+    if other[x, y].sum() < other.sum() / 2 or _holding_half(own) < 4 * _holding_half(other):
+        return False
+    of_maps = 45 / own.size  # Even quickly varying ones turn less than this in one pixel.
+    return _turning(spectrum[x, y]) > max(0.04, of_maps, 4 * _turning(plane))
+
+
+def _turning(plane: Array) -> float:
+    """The squared sine of the angle between neighbours' vectors of coils, where both are strong."""
+    power = (abs(plane) ** 2).sum(axis=2).astype(float)
+    areas = (
+        (power[a] * power[b] - abs((plane[a] * plane[b].conj()).sum(axis=2)) ** 2).sum()
+        for a, b in (np.s_[1:, :-1], (np.s_[:, 1:], np.s_[:, :-1]))
+    )
+    return float(sum(areas) / 2 / (power**2).sum())
+
+
+def _holding_half(power: Array) -> int:
+    """The fewest samples that have half of the energy."""
+    totals = np.cumsum(np.sort(power, axis=None)[::-1], dtype=float)
+    return int(np.searchsorted(totals, totals[-1] / 2)) + 1
 
 
 def find_misfit(kspace: Stored, *, labelled: bool) -> str | None:

@@ -17,7 +17,7 @@ from .._io.geometry import Geometry
 from .._io.nifti import write_nifti
 from .._io.readouts import Readouts
 from .layouts import COLUMN_MAJOR, Layout, maps_fit, maps_layouts, named_layout, spell, usual_layout
-from .sampling import find_misfit, has_signal
+from .sampling import find_impostor, find_misfit, has_signal
 
 _FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI"}
 
@@ -219,6 +219,8 @@ class Scan:
 
     def objection(self) -> str | None:
         """Why this seems not to be a centred Cartesian scan with these axes, if it does."""
+        if not self._raw and (impostor := find_impostor(self.kspace)):
+            return impostor
         if self._objection or self._told:
             return self._objection
         misfit = find_misfit(self.kspace, labelled=self._labelled)

@@ -89,6 +89,39 @@ def test_data_that_contradict_the_usual_axes_are_refused(file, array, capsys):
     assert (os.listdir(), capsys.readouterr().out) == (before, "")
 
 
+@pytest.mark.parametrize("flags", ["", "--axes coil,x,y"])
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (COILS * IMAGE, "coil images, not k-space"),
+        (COILS * IMAGE + 0.03 * random(COILS.shape, complex), "coil images, not k-space"),
+        (abs(COILS * IMAGE), "only magnitudes"),
+        (abs(STACK[0]), "only magnitudes"),
+        (abs(STACK[0]) * (np.arange(28) % 2) + 0j, "only magnitudes"),
+    ],
+)
+def test_what_is_not_kspace_is_refused(array, cause, flags):
+    save("k.npy", array)
+    assert failure(f"sense k.npy x.npy {flags}").startswith(f"cel: error: k.npy: holds {cause}")
+    assert os.listdir() == ["k.npy"]
+
+
+def test_kspace_that_resembles_it_is_not():
+    x, y = np.indices(IMAGE.shape) - np.reshape([12, 14], (2, 1, 1))
+    objects = (
+        (x == 0) & (y == 0),
+        (abs(x) < 2) & (abs(y) < 2),
+        (abs(x) == 5) & (y == 3),
+        x**2 + y**2 < 9,
+    )
+    window = np.outer(*map(np.hamming, IMAGE.shape))
+    arrays = [taper * centred(COILS * image) for image in objects for taper in (1, window)]
+    blobs = np.exp(-(x**2 + x * y + y**2) / 9), np.sinc(x / 5) ** 2 * (y % 2), np.ones(x.shape)
+    for array in (*arrays, *(blob[None] for blob in blobs), abs(random(COILS.shape))):
+        save("k.npy", array)
+        assert Scan("k.npy", axes="coil,x,y").objection() is None
+
+
 def test_a_real_spiral_is_not_taken_for_a_grid():
     os.symlink(data_folder("spiral") / "kspace.mat", "k.mat")
     assert "radial or spiral" in failure("sense k.mat:dat x.npy")
@@ -96,7 +129,8 @@ def test_a_real_spiral_is_not_taken_for_a_grid():
 
 def test_a_real_brain_is_taken_only_in_its_own_layout():
     brain = np.load(data_folder("brain16") / "brain_ksp.npy")
-    for array, fits in [(brain, True), (np.stack([brain] * 5), False), (brain.T, False)]:
+    others = np.stack([brain] * 5), brain.T, abs(brain), centred(brain)
+    for array, fits in [(brain, True), *((wrong, False) for wrong in others)]:
         save("k.npy", array)
         assert (Scan("k.npy").objection() is None) == fits
 
