@@ -1,4 +1,4 @@
-"""What the centre of k-space tells: the samples to calibrate coils from, and the image's level."""
+"""What central k-space tells: the block to calibrate from, and an image's level and phase."""
 
 import functools
 import itertools
@@ -10,7 +10,8 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.errors import error
 from .._io.dimensions import Box
-from .inputs import memory_order
+from .blas import serial_blas
+from .inputs import memory_order, reorder
 from .interleaved import levelled, merge
 
 # Samples along each axis: the most and the least to calibrate from, and the most for the level.
@@ -84,6 +85,15 @@ def _is_usable(box: Box, shape: tuple[int, ...]) -> bool:
     return all(m >= min(n, _SMALLEST) for m, n in zip(_extents(box), shape, strict=True))
 
 
+def _margins(box: Box, sizes: Array) -> list[int]:
+    return [min(i - s.start, s.stop - 1 - i) for i, s in zip(_echo(sizes), box, strict=True)]
+
+
+def _holds_the_echo(box: Box, sizes: Array) -> bool:
+    margins = zip(_margins(box, sizes), sizes.shape, strict=True)
+    return all(margin >= _MARGIN or n <= _SMALLEST for margin, n in margins)
+
+
 class Calibration(NamedTuple):
     blocks: Array  # (blocks, coils, *space): fully sampled, and between them spanning the frames'.
     has_echo: bool  # Without it, they show the object's edges but not its inside.
@@ -114,13 +124,8 @@ def calibration(
         stacks = (np.array([frames[i][:, *box].copy() for i in g], np.complex128) for g in full)
         means = [merge(stack if best else levelled(stack)) for stack in stacks]
         if best is None or all(spread < _AGREEMENT for _, spread in means):
-            margins = (
-                min(i - side.start, side.stop - 1 - i)
-                for i, side, n in zip(_echo(union), box, shape, strict=True)
-                if n > _SMALLEST
-            )
             blocks = _strongest(np.array([mean for mean, _ in means]))
-            best = Calibration(blocks, all(margin >= _MARGIN for margin in margins))
+            best = Calibration(blocks, _holds_the_echo(box, union))
     if best is None:
         shown = " x ".join(str(m) for m, n in zip(_extents(box), shape, strict=True) if n > 1)
         raise error(
@@ -159,3 +164,33 @@ def brightness(kspace: Array, sizes: Array) -> float:
     coarse = np.linalg.norm(images, axis=0) * (unit / np.sqrt(sizes.size * measured))
     median, high, peak = np.percentile(coarse, (50, 90, 100))
     return float(high if peak - high < 2 * (high - median) else peak)
+
+
+def coarse_phase(kspace: Array, sizes: Array, maps: Array) -> Array:
+    """Phasors of a blurred image of (coils, *space), or ones without a block around the echo."""
+    box = _find_box(sizes, REGION)
+    if not (_is_usable(box, sizes.shape) and _holds_the_echo(box, sizes)):
+        return np.ones(sizes.shape, np.complex64)
+    sides = list(zip(_echo(sizes), np.maximum(_margins(box, sizes), 0), sizes.shape, strict=True))
+    block = kspace[:, *(slice(i - m, i + m + 1) for i, m, _ in sides)] / sizes.max()
+    # A triangle's transform is never negative, so it turns no dim tissue beside a bright spot.
+    waves = [
+        waves_of(n, np.arange(i - m, i + m + 1) - n // 2) * np.bartlett(2 * m + 3)[1:-1].astype("f")
+        for i, m, n in sides
+    ]
+    order = memory_order(maps, sizes.ndim)
+    image = np.zeros(np.take(sizes.shape, order), np.complex64)
+    with serial_blas():
+        for coil, sensitivity in zip(block.astype(np.complex64), maps, strict=True):
+            coil = reorder(coil, order)
+            for axis in order:
+                coil = np.tensordot(coil, waves[axis], (0, 1))
+            image += coil * reorder(sensitivity, order).conj()
+    length = abs(image)
+    return reorder(np.where(length > 0, image / np.maximum(length, 1e-37), 1), np.argsort(order))
+
+
+def waves_of(points: int, frequencies: Array) -> Array:
+    """The centred inverse Fourier transform from a few frequencies to all points."""
+    turns = np.outer(np.arange(points) - points // 2, frequencies) / points
+    return np.asarray(np.exp(2j * np.pi * turns), np.complex64)

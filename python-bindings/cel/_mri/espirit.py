@@ -15,7 +15,7 @@ from .._core.leaves import variable
 from .._lang.linear import norm, sum
 from .._lang.pointwise import conj, maximum, where
 from .blas import serial_blas
-from .centre import REGION, amplitude, calibration
+from .centre import REGION, amplitude, calibration, waves_of
 from .coils import covariance, mix
 from .inputs import check_kspace, check_number, memory_order, reorder
 
@@ -184,9 +184,7 @@ def _centred(spectrum: Array, space: Shape, width: int) -> Array:
 
 
 def _waves(points: int, offsets: int) -> Array:
-    """The centred inverse Fourier transform from a few offsets to all points."""
-    turns = np.outer(np.arange(points) - points // 2, np.arange(offsets) - offsets // 2) / points
-    return np.asarray(np.exp(2j * np.pi * turns), np.complex64)
+    return waves_of(points, np.arange(offsets) - offsets // 2)
 
 
 def _compile(plane: Shape, spectra: tuple[Shape, ...], threads: int | None) -> CompiledFields:

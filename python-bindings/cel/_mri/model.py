@@ -10,10 +10,10 @@ import numpy as np
 from .._compile.objective import Objective
 from .._core.arrays import Array
 from .._core.errors import error
-from .._core.expression import Expression, Operand
-from .._core.leaves import parameter, variable
+from .._core.expression import Expression, Kind, Operand
+from .._core.leaves import convert, parameter, variable
 from .._lang.linear import ft, norm2, sum, tensordot
-from .._lang.penalties import l1, total_variation
+from .._lang.penalties import total_variation
 from .._lang.pointwise import sqrt
 from .._lang.rearrange import expand_dims
 from .._lang.shapes import roll
@@ -23,6 +23,7 @@ from .inputs import memory_order, planner_layout, reorder
 
 # Between them, these have every pair of parities, and every remainder of 4 along each axis.
 _SHIFTS = ((0, 0), (1, 3), (2, 5), (7, 6))
+_OF_AN_EXCESS = 0.2, 0.07, 0.02, 0.0  # From the finest wavelets to the approximation.
 _LARGE = 1 << 22  # Samples in a volume that is worth code for its own mask.
 _SAFE_EXPONENT, _LARGEST_EXPONENT = 24, 110  # Of samples whose squares, or values, fit in f32.
 
@@ -37,6 +38,9 @@ class Problem:
     penalties: Mapping[str, float]  # The weights, in the data's units.
     weights: Array | None = None  # Of the samples, broadcasting to `sizes`.
     basis: Array | None = None  # (frames, coefficients)
+    phase: Array | None = None  # (*space): phasors that the penalties see the image without.
+    # The share of a wavelet weight that counts only as `_OF_AN_EXCESS` says.
+    excesses: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
 
 class Solver:
@@ -87,6 +91,8 @@ class Solver:
 
         image = reorder(result.x["image"], np.argsort(layout))
         image = reorder(image.reshape(*leading, *np.take(shape, order)), np.argsort(order))
+        if problem.phase is not None:
+            image = image * problem.phase
         return dataclasses.replace(
             result,
             x={"image": image if unit == 1 else image * unit},
@@ -114,7 +120,7 @@ def _values(problem: Problem, order: Array, space: list[int], unit: float) -> di
         mask = mask * np.sqrt(problem.weights, dtype=np.float32)
     values = {
         "kspace": laid_out(problem.kspace if unit == 1 else problem.kspace / unit),
-        "maps": laid_out(problem.maps),
+        "maps": laid_out(problem.maps if problem.phase is None else problem.maps * problem.phase),
         "mask": _without_readout(laid_out(mask[:, None])),
     }
     if len(problem.kspace) == 1:
@@ -125,7 +131,7 @@ def _values(problem: Problem, order: Array, space: list[int], unit: float) -> di
     for name, weight in problem.penalties.items():
         if weight:
             values[name] = np.array(weight if name == "l2" else weight / unit)
-    return values
+    return values | {f"{name} excess": np.array(x) for name, x in problem.excesses.items()}
 
 
 def _without_readout(mask: Array) -> Array:
@@ -154,8 +160,9 @@ def _objective(
     terms: dict[str, Callable[[], Expression]] = {"l2": lambda: norm2(image)}
     if axes:
         terms["tv"] = lambda: total_variation(image, axes)
-        terms["wavelet"] = lambda: _sparsity(image, axes, joint=False)
-        terms["joint_wavelet"] = lambda: _sparsity(image, axes, joint=count > 1)
+        for name, joint in (("wavelet", False), ("joint_wavelet", count > 1)):
+            excess = leaves.get(f"{name} excess")
+            terms[name] = functools.partial(_sparsity, image, axes, excess, joint=joint)
     if count > 1 or "basis" in leaves:
         terms["temporal_tv"] = lambda: total_variation(frames, 0)
     for name, term in terms.items():
@@ -164,10 +171,23 @@ def _objective(
     return f
 
 
-def _sparsity(image: Expression, axes: list[int], *, joint: bool) -> Expression:
+def _sparsity(
+    image: Expression, axes: list[int], excess: Operand | None, *, joint: bool
+) -> Expression:
     """A plane is cheap enough to average over shifts of the grid, which hides the grid's blocks."""
     images = [roll(image, shift, axes) for shift in _SHIFTS] if len(axes) == 2 else [image]
     bands = (dwt(x, "db2", levels=3, axes=axes) for x in images)
-    sizes = (sum(sqrt(norm2(x, 0))) if joint else l1(x) for x in bands)
-    total = functools.reduce(Expression.__add__, sizes)
+    sizes = (sqrt(norm2(x, 0)) if joint else abs(x) for x in bands)
+    if excess is not None:
+        shares = 1 - convert(excess, Kind.REAL) * _discounts(image.shape[axes[0] :])
+        sizes = (shares * size for size in sizes)
+    total = functools.reduce(Expression.__add__, map(sum, sizes))
     return total / len(images) if len(images) > 1 else total
+
+
+def _discounts(shape: tuple[int, ...]) -> Array:
+    """What does not count of an excess, laid out as the coefficients of `dwt` are."""
+    discounts = np.empty(shape, np.float32)
+    for level, share in enumerate(_OF_AN_EXCESS):
+        discounts[tuple(slice(math.ceil(n / 2**level)) for n in shape)] = 1 - share
+    return discounts

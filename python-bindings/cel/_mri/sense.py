@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._core.arrays import Array, as_array
 from .._core.errors import error
 from .._solve.minimize import Result
-from .centre import amplitude, brightness
+from .centre import amplitude, brightness, coarse_phase
 from .coils import combine, mix
 from .espirit import Espirit
 from .inputs import (
@@ -30,6 +30,9 @@ PENALTIES = {
     "temporal_tv": "its total variation along frames",
     "joint_wavelet": "its wavelet coefficients' lengths across frames",
 }
+# `bart pics` ends with a step that puts back what was measured, so a heavy weight costs it little
+# detail. The same weights suit a true minimum only if they grow more slowly from here on.
+_HEAVY = 0.01
 
 
 def sense(
@@ -57,6 +60,8 @@ def sense(
     axis of sets they give an image for each. `l2` weighs the image's squared norm, `tv` its total
     variation and `wavelet` the sum of the magnitudes of its wavelet coefficients. With no penalty,
     `l2` is 0.01. The others are multiplied by `scale`, by default the level of bright tissue.
+    Without `scale` they also spare the image's smooth phase, and a wavelet weight counts only in
+    part beyond 0.01.
 
     With `frames`, k-space and the image have a first axis of frames, which share the maps.
     `temporal_tv` and `joint_wavelet` run along it, and imply it. So does `basis`, of shape
@@ -127,8 +132,18 @@ class Settings:
 
     def espirit(self, threads: int | None = None) -> Espirit:
         """A penalty that clears the background has less need of the maps to do so."""
-        clears = any(self.penalties.get(name) for name in ("tv", "wavelet", "joint_wavelet"))
-        return Espirit(self.crop, threads, loose=clears)
+        return Espirit(self.crop, threads, loose=self.is_sparse)
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(self.penalties.get(name) for name in ("tv", "wavelet", "joint_wavelet"))
+
+    @property
+    def excesses(self) -> dict[str, float]:
+        """The share of each heavy wavelet weight that is beyond the usual ones."""
+        names = ("wavelet", "joint_wavelet") if self.scale is None else ()
+        heavy = (name for name in names if self.penalties.get(name, 0) > _HEAVY)
+        return {name: 1 - _HEAVY / self.penalties[name] for name in heavy}
 
     @property
     def joins_frames(self) -> bool:
@@ -180,7 +195,12 @@ class Section:
             if basis is not None:
                 strength *= float(f"{np.linalg.norm(basis, axis=0).max() ** 2:.4g}")
             penalties = {"l2": L2 * min(strength, 1)}
-        return Problem(mix(self._matrix, kspace, 1), sizes, maps, penalties, weights, basis)
+        kspace, phase = mix(self._matrix, kspace, 1), None
+        # Frames that are joined, and sets, may each have a phase of their own.
+        is_alone = basis is None and len(kspace) == maps.shape[1] == 1
+        if settings.scale is None and settings.is_sparse and is_alone:
+            phase = coarse_phase(kspace[0], sizes[0], maps[0, 0])
+        return Problem(kspace, sizes, maps, penalties, weights, basis, phase, settings.excesses)
 
 
 def _gain(maps: Array) -> float:

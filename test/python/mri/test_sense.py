@@ -7,6 +7,7 @@ import pytest
 
 import cel
 import raw_data
+from cel._mri.centre import amplitude, brightness
 from cel.io import load, save
 from commands import failure, outside, run, scratch  # noqa: F401
 from phantoms import error, phantom
@@ -178,6 +179,51 @@ def test_the_brain_is_no_worse_than_barts_in_any_units(penalty, code, step):
     for region in (truth > 0, truth > 0.1 * truth.max()):
         ours, theirs = (error(abs(load(n))[region], truth[region]) for n in ("ours-k", "theirs"))
         assert ours < theirs
+
+
+@pytest.mark.parametrize(
+    ("flag", "theirs"),
+    [("wavelet 0.02", "W:3:0:0.01"), ("wavelet 0.1", "W:3:0:0.05"), ("tv 0.1", "T:3:0:0.05")],
+)
+def test_nor_is_it_worse_at_heavy_weights(flag, theirs):
+    kspace = np.load(data_folder("brain16") / "brain_ksp.npy")
+    truth = np.linalg.norm(centred(kspace.conj()), axis=0)
+    lines = np.arange(128)
+    save("k", as_bart(kspace * ((lines % 4 == 0) | (abs(lines - 63.5) < 12)), 3))
+    outside("bart ecalib -m1 k m", f"bart pics -S -R {theirs} k m theirs")
+    run(f"sense k ours --{flag} --iterations 50")
+    assert error(abs(load("ours")), truth) < error(abs(load("theirs")), truth)
+
+
+def test_a_wavelet_weight_counts_in_part_beyond_the_usual():
+    kspace = np.array([HALF * centred(COILS * IMAGE)] * 2)
+    weights = {"wavelet": 0.11, "joint_wavelet": 0.06}
+    result = cel.mri.sense(kspace, COILS, **weights, max_iterations=20)
+    found = result.x["image"].astype(complex)
+    x = cel.variable("x", found.shape, complex)
+    shifted = (np.roll(found, shift, (1, 2)) for shift in ((0, 0), (1, 3), (2, 5), (7, 6)))
+    bands = [Interpreter.evaluate(cel.dwt(x, "db2", 3, (1, 2)), x=image) for image in shifted]
+    corner = np.maximum(*np.indices((32, 32)))
+    shares = np.select([corner < 4, corner < 8, corner < 16], [0, 0.02, 0.07], 0.2)
+    apart, joint = np.abs(bands).sum(axis=1), np.linalg.norm(bands, axis=1)
+    penalty = ((0.01 + 0.1 * shares) * apart + (0.01 + 0.05 * shares) * joint).sum() / 4
+    scale = brightness(kspace[0], amplitude(kspace[0]))
+    misfit = np.linalg.norm(HALF * centred(COILS * found[:, None]) - kspace) ** 2
+    assert result.fun == pytest.approx(misfit + scale * penalty, rel=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "order"), [((32, 32), "C"), ((20, 24, 16), "F")])
+def test_a_smooth_phase_is_kept_and_costs_nothing(shape, order):
+    image, maps = (a.squeeze() for a in phantom((*shape, 1)[:3], 6))
+    ramp = np.exp(2j * np.pi * 2 * np.arange(shape[1]) / shape[1]).reshape(
+        -1, *[1] * (len(shape) - 2)
+    )
+    errors = []
+    for truth in (abs(image), abs(image) * ramp):
+        kspace = np.asarray(centred(maps * truth, range(1, maps.ndim)), order=order)
+        found = cel.mri.sense(kspace, np.asarray(maps, order=order), tv=0.1, max_iterations=30)
+        errors.append(error(found.x["image"], truth))
+    assert errors[1] == pytest.approx(errors[0], rel=0.02) and errors[0] < 0.15
 
 
 def test_a_sample_of_weight_zero_changes_nothing():
