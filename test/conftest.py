@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Tests of sizes and plans must not depend on this machine's caches.
+os.environ.setdefault("CEL_CPU", ",cache=1024")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -38,6 +38,8 @@ def pages() -> dict[str, str]:
         name = dialect.parent.name
         flags = ("-gen-dialect-doc", f"-dialect={name.lower()}")
         found[f"{name.lower()}.md"] = tablegen(dialect / f"{name}Ops.td", *flags)
+    flags = ("-gen-dialect-doc", "-dialect=target")
+    found["target.md"] = tablegen(INCLUDE / "cel/Target/Machine.td", *flags)
     found["passes.md"] = PASSES
     for source in sorted(INCLUDE.rglob("*Passes.td")):
         group = source.parent.parent if source.parent.name == "Transforms" else source.parent

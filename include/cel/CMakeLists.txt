@@ -20,7 +20,8 @@ endfunction()
 cel_dialect(Dialect/AVOp/IR/AVOpOps.td avop Dialect/AVOp/IR/AVOp Ops Attrs Enums)
 cel_dialect(Dialect/Cel/IR/CelOps.td cel Dialect/Cel/IR/Cel Ops Enums)
 cel_dialect(Dialect/Jit/IR/JitOps.td jit Dialect/Jit/IR/Jit Ops Enums)
-cel_dialect(Dialect/Plan/IR/PlanOps.td plan Dialect/Plan/IR/Plan Ops)
+cel_dialect(Dialect/Plan/IR/PlanOps.td plan Dialect/Plan/IR/Plan Ops Enums)
+cel_dialect(Target/Machine.td target Target/Machine Attrs)
 cel_tablegen(Dialect/Cel/IR/CelInterfaces.td
   Dialect/Cel/IR/CelInterfaces.h.inc -gen-op-interface-decls
   Dialect/Cel/IR/CelInterfaces.cpp.inc -gen-op-interface-defs)

@@ -14,6 +14,7 @@
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
 
 #include <link.h>
@@ -86,10 +87,13 @@ CacheEntry::CacheEntry(StringRef text, const Target &target,
   static const std::string build = digest(
       {getBuildNotes(getFolder), getBuildNotes(registerMLIRContextCLOptions),
        getBuildNotes(llvm::pruneCache)});
-  key =
-      digest({build, target.cpu, target.features, std::to_string(options.cores),
-              std::to_string(options.vectorBits), std::to_string(options.scale),
-              options.plan ? "plan" : "", dropFilePositions(text)});
+  const SetTargetPassOptions &machine = options.machine;
+  std::string numbers =
+      llvm::formatv("{0} {1} {2} {3} {4} {5}", options.cores, options.plan,
+                    machine.vectorBits, machine.cacheBytes,
+                    machine.sharedCacheBytes, machine.scale);
+  key = digest({build, target.cpu, llvm::join(target.features, ","), numbers,
+                dropFilePositions(text)});
 }
 
 std::string CacheEntry::getPath() const {

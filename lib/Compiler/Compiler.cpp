@@ -47,8 +47,7 @@ static FailureOr<Objects> compile(Session &session, StringRef text,
     return failure();
   PassManager pm(module->getContext());
   if (isLoopModule(*module))
-    buildJitPipeline(pm, options.cores, options.vectorBits,
-                     options.vectorRegisters);
+    buildJitPipeline(pm, options);
   else
     buildPipeline(pm, options);
   pm.addPass(createSelectVectorMathPass({target.vectorBits}));
@@ -82,14 +81,13 @@ CelStatus celCompile(const char *text, int64_t length,
   if (given.threads < 0 || given.threads > avop::maxCores)
     return refuse("threads is " + std::to_string(given.threads) +
                   "; expected 1 to " + std::to_string(avop::maxCores));
-  llvm::Expected<Target> target = Target::get(given.cpu ? given.cpu : "");
+  llvm::Expected<Target> target = Target::forJit(given.cpu ? given.cpu : "");
   if (!target)
     return refuse(toString(target.takeError()));
   PipelineOptions pipeline{
       given.threads ? given.threads
                     : std::min<int>(celDefaultThreads(), avop::maxCores),
-      target->plannedBits, target->vectorRegisters, !given.unplanned,
-      target->scale};
+      target->machine, !given.unplanned};
 
   StringRef source(text, length);
   CacheEntry entry(source, *target, pipeline);

@@ -2,9 +2,9 @@
 
 #include "ObjectCode.h"
 
-#include "cel/Pipelines/Interrupt.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Export/Export.h"
+#include "cel/Pipelines/Interrupt.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -59,7 +59,8 @@ createMachine(const Target &target) {
   std::string error;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, error)
-          ->createTargetMachine(triple, target.cpu, target.features, {},
+          ->createTargetMachine(triple, target.cpu,
+                                llvm::join(target.features, ","), {},
                                 llvm::Reloc::PIC_));
 }
 

@@ -12,10 +12,12 @@ using namespace mlir::cel;
 
 /// Each batch has kernels of its own, and waits for the slowest rank.
 static constexpr int64_t maxBatches = 4;
+/// The least size of a batched exchange grows with each so many ranks.
+static constexpr double ranksPerStep = 8;
 
 namespace {
-/// The parameters and results of ops that one axis runs through. For a sum it
-/// is the axis of its terms.
+/// The parameters and results of ops that one axis runs through. For a result
+/// it is the axis of its op's domain.
 using Reach = llvm::MapVector<Value, int64_t>;
 
 class Batcher {
@@ -31,10 +33,10 @@ private:
   bool follows(Operation *op, int64_t axis) const;
   Reach spread(Value field, int64_t axis) const;
   double getSaving(const Reach &reach, int64_t count) const;
-  Value cut(Value field, int64_t axis, Planes planes, bool isMember);
+  Value cut(Value field, int64_t axis, Span planes, bool isMember);
   Value join(Operation *op, int64_t axis, ArrayRef<Value> pieces,
-             ArrayRef<Planes> batches);
-  void split(const Reach &reach, ArrayRef<Planes> batches);
+             ArrayRef<Span> batches);
+  void split(const Reach &reach, ArrayRef<Span> batches);
   Value like(Value original, Value made);
 
   func::FuncOp function;
@@ -47,50 +49,47 @@ private:
 };
 } // namespace
 
-static ArrayRef<int64_t> getDomain(Operation *op) {
-  return getShape(isa<ReduceOp, DotOp>(op) ? op->getOperand(0)
-                                           : op->getResult(0));
+static int64_t getOperandAxis(OpOperand &use, int64_t axis) {
+  return axis == whole ? whole
+                       : getAxisRule(use.getOwner())
+                             .getOperandAxis(use.getOperandNumber(), axis);
+}
+
+static int64_t getResultAxis(Operation *op, int64_t axis) {
+  return getAxisRule(op).getResultAxis(axis);
 }
 
 static bool variesAlong(Operation *op, int64_t axis) {
-  return !isa<ConstantOp>(op) && getOperandAxis(op, axis) != whole;
+  return llvm::any_of(op->getOpOperands(), [&](OpOperand &use) {
+    return getOperandAxis(use, axis) != whole;
+  });
 }
 
-/// The inverse of `getResultAxis`.
-static int64_t getDomainAxis(Operation *op, int64_t axis) {
-  auto sum = dyn_cast<ReduceOp>(op);
-  return sum ? getOtherAxes(sum.getAxes(), std::ssize(getDomain(op)))[axis]
-             : axis;
+/// The inverse of `getResultAxis`, for the op that computes `field`.
+static int64_t getDomainAxis(Value field, int64_t axis) {
+  Operation *op = field.getDefiningOp();
+  if (!op || axis == whole)
+    return axis;
+  if (!hasAxisRule(op))
+    return whole;
+  AxisIndex index = getAxisRule(op).result.indices[axis];
+  return index.isPlain() ? index.axis : whole;
 }
 
 /// Whether a batch of `op` needs only the same batch of its operands.
 bool Batcher::follows(Operation *op, int64_t axis) const {
   Sharding::Choice choice = sharding.choices.lookup(op);
-  if (done.contains(op->getResult(0)) || axis == choice.axis ||
-      axis == choice.middle || llvm::is_contained(getFourierAxes(op), axis))
-    return false;
-  int64_t extent = getDomain(op)[axis];
-  return llvm::TypeSwitch<Operation *, bool>(op)
-      .Case<SliceOp, PadOp>([&](auto view) {
-        return view.getStrides()[axis] == 1 &&
-               getShape(view.getInput())[axis] == extent;
-      })
-      .Case([&](RollOp roll) { return roll.getShifts()[axis] % extent == 0; })
-      .Case([&](ReshapeOp reshape) {
-        int64_t source = getOperandAxis(op, axis);
-        return source != whole &&
-               getShape(reshape.getInput())[source] == extent;
-      })
-      .Case([](GatherOp) { return false; })
-      .Default(true);
+  return !done.contains(op->getResult(0)) && axis != choice.axis &&
+         axis != choice.middle && getAxisRule(op).isBatch(axis);
 }
 
 Reach Batcher::spread(Value field, int64_t axis) const {
   Reach reach;
   auto enter = [&](Value value, int64_t own) {
     Operation *op = value.getDefiningOp();
-    if (op ? follows(op, own)
-           : sharding.constants.contains(value) && !done.contains(value))
+    if (own != whole &&
+        (op ? follows(op, own)
+            : sharding.constants.contains(value) && !done.contains(value)))
       reach.try_emplace(value, own);
   };
   enter(field, axis);
@@ -100,17 +99,14 @@ Reach Batcher::spread(Value field, int64_t axis) const {
       // What does not vary along the axis links no one who uses it.
       if (!variesAlong(op, own))
         continue;
-      for (Value operand : op->getOperands())
-        if (Operation *source = operand.getDefiningOp())
-          enter(operand, getDomainAxis(source, getOperandAxis(op, own)));
-        else
-          enter(operand, getOperandAxis(op, own));
+      for (OpOperand &use : op->getOpOperands())
+        enter(use.get(), getDomainAxis(use.get(), getOperandAxis(use, own)));
       own = getResultAxis(op, own);
     }
-    for (Operation *user : value.getUsers())
-      if (own != whole && !isa<func::ReturnOp>(user))
-        for (int64_t next : llvm::seq<int64_t>(std::ssize(getDomain(user))))
-          if (getOperandAxis(user, next) == own)
+    for (OpOperand &use : value.getUses())
+      if (Operation *user = use.getOwner(); own != whole && hasAxisRule(user))
+        for (int64_t next : llvm::seq(getAxisRule(user).getRank()))
+          if (getOperandAxis(use, next) == own)
             enter(user->getResult(0), next);
   }
   return reach;
@@ -139,11 +135,12 @@ double Batcher::getSaving(const Reach &reach, int64_t count) const {
                                       : 1 - 1 / batches);
   for (Value value : llvm::make_first_range(reach)) {
     int64_t axis = getCutAxis(reach, value);
-    auto needsAll = [&](Operation *user) {
-      return isa<func::ReturnOp>(user) ||
-             getOperandAxis(user, getAxis(reach, user->getResult(0))) != axis;
+    auto needsAll = [&](OpOperand &use) {
+      return !hasAxisRule(use.getOwner()) ||
+             getOperandAxis(
+                 use, getAxis(reach, use.getOwner()->getResult(0))) != axis;
     };
-    if (axis == whole || llvm::none_of(value.getUsers(), needsAll))
+    if (axis == whole || llvm::none_of(value.getUses(), needsAll))
       continue;
     Operation *op = value.getDefiningOp();
     if (sharding.choices.contains(op))
@@ -163,7 +160,7 @@ Value Batcher::like(Value original, Value made) {
 }
 
 /// A batch of a parameter is one too, so that a rank reads nothing twice.
-Value Batcher::cut(Value field, int64_t axis, Planes planes, bool isMember) {
+Value Batcher::cut(Value field, int64_t axis, Span planes, bool isMember) {
   auto parameter = dyn_cast<BlockArgument>(field);
   if (!parameter || !isMember)
     return like(field,
@@ -186,12 +183,12 @@ Value Batcher::cut(Value field, int64_t axis, Planes planes, bool isMember) {
 
 /// All of `op`'s result, from its batches along `axis`, or from their sums.
 Value Batcher::join(Operation *op, int64_t axis, ArrayRef<Value> pieces,
-                    ArrayRef<Planes> batches) {
+                    ArrayRef<Span> batches) {
   Value field = op->getResult(0);
   int64_t divided = sharding.choices.at(op).axis;
-  int64_t home = divided == whole ? whole : getResultAxis(op, divided);
+  int64_t held = divided == whole ? whole : getResultAxis(op, divided);
   // Terms are added where they are, unless the ranks must add them first.
-  bool isPlaced = axis == whole && (home != whole || divided == whole ||
+  bool isPlaced = axis == whole && (held != whole || divided == whole ||
                                     getShape(field).empty());
   Term sum(builder, op->getLoc(), {});
   for (auto [piece, planes] : llvm::zip(pieces, batches)) {
@@ -201,12 +198,12 @@ Value Batcher::join(Operation *op, int64_t axis, ArrayRef<Value> pieces,
                                      getShape(field)[axis]));
     sum = sum.with(like(field, sum + term));
     if (isPlaced && Value(sum) != term)
-      sharding.choices[Value(sum).getDefiningOp()] = {home};
+      sharding.choices[Value(sum).getDefiningOp()] = {held};
   }
   return sum;
 }
 
-void Batcher::split(const Reach &reach, ArrayRef<Planes> batches) {
+void Batcher::split(const Reach &reach, ArrayRef<Span> batches) {
   int64_t firstRound = INT64_MAX, lastRound = 0;
   for (const Traffic &exchange : traffic)
     if (reach.contains(exchange.field)) {
@@ -234,9 +231,10 @@ void Batcher::split(const Reach &reach, ArrayRef<Planes> batches) {
     builder.setInsertionPoint(op);
     SmallVector<Value> made;
     for (auto [batch, planes] : llvm::enumerate(batches)) {
-      auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) {
-        return getPiece(x, getOperandAxis(op, axis), batch);
-      });
+      auto operands =
+          llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &use) {
+            return getPiece(use.get(), getOperandAxis(use, axis), batch);
+          });
       Value piece = made.emplace_back(like(
           field,
           cloneWith(builder, op, operands,
@@ -261,12 +259,13 @@ void Batcher::split(const Reach &reach, ArrayRef<Planes> batches) {
 
 void Batcher::batchAround(Value field) {
   Operation *op = field.getDefiningOp();
-  if (!op)
+  if (!op || !hasAxisRule(op))
     return;
+  Indices domain = getAxisRule(op).shape;
   Reach best;
   double bestSaving = 0;
   int64_t extent = 0;
-  for (auto [axis, planes] : llvm::enumerate(getDomain(op))) {
+  for (auto [axis, planes] : llvm::enumerate(domain)) {
     if (planes == 1)
       continue;
     Reach reach = spread(field, static_cast<int64_t>(axis));
@@ -284,7 +283,7 @@ void cel::formBatches(func::FuncOp function, Sharding &sharding, int64_t ranks,
   Batcher batcher(function, sharding, ranks, traffic);
   // Among many ranks, the messages would be too short to hide their latency.
   double least = static_cast<double>(minBytes) *
-                 std::max(1.0, static_cast<double>(ranks) / 8);
+                 std::max(1.0, static_cast<double>(ranks) / ranksPerStep);
   for (const Traffic &exchange : traffic)
     if (exchange.bytes >= least)
       batcher.batchAround(exchange.field);

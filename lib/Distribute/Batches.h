@@ -7,10 +7,6 @@
 
 namespace mlir::cel {
 
-/// On a parameter that is a batch of one: the axis, and its first and end
-/// plane.
-constexpr StringLiteral batchAttrName = "cel.batch";
-
 /// Repeats the work around each exchange of at least `minBytes` for batches
 /// along an axis that it leaves alone. They take turns, and so share buffers.
 void formBatches(func::FuncOp function, Sharding &sharding, int64_t ranks,

@@ -3,8 +3,8 @@
 #include "Batches.h"
 #include "Partition.h"
 
-#include "cel/Dialect/Cel/Autodiff/Objective.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/Cel/Autodiff/Objective.h"
 #include "cel/Distribute/Passes.h"
 #include "cel/Runtime/Transfers.h"
 
@@ -119,7 +119,7 @@ void Assembler::addParameters(const DenseSet<Value> &used, StringRef role) {
   });
   for (ArrayRef<Partition::Share> rest = shares; !rest.empty();) {
     Partition::Share first = rest.front();
-    Planes hull = first.range;
+    Span hull = first.range;
     size_t count = 1;
     for (; count < rest.size() && rest[count].source == first.source; ++count) {
       if (first.axis == whole)
@@ -172,7 +172,9 @@ void Assembler::addOps(const DenseSet<Value> &used, bool constant) {
                                            message.value.getLoc(), attrs));
   }
   for (Operation &op : partition.block)
-    if (used.contains(op.getResult(0)) && !mapping.contains(op.getResult(0)))
+    if (llvm::any_of(op.getResults(),
+                     [&](Value x) { return used.contains(x); }) &&
+        !mapping.contains(op.getResult(0)))
       builder.clone(op, mapping);
 }
 
@@ -270,22 +272,39 @@ static LogicalResult checkModel(func::FuncOp function, ArrayRef<int64_t> axes) {
         !(function.getArgAttrOfType<StringAttr>(number, variableAttrName) ||
           function.getArgAttrOfType<StringAttr>(number, parameterAttrName)))
       return emitError(argument.getLoc(), "expected a variable or a parameter");
-  for (Operation &op : function.front().without_terminator()) {
-    if (isa<IterateOp>(op))
-      return emitError(
-          op.getLoc(),
-          "a time loop cannot be distributed; run this model in one process");
-    if (!op.hasTrait<Pointwise>() &&
-        !isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp,
-             ConstantOp, ReduceOp, DotOp, FtOp, IftOp, GatherOp>(op))
-      return op.emitOpError("needs --cel-gradient-pipeline first");
-  }
+  WalkResult unknown = function.walk([&](Operation *op) -> WalkResult {
+    if (op == function || (hasAxisRule(op) && !isa<ReduceMaxOp>(op)) ||
+        isa<IterateOp, YieldOp, func::ReturnOp>(op))
+      return success();
+    return op->emitOpError("needs --cel-gradient-pipeline first");
+  });
+  if (unknown.wasInterrupted())
+    return failure();
   for (auto [variable, axis] : llvm::zip(getVariables(function), axes))
     if (int64_t rank = std::ssize(getShape(variable));
         rank == 0 ? axis != whole : axis < 0 || axis >= rank)
       return emitError(variable.getLoc())
              << "cannot divide axis " << axis << " of " << variable.getType();
   return success();
+}
+
+/// Every rank runs all of a loop that has no batch, which gains nothing unless
+/// another loop is divided.
+static LogicalResult checkLoops(func::FuncOp function,
+                                const Sharding &sharding) {
+  auto loops =
+      llvm::filter_to_vector(function.getOps<IterateOp>(), [&](IterateOp loop) {
+        return !sharding.constants.contains(loop.getResult(0));
+      });
+  if (loops.empty() || llvm::any_of(loops, [&](IterateOp loop) {
+        return sharding.loops.at(loop).extent > 0;
+      }))
+    return success();
+  return emitError(
+      loops.front().getLoc(),
+      "a time loop cannot be distributed unless its states have a batch axis, "
+      "such as "
+      "shots, whose items never meet; run this model in one process");
 }
 
 namespace {
@@ -311,6 +330,8 @@ struct Distribute : mlir::cel::impl::DistributePassBase<Distribute> {
 
     Sharding sharding = chooseSharding(model, ranks, axes);
     if (ranks > 1) {
+      if (failed(checkLoops(model, sharding)))
+        return signalPassFailure();
       std::vector<Traffic> traffic =
           Partition(model, sharding, ranks, rank).router.traffic;
       formBatches(model, sharding, ranks, traffic, batchBytes);
@@ -326,12 +347,12 @@ struct Distribute : mlir::cel::impl::DistributePassBase<Distribute> {
     Builder builder(module);
     module->setAttr(avop::rankAttrName, builder.getI64IntegerAttr(rank));
     module->setAttr(avop::ranksAttrName, builder.getI64IntegerAttr(ranks));
-    module->setAttr("cel.axes", builder.getI64ArrayAttr(llvm::map_to_vector(
-                                    partition.variables, [](const auto &share) {
-                                      return share.axis;
-                                    })));
+    module->setAttr(axesAttrName,
+                    builder.getI64ArrayAttr(llvm::map_to_vector(
+                        partition.variables,
+                        [](const auto &share) { return share.axis; })));
     if (partition.router.needsSetup)
-      module->setAttr("cel.setup", builder.getUnitAttr());
+      module->setAttr(setupAttrName, builder.getUnitAttr());
     model.erase();
   }
 };

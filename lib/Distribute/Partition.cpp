@@ -3,46 +3,16 @@
 #include "Partition.h"
 
 #include "cel/Dialect/Cel/Autodiff/Objective.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::cel;
 
-/// The `i` in `[0, count)` that put `start + stride * i` in `range`.
-static Planes findSteps(Planes range, int64_t start, int64_t stride,
-                        int64_t count) {
-  if (stride < 0)
-    return findSteps({1 - range.end, 1 - range.begin}, -start, -stride, count);
-  return Planes{llvm::divideCeilSigned(range.begin - start, stride),
-                llvm::divideCeilSigned(range.end - start, stride)}
-      .meet({0, count});
-}
-
-/// The planes of a view's input that those of its result come from.
-static Planes findSource(Operation *op, int64_t axis, Planes range) {
-  int64_t source = getOperandAxis(op, axis);
-  if (!range || source == whole)
-    return range;
-  int64_t from = getShape(op->getOperand(0))[source],
-          to = getShape(op->getResult(0))[axis];
-  if (auto slice = dyn_cast<SliceOp>(op)) {
-    int64_t start = slice.getStarts()[axis], stride = slice.getStrides()[axis];
-    int64_t first = start + stride * range.begin,
-            last = start + stride * (range.end - 1);
-    return {std::min(first, last), std::max(first, last) + 1};
-  }
-  if (auto pad = dyn_cast<PadOp>(op))
-    return findSteps(range, pad.getStarts()[axis], pad.getStrides()[axis],
-                     from);
-  if (from >= to)
-    return {range.begin * (from / to), range.end * (from / to)};
-  return {range.begin / (to / from),
-          llvm::divideCeilSigned(range.end, to / from)};
-}
-
 /// Equal needs must compare equal, or their planes would be sent twice.
 static Spread normalize(Spread spread) {
-  for (Planes &range : spread.ranges)
-    range = !range ? Planes() : spread.axis == whole ? Planes{0, 1} : range;
+  for (Span &range : spread.ranges)
+    range = !range ? Span() : spread.axis == whole ? Span{0, 1} : range;
   return spread;
 }
 
@@ -61,7 +31,7 @@ Local Partition::readParameter(BlockArgument parameter, const Spread &wanted) {
 Local Partition::get(Value field, const Spread &given) {
   auto key = std::pair(field.getAsOpaquePointer(), normalize(given));
   const Spread &wanted = key.second;
-  if (llvm::count(wanted.ranges, Planes()) == ranks)
+  if (llvm::count(wanted.ranges, Span()) == ranks)
     return {};
   if (auto found = known.find(key); found != known.end())
     return found->second;
@@ -70,10 +40,10 @@ Local Partition::get(Value field, const Spread &given) {
   if (isPartial(field)) {
     auto [total, added] = totals.try_emplace({field, wanted.axis});
     if (added)
-      total->second = router.sum(homes.at(field), wanted.axis);
+      total->second = router.sum(placements.at(field), wanted.axis);
     local = router.fetch(total->second, wanted);
-  } else if (homes.contains(field)) {
-    local = router.fetch(homes.at(field), wanted);
+  } else if (placements.contains(field)) {
+    local = router.fetch(placements.at(field), wanted);
   } else if (auto parameter = dyn_cast<BlockArgument>(field)) {
     local = readParameter(parameter, wanted);
   } else {
@@ -91,149 +61,214 @@ Local Partition::getOperand(OpOperand &operand, const Spread &wanted) {
   return local;
 }
 
-Local Partition::computeRoll(RollOp roll, const Spread &wanted) {
-  int64_t axis = wanted.axis, extent = getShape(roll)[axis];
-  Indices shifts(roll.getShifts());
-  int64_t shift = wrap(std::exchange(shifts[axis], 0), extent);
-  Planes own = wanted.ranges[rank];
-  Term sum(builder, roll.getLoc(), {});
-  int64_t round = 0;
-  // The planes on each side of the seam.
-  for (int64_t offset : {shift, shift - extent}) {
+/// Planes of a field that repeats along the axis without end.
+Local Partition::getWrapped(Value field, const Spread &wanted) {
+  int64_t extent = getShape(field)[wanted.axis], round = 0;
+  Span own = wanted.ranges[rank], hull;
+  for (Span range : wanted.ranges)
+    hull = hull.join(range);
+  Term sum(builder, field.getLoc(), {});
+  for (int64_t origin = hull.end - 1 - wrap(hull.end - 1, extent);
+       origin + extent > hull.begin; origin -= extent) {
     Spread source = wanted;
-    for (Planes &range : source.ranges)
-      range = (range - offset).meet({0, extent});
-    Local side = get(roll.getInput(), source);
-    round = std::max(round, side.round);
-    sum = sum + placePlanes(sum.with(side.value), axis,
-                            source.ranges[rank].begin + offset - own.begin,
+    for (Span &range : source.ranges)
+      range = (range - origin).meet({0, extent});
+    Local period = get(field, source);
+    round = std::max(round, period.round);
+    sum = sum + placePlanes(sum.with(period.value), wanted.axis,
+                            source.ranges[rank].begin + origin - own.begin,
                             own.size());
   }
-  return {sum ? Value(sum.roll(shifts)) : Value(), round};
+  return {sum, round};
 }
 
-Local Partition::computeView(Operation *op, const Spread &wanted) {
+static Spread getFootprints(const AxisRule &rule, unsigned operand,
+                            const Spread &wanted) {
+  Spread read{rule.getOperandAxis(operand, wanted.axis), wanted.ranges};
+  for (Span &range : read.ranges)
+    range = rule.getFootprint(operand, wanted.axis, range);
+  return read;
+}
+
+/// A view is built again from its rule, for the planes that it reads.
+Local Partition::computeView(Operation *op, const AxisRule &rule,
+                             const Spread &wanted) {
   int64_t axis = wanted.axis;
-  Spread source{getOperandAxis(op, axis), wanted.ranges};
-  for (Planes &range : source.ranges)
-    range = findSource(op, axis, range);
-  Local input = get(op->getOperand(0), source);
-  Planes own = wanted.ranges[rank], read = source.ranges[rank];
+  Spread source = getFootprints(rule, 0, wanted);
+  auto indices = rule.operands[0].indices;
+  bool wraps =
+      source.axis != whole && indices[source.axis].kind == AxisIndex::Periodic;
+  Local input = wraps ? getWrapped(op->getOperand(0), source)
+                      : get(op->getOperand(0), source);
+  Span own = wanted.ranges[rank], read = source.ranges[rank];
   if (!own)
     return {Value(), input.round};
 
-  Value result = op->getResult(0);
-  Indices shape = wanted.getShape(getShape(result), rank);
+  Indices shape = wanted.getShape(rule.shape, rank);
   Term term(builder, op->getLoc(), input.value);
-  if (auto slice = dyn_cast<SliceOp>(op)) {
-    Indices starts(slice.getStarts());
-    starts[axis] += slice.getStrides()[axis] * own.begin - read.begin;
-    term = term.slice(shape, starts, slice.getStrides());
-  } else if (auto pad = dyn_cast<PadOp>(op)) {
-    Indices starts(pad.getStarts());
-    starts[axis] += pad.getStrides()[axis] * read.begin - own.begin;
-    term =
-        read ? term.pad(shape, starts, pad.getStrides())
-             : term.with(createConstant(builder, op->getLoc(),
-                                        getFieldType(result).clone(shape), 0));
-  } else {
-    // A reshape may make more planes than are wanted.
-    Planes made{0, getShape(result)[axis]};
-    if (source.axis != whole) {
-      int64_t from = getShape(op->getOperand(0))[source.axis], to = made.end;
-      made = from >= to
-                 ? own
-                 : Planes{read.begin * (to / from), read.end * (to / from)};
-    }
-    shape[axis] = made.size();
-    term = takePlanes(term.reshape(shape), axis, own - made.begin);
+  if (!read)
+    return {createConstant(builder, op->getLoc(),
+                           getFieldType(op->getResult(0)).clone(shape), 0),
+            input.round};
+  if (source.axis != whole &&
+      indices[source.axis].kind != AxisIndex::Regrouped) {
+    AxisIndex &index = indices[source.axis];
+    index.kind = AxisIndex::Window;
+    index.offset += index.stride * own.begin - index.dilation * read.begin;
+    return {term.view(indices, shape), input.round};
   }
-  return {term, input.round};
+  // A reshape may make more planes than are wanted.
+  Span made{0, rule.shape[axis]};
+  if (source.axis != whole) {
+    int64_t from = rule.operands[0].shape[source.axis], to = made.end;
+    made = from >= to ? own
+                      : Span{read.begin * (to / from), read.end * (to / from)};
+  }
+  shape[axis] = made.size();
+  return {takePlanes(term.view(indices, shape), axis, own - made.begin),
+          input.round};
 }
 
-Local Partition::compute(Operation *op, const Spread &wanted) {
-  ArrayRef<int64_t> shape = getShape(op->getResult(0));
-  if (auto slice = dyn_cast<SliceOp>(op);
-      slice && wanted.axis == whole && !shape.empty()) {
-    // Ask only for the planes of the axis that it narrows most.
-    ArrayRef<int64_t> from = getShape(slice.getInput());
-    Spread narrow = wanted;
-    narrow.axis = *llvm::max_element(
-        getOtherAxes({}, std::ssize(shape)), [&](int64_t a, int64_t b) {
-          return from[a] / shape[a] < from[b] / shape[b];
-        });
-    for (Planes &range : narrow.ranges)
-      range.end *= shape[narrow.axis];
-    return computeView(op, narrow);
+/// The part of `axis` on which an op, with its attributes as they are, computes
+/// `own`. Whole periods are cut off both ends, so each window keeps its offset.
+static Span cropDomain(const AxisRule &rule, int64_t axis, Span own) {
+  int64_t period = 1, extent = rule.shape[axis], before = own.begin,
+          after = extent - own.end;
+  for (auto [number, field] : llvm::enumerate(rule.operands)) {
+    int64_t source = rule.getOperandAxis(number, axis);
+    if (source == whole)
+      continue;
+    const AxisIndex &index = field.indices[source];
+    Span read = rule.getFootprint(number, axis, own);
+    if (!read || index.stride < 0 || index.kind == AxisIndex::Regrouped)
+      return {0, extent};
+    period = std::lcm(period, index.dilation);
+    before = std::min(before, read.begin * index.dilation / index.stride);
+    after = std::min(after, (field.shape[source] - read.end) * index.dilation /
+                                index.stride);
   }
-  if (wanted.axis != whole && isa<RollOp>(op))
-    return computeRoll(cast<RollOp>(op), wanted);
-  if (wanted.axis != whole && isa<SliceOp, PadOp, ReshapeOp>(op))
-    return computeView(op, wanted);
+  // A periodic window reaches outside, and the planes there repeat.
+  return {before - wrap(before, period), extent - after + wrap(after, period)};
+}
 
+/// Any other op runs on its planes and their halos, and the halos are dropped.
+Local Partition::computeWindows(Operation *op, const AxisRule &rule,
+                                const Spread &wanted) {
+  int64_t axis = wanted.axis;
+  Span own = wanted.ranges[rank];
+  Span domain = own && axis != whole ? cropDomain(rule, axis, own) : own;
   Local result;
   SmallVector<Value> operands;
-  for (OpOperand &operand : op->getOpOperands().drop_back(isa<GatherOp>(op))) {
-    Local local = getOperand(
-        operand, {getOperandAxis(op, wanted.axis, operand.getOperandNumber()),
-                  wanted.ranges});
-    operands.push_back(local.value);
+  for (OpOperand &operand : op->getOpOperands()) {
+    const AxisRule::Field &field = rule.operands[operand.getOperandNumber()];
+    Spread read = getFootprints(rule, operand.getOperandNumber(), wanted);
+    AxisIndex index =
+        read.axis == whole ? AxisIndex() : field.indices[read.axis];
+    Local local = index.kind == AxisIndex::Periodic
+                      ? getWrapped(operand.get(), read)
+                      : getOperand(operand, read);
     result.round = std::max(result.round, local.round);
+    Term term(builder, op->getLoc(), local.value);
+    if (own && read.axis != whole) {
+      int64_t begin = domain.begin * index.stride / index.dilation;
+      int64_t extent =
+          field.shape[read.axis] +
+          (domain.size() - rule.shape[axis]) * index.stride / index.dilation;
+      Indices shape(field.shape);
+      shape[read.axis] = extent;
+      term = term ? placePlanes(term, read.axis,
+                                read.ranges[rank].begin - begin, extent)
+                  : term.with(createConstant(
+                        builder, op->getLoc(),
+                        getFieldType(operand.get()).clone(shape), 0));
+    }
+    operands.push_back(term);
   }
-  // No share is differentiated again, so a gather needs no targets.
-  if (auto lookup = dyn_cast<GatherOp>(op))
-    operands.push_back(createConstant(builder, op->getLoc(),
-                                      lookup.getTargets().getType(), -1));
-  if (wanted.ranges[rank]) {
-    Spread made{getResultAxis(op, wanted.axis), wanted.ranges};
-    result.value = cloneWith(builder, op, operands, made.getShape(shape, rank));
-  }
+  if (!own)
+    return result;
+  int64_t resultAxis = rule.getResultAxis(axis);
+  Value made =
+      cloneWith(builder, op, operands,
+                Spread{resultAxis, {domain}}.getShape(rule.result.shape, 0));
+  result.value = takePlanes(Term(builder, op->getLoc(), made), resultAxis,
+                            own - domain.begin);
   return result;
 }
 
+Local Partition::compute(Operation *op, const Spread &wanted) {
+  AxisRule rule = getAxisRule(op);
+  if (!isView(op))
+    return computeWindows(op, rule, wanted);
+  if (wanted.axis != whole)
+    return rule.isBatch(wanted.axis) ? computeWindows(op, rule, wanted)
+                                     : computeView(op, rule, wanted);
+  if (!rule.getSkippedAxes(0) || rule.shape.empty())
+    return computeWindows(op, rule, wanted);
+
+  // Ask only for the planes of the axis that it narrows most.
+  auto getRatio = [&](int64_t axis) -> int64_t {
+    int64_t source = rule.getOperandAxis(0, axis);
+    return source == whole ? 0
+                           : rule.operands[0].shape[source] / rule.shape[axis];
+  };
+  Spread narrow = wanted;
+  narrow.axis = *llvm::max_element(
+      getOtherAxes({}, rule.getRank()),
+      [&](int64_t a, int64_t b) { return getRatio(a) < getRatio(b); });
+  for (Span &range : narrow.ranges)
+    range.end *= rule.shape[narrow.axis];
+  return computeView(op, rule, narrow);
+}
+
 /// Transforms along all axes but the middle one, transposes, and does that one.
-Home Partition::placeTransform(Operation *op, Sharding::Choice choice) {
+Placement Partition::placeTransform(Operation *op, Sharding::Choice choice) {
   Value field = op->getResult(0);
   auto transform = [&](Local &local, auto keeps) {
-    auto axes = llvm::filter_to_vector(getFourierAxes(op), keeps);
+    auto axes =
+        llvm::filter_to_vector(getAxisRule(op).getAxes(AxisKind::Whole), keeps);
     if (!local.value || axes.empty())
       return;
     local.value = cloneWith(builder, op, local.value, getShape(local.value));
     local.value.getDefiningOp()->setAttr("axes",
                                          builder.getDenseI64ArrayAttr(axes));
   };
-  Home home{field,
-            spreadEvenly(field, choice.middle),
-            {},
-            false,
-            sharding.constants.contains(field)};
-  home.local = get(op->getOperand(0), home.spread);
-  transform(home.local, [&](int64_t axis) { return axis != choice.middle; });
+  Placement placed{field,
+                   spreadEvenly(field, choice.middle),
+                   {},
+                   false,
+                   sharding.constants.contains(field)};
+  placed.local = get(op->getOperand(0), placed.spread);
+  transform(placed.local, [&](int64_t axis) { return axis != choice.middle; });
   Spread after = spreadEvenly(field, choice.axis);
-  home.local = router.fetch(home, after);
-  home.spread = after;
-  transform(home.local, [&](int64_t axis) { return axis == choice.middle; });
-  return home;
+  placed.local = router.fetch(placed, after);
+  placed.spread = after;
+  transform(placed.local, [&](int64_t axis) { return axis == choice.middle; });
+  return placed;
 }
 
 bool Partition::isPartial(Value field) const {
-  auto home = homes.find(field);
-  return home != homes.end() && home->second.partial;
+  auto placed = placements.find(field);
+  return placed != placements.end() && placed->second.partial;
+}
+
+Spread Partition::getFirstRank() const {
+  Spread first{whole, std::vector<Span>(ranks)};
+  first.ranges[0] = {0, 1};
+  return first;
 }
 
 /// A scalar that is no sum over the ranks counts on the first alone.
-Home Partition::makePartial(Value scalar) {
+Placement Partition::makePartial(Value scalar) {
   if (isPartial(scalar))
-    return homes.at(scalar);
-  Spread first{whole, std::vector<Planes>(ranks)};
-  first.ranges[0] = {0, 1};
+    return placements.at(scalar);
+  Spread first = getFirstRank();
   return {scalar, first, get(scalar, first), true,
           sharding.constants.contains(scalar)};
 }
 
 /// Sums over the ranks commute with linear ops, so one all-reduce serves all of
 /// an objective's terms.
-std::optional<Home> Partition::placePartialScalar(Operation *op) {
+std::optional<Placement> Partition::placePartialScalar(Operation *op) {
   Value result = op->getResult(0);
   auto partials =
       llvm::count_if(op->getOperands(), [&](Value x) { return isPartial(x); });
@@ -241,43 +276,85 @@ std::optional<Home> Partition::placePartialScalar(Operation *op) {
   if (!getShape(result).empty() || partials == 0 ||
       !(adds || isa<NegOp, ConvertOp>(op) || (isa<MulOp>(op) && partials == 1)))
     return std::nullopt;
-  Home home{result,
-            spreadEvenly(result, whole),
-            {},
-            true,
-            sharding.constants.contains(result)};
+  Placement placed{result,
+                   spreadEvenly(result, whole),
+                   {},
+                   true,
+                   sharding.constants.contains(result)};
   SmallVector<Value> operands;
   for (OpOperand &operand : op->getOpOperands()) {
     Value field = operand.get();
     Local local = adds || isPartial(field) ? makePartial(field).local
-                                           : get(field, home.spread);
-    if (home.constant || !sharding.constants.contains(field))
-      home.local.round = std::max(home.local.round, local.round);
+                                           : get(field, placed.spread);
+    if (placed.constant || !sharding.constants.contains(field))
+      placed.local.round = std::max(placed.local.round, local.round);
     operands.push_back(local.value);
   }
   if (Term first(builder, op->getLoc(), operands[0]); adds)
-    home.local.value =
+    placed.local.value =
         isa<AddOp>(op) ? first + operands[1] : first - operands[1];
   else if (!llvm::is_contained(operands, Value()))
-    home.local.value = cloneWith(builder, op, operands, {});
-  return home;
+    placed.local.value = cloneWith(builder, op, operands, {});
+  return placed;
 }
 
-Home Partition::place(Operation *op, Sharding::Choice choice) {
+Placement Partition::place(Operation *op, Sharding::Choice choice) {
   if (choice.middle != whole)
     return placeTransform(op, choice);
-  if (std::optional<Home> home = placePartialScalar(op))
-    return *home;
+  if (std::optional<Placement> placed = placePartialScalar(op))
+    return *placed;
   Value field = op->getResult(0);
-  bool sums = isa<ReduceOp, DotOp>(op);
-  Spread spread = spreadEvenly(sums ? op->getOperand(0) : field, choice.axis);
-  Home home{field, spread, compute(op, spread), false,
-            sharding.constants.contains(field)};
-  home.spread.axis = getResultAxis(op, choice.axis);
-  home.partial = choice.axis != whole && home.spread.axis == whole;
-  if (sums && home.constant && getShape(field).empty())
-    constantSums.push_back(home.local.value);
-  return home;
+  AxisRule rule = getAxisRule(op);
+  bool sums = rule.has(AxisKind::Reduction);
+  Spread spread = Spread::evenly(rule.shape, choice.axis, ranks);
+  Placement placed{field, spread, compute(op, spread), false,
+                   sharding.constants.contains(field)};
+  placed.spread.axis = rule.getResultAxis(choice.axis);
+  placed.partial = choice.axis != whole && placed.spread.axis == whole;
+  if (sums && placed.constant && getShape(field).empty())
+    constantSums.push_back(placed.local.value);
+  return placed;
+}
+
+/// Each rank runs the loop on its items of the batch, with no message.
+void Partition::placeLoop(IterateOp loop, const LoopBatch &batch) {
+  std::vector<Span> ranges =
+      Spread::evenly(batch.extent, batch.extent ? 0 : whole, ranks).ranges;
+  Span own = ranges[rank];
+  SmallVector<Value> operands;
+  int64_t round = 0;
+  for (OpOperand &operand : loop->getOpOperands()) {
+    bool once = batch.partials.contains(getArgument(operand));
+    Local local =
+        getOperand(operand, once ? getFirstRank()
+                                 : Spread{batch.getAxis(operand), ranges});
+    round = std::max(round, local.round);
+    operands.push_back(local.value || !own
+                           ? local.value
+                           : createConstant(builder, loop.getLoc(),
+                                            operand.get().getType(), 0));
+  }
+  IterateOp copy =
+      own ? batch.build(builder, loop, operands, own.size(), rank == 0)
+          : nullptr;
+  for (OpResult result : loop.getResults()) {
+    Placement placed{
+        result,
+        {batch.getAxis(result), ranges},
+        {copy ? copy.getResult(result.getResultNumber()) : Value(), round},
+        batch.partials.contains(result),
+        sharding.constants.contains(result)};
+    // A rank with no item gets from the first what the others all have.
+    if (placed.spread.axis == whole && !placed.partial && !ranges.back()) {
+      known[{result.getAsOpaquePointer(), normalize(placed.spread)}] =
+          placed.local;
+      placed.spread = getFirstRank();
+      placed.partial = true;
+      if (rank > 0)
+        placed.local.value = nullptr;
+    }
+    placements[result] = std::move(placed);
+  }
 }
 
 Partition::Partition(func::FuncOp function, const Sharding &sharding,
@@ -295,13 +372,15 @@ Partition::Partition(func::FuncOp function, const Sharding &sharding,
                                 variable.getLoc());
     variables.push_back({value, cast<BlockArgument>(variable), spread.axis,
                          spread.ranges[rank]});
-    homes[variable] = {variable, spread, {value}};
+    placements[variable] = {variable, spread, {value}};
   }
   for (Operation &op : function.front().without_terminator())
-    if (auto choice = sharding.choices.find(&op);
-        choice != sharding.choices.end()) {
-      Home home = place(&op, choice->second);
-      homes[op.getResult(0)] = std::move(home);
+    if (auto loop = dyn_cast<IterateOp>(op)) {
+      placeLoop(loop, sharding.loops.at(loop));
+    } else if (auto choice = sharding.choices.find(&op);
+               choice != sharding.choices.end()) {
+      Placement placed = place(&op, choice->second);
+      placements[op.getResult(0)] = std::move(placed);
     }
   for (Value result : function.front().getTerminator()->getOperands()) {
     if (!getShape(result).empty()) {
@@ -311,7 +390,7 @@ Partition::Partition(func::FuncOp function, const Sharding &sharding,
       continue;
     }
     // Ranks may round differently, yet solvers need the same bits on all.
-    Home term = makePartial(result);
+    Placement term = makePartial(result);
     term.constant = false;
     results.push_back(router.sum(term, whole).local.value);
   }

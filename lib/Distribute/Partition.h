@@ -18,7 +18,7 @@ public:
     Value value;
     BlockArgument source;
     int64_t axis;
-    Planes range;
+    Span range;
   };
 
   Block block;
@@ -37,20 +37,25 @@ private:
   Local get(Value field, const Spread &wanted);
   Local getOperand(OpOperand &operand, const Spread &wanted);
   Local readParameter(BlockArgument parameter, const Spread &wanted);
-  Local computeView(Operation *op, const Spread &wanted);
-  Local computeRoll(RollOp roll, const Spread &wanted);
+  Local getWrapped(Value field, const Spread &wanted);
+  Local computeView(Operation *op, const AxisRule &rule, const Spread &wanted);
+  Local computeWindows(Operation *op, const AxisRule &rule,
+                       const Spread &wanted);
   Local compute(Operation *op, const Spread &wanted);
-  Home place(Operation *op, Sharding::Choice choice);
-  Home placeTransform(Operation *op, Sharding::Choice choice);
-  std::optional<Home> placePartialScalar(Operation *op);
+  Placement place(Operation *op, Sharding::Choice choice);
+  Placement placeTransform(Operation *op, Sharding::Choice choice);
+  std::optional<Placement> placePartialScalar(Operation *op);
+  void placeLoop(IterateOp loop, const LoopBatch &batch);
   bool isPartial(Value field) const;
-  Home makePartial(Value scalar);
+  /// All of a field, for the first rank alone.
+  Spread getFirstRank() const;
+  Placement makePartial(Value scalar);
 
   const Sharding &sharding;
   int64_t ranks, rank;
-  DenseMap<Value, Home> homes;
-  /// Partial homes, once they are added up and spread along an axis.
-  DenseMap<std::pair<Value, int64_t>, Home> totals;
+  DenseMap<Value, Placement> placements;
+  /// Partial placements, once they are added up and spread along an axis.
+  DenseMap<std::pair<Value, int64_t>, Placement> totals;
   std::map<std::pair<void *, Spread>, Local> known;
 };
 

@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace mlir::cel;
 
 Spread Spread::evenly(ArrayRef<int64_t> shape, int64_t axis, int64_t ranks) {
-  Spread spread{axis, std::vector<Planes>(ranks, {0, 1})};
+  Spread spread{axis, std::vector<Span>(ranks, {0, 1})};
   if (axis == whole)
     return spread;
   auto getStart = [extent = shape[axis], ranks](int64_t rank) {
@@ -43,7 +43,7 @@ Value cel::cloneWith(OpBuilder &builder, Operation *op, ValueRange operands,
   return copy->getResult(0);
 }
 
-Term cel::takePlanes(Term field, int64_t axis, Planes planes) {
+Term cel::takePlanes(Term field, int64_t axis, Span planes) {
   if (!planes || axis == whole)
     return planes ? field : field.with({});
   Indices shape(getShape(field)), starts(shape.size(), 0);
@@ -61,146 +61,147 @@ Term cel::placePlanes(Term field, int64_t axis, int64_t begin, int64_t extent) {
   return field.pad(shape, starts);
 }
 
-Exchange Router::open(const Home &home, int64_t axis, double bytes) {
-  needsSetup |= home.constant;
+Exchange Router::open(const Placement &placed, int64_t axis, double bytes) {
+  needsSetup |= placed.constant;
   int64_t round =
-      std::max(home.local.round, sharding.firstRounds.lookup(home.field));
-  if (!home.constant)
-    traffic.push_back({home.field, round, bytes});
+      std::max(placed.local.round, sharding.firstRounds.lookup(placed.field));
+  if (!placed.constant)
+    traffic.push_back({placed.field, round, bytes});
   return {round, nextTag++, axis, {}};
 }
 
-Value Router::receive(const Home &home, Type type, Exchange exchange) {
-  Value argument = block.addArgument(type, home.field.getLoc());
-  received.push_back({argument, std::move(exchange), home.constant});
+Value Router::receive(const Placement &placed, Type type, Exchange exchange) {
+  Value argument = block.addArgument(type, placed.field.getLoc());
+  received.push_back({argument, std::move(exchange), placed.constant});
   return argument;
 }
 
-/// Receives the planes `span` of the home's axis from the ranks that have them.
-Value Router::collect(const Home &home, ArrayRef<int64_t> wanted,
-                      Exchange exchange, Planes span) {
+/// Receives the planes `span` of the divided axis from the ranks that have
+/// them.
+Value Router::collect(const Placement &placed, ArrayRef<int64_t> wanted,
+                      Exchange exchange, Span span) {
   if (!span)
     return {};
   Indices shape(wanted);
-  exchange.axis = home.spread.axis;
+  exchange.axis = placed.spread.axis;
   shape[exchange.axis] = span.size();
-  for (auto [peer, held] : llvm::enumerate(home.spread.ranges))
-    if (Planes part = held.meet(span) - span.begin)
+  for (auto [peer, held] : llvm::enumerate(placed.spread.ranges))
+    if (Span part = held.meet(span) - span.begin)
       exchange.parts.push_back(
           {static_cast<int64_t>(peer), part.begin, part.end});
-  return receive(home, getFieldType(home.field).clone(shape), exchange);
+  return receive(placed, getFieldType(placed.field).clone(shape), exchange);
 }
 
 /// What this rank has stays where it is, with the planes of others on each
 /// side.
-Local Router::fetchHalos(const Home &home, const Spread &wanted) {
+Local Router::fetchHalos(const Placement &placed, const Spread &wanted) {
   int64_t axis = wanted.axis;
-  Planes own = home.spread.ranges[rank], need = wanted.ranges[rank];
-  Term field = getTerm(home);
-  Planes kept = need.meet(own);
+  Span own = placed.spread.ranges[rank], need = wanted.ranges[rank];
+  Term field = getTerm(placed);
+  Span kept = need.meet(own);
   Term result = placePlanes(takePlanes(field, axis, kept - own.begin), axis,
                             kept.begin - need.begin, need.size());
-  if (llvm::all_of(llvm::zip(wanted.ranges, home.spread.ranges), [](auto pair) {
-        auto [need, held] = pair;
-        return !need || need.meet(held) == need;
-      }))
-    return {result, home.local.round};
+  if (llvm::all_of(llvm::zip(wanted.ranges, placed.spread.ranges),
+                   [](auto pair) {
+                     auto [need, held] = pair;
+                     return !need || need.meet(held) == need;
+                   }))
+    return {result, placed.local.round};
 
-  Exchange exchange = open(home, axis, 0);
-  std::map<Planes, Exchange> halos;
+  Exchange exchange = open(placed, axis, 0);
+  std::map<Span, Exchange> halos;
   for (auto [peer, range] : llvm::enumerate(wanted.ranges))
-    if (Planes part = range.meet(own);
-        part && static_cast<int64_t>(peer) != rank)
+    if (Span part = range.meet(own); part && static_cast<int64_t>(peer) != rank)
       halos.try_emplace(part, exchange)
           .first->second.parts.push_back(
               {static_cast<int64_t>(peer), 0, part.size()});
   for (auto &[part, halo] : halos)
     sent.push_back(
-        {takePlanes(field, axis, part - own.begin), halo, home.constant});
-  for (Planes side :
-       {need.meet({0, own.begin}), need.meet({own.end, INT64_MAX})})
-    result = result + placePlanes(field.with(collect(home, getShape(home.field),
-                                                     exchange, side)),
-                                  axis, side.begin - need.begin, need.size());
+        {takePlanes(field, axis, part - own.begin), halo, placed.constant});
+  for (Span side : {need.meet({0, own.begin}), need.meet({own.end, INT64_MAX})})
+    result =
+        result + placePlanes(field.with(collect(placed, getShape(placed.field),
+                                                exchange, side)),
+                             axis, side.begin - need.begin, need.size());
   return {result, exchange.round + 1};
 }
 
 /// Sends each rank in `wanted`, even this one, its planes of this rank's field.
-void Router::scatter(const Home &home, Exchange exchange,
+void Router::scatter(const Placement &placed, Exchange exchange,
                      const Spread &wanted) {
-  Planes hull;
-  for (Planes range : wanted.ranges)
+  Span hull;
+  for (Span range : wanted.ranges)
     hull = hull.join(range);
-  if (!home.local.value || !hull)
+  if (!placed.local.value || !hull)
     return;
   exchange.axis = std::max<int64_t>(wanted.axis, 0);
   for (auto [peer, range] : llvm::enumerate(wanted.ranges))
-    if (Planes part = wanted.axis == whole
-                          ? Planes{0, getShape(home.local.value)[0]}
-                          : range - hull.begin;
+    if (Span part = wanted.axis == whole
+                        ? Span{0, getShape(placed.local.value)[0]}
+                        : range - hull.begin;
         range)
       exchange.parts.push_back(
           {static_cast<int64_t>(peer), part.begin, part.end});
-  sent.push_back(
-      {takePlanes(getTerm(home), wanted.axis, hull), exchange, home.constant});
+  sent.push_back({takePlanes(getTerm(placed), wanted.axis, hull), exchange,
+                  placed.constant});
 }
 
-Local Router::transpose(const Home &home, const Spread &wanted) {
+Local Router::transpose(const Placement &placed, const Spread &wanted) {
   int64_t ranks = std::ssize(wanted.ranges);
   Exchange exchange =
-      open(home, wanted.axis,
-           std::max(getShareBytes(home.field, home.spread.axis, ranks),
-                    getShareBytes(home.field, wanted.axis, ranks)));
-  scatter(home, exchange, wanted);
-  Planes all{0,
-             wanted.ranges[rank] ? getShape(home.field)[home.spread.axis] : 0};
-  return {
-      collect(home, wanted.getShape(getShape(home.field), rank), exchange, all),
-      exchange.round + 1};
+      open(placed, wanted.axis,
+           std::max(getShareBytes(placed.field, placed.spread.axis, ranks),
+                    getShareBytes(placed.field, wanted.axis, ranks)));
+  scatter(placed, exchange, wanted);
+  Span all{0, wanted.ranges[rank] ? getShape(placed.field)[placed.spread.axis]
+                                  : 0};
+  return {collect(placed, wanted.getShape(getShape(placed.field), rank),
+                  exchange, all),
+          exchange.round + 1};
 }
 
-Local Router::fetch(const Home &home, const Spread &wanted) {
-  if (home.spread.axis == whole)
-    return {takePlanes(getTerm(home), wanted.axis, wanted.ranges[rank]),
-            home.local.round};
-  return home.spread.axis == wanted.axis ? fetchHalos(home, wanted)
-                                         : transpose(home, wanted);
+Local Router::fetch(const Placement &placed, const Spread &wanted) {
+  if (placed.spread.axis == whole)
+    return {takePlanes(getTerm(placed), wanted.axis, wanted.ranges[rank]),
+            placed.local.round};
+  return placed.spread.axis == wanted.axis ? fetchHalos(placed, wanted)
+                                           : transpose(placed, wanted);
 }
 
-Home Router::sum(const Home &home, int64_t axis) {
-  RankedTensorType type = getFieldType(home.field);
-  Exchange exchange = open(home, 0, getShareBytes(home.field, whole, 1));
-  Term term = getTerm(home);
-  Home total{
-      home.field,
-      Spread::evenly(type.getShape(), axis, std::ssize(home.spread.ranges)),
+Placement Router::sum(const Placement &placed, int64_t axis) {
+  RankedTensorType type = getFieldType(placed.field);
+  Exchange exchange = open(placed, 0, getShareBytes(placed.field, whole, 1));
+  Term term = getTerm(placed);
+  Placement total{
+      placed.field,
+      Spread::evenly(type.getShape(), axis, std::ssize(placed.spread.ranges)),
       {Value(), exchange.round + 1},
       false,
-      home.constant};
+      placed.constant};
   if (axis == whole) {
     if (!term)
-      term = term.with(createConstant(builder, home.field.getLoc(), type, 0));
+      term = term.with(createConstant(builder, placed.field.getLoc(), type, 0));
     // The planner keeps scalars in f64, and so does their sum.
     Type wide = builder.getF64Type();
     if (type.getRank() == 0)
       term = term.convert(isComplex(term) ? ComplexType::get(wide) : wide);
-    sent.push_back({term, exchange, home.constant});
-    total.local.value = term.with(receive(home, getFieldType(term), exchange))
+    sent.push_back({term, exchange, placed.constant});
+    total.local.value = term.with(receive(placed, getFieldType(term), exchange))
                             .convert(type.getElementType());
     return total;
   }
 
   // A rank keeps its planes of its own term, and gets those of the others.
-  Planes own = total.spread.ranges[rank];
-  for (Planes side : {Planes{0, own.begin}, Planes{own.end, INT64_MAX}}) {
+  Span own = total.spread.ranges[rank];
+  for (Span side : {Span{0, own.begin}, Span{own.end, INT64_MAX}}) {
     Spread others = total.spread;
-    for (Planes &range : others.ranges)
+    for (Span &range : others.ranges)
       range = range.meet(side);
-    scatter(home, exchange, others);
+    scatter(placed, exchange, others);
   }
   if (!own)
     return total;
-  for (auto [peer, range] : llvm::enumerate(home.spread.ranges))
+  for (auto [peer, range] : llvm::enumerate(placed.spread.ranges))
     if (int64_t row = std::ssize(exchange.parts);
         range && static_cast<int64_t>(peer) != rank)
       exchange.parts.push_back({static_cast<int64_t>(peer), row, row + 1});
@@ -209,7 +210,7 @@ Home Router::sum(const Home &home, int64_t axis) {
   shape.insert(shape.begin(), std::ssize(exchange.parts));
   if (!exchange.parts.empty())
     term = term +
-           term.with(receive(home, type.clone(shape), exchange)).reduce({0});
+           term.with(receive(placed, type.clone(shape), exchange)).reduce({0});
   total.local.value = term;
   return total;
 }

@@ -8,30 +8,10 @@
 #ifndef CEL_LIB_DISTRIBUTE_ROUTER_H
 #define CEL_LIB_DISTRIBUTE_ROUTER_H
 
+#include "Exchange.h"
 #include "Sharding.h"
-#include "cel/Dialect/Cel/IR/Exchange.h"
 
 namespace mlir::cel {
-
-/// Planes `[begin, end)` of one axis.
-struct Planes {
-  int64_t size() const { return std::max<int64_t>(end - begin, 0); }
-  explicit operator bool() const { return begin < end; }
-  Planes meet(Planes other) const {
-    return {std::max(begin, other.begin), std::min(end, other.end)};
-  }
-  Planes join(Planes other) const {
-    if (!*this || !other)
-      return *this ? *this : other;
-    return {std::min(begin, other.begin), std::max(end, other.end)};
-  }
-  Planes operator-(int64_t origin) const {
-    return {begin - origin, end - origin};
-  }
-  auto operator<=>(const Planes &) const = default;
-
-  int64_t begin = 0, end = 0;
-};
 
 /// Each rank's range of an axis. For `whole`, any range stands for the field.
 struct Spread {
@@ -42,7 +22,7 @@ struct Spread {
   auto operator<=>(const Spread &) const = default;
 
   int64_t axis;
-  std::vector<Planes> ranges;
+  std::vector<Span> ranges;
 };
 
 /// This rank's part of a field, which is null if its range is empty.
@@ -53,7 +33,7 @@ struct Local {
 };
 
 /// A field, and where it is computed.
-struct Home {
+struct Placement {
   /// In the model.
   Value field;
   Spread spread;
@@ -86,10 +66,10 @@ public:
          int64_t rank)
       : block(block), builder(builder), sharding(sharding), rank(rank) {}
 
-  /// From a home that is not partial.
-  Local fetch(const Home &home, const Spread &wanted);
-  /// Adds up a partial home, and leaves it spread evenly along `axis`.
-  Home sum(const Home &home, int64_t axis);
+  /// From a placement that is not partial.
+  Local fetch(const Placement &placed, const Spread &wanted);
+  /// Adds up a partial placement, and leaves it spread evenly along `axis`.
+  Placement sum(const Placement &placed, int64_t axis);
 
   std::vector<Message> sent, received;
   std::vector<Traffic> traffic;
@@ -97,16 +77,17 @@ public:
   bool needsSetup = false;
 
 private:
-  Exchange open(const Home &home, int64_t axis, double bytes);
-  Term getTerm(const Home &home) {
-    return {builder, home.field.getLoc(), home.local.value};
+  Exchange open(const Placement &placed, int64_t axis, double bytes);
+  Term getTerm(const Placement &placed) {
+    return {builder, placed.field.getLoc(), placed.local.value};
   }
-  Value receive(const Home &home, Type type, Exchange exchange);
-  Value collect(const Home &home, ArrayRef<int64_t> shape, Exchange exchange,
-                Planes span);
-  Local fetchHalos(const Home &home, const Spread &wanted);
-  Local transpose(const Home &home, const Spread &wanted);
-  void scatter(const Home &home, Exchange exchange, const Spread &wanted);
+  Value receive(const Placement &placed, Type type, Exchange exchange);
+  Value collect(const Placement &placed, ArrayRef<int64_t> shape,
+                Exchange exchange, Span span);
+  Local fetchHalos(const Placement &placed, const Spread &wanted);
+  Local transpose(const Placement &placed, const Spread &wanted);
+  void scatter(const Placement &placed, Exchange exchange,
+               const Spread &wanted);
 
   Block &block;
   OpBuilder &builder;
@@ -120,7 +101,7 @@ double getShareBytes(Value field, int64_t axis, int64_t ranks);
 Value cloneWith(OpBuilder &builder, Operation *op, ValueRange operands,
                 ArrayRef<int64_t> shape);
 /// Those planes of `field` along `axis`.
-Term takePlanes(Term field, int64_t axis, Planes planes);
+Term takePlanes(Term field, int64_t axis, Span planes);
 /// `field` from plane `begin` of `extent` along `axis`, and zeros around it.
 Term placePlanes(Term field, int64_t axis, int64_t begin, int64_t extent);
 

@@ -25,57 +25,13 @@ static constexpr double holdingCost = 8;
 static constexpr double onceCost = 0.1;
 /// An earlier axis has longer runs of bytes, so it wins a tie.
 static constexpr double axisBias = 1e-3;
+/// Each row costs as much as this many more elements, for its partial vectors
+/// and cache lines. So does each row's piece of a halo.
+static constexpr double rowOverhead = 16;
 /// Every rank may compute all of a field this small.
 static constexpr int64_t maxCopiedElements = 64;
 /// Bounds the recursion through ops that have no choice.
 static constexpr unsigned maxDepth = 32;
-
-ArrayRef<int64_t> cel::getFourierAxes(Operation *op) {
-  return llvm::TypeSwitch<Operation *, ArrayRef<int64_t>>(op)
-      .Case<FtOp, IftOp>([](auto transform) { return transform.getAxes(); })
-      .Default(ArrayRef<int64_t>());
-}
-
-/// An axis survives a reshape if it is only split or merged with later ones.
-static int64_t followReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
-                             int64_t axis) {
-  for (auto [index, extent] : llvm::enumerate(from))
-    if (extent > 1 && to[axis] > 1 &&
-        llvm::product_of(from.take_front(index)) ==
-            llvm::product_of(to.take_front(axis)) &&
-        std::max(extent, to[axis]) % std::min(extent, to[axis]) == 0)
-      return static_cast<int64_t>(index);
-  return whole;
-}
-
-int64_t cel::getOperandAxis(Operation *op, int64_t axis, unsigned operand) {
-  if (axis == whole)
-    return whole;
-  ArrayRef<int64_t> from = getShape(op->getOperand(0));
-  if (auto broadcast = dyn_cast<BroadcastOp>(op)) {
-    int64_t index =
-        llvm::find(broadcast.getAxes(), axis) - broadcast.getAxes().begin();
-    return index < std::ssize(from) && from[index] > 1 ? index : whole;
-  }
-  if (auto lookup = dyn_cast<GatherOp>(op)) {
-    bool along = axis == lookup.getAxisAttr().getInt();
-    return operand == 0 ? (along ? whole : axis) : along ? 1 : whole;
-  }
-  if (auto transpose = dyn_cast<TransposeOp>(op))
-    return transpose.getAxes()[axis];
-  if (isa<ReshapeOp>(op))
-    return followReshape(from, getShape(op->getResult(0)), axis);
-  return axis;
-}
-
-int64_t cel::getResultAxis(Operation *op, int64_t axis) {
-  auto sum = dyn_cast<ReduceOp>(op);
-  if (isa<DotOp>(op) || (sum && llvm::is_contained(sum.getAxes(), axis)))
-    return whole;
-  return sum ? axis - llvm::count_if(sum.getAxes(),
-                                     [&](int64_t a) { return a < axis; })
-             : axis;
-}
 
 namespace {
 /// How a node reads a parameter or another node's field.
@@ -87,10 +43,19 @@ struct Edge {
   double size;
 };
 
-/// An op with a choice, or all variables and results of one shape.
+/// An op with a choice, all variables and results of one shape, or a field that
+/// enters or leaves a loop.
 struct Node {
+  int64_t getResultAxis(int64_t axis) const {
+    return rule ? rule->getResultAxis(axis) : axis;
+  }
+  bool needsWhole(int64_t axis) const {
+    return rule && axis != whole && rule->kinds[axis] == AxisKind::Whole;
+  }
+
+  std::optional<AxisRule> rule;
   Operation *op;
-  ArrayRef<int64_t> shape;
+  Indices shape;
   double work;
   /// Where its axes start in the numbering of the classes.
   unsigned firstAxis;
@@ -105,7 +70,8 @@ public:
   Sharding run(ArrayRef<int64_t> fixed);
 
 private:
-  unsigned addNode(Operation *op, Value domain, double factor);
+  unsigned addNode(Operation *op, Value field, double factor);
+  void addLoop(IterateOp loop);
   unsigned getShapeNode(Value field);
   void addOp(Operation *op);
   void addEdges(unsigned node, Edge edge,
@@ -137,34 +103,29 @@ static double getSize(Value field) {
          (isComplex(field) ? 2 : 1);
 }
 
-static Edge startEdge(Value source, Operation *user, size_t rank,
-                      unsigned operand = 0) {
-  Edge edge{source, {}, Indices(rank, 0), getSize(source)};
-  for (int64_t axis : llvm::seq(static_cast<int64_t>(rank)))
-    edge.axes.push_back(user ? getOperandAxis(user, axis, operand) : axis);
+static Edge startEdge(Value source, size_t rank) {
+  return {source, getOtherAxes({}, rank), Indices(rank, 0), getSize(source)};
+}
+
+/// Follows an edge from the domain of `rule` to one of its operands.
+static Edge extend(Edge edge, const AxisRule &rule, unsigned operand,
+                   Value source) {
+  edge.source = source;
+  for (auto [axis, shift] : llvm::zip(edge.axes, edge.shifts)) {
+    shift += rule.getHalo(operand, axis);
+    axis = rule.getOperandAxis(operand, axis);
+  }
   return edge;
 }
 
-static int64_t getShift(Operation *op, int64_t axis) {
-  int64_t extent = getShape(op->getResult(0))[axis];
-  return llvm::TypeSwitch<Operation *, int64_t>(op)
-      .Case<SliceOp, PadOp>([&](auto view) {
-        int64_t other = getShape(view.getInput())[axis];
-        int64_t stride = view.getStrides()[axis];
-        int64_t unused =
-            std::max(extent, other) - std::min(extent, other) * stride;
-        return std::abs(unused);
-      })
-      .Case([&](RollOp roll) {
-        int64_t shift = wrap(roll.getShifts()[axis], extent);
-        return std::min(shift, extent - shift);
-      })
-      .Default(int64_t{0});
-}
-
-unsigned Chooser::addNode(Operation *op, Value domain, double factor) {
-  nodes.push_back({op, getShape(domain), factor * getSize(domain), numAxes});
-  classes.grow(numAxes += getShape(domain).size());
+unsigned Chooser::addNode(Operation *op, Value field, double factor) {
+  std::optional<AxisRule> rule =
+      op ? std::optional(getAxisRule(op)) : std::nullopt;
+  Indices shape(rule ? ArrayRef(rule->shape) : getShape(field));
+  double reals =
+      static_cast<double>(llvm::product_of(shape)) * (isComplex(field) ? 2 : 1);
+  nodes.push_back({rule, op, shape, factor * reals, numAxes});
+  classes.grow(numAxes += shape.size());
   return nodes.size() - 1;
 }
 
@@ -183,15 +144,9 @@ void Chooser::addEdges(unsigned index, Edge edge,
   auto producer = nodeOf.find(edge.source);
   if (Operation *op = edge.source.getDefiningOp();
       op && producer == nodeOf.end()) {
-    for (Value operand : op->getOperands()) {
-      Edge next = edge;
-      next.source = operand;
-      for (auto [axis, shift] : llvm::zip(next.axes, next.shifts)) {
-        shift += axis == whole ? 0 : getShift(op, axis);
-        axis = getOperandAxis(op, axis);
-      }
-      addEdges(index, std::move(next), seen);
-    }
+    AxisRule rule = getAxisRule(op);
+    for (auto [number, operand] : llvm::enumerate(op->getOperands()))
+      addEdges(index, extend(edge, rule, number, operand), seen);
     return;
   }
   Node &node = nodes[index];
@@ -200,9 +155,8 @@ void Chooser::addEdges(unsigned index, Edge edge,
     source.users.push_back(index);
     for (auto [own, read] : llvm::enumerate(edge.axes))
       for (int64_t axis : llvm::seq<int64_t>(std::ssize(source.shape)))
-        if (read != whole &&
-            read == (source.op ? getResultAxis(source.op, axis) : axis) &&
-            !(node.op && llvm::is_contained(getFourierAxes(node.op), own)))
+        if (read != whole && read == source.getResultAxis(axis) &&
+            !node.needsWhole(own))
           classes.join(node.firstAxis + own, source.firstAxis + axis);
   }
   node.edges.push_back(std::move(edge));
@@ -214,23 +168,46 @@ void Chooser::addOp(Operation *op) {
   unsigned depth = 1;
   for (Value operand : op->getOperands())
     depth = std::max(depth, depths.lookup(operand) + 1);
-  if (depth <= maxDepth &&
-      (isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, PadOp, RollOp,
-           ConstantOp>(op) ||
-       (constant && op->hasTrait<Pointwise>() && !getShape(result).empty()))) {
+  // Positions are never exchanged, as halos are added up.
+  if ((isDiscrete(result) && !isMask(result)) ||
+      (depth <= maxDepth && (isView(op) || isa<ConstantOp>(op) ||
+                             (constant && op->hasTrait<Pointwise>() &&
+                              !getShape(result).empty())))) {
     depths[result] = depth;
     return;
   }
-  Value domain = isa<ReduceOp, DotOp>(op) ? op->getOperand(0) : result;
-  unsigned index = addNode(op, domain,
+  AxisRule rule = getAxisRule(op);
+  bool sums = rule.has(AxisKind::Reduction);
+  unsigned index = addNode(op, sums ? op->getOperand(0) : result,
                            (constant ? onceCost : 1) *
-                               (isa<FtOp, IftOp>(op) ? fourierCost : 1));
+                               (rule.has(AxisKind::Whole) ? fourierCost : 1));
   std::set<std::pair<void *, Indices>> seen;
-  for (auto [number, operand] :
-       llvm::enumerate(op->getOperands().drop_back(isa<GatherOp>(op))))
-    addEdges(index, startEdge(operand, op, getShape(domain).size(), number),
+  for (auto [number, operand] : llvm::enumerate(op->getOperands()))
+    addEdges(index,
+             extend(startEdge(operand, rule.getRank()), rule, number, operand),
              seen);
   nodeOf[result] = index;
+}
+
+/// A loop has few choices, so it settles the fields around it.
+void Chooser::addLoop(IterateOp loop) {
+  LoopBatch batch = LoopBatch::find(loop, ranks, [&](Value field) {
+    return field.getDefiningOp<IterateOp>() ? *nodes[nodeOf.at(field)].axis
+                                            : whole;
+  });
+  auto addSettled = [&](Value field, int64_t axis) {
+    unsigned index = addNode(nullptr, field, 0);
+    nodes[index].axis = axis;
+    return index;
+  };
+  for (OpOperand &operand : loop->getOpOperands()) {
+    std::set<std::pair<void *, Indices>> seen;
+    addEdges(addSettled(operand.get(), batch.getAxis(operand)),
+             startEdge(operand.get(), getShape(operand.get()).size()), seen);
+  }
+  for (Value result : loop.getResults())
+    nodeOf[result] = addSettled(result, batch.getAxis(result));
+  sharding.loops[loop] = std::move(batch);
 }
 
 Chooser::Chooser(func::FuncOp function, int64_t ranks)
@@ -245,19 +222,27 @@ Chooser::Chooser(func::FuncOp function, int64_t ranks)
     nodeOf[variable] = getShapeNode(variable);
   for (Operation &op : body.without_terminator()) {
     if (!varying.contains(op.getResult(0)))
-      sharding.constants.insert(op.getResult(0));
-    addOp(&op);
+      sharding.constants.insert_range(op.getResults());
+    if (auto loop = dyn_cast<IterateOp>(op))
+      addLoop(loop);
+    else
+      addOp(&op);
   }
   for (Value result : body.getTerminator()->getOperands()) {
     std::set<std::pair<void *, Indices>> seen;
-    addEdges(getShapeNode(result),
-             startEdge(result, nullptr, getShape(result).size()), seen);
+    addEdges(getShapeNode(result), startEdge(result, getShape(result).size()),
+             seen);
   }
   classes.compress();
   members.resize(classes.getNumClasses());
   for (auto [index, node] : llvm::enumerate(nodes))
     for (int64_t axis : llvm::seq<int64_t>(std::ssize(node.shape)))
       members[classes[node.firstAxis + axis]].emplace_back(index, axis);
+}
+
+static bool isContiguous(ArrayRef<int64_t> shape, int64_t axis) {
+  return axis != whole && llvm::product_of(shape.drop_front(axis + 1)) == 1 &&
+         llvm::product_of(shape.take_front(axis)) > 1;
 }
 
 /// The fraction of a field that the busiest rank has.
@@ -283,10 +268,11 @@ double Chooser::getCost(const Edge &edge, int64_t axis) const {
   int64_t held = source.axis.value_or(read);
   if (source.axis == whole)
     moved = 0;
-  else if (source.axis && source.op)
-    held = getResultAxis(source.op, held);
+  else if (source.axis)
+    held = source.getResultAxis(held);
   if (moved != 0 && read != whole && held == read)
-    moved = std::min(share, static_cast<double>(edge.shifts[axis]) /
+    moved = std::min(share, static_cast<double>(edge.shifts[axis]) *
+                                (isContiguous(shape, read) ? rowOverhead : 1) /
                                 static_cast<double>(shape[read]));
   else if (moved != 0)
     moved = std::max(share, getShare(shape, held));
@@ -298,14 +284,21 @@ double Chooser::getCost(const Edge &edge, int64_t axis) const {
 /// Also gives the middle axis, if a transform needs one.
 std::pair<double, int64_t> Chooser::getCost(const Node &node,
                                             int64_t axis) const {
+  bool transforms = node.rule && node.rule->has(AxisKind::Whole);
   auto getDirectCost = [&](int64_t axis) {
-    double cost = node.work * getShare(node.shape, axis) *
-                  (1 + axisBias * static_cast<double>(axis));
+    double share = getShare(node.shape, axis);
+    double cost =
+        node.work * share * (1 + axisBias * static_cast<double>(axis));
+    // Dividing the contiguous axis leaves each rank all the rows.
+    if (isContiguous(node.shape, axis))
+      cost +=
+          node.work / (transforms ? fourierCost : 1) * (1 - share) *
+          std::min(1.0, rowOverhead / static_cast<double>(node.shape[axis]));
     for (const Edge &edge : node.edges)
       cost += getCost(edge, axis);
     return cost;
   };
-  if (!node.op || !llvm::is_contained(getFourierAxes(node.op), axis))
+  if (!node.needsWhole(axis))
     return {getDirectCost(axis), whole};
   std::pair<double, int64_t> best{INFINITY, whole};
   for (int64_t middle : getOtherAxes(axis, std::ssize(node.shape))) {
@@ -319,10 +312,14 @@ std::pair<double, int64_t> Chooser::getCost(const Node &node,
 }
 
 Indices Chooser::getCandidates(const Node &node) const {
-  if (node.shape.empty() ||
-      (node.op && node.shape.size() == 1 && !getFourierAxes(node.op).empty()))
+  // A Fourier transform is separable, so it can turn to another axis midway.
+  bool separable =
+      node.shape.size() > 1 && isa_and_present<FtOp, IftOp>(node.op);
+  auto candidates = llvm::filter_to_vector<6>(
+      llvm::seq<int64_t>(std::ssize(node.shape)),
+      [&](int64_t axis) { return separable || !node.needsWhole(axis); });
+  if (candidates.empty())
     return {whole};
-  Indices candidates = getOtherAxes({}, std::ssize(node.shape));
   if (node.op && llvm::product_of(node.shape) <= maxCopiedElements)
     candidates.push_back(whole);
   return candidates;
@@ -390,8 +387,8 @@ Sharding Chooser::run(ArrayRef<int64_t> fixed) {
     if (node.op)
       sharding.choices[node.op] = {*node.axis,
                                    getCost(node, *node.axis).second};
-    else
-      sharding.axes[node.shape] = *node.axis;
+  for (auto [shape, index] : shapeNodes)
+    sharding.axes[shape] = *nodes[index].axis;
   return std::move(sharding);
 }
 

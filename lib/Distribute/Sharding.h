@@ -3,17 +3,18 @@
 #ifndef CEL_LIB_DISTRIBUTE_SHARDING_H
 #define CEL_LIB_DISTRIBUTE_SHARDING_H
 
+#include "LoopBatch.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::cel {
 
 /// In place of an axis: all of a field.
-constexpr int64_t whole = -1;
+constexpr int64_t whole = noAxis;
 
 struct Sharding {
   struct Choice {
-    /// Of the result, or for a sum of its terms.
+    /// Of the op's domain.
     int64_t axis = whole;
     /// For a transform along `axis`: the one that its input is divided on.
     int64_t middle = whole;
@@ -23,6 +24,7 @@ struct Sharding {
   DenseSet<Value> constants;
   /// Ops with no choice, such as views, are computed wherever they are used.
   DenseMap<Operation *, Choice> choices;
+  DenseMap<Operation *, LoopBatch> loops;
   /// Of the variables and results.
   DenseMap<ArrayRef<int64_t>, int64_t> axes;
   /// The earliest round in which a batch of a field may be sent.
@@ -32,14 +34,6 @@ struct Sharding {
 /// `fixed` has axes for the first variables.
 Sharding chooseSharding(func::FuncOp function, int64_t ranks,
                         ArrayRef<int64_t> fixed);
-
-/// The axis of an operand that follows the chosen one of `op`, or `whole`. Only
-/// a gather's operands differ in this.
-int64_t getOperandAxis(Operation *op, int64_t axis, unsigned operand = 0);
-/// The axis of the result that follows it, or `whole` if that one is summed.
-int64_t getResultAxis(Operation *op, int64_t axis);
-/// The axes that `op` transforms.
-ArrayRef<int64_t> getFourierAxes(Operation *op);
 
 } // namespace mlir::cel
 

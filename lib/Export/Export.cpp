@@ -8,8 +8,8 @@
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Pipelines/Interrupt.h"
 #include "cel/Pipelines/Pipeline.h"
-#include "cel/Target/ObjectTarget.h"
 #include "cel/Target/Passes.h"
+#include "cel/Target/Target.h"
 #include "mlir/Tools/mlir-translate/Translation.h"
 
 using namespace mlir;
@@ -40,11 +40,11 @@ LogicalResult mlir::cel::lowerForExport(ModuleOp module,
     return emitError(nowhere, "the solver is already linked under another "
                               "name; give the name to --cel-pipeline");
   if (!isLowered(needsLinking ? *programs.begin() : module)) {
-    auto target = ObjectTarget::get(options.triple, options.cpu);
+    auto target = Target::forObject(options.triple, options.cpu);
     if (!target)
       return emitError(nowhere, toString(target.takeError()));
     buildPipeline(each, {options.cores ? options.cores : celDefaultThreads(),
-                         target->vectorBits, target->vectorRegisters});
+                         target->machine});
   } else if (options.cores) {
     return emitError(nowhere, "the module is already scheduled; give the cores "
                               "to --cel-pipeline");

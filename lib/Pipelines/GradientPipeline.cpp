@@ -3,12 +3,12 @@
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/Cel/Autodiff/Passes.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "cel/Dialect/Cel/Loops/Passes.h"
+#include "cel/Pipelines/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
-#include "cel/Pipelines/Passes.h"
-#include "cel/Dialect/Cel/Autodiff/Passes.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_GRADIENTPIPELINEPASS
@@ -38,8 +38,9 @@ static bool holds(ModuleOp module, function_ref<bool(Operation *)> sought) {
       .wasInterrupted();
 }
 
-static bool isAVOp(Operation *op) {
-  return op->getName().getDialectNamespace() == "avop";
+static bool isLowered(Operation *op) {
+  return llvm::is_contained({"avop", "plan"},
+                            op->getName().getDialectNamespace());
 }
 
 namespace {
@@ -49,7 +50,7 @@ struct GradientPipeline
 
   void runOnOperation() override {
     if (getOperation()->hasAttr(scheduleAttrName) ||
-        holds(getOperation(), isAVOp))
+        holds(getOperation(), isLowered))
       return markAllAnalysesPreserved();
     OpPassManager pm(ModuleOp::getOperationName());
     // One rank's share has been through the rest as part of the whole.
@@ -64,11 +65,11 @@ struct GradientPipeline
       if (!getOperation()->hasAttr(rulesAttrName))
         return;
       pm.addPass(createRulesPass());
-      pm.addPass(createExpandPass());
+      pm.addPass(createExpandPass({/*keepContractions=*/true}));
     };
     pm.addPass(createCheckModelPass());
     addUserRules();
-    pm.addPass(createExpandPass());
+    pm.addPass(createExpandPass({/*keepContractions=*/true}));
     addSimplification(pm);
     bool loops = holds(getOperation(), llvm::IsaPred<IterateOp>);
     if (loops)
@@ -103,5 +104,3 @@ struct GradientPipeline
   }
 };
 } // namespace
-
-

@@ -1,11 +1,9 @@
 //===- JitPipeline.cpp - From loops to LLVM -------------------------------===//
 
+#include "cel/Conversion/Passes.h"
 #include "cel/Dialect/Jit/IR/Jit.h"
 #include "cel/Dialect/Jit/Transforms/Passes.h"
 #include "cel/Pipelines/Pipeline.h"
-#include "cel/Conversion/Passes.h"
-
-
 
 using namespace mlir;
 using namespace mlir::jit;
@@ -19,6 +17,11 @@ struct Flags : PassPipelineOptions<Flags> {
   Option<int> vectorRegisters{*this, "vector-registers",
                               llvm::cl::desc("Vector registers"),
                               llvm::cl::init(32)};
+
+  cel::PipelineOptions get() const {
+    return {cores,
+            {.vectorBits = vectorBits, .vectorRegisters = vectorRegisters}};
+  }
 };
 } // namespace
 
@@ -27,8 +30,9 @@ static void addHoisting(OpPassManager &pm) {
   pm.addPass(createCSEPass());
 }
 
-static void addParallelizer(OpPassManager &pm, int cores, int vectorBits,
-                            int vectorRegisters) {
+static void addParallelizer(OpPassManager &pm,
+                            const cel::PipelineOptions &options) {
+  pm.addPass(cel::createSetTargetPass(options.machine));
   pm.addPass(createWrapPass());
   // Each round exposes constants and common operands to the next.
   for (int round = 0; round < 2; ++round) {
@@ -53,10 +57,10 @@ static void addParallelizer(OpPassManager &pm, int cores, int vectorBits,
   pm.addPass(createVersionPass());
   addHoisting(pm);
   pm.addPass(createContractPass());
-  pm.addPass(createAssignPass({vectorBits, vectorRegisters}));
+  pm.addPass(createAssignPass());
   pm.addPass(createLowerAffinePass());
   addHoisting(pm);
-  pm.addPass(createFormChunksPass({cores}));
+  pm.addPass(createFormChunksPass({options.cores}));
   pm.addPass(createTilePass());
   pm.addPass(createFlattenPass());
   pm.addPass(createCSEPass());
@@ -67,26 +71,22 @@ bool cel::isLoopModule(ModuleOp module) {
   return module->hasAttr(assumeAttrName);
 }
 
-void cel::buildJitPipeline(OpPassManager &pm, int cores, int vectorBits,
-                        int vectorRegisters) {
-  addParallelizer(pm, cores, vectorBits, vectorRegisters);
+void cel::buildJitPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  addParallelizer(pm, options);
   pm.addPass(createExpandPass());
   pm.addPass(createCSEPass());
   pm.addPass(cel::createConvertJitToLLVMPass());
 }
 
-
-
 void cel::registerJitPipelines() {
   PassPipelineRegistration<Flags>(
       "jit-parallelize", "Take loops to vector code in verified chunks",
       [](OpPassManager &pm, const Flags &flags) {
-        addParallelizer(pm, flags.cores, flags.vectorBits,
-                        flags.vectorRegisters);
+        addParallelizer(pm, flags.get());
       });
-  PassPipelineRegistration<Flags>(
-      "jit-pipeline", "Compile loops to the LLVM dialect",
-      [](OpPassManager &pm, const Flags &flags) {
-        cel::buildJitPipeline(pm, flags.cores, flags.vectorBits, flags.vectorRegisters);
-      });
+  PassPipelineRegistration<Flags>("jit-pipeline",
+                                  "Compile loops to the LLVM dialect",
+                                  [](OpPassManager &pm, const Flags &flags) {
+                                    cel::buildJitPipeline(pm, flags.get());
+                                  });
 }

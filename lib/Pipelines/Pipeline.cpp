@@ -2,17 +2,23 @@
 
 #include "cel/Pipelines/Pipeline.h"
 
+#include "cel/Conversion/Passes.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
+#include "cel/Dialect/Cel/Autodiff/Passes.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "cel/Dialect/Cel/Loops/Passes.h"
-#include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
+#include "cel/Dialect/Cel/Transforms/Passes.h"
+#include "cel/Dialect/Jit/IR/Jit.h"
 #include "cel/Dialect/Jit/Transforms/Passes.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
-#include "cel/Target/ObjectTarget.h"
+#include "cel/Distribute/Passes.h"
+#include "cel/Pipelines/Passes.h"
+#include "cel/Target/Machine.h"
 #include "cel/Target/Passes.h"
+#include "cel/Target/Target.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -22,11 +28,6 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
-#include "cel/Pipelines/Passes.h"
-#include "cel/Conversion/Passes.h"
-#include "cel/Dialect/Cel/Autodiff/Passes.h"
-#include "cel/Distribute/Passes.h"
-#include "cel/Dialect/Jit/IR/Jit.h"
 
 using namespace mlir;
 
@@ -54,15 +55,17 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 } // namespace
 
 void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  pm.addPass(createSetTargetPass(options.machine));
   pm.addPass(createGradientPipelinePass({options.plan}));
   pm.addPass(createPlaceCheckpointsPass());
   if (options.plan) {
     pm.addPass(createSeparatePatchesPass());
     pm.addPass(createDelayStatesPass());
   }
+  pm.addPass(createOutlineExchangesPass());
   pm.addPass(createOutlineSegmentsPass());
 
-  pm.addPass(createPlanPipelinePass({options.vectorBits, options.vectorRegisters, options.plan, options.scale}));
+  pm.addPass(createPlanPipelinePass({.optimize = options.plan}));
   pm.addPass(createBackendPipelinePass({options.cores}));
 }
 
@@ -70,7 +73,8 @@ void cel::registerDialects(DialectRegistry &registry) {
   registry.insert<affine::AffineDialect, arith::ArithDialect, avop::AVOpDialect,
                   CelDialect, func::FuncDialect, LLVM::LLVMDialect,
                   math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-                  plan::PlanDialect, vector::VectorDialect>();
+                  plan::PlanDialect, target::TargetDialect,
+                  vector::VectorDialect>();
   registry.insert<jit::JitDialect>();
 }
 
@@ -93,16 +97,16 @@ void cel::registerPasses() {
       "cel-pipeline", "Compile a model to the LLVM dialect",
       [](OpPassManager &pm, const PipelineFlags &flags) {
         // A builder cannot fail; the last pass reports a bad target.
-        ObjectTarget target =
-            expectedToOptional(ObjectTarget::get(flags.triple, flags.cpu))
-                .value_or(ObjectTarget());
-        auto orElse = [](const auto &flag, int otherwise) -> int {
-          return flag.hasValue() ? flag : otherwise;
-        };
-        buildPipeline(pm,
-                      {flags.cores, orElse(flags.vectorBits, target.vectorBits),
-                       orElse(flags.vectorRegisters, target.vectorRegisters),
-                       flags.plan, flags.scale});
+        Target target =
+            expectedToOptional(Target::forObject(flags.triple, flags.cpu))
+                .value_or(Target());
+        SetTargetPassOptions machine = target.machine;
+        if (flags.vectorBits.hasValue())
+          machine.vectorBits = flags.vectorBits;
+        if (flags.vectorRegisters.hasValue())
+          machine.vectorRegisters = flags.vectorRegisters;
+        machine.scale = flags.scale;
+        buildPipeline(pm, {flags.cores, machine, flags.plan});
         pm.addPass(
             createSelectTargetPass({flags.triple, flags.cpu, flags.name}));
       });

@@ -1,12 +1,17 @@
 //===- PlanPipeline.cpp - From fields to unscheduled AVOps ----------------===//
 
+#include "cel/Conversion/Passes.h"
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/Cel/IR/Cel.h"
+#include "cel/Dialect/Cel/Transforms/Passes.h"
+#include "cel/Dialect/Plan/IR/Plan.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
+#include "cel/Distribute/Passes.h"
+#include "cel/Pipelines/Passes.h"
+#include "cel/Target/Machine.h"
+#include "cel/Target/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
-#include "cel/Pipelines/Passes.h"
-#include "cel/Conversion/Passes.h"
-#include "cel/Dialect/Cel/IR/Cel.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_PLANPIPELINEPASS
@@ -16,16 +21,27 @@ namespace mlir::cel {
 using namespace mlir;
 using namespace mlir::plan;
 
+template <typename Op> static bool holds(ModuleOp module) {
+  return module.walk([](Op) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 namespace {
 struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
   using Base::Base;
 
-  OpPassManager build() const {
-    OpPassManager pm(ModuleOp::getOperationName());
-    OpPassManager &functions = pm.nest<func::FuncOp>();
+  void addContractions(OpPassManager &pm) const {
+    pm.addPass(cel::createExpandPass());
+    pm.addPass(createCSEPass());
+    pm.addPass(createCanonicalizerPass());
+    pm.addPass(createCSEPass());
+  }
+
+  void addStages(OpPassManager &functions) const {
+    functions.addPass(cel::createAssignPhasesPass());
     if (optimize)
       functions.addPass(createHalveSpectraPass());
-    functions.addPass(createSplitTransformsPass({vectorBits, scale}));
+    functions.addPass(createSplitTransformsPass());
     if (optimize)
       functions.addPass(createPruneTransformsPass());
     functions.addPass(createExpandPrimesPass());
@@ -33,9 +49,12 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
       functions.addPass(createFoldLinesPass());
     functions.addPass(createCSEPass());
     functions.addPass(createFormStagesPass({optimize}));
+  }
+
+  void addSchedule(OpPassManager &pm) const {
+    OpPassManager &functions = pm.nest<func::FuncOp>();
     functions.addPass(createChooseLanesPass());
-    // Only AVX-512 expands a packed vector in one instruction.
-    if (optimize && vectorBits == 512)
+    if (optimize)
       functions.addPass(createPackSamplesPass());
     functions.addPass(createHoistPreparePass());
     functions.addPass(createFuseLoopsPass({optimize}));
@@ -45,23 +64,48 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
       functions.addPass(createOverwriteTilesPass());
       pm.addPass(createUpdateInPlacePass());
     }
-    pm.addPass(cel::createConvertPlanToAVOpPass({vectorRegisters}));
+    OpPassManager &kernels = pm.nest<func::FuncOp>();
+    kernels.addPass(cel::createPlaceMessagesPass());
+    kernels.addPass(createChooseRadicesPass());
+    kernels.addPass(createAssignMemoryPass());
+    kernels.addPass(createTuneKernelsPass());
+  }
+
+  OpPassManager build(bool hasContractions, bool hasStages) const {
+    OpPassManager pm(ModuleOp::getOperationName());
+    if (hasContractions)
+      addContractions(pm);
+    if (!hasStages)
+      addStages(pm.nest<func::FuncOp>());
+    addSchedule(pm);
+    pm.addPass(cel::createConvertPlanToAVOpPass());
     return pm;
   }
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    build().getDependentDialects(registry);
+    build(true, false).getDependentDialects(registry);
   }
 
   void runOnOperation() override {
-    OpPassManager pm = build();
-    SmallVector<ModuleOp> programs{getOperation()};
-    if (getOperation()->hasAttr(cel::scheduleAttrName))
-      programs = llvm::to_vector(getOperation().getOps<ModuleOp>());
-    for (ModuleOp program : programs)
-      if (program.getOps<avop::StreamOp>().empty() &&
-          failed(runPipeline(pm, program)))
+    ModuleOp module = getOperation();
+    OpPassManager describe(ModuleOp::getOperationName());
+    describe.addPass(
+        cel::createSetTargetPass({.vectorBits = vectorBits,
+                                  .vectorRegisters = vectorRegisters,
+                                  .scale = scale}));
+    if (failed(runPipeline(describe, module)))
+      return signalPassFailure();
+    SmallVector<ModuleOp> programs{module};
+    if (module->hasAttr(cel::scheduleAttrName))
+      programs = llvm::to_vector(module.getOps<ModuleOp>());
+    for (ModuleOp program : programs) {
+      if (!program.getOps<avop::StreamOp>().empty())
+        continue;
+      OpPassManager pm =
+          build(holds<cel::ContractOp>(program), holds<StageOp>(program));
+      if (failed(runPipeline(pm, program)))
         return signalPassFailure();
+    }
   }
 };
 } // namespace

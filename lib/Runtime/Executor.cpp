@@ -92,9 +92,9 @@ void Executor::communicate(const Job &job, const Op &op) {
   };
   inFlight += transfer.kind == Transfer::Wait ? -1 : 1;
   if (transfer.kind == Transfer::Wait)
-    transport->wait(transfer.number);
+    transport->wait(firstTransfer + transfer.number);
   else
-    transport->start(transfer.number, locate(transfer.from),
+    transport->start(firstTransfer + transfer.number, locate(transfer.from),
                      locate(transfer.to));
 }
 

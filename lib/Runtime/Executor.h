@@ -72,6 +72,8 @@ public:
   bool hasDispatcher = false;
   /// Null unless the program is one of several ranks.
   Transport *transport = nullptr;
+  /// Where a segment's transfers start among those of its schedule.
+  int64_t firstTransfer = 0;
 
 private:
   /// One run of a stream.

@@ -77,10 +77,10 @@ static int countCores(const CelProgram &program) {
 }
 
 Instance::Instance(const CelProgram &program, bool isSegment)
-    : program(program), cores(countCores(program)), executor(program, cores),
+    : program(program), cores(countCores(program)),
+      communicates(!getTransfers(program).empty()), executor(program, cores),
       tables(cores * program.numBuffers), bound(program.numBuffers),
-      stale(program.numStreams, true),
-      communicates(!getTransfers(program).empty()) {
+      stale(program.numStreams, true) {
   for (int64_t row = 0; row < program.numBuffers; ++row)
     rows[static_cast<size_t>(program.buffers[row].role)].push_back(row);
   // The segments of a time loop read a parameter at different times, so the

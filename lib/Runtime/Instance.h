@@ -70,6 +70,7 @@ public:
 
   const CelProgram &program;
   const int cores;
+  const bool communicates;
   Executor executor;
 
 private:
@@ -93,7 +94,7 @@ private:
   std::vector<bool> stale;        ///< For each stream.
   std::map<int64_t, Copy> copies; ///< By buffer.
   std::vector<int64_t> readTogether;
-  bool communicates;
+
   Mapping prepared, temporary, local;
   std::unique_ptr<Player> player; ///< If the program has a schedule.
 };

@@ -5,6 +5,7 @@
 #include "CheckpointedLoop.h"
 #include "Patch.h"
 #include "cel/Runtime/Status.h"
+#include "cel/Runtime/Transfers.h"
 
 #include <algorithm>
 #include <cstring>
@@ -29,6 +30,15 @@ Player::Player(Instance &owner)
       if (isArgument(program->buffers[row]))
         segment.arguments.emplace_back(row, 0);
   }
+  const Block &top = schedule.blocks[0];
+  int64_t transfers = 0;
+  for (const Action &action :
+       std::span(schedule.actions + top.firstAction, top.numActions))
+    if (action.kind == Action::Call) {
+      Instance &instance = *segments[action.row].instance;
+      instance.executor.firstTransfer = transfers;
+      transfers += std::ssize(getTransfers(instance.program));
+    }
 }
 
 CelStatus Player::allocate() {
@@ -180,15 +190,19 @@ CelStatus Player::play(const Block &block, Fields &fields,
 
 CelStatus Player::run(void *const *addresses, CelKernelTime *kernelTimes) {
   times = kernelTimes;
-  for (Segment &segment : segments)
+  for (Segment &segment : segments) {
     segment.instance->executor.follow(owner.executor);
+    if (segment.instance->communicates)
+      segment.instance->executor.transport = owner.executor.transport;
+  }
   Fields arguments, results;
   for (int64_t row = 0; row < owner.program.numBuffers; ++row) {
     const Buffer &buffer = owner.program.buffers[row];
     if (buffer.role != Role::Parameter)
       touch(row);
-    std::shared_ptr<std::byte> data(std::shared_ptr<void>(),
-                                    static_cast<std::byte *>(addresses[row]));
+    std::shared_ptr<std::byte> data(
+        std::shared_ptr<void>(),
+        buffer.bytes > 0 ? static_cast<std::byte *>(addresses[row]) : nullptr);
     (isArgument(buffer) ? arguments : results)
         .push_back({data, stamps[row], {}, 0});
   }

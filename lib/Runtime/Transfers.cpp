@@ -1,6 +1,7 @@
 //===- Transfers.cpp - Checks that the ranks' messages agree --------------===//
 
 #include "cel/Runtime/Transfers.h"
+#include "cel/Runtime/Schedule.h"
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,19 @@ using namespace cel::runtime;
 
 Transfers cel::runtime::getTransfers(const CelProgram &program) {
   Transfers transfers;
+  if (const Schedule *schedule = program.schedule) {
+    const Block &top = schedule->blocks[0];
+    for (const Action &action :
+         std::span(schedule->actions + top.firstAction, top.numActions)) {
+      if (action.kind != Action::Call)
+        continue;
+      int64_t first = std::ssize(transfers);
+      for (Transfer transfer : getTransfers(*schedule->segments[action.row])) {
+        transfer.number += first;
+        transfers.push_back(transfer);
+      }
+    }
+  }
   for (const Stream &stream : std::span(program.streams, program.numStreams))
     for (const Op &op : std::span(program.ops + stream.firstOp, stream.numOps))
       if (op.kernel == transferKernel)

@@ -1,8 +1,8 @@
 //===- SelectTarget.cpp - Fixes a program's machine and name --------------===//
 
-#include "cel/Target/Program.h"
-#include "cel/Target/ObjectTarget.h"
 #include "cel/Target/Passes.h"
+#include "cel/Target/Program.h"
+#include "cel/Target/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -32,7 +32,7 @@ bool cel::isIdentifier(StringRef text) {
 }
 
 static LogicalResult removeX86Intrinsics(ModuleOp module,
-                                         const ObjectTarget &target) {
+                                         const Target &target) {
   auto visit = [&](LLVM::CallIntrinsicOp call) -> WalkResult {
     // Only x86 exempts non-temporal stores from the order of a release.
     if (call.getIntrin() == "llvm.x86.sse.sfence")
@@ -45,11 +45,11 @@ static LogicalResult removeX86Intrinsics(ModuleOp module,
   return failure(module.walk(visit).wasInterrupted());
 }
 
-static void markFunctions(ModuleOp module, const ObjectTarget &target) {
+static void markFunctions(ModuleOp module, const Target &target) {
   Builder b(module.getContext());
   SmallVector<StringAttr> features;
   for (const std::string &feature : target.features)
-    features.push_back(b.getStringAttr("+" + feature));
+    features.push_back(b.getStringAttr(feature));
   std::string bits = std::to_string(target.vectorBits);
   for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
     function.setNoUnwind(true);
@@ -73,10 +73,10 @@ static void markFunctions(ModuleOp module, const ObjectTarget &target) {
   }
 }
 
-static LogicalResult retarget(ModuleOp module, const ObjectTarget &target) {
+static LogicalResult retarget(ModuleOp module, const Target &target) {
   if (!target.triple.isX86() && failed(removeX86Intrinsics(module, target)))
     return failure();
-  selectVectorMath(module, target.triple.isX86() ? target.vectorBits : 0);
+  selectVectorMath(module, target.machine.mathBits);
   markFunctions(module, target);
 
   Builder b(module.getContext());
@@ -86,6 +86,7 @@ static LogicalResult retarget(ModuleOp module, const ObjectTarget &target) {
                   b.getStringAttr(target.triple.computeDataLayout()));
   if (auto needs = module.lookupSymbol<LLVM::GlobalOp>("cel.cpu_features")) {
     std::string list = llvm::join(target.features, ",") + '\0';
+    std::erase(list, '+');
     needs.setGlobalType(LLVM::LLVMArrayType::get(b.getI8Type(), list.size()));
     needs.setValueAttr(b.getStringAttr(list));
   }
@@ -128,7 +129,7 @@ struct SelectTarget : cel::impl::SelectTargetPassBase<SelectTarget> {
     auto earlier = module->getAttrOfType<StringAttr>(
         LLVM::LLVMDialect::getTargetTripleAttrName());
     if (!earlier || !triple.empty() || !cpu.empty()) {
-      llvm::Expected<ObjectTarget> target = ObjectTarget::get(
+      llvm::Expected<Target> target = Target::forObject(
           earlier && triple.empty() ? earlier.getValue() : StringRef(triple),
           cpu);
       if (!target)

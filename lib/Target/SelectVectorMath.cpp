@@ -1,8 +1,9 @@
 //===- SelectVectorMath.cpp - Calls what the target's libmvec has ---------===//
 
-#include "cel/Target/VectorMath.h"
-#include "cel/Target/Program.h"
+#include "cel/Target/Machine.h"
 #include "cel/Target/Passes.h"
+#include "cel/Target/Program.h"
+#include "cel/Target/VectorMath.h"
 
 #include <numeric>
 
@@ -85,6 +86,10 @@ static void callInPieces(LLVM::CallOp call, LLVM::LLVMFuncOp callee) {
 }
 
 void cel::selectVectorMath(ModuleOp module, int64_t vectorBits) {
+  // Upstream's tools could not parse the attribute.
+  if (auto machine = dyn_cast_if_present<target::MachineAttr>(
+          module->removeAttr(target::machineAttrName)))
+    vectorBits = std::min(vectorBits, machine.getMathBits());
   SymbolTable symbols(module);
   DenseMap<StringRef, LLVM::LLVMFuncOp> pieces;
   for (auto function : llvm::to_vector(module.getOps<LLVM::LLVMFuncOp>()))

@@ -104,6 +104,7 @@ from ._lang.shapes import (
 )
 from ._lang.stencil import stencil
 from ._lang.wavelets import dwt, idwt
+from ._lang.windows import window_sum
 from ._solve.implicit import implicit_vjp
 from ._solve.minimize import Stop, minimize
 
@@ -238,6 +239,7 @@ __all__ = [
     "vjp",
     "vstack",
     "where",
+    "window_sum",
     "xlogy",
 ]
 

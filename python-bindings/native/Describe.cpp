@@ -15,6 +15,8 @@ using namespace nb::literals;
 static CelType getType(mlir::Type element) {
   if (auto complex = dyn_cast<mlir::ComplexType>(element))
     return complex.getElementType().isF32() ? CEL_C64 : CEL_C128;
+  if (element.isInteger(32) || element.isInteger(64))
+    return element.isInteger(32) ? CEL_I32 : CEL_I64;
   return element.isInteger() ? CEL_BOOL : element.isF32() ? CEL_F32 : CEL_F64;
 }
 

@@ -2,7 +2,7 @@
 
 func.func @empty_transposition() {
   // expected-error @+1 {{with `across` needs lanes, a read and a write}}
-  plan.stage [4, 4] lanes 0 across 1 order [0, 1] {
+  plan.stage transpose [4, 4] lanes 0 across 1 order [0, 1] {
   ^bb0:
   }
   return
@@ -11,7 +11,7 @@ func.func @empty_transposition() {
 // -----
 
 func.func @shifted_spectrum(%x: memref<8xcomplex<f32>>) {
-  plan.stage [8] order [0] {
+  plan.stage sweep [8] order [0] radices [8] {
     %0 = plan.read %x : memref<8xcomplex<f32>> -> tensor<8xcomplex<f32>>
     // expected-error @+1 {{may only be used at the same position}}
     %1 = cel.ft %0 axes [0] : tensor<8xcomplex<f32>>
@@ -25,7 +25,7 @@ func.func @shifted_spectrum(%x: memref<8xcomplex<f32>>) {
 
 func.func @packed_without_a_mask() {
   %packed = plan.alloc packed : memref<8xf32>
-  plan.stage [8] order [0] {
+  plan.stage map [8] order [0] {
     %0 = cel.constant 1.0 : tensor<8xf32>
     // expected-error @+1 {{needs a mask exactly when its buffer is packed}}
     plan.write %0, %packed : tensor<8xf32>, memref<8xf32>

@@ -1,4 +1,5 @@
-// RUN: cel-opt %s --split-input-file --convert-plan-to-avop | FileCheck %s
+// RUN: cel-opt %s --split-input-file --plan-choose-radices --plan-tune-kernels \
+// RUN:   --convert-plan-to-avop | FileCheck %s
 
 // A row that fills its vectors needs no mask, and each chunk declares its rows.
 // CHECK-LABEL: func @map(
@@ -13,7 +14,7 @@ func.func @rows(%x: memref<6x16xf32> {cel.variable = "x"}, %y: memref<6x16xf32> 
     attributes {plan.width = 8} {
   plan.loop 6 by 1 chunks 2 {
   ^bb0(%i: index):
-    plan.stage [6, 16] [%i] on [0] lanes 1 order [0, 1] {
+    plan.stage map [6, 16] [%i] on [0] lanes 1 order [0, 1] {
       %0 = plan.read %x : memref<6x16xf32> -> tensor<6x16xf32>
       %1 = cel.sqrt %0 : tensor<6x16xf32>
       plan.write %1, %y : tensor<6x16xf32>, memref<6x16xf32>
@@ -33,7 +34,7 @@ func.func @columns(%x: memref<6x13xf32> {cel.variable = "x"}, %y: memref<6x13xf3
     attributes {plan.width = 8} {
   plan.loop 13 by 8 chunks 2 {
   ^bb0(%i: index):
-    plan.stage [6, 13] [%i] on [1] lanes 1 order [0, 1] {
+    plan.stage map [6, 13] [%i] on [1] lanes 1 order [0, 1] {
       %0 = plan.read %x : memref<6x13xf32> -> tensor<6x13xf32>
       plan.write %0, %y : tensor<6x13xf32>, memref<6x13xf32>
     }
@@ -55,7 +56,7 @@ func.func @columns(%x: memref<6x13xf32> {cel.variable = "x"}, %y: memref<6x13xf3
 !field = tensor<128x8xcomplex<f32>>
 func.func @sweep(%x: !buffer {cel.variable = "x"}, %y: !buffer {plan.result})
     attributes {plan.width = 8} {
-  plan.stage [128, 8] lanes 1 order [1, 0] {
+  plan.stage sweep [128, 8] lanes 1 order [1, 0] {
     %0 = plan.read %x : !buffer -> !field
     %1 = cel.ft %0 axes [0] : !field
     plan.write %1, %y : !field, !buffer
@@ -75,7 +76,7 @@ func.func @large(%x: memref<40x512x512xf32> {cel.variable = "x"},
     %y: memref<40x512x512xf32> {plan.result}) attributes {plan.width = 16} {
   plan.loop 40 by 1 chunks 2 {
   ^bb0(%i: index):
-    plan.stage [40, 512, 512] [%i] on [0] lanes 2 order [0, 1, 2] {
+    plan.stage map [40, 512, 512] [%i] on [0] lanes 2 order [0, 1, 2] {
       %0 = plan.read %x : memref<40x512x512xf32> -> tensor<40x512x512xf32>
       %1 = cel.roll %0 shifts [1, 0, 0] : tensor<40x512x512xf32>
       plan.write %1, %y : tensor<40x512x512xf32>, memref<40x512x512xf32>
@@ -95,7 +96,7 @@ func.func @small(%x: memref<8x512x512xf32> {cel.variable = "x"},
     %y: memref<8x512x512xf32> {plan.result}) attributes {plan.width = 16} {
   plan.loop 8 by 1 chunks 2 {
   ^bb0(%i: index):
-    plan.stage [8, 512, 512] [%i] on [0] lanes 2 order [0, 1, 2] {
+    plan.stage map [8, 512, 512] [%i] on [0] lanes 2 order [0, 1, 2] {
       %0 = plan.read %x : memref<8x512x512xf32> -> tensor<8x512x512xf32>
       %1 = cel.sqrt %0 : tensor<8x512x512xf32>
       plan.write %1, %y : tensor<8x512x512xf32>, memref<8x512x512xf32>

@@ -11,10 +11,10 @@ def ConvertPlanToAVOpPass : Pass<"convert-plan-to-avop", "::mlir::ModuleOp"> {
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
     "::mlir::avop::AVOpDialect", "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect", "::mlir::vector::VectorDialect"];
-  let options = [
-    Option<"vectorRegisters", "vector-registers", "int", "32",
-           "SIMD registers, which bound the radix of a transform">
-  ];
+  let description = [{
+    It makes no choice of its own, and refuses a schedule that is incomplete or
+    illegal, such as a loop that reads what another iteration writes.
+  }];
 }
 
 def ConvertAVOpToLLVMPass : Pass<"convert-avop-to-llvm", "::mlir::ModuleOp"> {

@@ -3,6 +3,7 @@
 #ifndef CEL_DISTRIBUTE_PASSES_H
 #define CEL_DISTRIBUTE_PASSES_H
 
+#include "cel/Dialect/Plan/IR/Plan.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 

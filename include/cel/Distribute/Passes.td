@@ -5,6 +5,34 @@
 
 include "mlir/Pass/PassBase.td"
 
+def AssignPhasesPass : Pass<"cel-assign-phases", "::mlir::func::FuncOp"> {
+  let summary = "Tells the planner when a rank's fields come and go";
+  let description = [{
+    A field that is received in a round is `plan.ready` in the phase after it. One
+    that is sent is `plan.due` in its round. Work is deferred for a message, but
+    not for a sum over the ranks, as nearly all of it leads to one.
+  }];
+  let dependentDialects = ["::mlir::plan::PlanDialect"];
+}
+
+def PlaceMessagesPass : Pass<"cel-place-messages", "::mlir::func::FuncOp"> {
+  let summary = "Puts a rank's transfers among its stages";
+  let description = [{
+    Each transfer starts early and is waited for late. No wait comes before every
+    transfer of its round has started, so ranks cannot block one another. A field
+    that a rank would send to itself is computed in place.
+  }];
+  let dependentDialects = ["::mlir::plan::PlanDialect"];
+}
+
+def OutlineExchangesPass : Pass<"cel-outline-exchanges", "::mlir::ModuleOp"> {
+  let summary = "Gives each round of a rank with time loops a segment";
+  let description = [{
+    A transfer starts and ends within one program, so none may span a loop. A
+    model without loops is left as it is.
+  }];
+}
+
 def DistributePass : Pass<"cel-distribute", "::mlir::ModuleOp"> {
   let summary = "Cuts out one rank's share of a model";
   let description = [{
@@ -14,6 +42,9 @@ def DistributePass : Pass<"cel-distribute", "::mlir::ModuleOp"> {
     that another computes, the function gets a result marked `cel.sends` or a
     variable marked `cel.receives`. A parameter becomes the planes of it that
     this rank reads, named `axis:begin:end:name`.
+
+    A time loop is divided along an axis that every op of its step treats as a
+    batch. Each rank runs it alone, and sums over that axis are added afterwards.
 
     The work around a large exchange is repeated for up to four batches along an
     axis that it leaves alone, in successive rounds. A batch of a parameter has

@@ -8,8 +8,8 @@ include "mlir/Pass/PassBase.td"
 def GradientPipelinePass : Pass<"cel-gradient-pipeline", "::mlir::ModuleOp"> {
   let summary = "Takes a model to its simplified value and gradients";
   let description = [{
-    Checks, expands, simplifies and differentiates. A module that holds `avop`
-    ops is left as it is.
+    Checks, expands, simplifies and differentiates. A module that holds `plan`
+    or `avop` ops is left as it is.
   }];
   let options = [Option<"plan", "plan", "bool", "true",
                         "Split projections and hoist transforms">];
@@ -17,7 +17,11 @@ def GradientPipelinePass : Pass<"cel-gradient-pipeline", "::mlir::ModuleOp"> {
 
 def PlanPipelinePass : Pass<"plan-pipeline", "::mlir::ModuleOp"> {
   let summary = "Takes a function of fields to unscheduled AVOps";
-  let description = "A module that holds AVOps already is left as it is.";
+  let description = [{
+    A module that holds AVOps already is left as it is. One that holds stages
+    goes on from there, and keeps the schedule that they have. The options
+    describe the machine to a module that has no `target.machine`.
+  }];
   let options = [
     Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">,
     Option<"vectorRegisters", "vector-registers", "int", "32", "SIMD registers">,

@@ -3,8 +3,9 @@
 #ifndef CEL_PIPELINES_PIPELINE_H
 #define CEL_PIPELINES_PIPELINE_H
 
-#include "mlir/IR/DialectRegistry.h"
+#include "cel/Target/Passes.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/DialectRegistry.h"
 
 namespace mlir {
 class OpPassManager;
@@ -14,12 +15,9 @@ namespace mlir::cel {
 
 struct PipelineOptions {
   int cores = 1;
-  int vectorBits = 128;
-  int vectorRegisters = 16;
+  SetTargetPassOptions machine;
   /// Off, every operation becomes its own unfused kernel.
   bool plan = true;
-  /// Divides the planner's size thresholds.
-  int scale = 1;
 };
 
 /// Takes a model, or a module of avop streams, to the LLVM dialect.
@@ -28,7 +26,7 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options);
 /// Whether `module` holds the loops of `cel.jit`, and not a model.
 bool isLoopModule(ModuleOp module);
 /// Takes a module of loops to the LLVM dialect.
-void buildJitPipeline(OpPassManager &pm, int cores, int vectorBits, int vectorRegisters);
+void buildJitPipeline(OpPassManager &pm, const PipelineOptions &options);
 void registerJitPipelines();
 
 void registerDialects(DialectRegistry &registry);

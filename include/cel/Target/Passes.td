@@ -5,12 +5,36 @@
 
 include "mlir/Pass/PassBase.td"
 
+def SetTargetPass : Pass<"cel-set-target", "::mlir::ModuleOp"> {
+  let summary = "Describes the machine to the passes that follow";
+  let description = [{
+    Sets `target.machine`. A module that has it already keeps its own.
+  }];
+  let options = [
+    Option<"vectorBits", "vector-bits", "int64_t", "512",
+           "Bits in a SIMD register">,
+    Option<"vectorRegisters", "vector-registers", "int64_t", "32",
+           "SIMD registers">,
+    Option<"mathBits", "math-bits", "int64_t", "512",
+           "Bits in the widest call of libmvec; 0 for none">,
+    Option<"cacheBytes", "cache-bytes", "int64_t", "1048576",
+           "One core's own cache">,
+    Option<"sharedCacheBytes", "shared-cache-bytes", "int64_t", "33554432",
+           "What a process can count on of the shared cache">,
+    Option<"scale", "scale", "int64_t", "1",
+           "Divides the planner's size thresholds">
+  ];
+  let dependentDialects = ["::mlir::target::TargetDialect"];
+}
+
 def SelectVectorMathPass : Pass<"cel-select-vector-math", "::mlir::ModuleOp"> {
   let summary = "Call the vector functions that the target's `libmvec` has";
   let description = [{
     Kernels call a function such as `_ZGV_LLVM_N8v_cos`, on as many lanes as
     they have. Each call becomes calls of the widest form that the target can
-    run, or of the scalar function for each lane.
+    run, or of the scalar function for each lane. The `math_bits` of
+    `target.machine` may ask for less. As its last reader, the pass drops that
+    attribute.
   }];
   let options = [
     Option<"vectorBits", "vector-bits", "int", "0",

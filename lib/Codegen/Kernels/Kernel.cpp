@@ -6,13 +6,15 @@
 #include "Stage.h"
 #include "Sweep.h"
 
-#include "cel/Dialect/Plan/Analysis/Cost.h"
-
+#include "cel/Dialect/Plan/Analysis/Kernels.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::plan;
+
+/// Of the widest vector.
+static constexpr int64_t localAlignment = 64;
 
 namespace {
 /// A buffer in the kernel's local memory, live from one stage to another.
@@ -23,12 +25,13 @@ struct Local {
   int64_t first, last, offset = 0;
 
   int64_t getEnd() const {
-    return offset + llvm::divideCeilSigned(layout.getBytes(), 64) * 64;
+    return offset + llvm::divideCeilSigned(layout.getBytes(), localAlignment) *
+                        localAlignment;
   }
 };
 } // namespace
 
-static std::vector<Local> findLocals(Operation *root, int64_t vectorRegisters) {
+static std::vector<Local> findLocals(Operation *root) {
   // Each op covers a range of stages, numbered in program order.
   DenseMap<Operation *, std::pair<int64_t, int64_t>> ranges;
   std::vector<Local> locals;
@@ -37,7 +40,7 @@ static std::vector<Local> findLocals(Operation *root, int64_t vectorRegisters) {
     ++number;
     for (Operation *op = stage; root->isAncestor(op); op = op->getParentOp())
       ranges.try_emplace(op, number, number).first->second.second = number;
-    if (needsStrip(stage, vectorRegisters))
+    if (needsStrip(stage))
       locals.push_back(
           {stage,
            Layout::ofStrip(stage.getShape()[getSweepAxis(stage)],
@@ -78,16 +81,10 @@ static int64_t placeLocals(MutableArrayRef<Local> locals) {
 }
 
 Layout plan::getPartialsLayout(const Kernel &kernel, Value sum) {
-  Layout own = Layout::of(sum);
-  if (getSize(sum) > 1) {
-    Value term = cast<AccumulateOp>(*llvm::find_if(sum.getUsers(),
-                                                   llvm::IsaPred<AccumulateOp>))
-                     .getValue();
-    if (getSize(term) / getSize(sum) <=
-        Thresholds::of(kernel.root).maxBlockTerms * kernel.calls)
-      own.scalar = getScalarType(term);
-  }
-  return Layout::ofArray({kernel.calls, own.getScalars()}, own.scalar);
+  auto op = cast<AccumulateOp>(
+      *llvm::find_if(sum.getUsers(), llvm::IsaPred<AccumulateOp>));
+  return Layout::ofArray({kernel.calls, Layout::of(sum).getScalars()},
+                         *op.getPartial());
 }
 
 static void forEachVector(KernelContext &context, const Layout &partials,
@@ -129,58 +126,39 @@ static void emitOp(KernelContext &context, Operation *op, Chunk chunk = {}) {
     for (Operation &inner : *loop.getBody())
       emitOp(context, &inner);
   };
-  if (loop.getOps<LoopOp>().empty() &&
-      llvm::none_of(loop.getOps<StageOp>(), hasOwnLoops))
-    return emitInnermostLoop(context, loop, loop.getTrips(), chunk, body);
   IndexBuilder &indices = context.indices;
-  Bands bands = chunk.begin ? chooseBands(loop) : Bands();
-  indices.loop(bands.count, [&](const Index &band) {
-    if (bands.count > 1)
-      context.band = {indices.toAffine(band * bands.rows),
-                      indices.toAffine((band + 1) * bands.rows)};
+  if (Value parent = loop.getWithin()) {
+    auto tiles =
+        static_cast<int64_t>(getLoop(parent).getTile() / loop.getTile());
+    Index first = context.tiles.at(parent) * tiles;
+    chunk = {indices.toAffine(first), indices.toAffine(first + tiles)};
+  }
+  auto stages = loop.getOps<StageOp>();
+  if (loop.getOps<LoopOp>().empty() && llvm::none_of(stages, hasOwnLoops))
+    return emitInnermostLoop(context, loop, loop.getTrips(), chunk, body);
+  if (stages.empty() || !(*stages.begin()).getBand())
+    return indices.loop({0, loop.getTrips()}, chunk, body);
+
+  StageOp stage = *stages.begin();
+  int64_t extent = stage.getShape()[getLoopAxes(stage).front()];
+  auto rows =
+      static_cast<int64_t>(std::min<uint64_t>(*stage.getBand(), extent));
+  indices.loop(llvm::divideCeilSigned(extent, rows), [&](const Index &band) {
+    context.band = {indices.toAffine(band * rows),
+                    indices.toAffine((band + 1) * rows)};
     indices.loop({0, loop.getTrips()}, chunk, body);
   });
 }
 
-/// A plain store first reads its line, which is a waste if no cache keeps it.
-static bool shouldStream(const Layout &layout, ArrayRef<Access> accesses) {
-  constexpr int64_t lineBytes = 64;
-  StageOp stage = accesses.front().getStage();
-  int64_t lanes = axisOrNone(stage.getLanes());
-  return layout.getBytes() > Thresholds::of(stage).streamingBytes &&
-         accesses.size() == 1 && isa<WriteOp>(accesses.front().op) &&
-         layout.packedAxis == noAxis && getSweepAxis(stage) == noAxis &&
-         !stage.getAcross() && lanes != noAxis &&
-         lanes == stage.getOrder()->back() && layout.isInnermost(lanes) &&
-         layout.shape[lanes] % getWidth(stage) == 0 &&
-         layout.shape[lanes] * layout.parts * layout.getScalarBytes() %
-                 lineBytes ==
-             0;
-}
-
-/// Whether each call of a kernel has a partial sum of its own.
-static bool isPartial(AccumulateOp sum, const Kernel &kernel) {
-  if (getSize(sum.getBuffer()) == 1)
-    return true;
-  auto stage = cast<StageOp>(sum->getParentOp());
-  return kernel.outerLoops.empty() && kernel.calls > 1 &&
-         !stage.getTiles().empty() &&
-         getLoop(stage.getTiles().front()) == kernel.root &&
-         llvm::is_contained(sum.getAxes(), stage.getAxes().front()) &&
-         kernel.buffers.lookup(sum.getBuffer()).size() == 1;
-}
-
 static Kernel describe(Operation *root) {
-  Kernel kernel{root, {}, {}, getAccessesByBuffer(root), {}};
-  for (auto loop = root->getParentOfType<LoopOp>(); loop;
-       loop = loop->getParentOfType<LoopOp>()) {
-    kernel.outerLoops.insert(kernel.outerLoops.begin(), loop);
-    kernel.calls *= loop.getTrips();
-  }
-  if (auto loop = dyn_cast<LoopOp>(root))
-    kernel.calls *= static_cast<int64_t>(*loop.getChunks());
+  Kernel kernel{root,
+                {},
+                getOuterLoops(root),
+                getAccessesByBuffer(root),
+                {},
+                countCalls(root)};
   root->walk([&](AccumulateOp sum) {
-    if (isPartial(sum, kernel))
+    if (sum.getPartial())
       kernel.sums.push_back(sum.getBuffer());
   });
   kernel.buffers.remove_if([&](auto &entry) {
@@ -190,10 +168,9 @@ static Kernel describe(Operation *root) {
   return kernel;
 }
 
-Kernel plan::emitKernel(Operation *root, Globals &globals,
-                        int64_t vectorRegisters) {
+Kernel plan::emitKernel(Operation *root, Globals &globals) {
   Kernel kernel = describe(root);
-  std::vector<Local> locals = findLocals(root, vectorRegisters);
+  std::vector<Local> locals = findLocals(root);
   kernel.localBytes = placeLocals(locals);
 
   Builder types(root->getContext());
@@ -210,7 +187,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   kernel.name = function.getSymNameAttr();
 
   int64_t width = getWidth(root);
-  KernelContext context(function, globals, width, vectorRegisters);
+  KernelContext context(function, globals, width);
   KernelBuilder &b = context.b;
   auto next = [argument = function.args_begin()]() mutable -> Value {
     return *argument++;
@@ -223,8 +200,8 @@ Kernel plan::emitKernel(Operation *root, Globals &globals,
   for (Value buffer : kernel.buffers.keys()) {
     Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
     storage.base = storage.layout.getStart();
-    storage.far = storage.layout.getBytes() > Thresholds::of(root).cacheBytes;
-    storage.streamed = shouldStream(storage.layout, kernel.buffers[buffer]);
+    auto write = dyn_cast<WriteOp>(kernel.buffers[buffer].front().op);
+    storage.streamed = write && write.getStreaming().value_or(false);
     if (storage.layout.packedAxis != noAxis)
       storage.cursor =
           memref::AllocaOp::create(b, MemRefType::get({}, b.getIndexType()));
@@ -279,7 +256,7 @@ StringAttr plan::emitTotals(const Kernel &kernel, Globals &globals) {
   func::FuncOp function =
       createFunction(kernel.root, "total", signature, globals);
   int64_t width = getWidth(kernel.root);
-  KernelContext context(function, globals, width, 0);
+  KernelContext context(function, globals, width);
   Memory &memory = context.memory;
   for (auto [index, sum] : llvm::enumerate(kernel.sums)) {
     Storage partials{function.getArgument(2 * index),

@@ -1,6 +1,6 @@
 //===- RegisterTile.cpp - A block of sums, kept in registers --------------===//
 
-#include "cel/Codegen/Kernels/RegisterTile.h"
+#include "RegisterTile.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -10,34 +10,11 @@
 using namespace mlir;
 using namespace mlir::plan;
 
-static constexpr double maxVectors = 64;
-
-LogicalResult plan::checkRegisterTile(StageOp stage) {
-  if (!stage->hasAttr(registerTileAttrName))
-    return success();
-  ArrayRef<int64_t> tile = getRegisterTile(stage);
-  AccumulateOp sum = getLoneSum(stage);
-  bool valid =
-      sum && !tile.empty() && tile[*stage.getLanes()] % getWidth(stage) == 0;
-  double elements = 1;
-  for (int64_t axis : llvm::seq<int64_t>(valid ? std::ssize(tile) : 0))
-    if (llvm::is_contained(sum.getAxes(), axis))
-      valid &= tile[axis] == stage.getShape()[axis];
-    else
-      elements *= static_cast<double>(tile[axis]);
-  if (valid && elements <= maxVectors * static_cast<double>(getWidth(stage)))
-    return success();
-  return stage.emitOpError()
-         << "with " << registerTileAttrName
-         << " needs a lone sum, the summed axes whole, and at most 64 whole "
-            "vectors along the others";
-}
-
 /// The first term of each sum. Rows past the end repeat the last one.
 static std::vector<Position> listSums(KernelContext &context, StageOp stage,
                                       const Position &corner) {
   std::vector<Position> positions{corner};
-  for (auto [axis, size] : llvm::enumerate(getRegisterTile(stage))) {
+  for (auto [axis, size] : llvm::enumerate(*stage.getRegisters())) {
     if (llvm::is_contained(getLoneSum(stage).getAxes(), axis))
       continue;
     bool isLanes = axis == *stage.getLanes();
@@ -86,8 +63,9 @@ private:
   Value term;
   int64_t maxBlockTerms;
   std::vector<Position> positions;
-  /// Whether a strong product may be taken for a plain one.
-  bool hasty = true;
+  /// The fast path has no NaN guard, and takes a strong product for a plain
+  /// one.
+  bool guarded = false;
 };
 } // namespace
 
@@ -100,7 +78,7 @@ TileEmitter::Totals TileEmitter::createTotals(Type scalar) {
 
 void TileEmitter::addTerm(const Position &position, const Storage &total) {
   Operation *op = term.getDefiningOp();
-  if (!isa<cel::MulOp>(op) && !(hasty && isa<cel::StrongMulOp>(op)))
+  if (!isa<cel::MulOp>(op) && !(!guarded && isa<cel::StrongMulOp>(op)))
     return memory.addToTotal(total, evaluator.evaluate(term, position));
   // In two steps, a complex product is four fused multiply-adds.
   Lanes x = evaluator.evaluate(op->getOperand(0), position),
@@ -172,7 +150,7 @@ void TileEmitter::repair(const Totals &totals) {
       b, vector::ReductionOp::create(b, vector::CombiningKind::OR, isLost(all)),
       /*withElseRegion=*/false);
   b.inScope(branch.thenBlock(), [&] {
-    hasty = false;
+    guarded = true;
     for (auto [total, again] : llvm::zip(totals, addAll())) {
       Lanes first = memory.loadTotal(total);
       memory.setTotal(

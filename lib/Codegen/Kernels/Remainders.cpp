@@ -94,21 +94,18 @@ void IndexBuilder::branch(const Core &core, function_ref<void()> inside,
   b.inScope(test.getElseBlock(), outside);
 }
 
-static bool hasEdges(Operation *owner) {
-  return !owner->getParentOfType<PrepareOp>() &&
-         owner
-             ->walk([](Operation *op) {
-               return isa<cel::PadOp, cel::RollOp>(op) ? WalkResult::interrupt()
-                                                       : WalkResult::advance();
-             })
-             .wasInterrupted();
+static bool isPeeled(Operation *owner) {
+  bool peeled = false;
+  owner->walk(
+      [&](StageOp stage) { peeled |= stage.getPeel().value_or(false); });
+  return peeled;
 }
 
 void plan::emitInnermostLoop(KernelContext &context, Operation *owner,
                              int64_t trips, Chunk chunk,
                              function_ref<void(Index)> body) {
   IndexBuilder &indices = context.indices;
-  if (!hasEdges(owner))
+  if (!isPeeled(owner))
     return indices.loop({0, trips}, chunk, body);
   // Every copy of the body fetches ahead for itself.
   DenseSet<Value> fetched = context.fetched;

@@ -7,8 +7,8 @@
 
 namespace mlir::plan {
 
-/// Emits a loop with no other inside it, for the stages in `owner`. If they
-/// reach past the edges of a field, the loop becomes a core that tests no
+/// Emits a loop with no other inside it, for the stages in `owner`. If they ask
+/// for peeling, the loop becomes a core that tests no
 /// bounds, and remainders for faces, edges and corners.
 void emitInnermostLoop(KernelContext &context, Operation *owner, int64_t trips,
                        Chunk chunk, function_ref<void(Index)> body);

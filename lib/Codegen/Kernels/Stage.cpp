@@ -2,14 +2,15 @@
 
 #include "Stage.h"
 
-#include "cel/Codegen/Vector/KnownLines.h"
-#include "cel/Codegen/Vector/Prefetch.h"
-#include "cel/Codegen/Kernels/RegisterTile.h"
+#include "RegisterTile.h"
 #include "Remainders.h"
 #include "Sweep.h"
 #include "Transpose.h"
+#include "cel/Codegen/Vector/Prefetch.h"
 
-#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "Scatter.h"
+#include "cel/Dialect/Plan/Analysis/Kernels.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -17,47 +18,14 @@ using namespace mlir::plan;
 /// Iterations of a pointwise loop that hide one trip to memory.
 static constexpr int64_t plainLookahead = 8;
 
-/// The axes, in order, that neither a `plan.loop` nor a sweep goes along.
-static SmallVector<int64_t> getLoopAxes(StageOp stage) {
-  return llvm::filter_to_vector(*stage.getOrder(), [&](int64_t axis) {
-    return axis != getWholeAxis(stage) &&
-           stage.getShape()[axis] > getTileSize(stage, axis) &&
-           !llvm::is_contained(stage.getAxes(), axis);
-  });
-}
-
-static bool loopsInBody(StageOp stage) {
-  return getWholeAxis(stage) != noAxis || !getRegisterTile(stage).empty();
-}
-
 bool plan::hasOwnLoops(StageOp stage) {
-  return loopsInBody(stage) || !getLoopAxes(stage).empty();
+  return loopsInStep(stage) || !getLoopAxes(stage).empty();
 }
 
-Bands plan::chooseBands(LoopOp loop) {
-  auto stage = dyn_cast<StageOp>(loop.getBody()->front());
-  if (!stage || !llvm::hasSingleElement(*loop.getBody()) || loopsInBody(stage))
-    return {};
-  SmallVector<int64_t> axes = getLoopAxes(stage);
-  if (axes.size() < 2 || getTileSize(stage, axes.front()) != 1)
-    return {};
-  // A stencil needs each plane of its input for about three iterations.
-  DenseSet<Value> revisited;
-  int64_t bytes = 0;
-  for (const Access &access : getAccesses(stage)) {
-    if (isa<AccumulateOp>(access.op) && getSize(access.buffer) > 1)
-      return {};
-    int64_t axis = access.getAxisMovingWith(stage.getAxes().back());
-    if (axis != noAxis && access.map[axis].kind == AxisUse::Shifted &&
-        revisited.insert(access.buffer).second)
-      bytes += 3 * getBytes(access.buffer) / getShape(access.buffer)[axis];
-  }
-  int64_t cacheBytes = Thresholds::of(loop).cacheBytes;
-  if (bytes <= cacheBytes / 2)
-    return {};
-  int64_t extent = stage.getShape()[axes.front()];
-  int64_t rows = std::max<int64_t>(extent * (cacheBytes / 8) / bytes, 16);
-  return {llvm::divideCeilSigned(extent, rows), rows};
+static bool isPrefetched(const Access &access) {
+  return llvm::TypeSwitch<Operation *, bool>(access.op)
+      .Case<ReadOp, WriteOp, AccumulateOp>(
+          [](auto op) { return op.getPrefetch().value_or(false); });
 }
 
 namespace {
@@ -68,19 +36,31 @@ public:
         position(stage.getShape().size()) {}
 
   void emit() {
-    for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes()))
-      enter(axis, context.tiles.at(tile));
-    emitLoops(getLoopAxes(stage));
+    SmallVector<int64_t> own = getLoopAxes(stage);
+    for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes())) {
+      const Index &number = context.tiles.at(tile);
+      if (!llvm::is_contained(own, axis)) {
+        enter(axis, number);
+        continue;
+      }
+      int64_t step = getStep(stage, axis), halo = getHalo(stage, axis) / step;
+      int64_t steps = static_cast<int64_t>(getLoop(tile).getTile()) / step;
+      position[axis] = number * (steps * step);
+      ranges[axis] = {context.indices.toAffine(number * steps - halo),
+                      context.indices.toAffine((number + 1) * steps + halo)};
+    }
+    if (stage.getBand())
+      ranges[own.front()] = context.band;
+    emitLoops(own);
   }
 
 private:
   int64_t getTrips(int64_t axis) {
-    return llvm::divideCeilSigned(stage.getShape()[axis],
-                                  getTileSize(stage, axis));
+    return llvm::divideCeilSigned(stage.getShape()[axis], getStep(stage, axis));
   }
 
   void enter(int64_t axis, const Index &counter) {
-    position[axis] = counter * getTileSize(stage, axis);
+    position[axis] = counter * getStep(stage, axis);
     if (getTrips(axis) > 1)
       counters.emplace_back(axis, counter);
   }
@@ -94,7 +74,7 @@ private:
   }
 
   bool allSumOver(ArrayRef<int64_t> axes) {
-    return !loopsInBody(stage) &&
+    return !loopsInStep(stage) &&
            llvm::all_of(stage.getOps<AccumulateOp>(), [&](AccumulateOp sum) {
              return llvm::all_of(axes, [&](int64_t axis) {
                return llvm::is_contained(sum.getAxes(), axis);
@@ -112,20 +92,14 @@ private:
       emitLoops(axes.drop_front(), holding);
       counters.pop_back();
     };
-    if (axes.size() > 1 || loopsInBody(stage))
-      return context.indices.loop({0, getTrips(axes.front())},
-                                  std::exchange(context.band, {}), body);
-    if (onlyTakesKnownLines(axes.front()))
-      return context.indices.loopOrUnroll(getTrips(axes.front()), true, body);
-    emitInnermostLoop(context, stage, getTrips(axes.front()), {}, body);
-  }
-
-  bool onlyTakesKnownLines(int64_t axis) {
-    Block &body = *stage.getBody();
-    return getTileSize(stage, axis) == 1 &&
-           llvm::all_of(body,
-                        llvm::IsaPred<ReadOp, TableOp, TakeOp, WriteOp>) &&
-           selectsKnownLines(body.back().getOperand(0), axis);
+    Chunk range = ranges.lookup(axes.front());
+    int64_t trips = getTrips(axes.front());
+    if (axes.size() > 1 || loopsInStep(stage))
+      return context.indices.loop({0, trips}, range, body);
+    if (!range.begin && stage.getUnrolled() && !stage.getUnrolled()->empty() &&
+        axes.front() == stage.getOrder()->back())
+      return context.indices.loopOrUnroll(trips, true, body);
+    emitInnermostLoop(context, stage, trips, range, body);
   }
 
   /// Where the stage will be after `steps` more iterations.
@@ -139,7 +113,7 @@ private:
         carry = context.indices.floorDiv(sum, getTrips(axis));
         sum = context.indices.mod(sum, getTrips(axis));
       }
-      ahead[axis] = sum * getTileSize(stage, axis);
+      ahead[axis] = sum * getStep(stage, axis);
     }
     return ahead;
   }
@@ -149,8 +123,7 @@ private:
     int64_t lanes = axisOrNone(stage.getLanes()), sweep = getSweepAxis(stage);
     SmallVector<Access> streams;
     for (const Access &a : getAccesses(stage))
-      if (!counters.empty() && context.storage.at(a.buffer).far &&
-          !context.storage.at(a.buffer).streamed &&
+      if (!counters.empty() && isPrefetched(a) &&
           a.getAxisMovingWith(lanes) != noAxis &&
           (sweep == noAxis || a.getAxisMovingWith(sweep) != noAxis) &&
           context.fetched.insert(a.buffer).second)
@@ -194,7 +167,7 @@ private:
     // A row that is read again is in the cache, so memory can bring the next.
     for (const Access &access : getAccesses(stage))
       if (const Storage &storage = context.storage.at(access.buffer);
-          storage.far && access.isRead() && access.isIdentity() &&
+          isPrefetched(access) && access.isRead() && access.isIdentity() &&
           hasPartialSums() && !leads.contains(&storage))
         leads[&storage] = storage.layout.getStride(stage.getAxes().front());
     Places touched;
@@ -208,17 +181,19 @@ private:
   }
 
   void emitBody() {
-    if (!getRegisterTile(stage).empty())
+    if (stage.getRegisters())
       return emitRegisterTile(context, evaluator, stage, withLanes());
+    if (stage.getKind() == StageKind::scatter)
+      return emitScatter(context, evaluator, stage, withLanes());
     SmallVector<Access> streams = findStreams();
-    if (stage.getAcross()) {
+    if (stage.getKind() == StageKind::transpose) {
       if (!movesChannels(stage))
         for (const Access &access : streams)
           prefetchTile(access);
       emitTransposingCopy(context, stage, position);
-    } else if (getSweepAxis(stage) != noAxis) {
+    } else if (stage.getKind() == StageKind::sweep) {
       emitSweep(context, evaluator, stage, withLanes(), lookAhead(1), streams);
-    } else if (getWholeAxis(stage) != noAxis) {
+    } else if (stage.getKind() == StageKind::pack) {
       emitPacking(context, evaluator, *stage.getOps<WriteOp>().begin(),
                   withLanes());
     } else {
@@ -230,6 +205,8 @@ private:
   StageOp stage;
   Evaluator evaluator;
   Position position;
+  /// The steps along each axis of which the stage covers only a part.
+  DenseMap<int64_t, Chunk> ranges;
   /// The axis and counter of each loop around the body, outermost first.
   SmallVector<std::pair<int64_t, Index>> counters;
 };

@@ -13,13 +13,6 @@ bool hasOwnLoops(StageOp stage);
 /// Emits `stage` for the current tiles of the loops around it.
 void emitStage(KernelContext &context, StageOp stage);
 
-struct Bands {
-  int64_t count = 1, rows = 0;
-};
-/// Cuts a stencil's planes into bands of rows, if its neighbouring planes would
-/// not stay in the cache. A kernel's `loop` then runs once for each band.
-Bands chooseBands(LoopOp loop);
-
 } // namespace mlir::plan
 
 #endif // CEL_LIB_CODEGEN_KERNELS_STAGE_H

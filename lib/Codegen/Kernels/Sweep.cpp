@@ -12,11 +12,10 @@
 #include "Sweep.h"
 
 #include "cel/Codegen/Vector/Butterfly.h"
-#include "cel/Codegen/Vector/KnownLines.h"
 #include "cel/Codegen/Vector/Prefetch.h"
+#include "cel/Dialect/Plan/Analysis/KnownLines.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
-#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -42,15 +41,7 @@ public:
       : indices(context.indices), strip(std::move(strip)),
         axis(getSweepAxis(stage)), length(stage.getShape()[axis]),
         center(getTransforms(stage).front().centered ? length / 2 : 0),
-        radices(chooseRadices(length, context.vectorRegisters)),
-        reversed(stage.getReversed()) {
-    // The larger a butterfly, the more of it that known lines prune.
-    std::array<bool, 2> prunesLevel{};
-    for (size_t segment : llvm::seq(getTransforms(stage).size() + 1))
-      prunesLevel[getLevel(segment) != 0] |= prunesPass(stage, segment);
-    if (prunesLevel[0] && !prunesLevel[1])
-      std::ranges::reverse(radices);
-  }
+        radices(*stage.getRadices()), reversed(stage.getReversed()) {}
 
   size_t getLastLevel() const { return radices.size() - 1; }
   /// The level at which the ops after `segment` transforms run.
@@ -247,7 +238,10 @@ private:
   void emitPass(size_t level, size_t first, size_t last) {
     size_t begin = std::max<size_t>(first, 1) - 1;
     size_t end = std::min(last + 1, transforms.size());
-    llvm::SaveAndRestore unrolling(passes.unrolled, prunesPass(stage, first));
+    llvm::SaveAndRestore unrolling(
+        passes.unrolled,
+        llvm::is_contained(stage.getUnrolled().value_or(ArrayRef<int64_t>()),
+                           first));
     emitButterflies(level, [&](const Legs &legs) {
       SmallVector<Lanes> x(legs.slots.size());
       for (size_t transform : llvm::seq(begin, end)) {
@@ -302,10 +296,9 @@ private:
 };
 } // namespace
 
-bool plan::needsStrip(StageOp stage, int64_t vectorRegisters) {
-  int64_t axis = getSweepAxis(stage);
-  return axis != noAxis && !stage.getWork() &&
-         chooseRadices(stage.getShape()[axis], vectorRegisters).size() > 1;
+bool plan::needsStrip(StageOp stage) {
+  return stage.getRadices() && stage.getRadices()->size() > 1 &&
+         !stage.getWork();
 }
 
 void plan::emitSweep(KernelContext &context, Evaluator &evaluator,

@@ -8,7 +8,7 @@
 namespace mlir::plan {
 
 /// Whether a sweep takes several passes and has no buffer to keep them in.
-bool needsStrip(StageOp stage, int64_t vectorRegisters);
+bool needsStrip(StageOp stage);
 
 /// Emits the transforms of the strip at `position`, and prefetches `streams`
 /// for the strip at `next`.

@@ -206,6 +206,17 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
         return Lanes{compare(
             tests[llvm::to_underlying(comparison.getPredicate())], x, y)};
       })
+      .Case([&](ToPositionOp) {
+        double limit =
+            std::ldexp(1, static_cast<int>(real.getIntOrFloatBitWidth()) - 1);
+        Type from = x.re ? getElementTypeOrSelf(x.re) : b.getF32Type();
+        Value given = orZero(x.re, from), outside = b.splat(-1, from);
+        Value fits = both(
+            arith::CmpFOp::create(b, Test::OGT, given, outside),
+            arith::CmpFOp::create(b, Test::OLT, given, b.splat(limit, from)));
+        return Lanes{arith::FPToSIOp::create(
+            b, b.vectorOf(real), select(fits, {given}, {outside}).re)};
+      })
       .Case([&](AndOp) { return Lanes{both(flag(x), flag(y))}; })
       .Case([&](OrOp) {
         return Lanes{arith::OrIOp::create(b, flag(x), flag(y))};

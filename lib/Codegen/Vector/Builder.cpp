@@ -76,8 +76,11 @@ Value KernelBuilder::table(Type element, ArrayRef<double> values) {
     attr = DenseElementsAttr::get(type,
                                   ArrayRef(llvm::to_vector_of<float>(values)));
   else
-    attr = DenseElementsAttr::get(type,
-                                  ArrayRef(llvm::to_vector_of<int8_t>(values)));
+    attr = DenseElementsAttr::get(
+        type, llvm::map_to_vector(values, [&](double value) {
+          return APInt(element.getIntOrFloatBitWidth(),
+                       static_cast<int64_t>(value), /*isSigned=*/true);
+        }));
   Value &known = constants[attr];
   if (!known) {
     ImplicitLocOpBuilder b = atEntry();

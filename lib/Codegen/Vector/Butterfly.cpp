@@ -4,7 +4,7 @@
 
 #include "cel/Codegen/Vector/Arithmetic.h"
 
-#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/IR/Plan.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numbers>

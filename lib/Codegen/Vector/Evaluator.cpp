@@ -2,8 +2,9 @@
 
 #include "cel/Codegen/Vector/Evaluator.h"
 
-#include "cel/Codegen/Vector/KnownLines.h"
+#include "cel/Dialect/Plan/Analysis/KnownLines.h"
 
+#include "Taps.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -31,14 +32,23 @@ Evaluator::Evaluator(KernelContext &context, StageOp stage)
       wide(llvm::product_of(stage.getShape()) == 1) {}
 
 bool Evaluator::canEvaluate(Operation *op) {
-  return isView(op) || Arithmetic::canEmit(op) || Transform::match(op) ||
-         isa<cel::ConstantOp, cel::ReduceOp, ReadOp, WriteOp, AccumulateOp,
-             TableOp, TakeOp>(op);
+  return op->hasTrait<cel::SumOfTaps>() || Arithmetic::canEmit(op) ||
+         Transform::match(op) ||
+         isa<cel::ConstantOp, cel::TakeOp, ReadOp, WriteOp, AccumulateOp,
+             TableOp>(op);
+}
+
+static std::optional<double> findElement(Value field,
+                                         const Position &position) {
+  SmallVector<int64_t> place;
+  for (const Index &index : position)
+    place.push_back(index.terms.empty() ? index.offset : -1);
+  return plan::getKnownElement(field, ArrayRef(place));
 }
 
 Type Evaluator::getPrecision(Value field) {
-  if (getElementType(field).isInteger(1))
-    return b.getI1Type();
+  if (cel::isDiscrete(field))
+    return getElementType(field);
   return wide ? b.getF64Type() : getScalarType(field);
 }
 
@@ -52,41 +62,22 @@ void Evaluator::define(Value field, const Position &position, Lanes value) {
 }
 
 Lanes Evaluator::compute(Operation *op, Position position) {
+  if (op->hasTrait<cel::SumOfTaps>())
+    return sumTaps(context, *this, op, position);
   Type real = getPrecision(op->getResult(0));
   return llvm::TypeSwitch<Operation *, Lanes>(op)
       .Case([&](ReadOp op) { return read(op, position); })
       .Case([&](TableOp op) { return readTable(op, position); })
-      .Case([&](TakeOp op) { return take(op, position); })
-      .Case([&](cel::PadOp op) { return pad(op, position); })
-      .Case([&](cel::RollOp op) { return roll(op, position, 0); })
-      .Case([&](cel::ReshapeOp op) { return reshape(op, position); })
-      .Case([&](cel::ReduceOp op) { return sum(op, position, 0); })
+      .Case([&](cel::TakeOp op) { return take(op, position); })
+
       .Case([&](cel::ConstantOp op) {
         auto part = [&](const APFloat &value) {
           if (value.isZero())
             return Value();
-          return b.splat(real.isInteger() ? -1 : value.convertToDouble(), real);
+          return b.splat(real.isInteger(1) ? -1 : value.convertToDouble(),
+                         real);
         };
         return Lanes{part(op.getRe()), part(op.getIm())};
-      })
-      .Case([&](cel::BroadcastOp op) {
-        Position inner;
-        for (auto [extent, axis] :
-             llvm::zip(getShape(op.getInput()), op.getAxes()))
-          inner.push_back(extent == 1 ? 0 : position[axis]);
-        return evaluate(op.getInput(), inner);
-      })
-      .Case([&](cel::TransposeOp op) {
-        Position inner(position.size());
-        for (auto [index, axis] : llvm::zip(position, op.getAxes()))
-          inner[axis] = index;
-        return evaluate(op.getInput(), inner);
-      })
-      .Case([&](cel::SliceOp op) {
-        for (auto [index, start, stride] :
-             llvm::zip(position, op.getStarts(), op.getStrides()))
-          index = index * stride + start;
-        return evaluate(op.getInput(), position);
       })
       .Default([&](Operation *) {
         auto operands = llvm::map_to_vector(
@@ -125,11 +116,14 @@ Lanes Evaluator::read(ReadOp op, const Position &position) {
 
 Lanes Evaluator::readTable(TableOp op, const Position &position) {
   bool isMask = getElementType(op).isInteger(1);
-  if (auto known = getKnownElement(op, position); known && isMask)
+  if (auto known = findElement(op, position); known && isMask)
     return {*known != 0 ? b.splat(-1, b.getI1Type()) : Value()};
   SmallVector<double> values;
   if (isMask)
     llvm::append_range(values, op.getValues().getValues<bool>());
+  else if (cel::isDiscrete(op))
+    for (const APInt &value : op.getValues().getValues<APInt>())
+      values.push_back(static_cast<double>(value.getSExtValue()));
   else if (getParts(op) == 2)
     for (std::complex<APFloat> value :
          op.getValues().getValues<std::complex<APFloat>>())
@@ -142,122 +136,48 @@ Lanes Evaluator::readTable(TableOp op, const Position &position) {
   return math.convert(context.memory.load(storage, position), getPrecision(op));
 }
 
-Lanes Evaluator::pad(cel::PadOp op, Position position) {
-  Value inside;
-  for (auto [axis, index] : llvm::enumerate(position)) {
-    int64_t extent = getShape(op.getInput())[axis];
-    int64_t stride = op.getStrides()[axis];
-    index = (index - op.getStarts()[axis]) * (stride < 0 ? -1 : 1);
-    Index remainder = indices.mod(index, std::abs(stride));
-    index = indices.floorDiv(index, std::abs(stride));
-    if (indices.isOutside(index, extent) || indices.isOutside(remainder, 1))
-      return {};
-    inside = math.both(inside, indices.testWithin(remainder, 1));
-    if (extent < getShape(op)[axis])
-      inside = math.both(inside, indices.testWithin(index, extent));
-  }
-  return math.select(inside, evaluate(op.getInput(), position), {});
+Evaluator::Lookup Evaluator::lookUp(Value positions, const Position &position,
+                                    int64_t extent) {
+  Value found =
+      math.orZero(evaluate(positions, position).re, getElementType(positions));
+  if (!llvm::isInt<31>(extent) && !getElementType(positions).isInteger(64))
+    found = arith::ExtSIOp::create(b, b.vectorOf(b.getI64Type()), found);
+  // A negative position is a large unsigned one.
+  Type type = getElementTypeOrSelf(found);
+  Value last = b.splat(static_cast<double>(extent - 1), type);
+  return {arith::MinUIOp::create(b, found, last),
+          arith::CmpIOp::create(b, arith::CmpIPredicate::ule, found, last)};
 }
 
-Lanes Evaluator::roll(cel::RollOp op, Position position, size_t axis) {
-  if (axis == position.size())
-    return evaluate(op.getInput(), position);
-  int64_t extent = getShape(op)[axis];
-  int64_t shift = llvm::mod(op.getShifts()[axis], extent);
-  Index &index = position[axis];
-  if (shift != 0)
-    indices.markEdges(index - shift, extent);
-  if (shift == 0 || !indices.isVarying(index)) {
-    index = shift == 0 ? index : indices.mod(index - shift, extent);
-    return roll(op, position, axis + 1);
-  }
-  // Two masked loads, one from each side of the seam, beat a gather.
-  index = index - shift;
-  if (indices.isOutside(index, extent))
-    index = index + extent;
-  Value unwrapped = indices.testWithin(index, extent);
-  Lanes near = roll(op, position, axis + 1);
-  if (!unwrapped)
-    return near;
-
-  index = index + extent;
-  return math.select(unwrapped, near, roll(op, position, axis + 1));
+Index Evaluator::toIndex(Value positions, std::optional<int64_t> lane,
+                         int64_t extent) {
+  if (lane)
+    positions = arith::IndexCastOp::create(
+        b, b.getIndexType(), vector::ExtractOp::create(b, positions, *lane));
+  return indices.wrap(positions, 0, extent - 1);
 }
 
-Lanes Evaluator::reshape(cel::ReshapeOp op, const Position &position) {
-  // Runs of axes with equal products map onto each other, and no further: an
-  // index in the padding of one run must not carry into the next.
-  ArrayRef<int64_t> from = getShape(op.getInput()), to = getShape(op);
-  Position inner(from.size());
-  size_t i = from.size(), j = to.size();
-  while (i > 0) {
-    if (from[i - 1] == 1) {
-      --i;
-      continue;
-    }
-    size_t end = i;
-    int64_t fromSize = from[--i], toSize = 1;
-    Index flat;
-    while (toSize != fromSize)
-      if (toSize > fromSize) {
-        fromSize *= from[--i];
-      } else if (to[--j] > 1) {
-        flat = flat + position[j] * toSize;
-        toSize *= to[j];
-      }
-    for (size_t axis = end - 1; axis > i; --axis) {
-      inner[axis] = indices.mod(flat, from[axis]);
-      flat = indices.floorDiv(flat, from[axis]);
-    }
-    inner[i] = flat;
-  }
-  return evaluate(op.getInput(), inner);
-}
-
-Lanes Evaluator::sum(cel::ReduceOp op, Position position, size_t done) {
-  if (done == op.getAxes().size())
-    return evaluate(op.getInput(), position);
-  int64_t axis = op.getAxes()[done];
-  position.insert(position.begin() + axis, 0);
-  Lanes total;
-  for (int64_t term : llvm::seq(getShape(op.getInput())[axis])) {
-    position[axis] = term;
-    total = math.add(total, sum(op, position, done + 1));
-  }
-  return total;
-}
-
-Lanes Evaluator::take(TakeOp op, Position position) {
-  Index *first = &position[op.getAxis()];
-  Position taken(first, first + getShape(op.getPositions()).size());
-  Index &index = *position.erase(first, first + taken.size() - 1);
-  if (auto known = getKnownElement(op.getPositions(), taken)) {
-    if (!(*known > -1 &&
-          *known < static_cast<double>(getShape(op.getInput())[op.getAxis()])))
-      return {};
-    index = static_cast<int64_t>(*known);
-    return evaluate(op.getInput(), position);
-  }
+Lanes Evaluator::take(cel::TakeOp op, const Position &position) {
+  cel::AxisRule rule = op.getAxisRule();
+  auto select = [&](unsigned operand) {
+    return Position(llvm::map_range(
+        rule.operands[operand].indices,
+        [&](const cel::AxisIndex &index) { return position[index.axis]; }));
+  };
+  Position inner = select(0), taken = select(1);
   int64_t extent = getShape(op.getInput())[op.getAxis()];
-  Type real = getPrecision(op.getPositions()), i32 = b.getI32Type();
-  Value found = math.orZero(evaluate(op.getPositions(), taken).re, real);
-  Value inside = math.both(
-      arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, found,
-                            b.splat(-1, real)),
-      arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, found,
-                            b.splat(static_cast<double>(extent), real)));
-  // The minimum changes nothing, but the verifier must see the range.
-  found = arith::MinUIOp::create(
-      b,
-      arith::FPToSIOp::create(b, b.vectorOf(i32),
-                              math.select(inside, {found}, {}).re),
-      b.splat(static_cast<double>(extent - 1), i32));
-  if (llvm::none_of(taken,
-                    [&](const Index &i) { return indices.isVarying(i); }))
-    found = arith::IndexCastOp::create(b, b.getIndexType(),
-                                       vector::ExtractOp::create(b, found, 0));
-  index = indices.wrap(found, 0, extent - 1);
-  return math.select(inside, evaluate(op.getInput(), position), {});
+  if (auto known = findElement(op.getPositions(), taken)) {
+    inner[op.getAxis()] = static_cast<int64_t>(*known);
+    return indices.isWithin(inner[op.getAxis()], extent)
+               ? evaluate(op.getInput(), inner)
+               : Lanes();
+  }
+  auto [found, inside] = lookUp(op.getPositions(), taken, extent);
+  bool varies =
+      llvm::any_of(taken, [&](const Index &i) { return indices.isVarying(i); });
+  inner[op.getAxis()] =
+      toIndex(found, varies ? std::nullopt : std::optional(0), extent);
+  return math.select(inside, evaluate(op.getInput(), inner), {});
 }
 
 void Evaluator::accumulate(AccumulateOp op, const Position &position) {

@@ -13,6 +13,23 @@ using namespace mlir::plan;
 /// About one strip of a sparsely sampled buffer, in scalars.
 static constexpr int64_t packedLookahead = 1024;
 
+Index Storage::getAddress(IndexBuilder &indices,
+                          const Position &position) const {
+  Index address;
+  for (auto [axis, whole, window] : llvm::enumerate(position, layout.window)) {
+    Index index =
+        window < layout.shape[axis] ? indices.mod(whole, window) : whole;
+    if (layout.isBlocked(axis))
+      address = address +
+                indices.floorDiv(index, layout.width) * layout.strides[axis] +
+                indices.mod(index, layout.width);
+    else
+      address = address + index * layout.strides[axis];
+  }
+  // Rows that follow one another need no division to be read as one.
+  return base + indices.rejoin(address);
+}
+
 Memory::Target Memory::locate(const Storage &storage, Position position) {
   const Layout &layout = storage.layout;
   SmallVector<size_t> varying;

@@ -26,6 +26,7 @@ static FailureOr<SegmentInfo> readSegment(ModuleOp program) {
           .push_back(*buffer.getField());
   if (auto text = program->getAttrOfType<StringAttr>(avop::explanationAttrName))
     segment.explanation = text.str();
+  program.walk([&](avop::WaitOp) { segment.communicates = true; });
   if (auto updates = program->getAttrOfType<DenseI64ArrayAttr>(updatesAttrName))
     segment.updates.assign(updates.asArrayRef());
   for (auto [result, argument] : llvm::enumerate(segment.updates))
@@ -51,11 +52,14 @@ static OwningOpRef<ModuleOp> declareFields(func::FuncOp schedule, int64_t cores,
     countsMasks |= buffer.getCount().has_value();
   });
   int count = 0;
-  auto declare = [&](Value field, Role role, StringAttr label) {
-    auto buffer = avop::BufferOp::create(b, "field" + std::to_string(count++),
-                                         role, getFieldBytes(field));
+  auto declare = [&](Value field, Role role, StringAttr label,
+                     DenseI64ArrayAttr empty) {
+    auto buffer =
+        avop::BufferOp::create(b, "field" + std::to_string(count++), role,
+                               empty ? 0 : getFieldBytes(field));
     buffer.setLabelAttr(label);
-    buffer.setFieldAttr(TypeAttr::get(field.getType()));
+    RankedTensorType type = getFieldType(field);
+    buffer.setField(empty ? type.clone(empty.asArrayRef()) : type);
     return buffer;
   };
   for (auto [index, field] : llvm::enumerate(schedule.getArguments())) {
@@ -63,14 +67,17 @@ static OwningOpRef<ModuleOp> declareFields(func::FuncOp schedule, int64_t cores,
     avop::BufferOp buffer = declare(
         field, name ? Role::parameter : Role::variable,
         name ? name
-             : schedule.getArgAttrOfType<StringAttr>(index, variableAttrName));
+             : schedule.getArgAttrOfType<StringAttr>(index, variableAttrName),
+        schedule.getArgAttrOfType<DenseI64ArrayAttr>(index, emptyAttrName));
     if (name && countsMasks)
       buffer.setCountAttr(
           schedule.getArgAttrOfType<IntegerAttr>(index, countAttrName));
   }
   for (auto [index, field] :
        llvm::enumerate(schedule.front().back().getOperands()))
-    declare(field, Role::result, b.getStringAttr("result_" + Twine(index)));
+    declare(
+        field, Role::result, b.getStringAttr("result_" + Twine(index)),
+        schedule.getResultAttrOfType<DenseI64ArrayAttr>(index, emptyAttrName));
   auto stream = avop::StreamOp::create(b, "evaluate", ArrayAttr(),
                                        b.getI64IntegerAttr(cores),
                                        b.getI64IntegerAttr(1));

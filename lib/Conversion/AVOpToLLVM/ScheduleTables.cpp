@@ -2,8 +2,8 @@
 
 #include "ScheduleTables.h"
 
-#include "cel/Dialect/Cel/IR/Loop.h"
 #include "Constants.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
 #include "cel/Runtime/Binomial.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -17,6 +17,13 @@ LogicalResult ScheduleTables::checkCall(SegmentOp call) const {
     return call.emitOpError()
            << "calls " << call.getProgramAttr() << ", which is not a module";
   const SegmentInfo &segment = found->second;
+  auto callsIt = [&](SegmentOp other) {
+    return other.getProgram() == call.getProgram();
+  };
+  if (segment.communicates &&
+      (isa<IterateOp>(call->getParentOp()) ||
+       llvm::count_if(call->getBlock()->getOps<SegmentOp>(), callsIt) > 1))
+    return call.emitOpError("has transfers, and so must run just once");
   if (!llvm::equal(call.getOperandTypes(), segment.arguments) ||
       !llvm::equal(call.getResultTypes(), segment.results))
     return call.emitOpError()

@@ -16,6 +16,7 @@ struct SegmentInfo {
   /// For each result, the argument that it updates in place, or `noOperand`.
   SmallVector<int64_t> updates;
   std::string explanation;
+  bool communicates = false;
   LLVM::GlobalOp program;
 };
 using Segments = llvm::MapVector<StringAttr, SegmentInfo>;

@@ -2,9 +2,9 @@
 
 #include "Explain.h"
 
-#include "cel/Codegen/Vector/Layout.h"
+#include "cel/Dialect/Plan/Analysis/Layout.h"
 
-#include "cel/Dialect/Plan/IR/RegisterTile.h"
+#include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -28,12 +28,13 @@ static void describe(Operation *op, raw_ostream &os) {
       words.push_back(llvm::formatv("{0}{1}", transform.inverse ? "ift" : "ft",
                                     stage.getShape()[transform.getAxis()]));
     if (words.empty())
-      words.emplace_back(stage.getAcross()                 ? "transpose"
-                         : getWholeAxis(stage) != noAxis   ? "pack"
-                         : isCopy(stage)                   ? "copy"
-                         : !getRegisterTile(stage).empty() ? "tile"
-                                                           : "map");
-    if (!stage.getOps<AccumulateOp>().empty())
+      words.emplace_back(stage.getRegisters()                        ? "tile"
+                         : stage.getKind() == StageKind::contraction ? "map"
+                         : stage.getKind() == StageKind::map && isCopy(stage)
+                             ? "copy"
+                             : stringifyEnum(stage.getKind()));
+    if (stage.getKind() != StageKind::scatter &&
+        !stage.getOps<AccumulateOp>().empty())
       words.emplace_back("sum");
     os << " " << llvm::join(words, "+");
   }
@@ -99,5 +100,7 @@ std::string plan::explain(func::FuncOp function, ArrayRef<Kernel> kernels) {
                       "{1:N} in prepare, {2:N} pruned\n",
                       transformed[0], transformed[1],
                       pruned ? pruned.getInt() : 0);
+  if (auto note = function->getAttrOfType<StringAttr>(noteAttrName))
+    os << note.getValue();
   return text;
 }

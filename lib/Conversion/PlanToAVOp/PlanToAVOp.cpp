@@ -1,17 +1,21 @@
 //===- PlanToAVOp.cpp - Buffers, and streams of kernel calls --------------===//
 
-#include "Check.h"
 #include "Explain.h"
 #include "cel/Codegen/Kernels/Kernel.h"
-#include "cel/Codegen/Vector/Layout.h"
-#include "Messenger.h"
+#include "cel/Dialect/Plan/Analysis/Check.h"
+#include "cel/Dialect/Plan/Analysis/Layout.h"
 
+#include "Boxes.h"
+#include "cel/Codegen/Vector/Evaluator.h"
+#include "cel/Conversion/Passes.h"
+#include "cel/Dialect/Plan/Analysis/Kernels.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "cel/Conversion/Passes.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_CONVERTPLANTOAVOPPASS
@@ -23,11 +27,6 @@ using namespace mlir::plan;
 using avop::Mode;
 using avop::Role;
 
-static bool isKernelRoot(Operation *op) {
-  auto loop = dyn_cast<LoopOp>(op);
-  return isa<StageOp>(op) || (loop && loop.getChunks());
-}
-
 static int64_t getPartialBytes(const Kernel &kernel, Value sum) {
   return getPartialsLayout(kernel, sum).getBytes() / kernel.calls;
 }
@@ -35,10 +34,9 @@ static int64_t getPartialBytes(const Kernel &kernel, Value sum) {
 namespace {
 class ProgramEmitter {
 public:
-  ProgramEmitter(func::FuncOp function, int64_t vectorRegisters)
+  explicit ProgramEmitter(func::FuncOp function)
       : function(function), module(function->getParentOfType<ModuleOp>()),
-        globals(module), builder(function.getContext()),
-        vectorRegisters(vectorRegisters) {}
+        globals(module), builder(function.getContext()) {}
 
   void run();
 
@@ -63,15 +61,19 @@ private:
   void emitTotalsWithin(Operation *op);
   void startStream(Location loc, StringRef name, ArrayAttr prepares);
   void emitWork(Operation *op);
+  avop::BoxAttr getPlanes(Mode mode, Value buffer, int64_t axis = noAxis,
+                          Span planes = {});
+  void emitTransfer(Operation *op);
 
   func::FuncOp function;
   ModuleOp module;
   Globals globals;
   OpBuilder builder;
-  int64_t vectorRegisters;
+
   DenseMap<Value, std::pair<FlatSymbolRefAttr, Layout>> buffers;
   SmallVector<Kernel> kernels;
   DenseMap<Operation *, Extras> extras;
+  IRMapping transfers;
   /// The tiles that the loops being unrolled are at, outermost first.
   SmallVector<std::pair<LoopOp, Span>> current;
 };
@@ -91,10 +93,7 @@ static FlatSymbolRefAttr refer(avop::BufferOp buffer) {
 }
 
 static Role getRole(BlockArgument argument) {
-  if (hasRole(argument, cel::keptAttrName))
-    return Role::result;
-  if (hasRole(argument, cel::sendsAttrName) ||
-      hasRole(argument, cel::receivesAttrName))
+  if (hasRole(argument, temporaryAttrName))
     return Role::temporary;
   if (hasRole(argument, resultAttrName))
     return Role::result;
@@ -104,7 +103,7 @@ static Role getRole(BlockArgument argument) {
 
 void ProgramEmitter::declareArguments() {
   for (BlockArgument argument : function.getArguments()) {
-    if (findNest(argument))
+    if (hasRole(argument, withinAttrName))
       continue;
     Role role = getRole(argument);
     unsigned number = argument.getArgNumber();
@@ -130,20 +129,17 @@ void ProgramEmitter::declareArguments() {
     }
   }
   for (BlockArgument argument : function.getArguments())
-    if (std::optional<Nest> nest = findNest(argument)) {
-      FlatSymbolRefAttr host = buffers.at(nest->host).first;
+    if (hasRole(argument, withinAttrName)) {
+      FlatSymbolRefAttr host = buffers.at(findHost(argument).first).first;
       buffers[argument] = {host, Layout::of(argument)};
     }
 }
 
 void ProgramEmitter::declareBuffer(AllocOp alloc) {
-  bool outlivesStream = llvm::any_of(alloc->getUsers(), [&](Operation *user) {
-    return user->getParentOfType<PrepareOp>() !=
-           alloc->getParentOfType<PrepareOp>();
-  });
   Layout layout = Layout::of(alloc);
   avop::BufferOp buffer = createBuffer(
-      alloc.getLoc(), outlivesStream ? Role::prepared : Role::temporary,
+      alloc.getLoc(),
+      alloc.getSpace() == Space::prepared ? Role::prepared : Role::temporary,
       layout.getBytes());
   buffer.setSparse(alloc.getPacked());
   buffers[alloc] = {refer(buffer), layout};
@@ -152,8 +148,7 @@ void ProgramEmitter::declareBuffer(AllocOp alloc) {
 void ProgramEmitter::declareKernel(Operation *root) {
   Extras &extra = extras[root];
   extra.kernel = kernels.size();
-  const Kernel &kernel =
-      kernels.emplace_back(emitKernel(root, globals, vectorRegisters));
+  const Kernel &kernel = kernels.emplace_back(emitKernel(root, globals));
   // A lone partial sum is the total.
   for (Value sum : kernel.sums)
     extra.partials.push_back(
@@ -188,7 +183,7 @@ avop::BoxAttr ProgramEmitter::getBox(Value buffer, ArrayRef<Access> accesses) {
     return access.isRead() && access.getStage().getWork() != buffer;
   });
   const auto &[symbol, layout] = buffers.at(buffer);
-  return layout.getBox(reads ? Mode::read : Mode::write, symbol, spans);
+  return plan::getBox(layout, reads ? Mode::read : Mode::write, symbol, spans);
 }
 
 void ProgramEmitter::emitCall(Operation *root, Span chunk) {
@@ -263,6 +258,51 @@ void ProgramEmitter::emitWork(Operation *op) {
   emitTotalsWithin(op);
 }
 
+/// With `noAxis`, all of the buffer.
+avop::BoxAttr ProgramEmitter::getPlanes(Mode mode, Value buffer, int64_t axis,
+                                        Span planes) {
+  auto spans = llvm::map_to_vector(
+      getShape(buffer), [](int64_t extent) { return Span{0, extent}; });
+  if (axis != noAxis)
+    spans[axis] = planes;
+  const auto &[symbol, layout] = buffers.at(buffer);
+  return plan::getBox(layout, mode, symbol, spans);
+}
+
+void ProgramEmitter::emitTransfer(Operation *op) {
+  Location loc = op->getLoc();
+  Type none = builder.getNoneType();
+  auto getPart = [&](Mode mode, auto message) {
+    return getPlanes(
+        mode, message.getBuffer(), message.getAxisAttr().getInt(),
+        {message.getBeginAttr().getInt(), message.getEndAttr().getInt()});
+  };
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](SendOp send) {
+        transfers.map(send.getTransfer(),
+                      avop::SendOp::create(builder, loc, none, send.getPeer(),
+                                           send.getTag(),
+                                           getPart(Mode::read, send)));
+      })
+      .Case([&](ReceiveOp receive) {
+        transfers.map(receive.getTransfer(),
+                      avop::SignalOp::create(
+                          builder, loc, none, receive.getPeer(),
+                          receive.getTag(), getPart(Mode::write, receive)));
+      })
+      .Case([&](AllReduceOp sum) {
+        transfers.map(sum.getTransfer(),
+                      avop::AllReduceOp::create(
+                          builder, loc, none, getScalarType(sum.getSums()),
+                          getPlanes(Mode::read, sum.getTerms()),
+                          getPlanes(Mode::write, sum.getSums())));
+      })
+      .Case([&](WaitOp wait) {
+        avop::WaitOp::create(builder, loc,
+                             transfers.lookup(wait.getTransfer()));
+      });
+}
+
 void ProgramEmitter::startStream(Location loc, StringRef name,
                                  ArrayAttr prepares) {
   builder.clearInsertionPoint();
@@ -277,7 +317,7 @@ void ProgramEmitter::run() {
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto alloc = dyn_cast<AllocOp>(op))
       declareBuffer(alloc);
-    if (!isKernelRoot(op))
+    if (!isKernel(op))
       return WalkResult::advance();
     declareKernel(op);
     return WalkResult::skip();
@@ -292,24 +332,28 @@ void ProgramEmitter::run() {
       emitWork(&op);
   }
   startStream(function.getLoc(), "evaluate", nullptr);
-  Messenger messenger(function, builder, getSymbol);
   for (Operation &op : function.front())
-    if (!isa<PrepareOp>(op)) {
-      messenger.before(&op);
+    if (isa<StageOp, LoopOp>(op))
       emitWork(&op);
-      messenger.after(&op);
-    }
-  messenger.finish();
-  module->setAttr(
-      avop::explanationAttrName,
-      builder.getStringAttr(explain(function, kernels) + messenger.describe()));
+    else
+      emitTransfer(&op);
+  module->setAttr(avop::explanationAttrName,
+                  builder.getStringAttr(explain(function, kernels)));
   function.erase();
+}
+
+static LogicalResult checkEmittable(func::FuncOp function) {
+  WalkResult result = function.walk([](Operation *op) -> WalkResult {
+    if (isa<StageOp>(op->getParentOp()) && !Evaluator::canEvaluate(op))
+      return op->emitOpError("needs --cel-gradient-pipeline first");
+    return success();
+  });
+  return failure(result.wasInterrupted());
 }
 
 namespace {
 struct ConvertPlanToAVOp
     : mlir::cel::impl::ConvertPlanToAVOpPassBase<ConvertPlanToAVOp> {
-  using Base::Base;
 
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
@@ -325,9 +369,9 @@ struct ConvertPlanToAVOp
     // The user's name must not take the place of a library function's.
     func::FuncOp function = *functions.begin();
     function.setSymName("plan");
-    if (failed(checkPlanned(function)) || failed(checkExchanges(function)))
+    if (failed(checkPlanned(function)) || failed(checkEmittable(function)))
       return signalPassFailure();
-    ProgramEmitter(function, vectorRegisters).run();
+    ProgramEmitter(function).run();
   }
 };
 } // namespace

@@ -16,12 +16,13 @@ from .errors import Location, error
 from .expression import MAX_OPERATIONS, Expression, Kind, Shape, check_operation_count, topological
 from .stored import Source
 
-_ELEMENTS = {"?": "i1", "f": "f32", "d": "f64", "F": "complex<f32>", "D": "complex<f64>"}
+_ELEMENTS = {"?": "i1", "i": "i32", "l": "i64", "f": "f32", "d": "f64"}
+_ELEMENTS |= {"F": "complex<f32>", "D": "complex<f64>"}
 _LEAVES = ("variable", "parameter", "data")
 # Code for a mask's own lines is faster, but only a large model repays compiling for each mask.
 _LONGEST_LISTED, _WORTH_LISTING = 1024, 1 << 22
 
-# What follows the op's name. The default suits pointwise ops.
+# What follows the op's name, unless the node has a `syntax`. The default suits pointwise ops.
 _DEFAULT = "{operands} : {last}"
 _MAPS = " : {types} -> {result}"
 _SYNTAX = {
@@ -34,9 +35,10 @@ _SYNTAX = {
     "compare": "{predicate} {operands} : {last}",
     "concat": "{operands} axis {axis}" + _MAPS,
     "contract": "{names[0]} axes {lhs_axes}, {names[1]} axes {rhs_axes}" + _MAPS,
-    "gather": "{names[0]} from {names[1]} to {names[2]} axis {axis}" + _MAPS,
+    "convolve": "{operands} starts {starts}{wrapping}" + _MAPS,
     "keep_sign": "{operands} : {types}",
     "roll": "{operands} shifts {shifts} : {result}",
+    "take": "{names[0]} at {names[1]} axis {axis}" + _MAPS,
 }
 
 
@@ -192,7 +194,8 @@ def with_bodies(nodes: Iterable[Expression]) -> Iterator[Expression]:
 def _is_single(leaves: list[Expression]) -> bool:
     """Whether the widest variable, or without variables the widest array, is 32-bit."""
     dtypes = [leaf._attrs["dtype"] for leaf in leaves if leaf._op == "variable"]
-    dtypes = dtypes or [leaf._attrs["array"].dtype for leaf in leaves if leaf._kind > Kind.BOOL]
+    numeric = [leaf for leaf in leaves if leaf._kind in (Kind.REAL, Kind.COMPLEX)]
+    dtypes = dtypes or [leaf._attrs["array"].dtype for leaf in numeric]
     return bool(dtypes) and all(dtype.char in "efF" for dtype in dtypes)
 
 
@@ -236,7 +239,7 @@ def _owners(leaves: list[Expression]) -> dict[str, Expression]:
 
 class _Printer:
     def __init__(self, single: bool) -> None:
-        self.dtypes: list[np.dtype[Any]] = [np.dtype(c) for c in ("?fF" if single else "?dD")]
+        self.dtypes: list[np.dtype[Any]] = [np.dtype(c) for c in ("?fFil" if single else "?dDil")]
         self.names: dict[int, str] = {}
         self.lines: list[str] = []
         self._fresh: Iterator[str] = (f"%{i}" for i in itertools.count())
@@ -293,13 +296,15 @@ class _Printer:
         elif node._op == "stencil_zip":
             self._stencil(node, ", ".join(names), ", ".join(types))
         else:
-            syntax = _SYNTAX.get(node._op, _DEFAULT).format(
+            template = node._attrs.get("syntax") or _SYNTAX.get(node._op, _DEFAULT)
+            syntax = template.format(
                 names=names,
                 operands=", ".join(names),
                 types=", ".join(types),
                 last=types[-1],
                 result=self.type(node),
                 centering=" centered" if node._attrs.get("centered") else "",
+                wrapping=" periodic" if node._attrs.get("periodic") else "",
                 **node._attrs,
             )
             self._define(node, f"{node._op} {syntax}")

@@ -38,6 +38,9 @@ class Kind(enum.IntEnum):
     BOOL = 0
     REAL = 1
     COMPLEX = 2
+    # Only the positions of `take` have these.
+    INT32 = 3
+    INT64 = 4
 
     def __str__(self) -> str:
         return self.name.lower()

@@ -209,16 +209,17 @@ def _reverse(outputs: _Group, inputs: _Group, u: Any, **attrs: bool) -> Any:
 def _sole_convolution(
     outputs: list[Expression], x: Expression
 ) -> tuple[Expression, Expression] | None:
-    """The convolution by transforms that is the only use of `x`, and its other operand."""
+    """The real convolution that is the only use of `x`, and its other operand."""
 
     def is_convolution(node: Expression) -> bool:
-        return node._op == "keep_sign" and any(operand is x for operand in node._operands[1:])
+        is_real = node._op == "convolve" and node._kind is Kind.REAL
+        return is_real and any(operand is x for operand in node._operands)
 
     nodes = topological(outputs, lambda node: not is_convolution(node))
     found = [node for node in nodes if is_convolution(node)]
     if len(found) != 1:
         return None
-    y, (_, image, kernel) = found[0], found[0]._operands
+    y, (image, kernel) = found[0], found[0]._operands
     other = kernel if image is x else image
     if other.ndim > x.ndim or any(node is x for node in [*nodes, *topological([other])]):
         return None

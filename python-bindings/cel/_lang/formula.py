@@ -68,9 +68,11 @@ def formula(root: Expression) -> str:
         if op == "broadcast":
             items = (":" if axis in attrs["axes"] else "None" for axis in range(node.ndim))
             return f"{show(operands[0], _ATOM)}[{', '.join(items)}]", _ATOM
-        if op == "gather":
-            index = ":, " * attrs["axis"] + f"indices<{node.shape[attrs['axis']]}>"
+        if op == "take":
+            index = ":, " * attrs["axis"] + f"indices<{'x'.join(map(str, operands[1].shape))}>"
             return f"{show(operands[0], _ATOM)}[{index}]", _ATOM
+        if op == "convolve":
+            return f"convolve({show(operands[0])}, {show(operands[1])})", _ATOM
         if op == "slice":
             return _subscript(show(operands[0], _ATOM), node, node.shape), _ATOM
         squeezed = tuple(extent for extent in operands[0].shape if extent > 1)

@@ -13,7 +13,6 @@ from .._core.leaves import broadcast, common_shape, convert, field
 from .shapes import along, concatenate, moveaxis, reshape, subscript, with_extent
 
 _MAX_RUNS = 16
-_LONGEST = 2**24  # Tables have the precision of the model, which may be f32.
 NOWHERE = -1
 
 
@@ -98,12 +97,12 @@ def take(a: Operand, indices: ArrayLike, axis: int | None = None) -> Expression:
     x = reshape(a, -1) if axis is None else field(a)
     axis = check_axis(axis or 0, x.ndim)
     wanted = np.asarray(_wrap(_indices(indices), x.shape[axis]))
-    taken = _take(x, wanted.ravel(), axis)
+    taken = _take(x, np.atleast_1d(wanted), axis)
     return reshape(taken, (*x.shape[:axis], *wanted.shape, *x.shape[axis + 1 :]))
 
 
 def _take(x: Expression, indices: Array, axis: int) -> Expression:
-    if runs := _runs(x, indices, axis):
+    if runs := _runs(x, indices.ravel(), axis):
         return concatenate(runs, axis)
     if x._kind is Kind.BOOL:
         return gather(convert(x, Kind.REAL), indices, axis) > 0
@@ -128,39 +127,9 @@ def _runs(x: Expression, indices: Array, axis: int) -> list[Expression]:
 
 
 def gather(x: Expression, indices: Array, axis: int) -> Expression:
-    """`take` of a numeric field, which gives 0 for the index NOWHERE.
-
-    The gradient gathers too, so each element needs a list of the places that it goes to.
-    """
-    extent = x.shape[axis]
-    if len(indices) > _LONGEST:
-        return concatenate([gather(x, half, axis) for half in np.array_split(indices, 2)], axis)
-    counts = np.bincount(indices[indices != NOWHERE], minlength=extent)
-    longest, fair = max(int(counts.max()), 1), 2 * int(counts.sum()) // extent + 1
-    # Padding every list to the longest would then cost more than a gather before this one.
-    uneven = longest > fair + 1
-    if extent + uneven * (extent // 2) > _LONGEST:
-        middle = extent // 2
-        low, high = (along(x, axis, half) for half in (slice(middle), slice(middle, None)))
-        first = gather(low, np.where(indices < middle, indices, NOWHERE), axis)
-        return first + gather(high, np.maximum(indices - middle, NOWHERE), axis)
-    if uneven and 2 * np.count_nonzero(counts) <= extent:
-        x = gather(x, np.flatnonzero(counts), axis)
-        return gather(x, np.append(np.cumsum(counts > 0) - 1, NOWHERE)[indices], axis)
-
-    places = np.argsort(indices, kind="stable")[len(indices) - counts.sum() :]
-    sources = indices[places]
-    turns = np.arange(len(places)) - (np.cumsum(counts) - counts)[sources]
-    if uneven:
-        # Each further `fair` places read a copy of their element. That adds under half of x.
-        longest, late = fair, turns >= fair
-        turns %= fair
-        opens = late & (turns == 0)
-        x = concatenate([x, gather(x, sources[opens], axis)], axis)
-        sources = np.where(late, extent - 1 + np.cumsum(opens), sources)
-
-    forth = np.full((1, len(indices)), NOWHERE, np.float32)
-    back = np.full((longest, x.shape[axis]), NOWHERE, np.float32)
-    forth[0, places], back[turns, sources] = sources, places
-    shape = with_extent(x.shape, axis, len(indices))
-    return Expression("gather", (x, field(forth), field(back)), shape, x._kind, axis=axis)
+    """`take` of a numeric field, which gives 0 for the index NOWHERE."""
+    is_long = x.shape[axis] > np.iinfo(np.int32).max
+    kind, dtype = (Kind.INT64, np.int64) if is_long else (Kind.INT32, np.int32)
+    positions = Expression("data", (), indices.shape, kind, array=indices.astype(dtype, "C"))
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    return Expression("take", (x, positions), shape, x._kind, axis=axis)

@@ -10,7 +10,7 @@ from .._core.expression import Expression, Kind
 from .._core.leaves import broadcast, convert, field
 from .indexing import NOWHERE, gather
 from .linear import sum
-from .shapes import along, concatenate, reshape
+from .shapes import along, concatenate
 
 
 def is_operator(value: Any) -> bool:
@@ -56,16 +56,11 @@ def _apply(matrix: Any, x: Expression, axis: int) -> Expression:
     # The place NOWHERE is the last.
     columns = np.append(matrix.indices, np.int64(NOWHERE))
     weights = np.append(matrix.data, np.uint8(0))
-    # One gather serves all blocks, as each would need a table as long as the axis.
-    taken = gather(x, columns[np.concatenate([places.ravel() for places, _ in blocks])], axis)
-
-    totals, start = [], 0
+    totals = []
     for places, across in blocks:
-        shape = (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :])
-        entries = reshape(along(taken, axis, slice(start, start + places.size)), shape)
-        factors = broadcast(field(weights[places]), shape, [axis, axis + 1])
+        entries = gather(x, columns[places], axis)
+        factors = broadcast(field(weights[places]), entries.shape, [axis, axis + 1])
         totals.append(sum(factors * entries, axis + across))
-        start += places.size
     y, order = concatenate(totals, axis), np.concatenate(groups)
     if np.array_equal(order, np.arange(len(lengths))):
         return y

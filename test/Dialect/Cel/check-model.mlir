@@ -14,7 +14,7 @@ func.func @f(%x: tensor<f32> {cel.variable = "x", cel.parameter = "x"}) -> tenso
 
 // -----
 
-// expected-error @+1 {{argument 0 is named unit; expected a string}}
+// expected-error @+1 {{'cel.variable' is unit; expected a string}}
 func.func @f(%x: tensor<f32> {cel.variable}) -> tensor<f32> {
   return %x : tensor<f32>
 }

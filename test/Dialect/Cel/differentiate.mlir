@@ -30,9 +30,11 @@ func.func @no_objective(%x: !line {cel.variable = "x"}) -> !line {
 
 func.func @unexpanded(%x: tensor<f64> {cel.variable = "x"}) -> tensor<f64>
     attributes {cel.objective} {
-  // expected-error @+1 {{has no derivative rule; run --cel-expand first}}
-  %0 = cel.contract %x axes [], %x axes [] : tensor<f64>, tensor<f64> -> tensor<f64>
-  return %0 : tensor<f64>
+  // expected-error @+2 {{has no derivative rule; run --cel-expand first}}
+  %line = cel.reshape %x : tensor<f64> -> tensor<1xf64>
+  %0 = cel.concat %line axis 0 : tensor<1xf64> -> tensor<1xf64>
+  %1 = cel.reshape %0 : tensor<1xf64> -> tensor<f64>
+  return %1 : tensor<f64>
 }
 
 // -----

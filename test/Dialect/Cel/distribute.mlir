@@ -82,10 +82,10 @@ func.func @slab_transposes(%x: !field {cel.variable = "x"}) -> !field {
 // -----
 
 func.func @time_loop(%x: tensor<8xf32> {cel.variable = "x"}) -> tensor<8xf32> {
-  // expected-error @below {{a time loop cannot be distributed; run this model in one process}}
+  // expected-error @below {{a time loop cannot be distributed unless its states have a batch axis}}
   %0 = cel.iterate 5 states(%x : tensor<8xf32>) -> tensor<8xf32> {
   ^bb0(%u: tensor<8xf32>):
-    %v = cel.sin %u : tensor<8xf32>
+    %v = cel.roll %u shifts [1] : tensor<8xf32>
     cel.yield %v : tensor<8xf32>
   }
   return %0 : tensor<8xf32>

@@ -3,13 +3,13 @@
 !r = tensor<16x32xf32>
 
 // CHECK-LABEL: func @a_round_trip_is_one_sweep
-// CHECK: plan.stage [16, 32]
+// CHECK: plan.stage sweep [16, 32]
 // CHECK-NOT: plan.write
 // CHECK: cel.ft
 // CHECK-NOT: plan.stage
 // CHECK-DAG: plan.accumulate
 // CHECK-DAG: cel.ift
-// CHECK: plan.stage []
+// CHECK: plan.stage map []
 func.func @a_round_trip_is_one_sweep(%x: !c, %d: !c) -> (tensor<f32>, !c) {
   %0 = cel.ft %x axes [1] : !c
   %1 = cel.sub %0, %d : !c

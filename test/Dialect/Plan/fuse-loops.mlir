@@ -6,9 +6,9 @@
 // CHECK-LABEL: func @slices_hold_coils_hold_strips
 // CHECK: plan.loop 40 by 1 chunks 40
 // CHECK: plan.alloc[%{{.*}}] on [0]
-// CHECK: plan.loop 8 by 1 {
+// CHECK: plan.loop 8 by 1 serial {
 // CHECK: cel.ft %{{.*}} axes [2]
-// CHECK: plan.loop 96 by 16 {
+// CHECK: plan.loop 96 by 16 serial {
 // CHECK: cel.ft %{{.*}} axes [3]
 // CHECK: cel.ift %{{.*}} axes [3]
 // CHECK-NOT: chunks
@@ -24,7 +24,7 @@ func.func @slices_hold_coils_hold_strips(%x: !image, %s: !coils) -> !image {
 }
 
 // CHECK-LABEL: func @whole_volumes_take_three_parallel_phases
-// CHECK: plan.loop 8 by 1 {
+// CHECK: plan.loop 8 by 1 stream {
 // CHECK: plan.loop {{.*}} chunks
 // CHECK: cel.ft %{{.*}} axes [1]
 // CHECK: plan.loop 40 by 1 chunks

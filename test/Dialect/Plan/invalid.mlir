@@ -21,7 +21,7 @@ func.func @wrong_extent() {
 
 func.func @lanes_on_the_transformed_axis(%x: memref<4xcomplex<f32>>) {
   // expected-error @+1 {{needs the transformed axis whole}}
-  plan.stage [4] lanes 0 {
+  plan.stage sweep [4] lanes 0 {
     %0 = plan.read %x : memref<4xcomplex<f32>> -> tensor<4xcomplex<f32>>
     %1 = cel.ft %0 axes [0] : tensor<4xcomplex<f32>>
   }

@@ -10,26 +10,26 @@
 // CHECK: cel.neg
 func.func @work_goes_between_a_send_and_its_answer(
     %x: !buffer {cel.variable = "x"},
-    %in: !buffer {cel.variable = "in", cel.receives = array<i64: 0, 0, 0, 1, 0, 4>},
+    %in: !buffer {cel.variable = "in", plan.ready = 1},
     %late: !buffer {plan.result}, %free: !buffer {plan.result},
-    %out: !buffer {plan.result, cel.sends = array<i64: 0, 0, 0, 1, 0, 4>}) {
+    %out: !buffer {plan.result, plan.due = 0, plan.deferred}) {
   %t = plan.alloc : !buffer
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %in : !buffer -> !field
     %1 = cel.neg %0 : !field
     plan.write %1, %late : !field, !buffer
   }
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %x : !buffer -> !field
     %1 = cel.exp %0 : !field
     plan.write %1, %free : !field, !buffer
   }
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %x : !buffer -> !field
     %1 = cel.sin %0 : !field
     plan.write %1, %t : !field, !buffer
   }
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %t : !buffer -> !field
     %1 = cel.cos %0 : !field
     plan.write %1, %out : !field, !buffer
@@ -44,22 +44,22 @@ func.func @work_goes_between_a_send_and_its_answer(
 // CHECK: cel.sin
 func.func @work_waits_until_it_is_due(
     %x: !buffer {cel.variable = "x"},
-    %in: !buffer {cel.variable = "in", cel.receives = array<i64: 0, 0, 0, 1, 0, 4>},
+    %in: !buffer {cel.variable = "in", plan.ready = 1},
     %answer: !buffer {plan.result},
-    %term: !buffer {plan.result, cel.sends = array<i64: 0, 1, 0>},
-    %first: !buffer {plan.result, cel.sends = array<i64: 2, 2, 0, 1, 0, 4>},
-    %second: !buffer {plan.result, cel.sends = array<i64: 2, 3, 0, 1, 0, 4>}) {
-  plan.stage [4] {
+    %term: !buffer {plan.result, plan.due = 0},
+    %first: !buffer {plan.result, plan.due = 2, plan.deferred},
+    %second: !buffer {plan.result, plan.due = 2, plan.deferred}) {
+  plan.stage map [4] {
     %0 = plan.read %x : !buffer -> !field
     %1 = cel.sin %0 : !field
     plan.write %1, %first : !field, !buffer
   }
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %in : !buffer -> !field
     %1 = cel.neg %0 : !field
     plan.write %1, %answer : !field, !buffer
   }
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %x : !buffer -> !field
     %1 = cel.cos %0 : !field
     plan.write %1, %term : !field, !buffer
@@ -74,12 +74,12 @@ func.func @work_waits_until_it_is_due(
 func.func @one_process_keeps_its_order(
     %x: !buffer {cel.variable = "x"}, %in: !buffer {cel.variable = "in"},
     %late: !buffer {plan.result}, %free: !buffer {plan.result}) {
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %in : !buffer -> !field
     %1 = cel.neg %0 : !field
     plan.write %1, %late : !field, !buffer
   }
-  plan.stage [4] {
+  plan.stage map [4] {
     %0 = plan.read %x : !buffer -> !field
     %1 = cel.exp %0 : !field
     plan.write %1, %free : !field, !buffer

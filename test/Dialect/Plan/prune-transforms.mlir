@@ -31,10 +31,10 @@ func.func @lines_wanted_elsewhere_stay(%x: !big) -> (!small, !big) {
 
 // CHECK-LABEL: func @masked_lines_are_skipped_both_ways
 // CHECK: cel.ft %{{.*}} axes [0] {{.*}} : tensor<64x64xcomplex<f32>>
-// CHECK-NEXT: plan.take
+// CHECK-NEXT: cel.take
 // CHECK-NEXT: cel.ft %{{.*}} axes [1] {{.*}} : tensor<16x64xcomplex<f32>>
 // CHECK-NEXT: cel.ift %{{.*}} axes [1] {{.*}} : tensor<16x64xcomplex<f32>>
-// CHECK-NEXT: plan.take
+// CHECK-NEXT: cel.take
 // CHECK-NEXT: cel.ift %{{.*}} axes [0] {{.*}} : tensor<64x64xcomplex<f32>>
 func.func @masked_lines_are_skipped_both_ways(
     %x: !big, %m: tensor<64xi1> {cel.parameter = "m", cel.count = 16}) -> !big {
@@ -46,8 +46,8 @@ func.func @masked_lines_are_skipped_both_ways(
 }
 
 // CHECK-LABEL: func @promised_lines_become_tables
-// CHECK: %[[LINES:.*]] = plan.table dense<[3.000000e+00, 4.000000e+01]>
-// CHECK: plan.take %{{.*}} at %[[LINES]]
+// CHECK: %[[LINES:.*]] = plan.table dense<[3, 40]>
+// CHECK: cel.take %{{.*}} at %[[LINES]]
 func.func @promised_lines_become_tables(%x: !big, %m: tensor<64xi1> {
     cel.parameter = "m", cel.count = 2, cel.positions = array<i64: 3, 40>}) -> !big {
   %mask = cel.broadcast %m axes [0] : tensor<64xi1> -> tensor<64x64xi1>
@@ -57,7 +57,7 @@ func.func @promised_lines_become_tables(%x: !big, %m: tensor<64xi1> {
 }
 
 // CHECK-LABEL: func @a_mask_of_unknown_count_prunes_nothing
-// CHECK-NOT: plan.take
+// CHECK-NOT: cel.take
 func.func @a_mask_of_unknown_count_prunes_nothing(
     %x: !big, %m: tensor<64xi1> {cel.parameter = "m"}) -> !big {
   %mask = cel.broadcast %m axes [0] : tensor<64xi1> -> tensor<64x64xi1>

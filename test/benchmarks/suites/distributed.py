@@ -37,6 +37,12 @@ def rows(quick: bool) -> list[Row]:
         memory = of(problem, 4, "bytes"), of(problem, 1, "bytes")
         table.append(Row(f"mpi/{name}/speed", "2 threads / 2 ranks", *speed, True, 0.85))
         table.append(Row(f"mpi/{name}/memory", "rank of 4 / process", *memory, False, 0.35))
+    for name in ("fwi", "denoising"):
+        speed = (
+            Quantity((Run("suites.distributed_models:cel", (name, quick, ranks), 3 - ranks),))
+            for ranks in (1, 2)
+        )
+        table.append(Row(f"mpi/{name}/speed", "2 threads / 2 ranks", *speed, True, 0.85))
     return table
 
 
@@ -45,7 +51,12 @@ def cel(problem: list, ranks: int, threads: int) -> dict[str, float]:
     from launcher import inputs
 
     folder = inputs((problem[0], tuple(problem[1]), *problem[2:]))
-    command = [sys.executable, "-m", "suites.distributed", str(folder), str(threads), str(ranks)]
+    return run_on_ranks("suites.distributed", folder, threads, ranks)
+
+
+def run_on_ranks(module: str, *arguments: object) -> dict[str, float]:
+    """Runs a module that prints its figures. The last argument is the number of ranks."""
+    command, ranks = [sys.executable, "-m", module, *map(str, arguments)], arguments[-1]
     process = subprocess.run(
         command if ranks == 1 else mpirun(ranks) + command,
         cwd=Path(__file__).parents[1],

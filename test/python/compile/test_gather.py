@@ -5,7 +5,6 @@ import pytest
 
 import cel
 from cel._compile.objective import Objective
-from cel._compile.program import emit_objective
 from random_models import IndexedModel
 from support import assert_close, random
 from test_planner import OTHER_CPUS, SEEDS, check
@@ -76,16 +75,25 @@ def test_a_million_indices_give_the_same_bits_on_any_threads():
     assert (check_take(x, indices, 0, threads=1) == check_take(x, indices, 0, threads=3)).all()
 
 
-def test_tables_stay_linear_when_one_element_is_read_often():
-    indices = np.concatenate([RNG.permutation(5000), np.zeros(5000, int)])
-    _, arrays = emit_objective(cel.norm2(cel.variable("x", 5000)[indices]))
-    assert sum(array.size for array in arrays.values()) < 10 * len(indices)
+def test_an_element_that_is_read_often_keeps_its_digits():
+    """A million terms, added one by one in f32, would lose three digits."""
+    indices = np.concatenate([RNG.permutation(500_000), np.zeros(1_000_000, int)])
+    x = cel.variable("x", 500_000, np.float32)
+    gradient = cel.evaluate(cel.grad(cel.sum(0.1 * x[indices]), x), x=np.zeros(500_000))
+    assert_close(gradient, 0.1 * np.bincount(indices), 1e-6)
 
 
-@pytest.mark.parametrize("name", ["shuffled", "few", "clipped"])
-def test_axes_too_long_for_one_table(monkeypatch, name):
-    monkeypatch.setattr("cel._lang.indexing._LONGEST", 64)
-    check_take(random((EXTENT, 2)), INDICES[name], 0)
+def test_an_axis_longer_than_f32_can_number():
+    extent = 2**24 + 101
+    indices = extent - 1 - RNG.permutation(100)
+    check_take(random(extent, np.float32), indices, 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_overlapping_patches(dtype):
+    """Rows of neighbouring positions are added as whole vectors, up to the last element."""
+    starts = np.append(RNG.integers(EXTENT - 37, size=900), EXTENT - 37)
+    check_take(random(EXTENT, dtype), starts[:, None] + np.arange(37), 0)
 
 
 def test_what_is_not_selected_adds_nothing_even_nan(backend):

@@ -162,6 +162,26 @@ def random_objectives(first, count, indexed=False):
             assert error <= tolerance * (np.linalg.norm(gradient) + 1), (seed, name)
 
 
+def windows():
+    """Each window lies along the only axis, so ranks exchange halos, some wider than a share."""
+    x = cel.variable("x", 23)
+    for width, stride, mode in (
+        (4, 1, "valid"),
+        (3, 3, "valid"),
+        (5, 2, "same"),
+        (2, 5, "same"),
+        (19, 1, "same"),
+        (4, 1, "periodic"),
+        (30, 1, "periodic"),
+    ):
+        y = cel.window_sum(cel.sin(x), width, stride=stride, mode=mode)
+        f, point = cel.norm2(y - random(y.shape)), random(23, seed=1)
+        value, gradients = cel.compile(f, comm=WORLD).value_and_grad(x=point)
+        expected, wanted = interpret_value_and_grad(f, x=point)
+        assert value == pytest.approx(expected, rel=1e-12), (width, stride, mode)
+        assert_close(gradients["x"], wanted["x"])
+
+
 def operations():
     shape = (8, 6, 5)
     x, gain = cel.variable("x", shape), cel.variable("gain")
@@ -245,7 +265,7 @@ def refusals():
     with pytest.raises(cel.Error, match="the ranks differ in their models"):
         cel.compile(cel.norm2(x - 1 - odd), comm=WORLD)
     with pytest.raises(cel.Error, match=r"on_ranks.py:\d+.*time loop cannot be distributed"):
-        cel.compile(cel.norm2(cel.iterate(lambda u: cel.sin(u) * x, x, 5)), comm=WORLD)
+        cel.compile(cel.norm2(cel.iterate(lambda u: cel.roll(u, 1) * x, x, 5)), comm=WORLD)
     with pytest.raises(cel.Error, match="comm must be an mpi4py intracommunicator, not int"):
         cel.compile(cel.norm2(x), comm=4)
 

@@ -78,6 +78,7 @@ def test_more_ranks_than_slices(transport):
         (3, "in_batches encodings_take_turns"),
         (3, "in_batches frames_take_turns"),
         (3, "operations"),
+        (3, "windows"),
         (2, "solvers"),
         (3, "shares_and_bindings"),
         (2, "refusals"),
@@ -96,6 +97,16 @@ def test_more_ranks_than_slices(transport):
 )
 def test_on_ranks(ranks, case):
     done = on_ranks(ranks, *case.split())
+    assert done.stdout == "passed\n", done.stderr
+
+
+@needs_mpi
+@pytest.mark.parametrize(
+    ("ranks", "case"), [(2, "survey"), (3, "survey"), (3, "shared_and_summed"), (3, "in_a_row")]
+)
+def test_time_loops(ranks, case):
+    script = Path(__file__).with_name("loops_on_ranks.py")
+    done = launch([*mpirun(ranks), sys.executable, script, case])
     assert done.stdout == "passed\n", done.stderr
 
 
@@ -119,6 +130,14 @@ def test_a_rank_that_exits_early_ends_the_others():
     done = on_ranks(3, "early_exit")
     assert done.returncode != 0 and not done.stdout
     assert done.stderr.count("rank 1 has exited while others still need it") == 1
+
+
+def test_a_stencil_keeps_its_rows_whole():
+    """The last axis alone divides evenly."""
+    x = cel.variable("x", (201, 251, 230), np.float32)
+    f = cel.norm2(x - 1) + cel.penalties.total_variation(x, epsilon=0.1)
+    share = cel.ir.emit(f).run("cel-gradient-pipeline,cel-distribute{ranks=2}")
+    assert "cel.axes = [0]" in str(share) or "cel.axes = [1]" in str(share)
 
 
 SHAPE = (7, 6, 5)

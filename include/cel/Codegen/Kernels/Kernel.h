@@ -4,7 +4,7 @@
 #define CEL_CODEGEN_KERNELS_KERNEL_H
 
 #include "cel/Codegen/Vector/Builder.h"
-#include "cel/Codegen/Vector/Layout.h"
+#include "cel/Dialect/Plan/Analysis/Layout.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 
@@ -25,7 +25,7 @@ struct Kernel {
   int64_t localBytes = 0;
 };
 
-Kernel emitKernel(Operation *root, Globals &globals, int64_t vectorRegisters);
+Kernel emitKernel(Operation *root, Globals &globals);
 
 /// A row for each call, which holds its partial sum as `sum` holds the total.
 Layout getPartialsLayout(const Kernel &kernel, Value sum);

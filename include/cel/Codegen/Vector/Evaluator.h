@@ -9,16 +9,14 @@ namespace mlir::plan {
 
 /// The state of one kernel's emission.
 struct KernelContext {
-  KernelContext(func::FuncOp kernel, Globals &globals, int64_t width,
-                int64_t vectorRegisters)
-      : b(kernel, globals), indices(b, width), math(b), memory(b, indices),
-        vectorRegisters(vectorRegisters) {}
+  KernelContext(func::FuncOp kernel, Globals &globals, int64_t width)
+      : b(kernel, globals), indices(b, width), math(b), memory(b, indices) {}
 
   KernelBuilder b;
   IndexBuilder indices;
   Arithmetic math;
   Memory memory;
-  int64_t vectorRegisters;
+
   /// By buffer; for a sum to a scalar, its lanes in f64.
   DenseMap<Value, Storage> storage;
   /// The strip of each sweep that works in no buffer.
@@ -42,6 +40,17 @@ public:
   /// Supplies an element of a transform, which cannot be computed alone.
   void define(Value field, const Position &position, Lanes value);
 
+  /// Positions that have been moved into `[0, extent)`, and the lanes that were
+  /// there.
+  struct Lookup {
+    Value positions, inside;
+  };
+  Lookup lookUp(Value positions, const Position &position, int64_t extent);
+  /// One lane of positions from `lookUp`, or all of them, as an index.
+  Index toIndex(Value positions, std::optional<int64_t> lane, int64_t extent);
+  /// The lanes at `position` that lie inside the stage; null if all do.
+  Value testLanes(const Position &position);
+
   /// Runs a write or an accumulation.
   void runSink(Operation *sink, const Position &position);
   /// Adds the terms of scalar sums since the last call to their f64 totals.
@@ -55,12 +64,7 @@ private:
   Lanes compute(Operation *op, Position position);
   Lanes read(ReadOp op, const Position &position);
   Lanes readTable(TableOp op, const Position &position);
-  Lanes pad(cel::PadOp op, Position position);
-  Lanes roll(cel::RollOp op, Position position, size_t axis);
-  Lanes reshape(cel::ReshapeOp op, const Position &position);
-  Lanes sum(cel::ReduceOp op, Position position, size_t done);
-  Lanes take(TakeOp op, Position position);
-  Value testLanes(const Position &position);
+  Lanes take(cel::TakeOp op, const Position &position);
   Value evaluateMask(Value mask, const Position &position);
   void accumulate(AccumulateOp op, const Position &position);
   void addToBuffer(AccumulateOp op, const Position &position, Lanes term);

@@ -9,6 +9,7 @@
 #define CEL_CODEGEN_VECTOR_INDEX_H
 
 #include "cel/Codegen/Vector/Builder.h"
+#include "cel/Dialect/Plan/IR/Plan.h"
 
 namespace mlir::plan {
 
@@ -32,12 +33,6 @@ struct Index {
 Index operator+(const Index &a, const Index &b);
 Index operator*(Index a, int64_t factor);
 inline Index operator-(const Index &a, const Index &b) { return a + b * -1; }
-
-/// A half-open range of positions along an axis, or of a counter's values.
-struct Span {
-  int64_t begin, end;
-  int64_t size() const { return end - begin; }
-};
 
 /// The part of a loop that one call of a kernel runs; null for all of it.
 struct Chunk {
@@ -98,6 +93,7 @@ public:
   Value toAffine(const Index &index);
   /// A vector of i32 if the range allows, else of i64.
   Value toVector(const Index &index);
+  Value toVector(const Index &index, Type element);
   /// The lanes with `0 <= index < extent`; null if that is all of them.
   Value testWithin(const Index &index, int64_t extent);
 
@@ -114,7 +110,7 @@ private:
     bool isAffine;
     std::optional<Division> origin = {};
   };
-  Value toVector(const Index &index, Type element);
+
   std::pair<Index, Index> divide(const Index &index, int64_t divisor,
                                  KernelBuilder::Tag wanted);
   Index derive(KernelBuilder::Tag tag, const Index &index, int64_t operand,

@@ -10,8 +10,9 @@
 #define CEL_CODEGEN_VECTOR_MEMORY_H
 
 #include "cel/Codegen/Vector/Arithmetic.h"
-#include "cel/Codegen/Vector/Layout.h"
+#include "cel/Dialect/Plan/Analysis/Layout.h"
 
+#include "cel/Codegen/Vector/Index.h"
 #include "cel/Dialect/Plan/Analysis/Access.h"
 
 namespace mlir::plan {
@@ -19,18 +20,15 @@ namespace mlir::plan {
 struct Storage {
   Value memref;
   Layout layout;
-  /// Too large to be in the cache when a kernel starts.
-  bool far = false;
-  /// Only written, and so large that whole lines of it may bypass the cache.
+
+  /// Its stores bypass the cache.
   bool streamed = false;
   /// How much of the current strip of a packed buffer has been used.
   Value cursor = nullptr;
   /// Where in `memref` it starts.
   Index base = 0;
 
-  Index getAddress(IndexBuilder &indices, const Position &position) const {
-    return base + layout.getAddress(indices, position);
-  }
+  Index getAddress(IndexBuilder &indices, const Position &position) const;
 };
 
 struct Place {

@@ -7,8 +7,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Solver/Structure.h"
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
+#include "cel/Dialect/Cel/Autodiff/Objective.h"
+#include "cel/Dialect/Cel/Autodiff/Squares.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
@@ -61,7 +62,7 @@ static DenseMap<Operation *, Value> findSlopes(OpBuilder &builder,
   if (magnitudes.size() < 2)
     return slopes;
   Location loc = magnitudes.front()->getLoc();
-  auto inputs = llvm::filter_to_vector(arguments, std::not_fn(isMask));
+  auto inputs = llvm::filter_to_vector(arguments, std::not_fn(isDiscrete));
   auto ones = llvm::map_to_vector(inputs, [&](Value input) {
     return createConstant(builder, loc, input.getType(), 1);
   });
@@ -105,7 +106,7 @@ static void addToFields(MutableOperandRange fields, ArrayRef<Operation *> ops,
   if (lengths.watches.empty())
     return;
   for (OpOperand &use : fields) {
-    if (isMask(use.get()))
+    if (isDiscrete(use.get()))
       continue;
     Term y(builder, loc, use.get());
     auto slope =

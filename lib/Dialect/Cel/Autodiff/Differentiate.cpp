@@ -1,10 +1,10 @@
 //===- Differentiate.cpp - The exterior derivative ------------------------===//
 
 #include "LoopDerivatives.h"
-#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Autodiff/Objective.h"
 #include "cel/Dialect/Cel/Autodiff/Passes.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_DIFFERENTIATEPASS
@@ -15,7 +15,7 @@ using namespace mlir;
 using namespace mlir::cel;
 
 static bool isNumericField(Value value) {
-  return isField(value.getType()) && !isMask(value);
+  return isField(value.getType()) && !isDiscrete(value);
 }
 
 static bool isRealScalar(Value value) {
@@ -57,9 +57,9 @@ static Value applyLinear(OpBuilder &builder, Operation &op,
   for (auto [differential, operand] :
        llvm::zip(differentials, op.getOperands()))
     if (!differential)
-      differential = isMask(operand) ? operand
-                                     : createConstant(builder, op.getLoc(),
-                                                      operand.getType(), 0);
+      differential = isDiscrete(operand) ? operand
+                                         : createConstant(builder, op.getLoc(),
+                                                          operand.getType(), 0);
   Operation *clone = builder.clone(op);
   clone->setOperands(differentials);
   return clone->getResult(0);
@@ -71,7 +71,7 @@ LogicalResult cel::pushForward(OpBuilder &builder, ArrayRef<Operation *> ops,
     SmallVector<Value> differentials;
     for (Value operand : op->getOperands())
       differentials.push_back(d.lookup(operand));
-    if (isa<CompareOp>(op) ||
+    if (isa<CompareOp, ToPositionOp>(op) ||
         llvm::count(differentials, Value()) == std::ssize(differentials))
       continue;
     if (auto loop = dyn_cast<IterateOp>(op)) {

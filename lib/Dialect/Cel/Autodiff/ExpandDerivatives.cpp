@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "cel/Dialect/Cel/IR/Loop.h"
-#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Autodiff/Passes.h"
+#include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_EXPANDDERIVATIVESPASS
@@ -106,15 +106,11 @@ FailureOr<SmallVector<Value>> cel::buildVjp(OpBuilder &builder,
   return results;
 }
 
-static bool isProduct(Operation *op) {
-  return isa<MulOp, StrongMulOp, DotOp, DivOp>(op);
-}
-
 namespace {
 /// Follows the input of an adjoint to its output.
 struct LinearityCheck {
   bool isOffset(Value x) const {
-    return !moved.contains(x) && !isMask(x) && matchConstant(x) != 0.0;
+    return !moved.contains(x) && !isDiscrete(x) && matchConstant(x) != 0.0;
   }
   InFlightDiagnostic refuse(Location loc) const;
   LogicalResult check(Operation *op);
@@ -169,10 +165,9 @@ LogicalResult LinearityCheck::check(Operation *op) {
   StringRef name = op->getName().stripDialect();
   if (!isa<LinearOpInterface, DivOp, WhereOp, WatchOp>(op) ||
       (isProduct(op) && llvm::all_of(op->getOperands(), isMoved)) ||
-      (isa<DivOp, GatherOp>(op) &&
-       llvm::any_of(op->getOperands().drop_front(), isMoved)))
+      (isa<DivOp>(op) && isMoved(op->getOperand(1))))
     return refuse(op->getLoc()) << "'" << name << "' here is nonlinear";
-  if (!isProduct(op) && !isa<GatherOp>(op) &&
+  if (!isProduct(op) && !isa<DivOp>(op) &&
       llvm::any_of(op->getOperands(), [&](Value x) { return isOffset(x); }))
     return refuse(op->getLoc())
            << "'" << name << "' here brings in a fixed term, so it is affine";

@@ -8,10 +8,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "LoopDerivatives.h"
-#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Autodiff/Objective.h"
 #include "cel/Dialect/Cel/Autodiff/Passes.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "mlir/IR/Iterators.h"
 
 namespace mlir::cel {
@@ -77,27 +77,32 @@ static void absorbFactor(Cotangent &right) {
   }
 }
 
-static void updateGuards(Operation *op, std::set<uint64_t> &guards) {
-  if (auto project = dyn_cast<ProjectOp>(op)) {
+/// Carries the guards of a cotangent back to operand `index` of `op`.
+static void updateGuards(Operation *op, unsigned index,
+                         std::set<uint64_t> &guards) {
+  if (auto project = dyn_cast<ProjectOp>(op))
     guards.insert(getUniformAxes(project.getMask()));
-  } else if (isa<StrongMulOp>(op)) {
+  if (isa<StrongMulOp>(op))
     guards.insert(getUniformAxes(op->getOperand(1)));
-  } else if (auto slice = dyn_cast<SliceOp>(op)) {
-    uint64_t whole = 0;
-    for (auto [axis, extent] : llvm::enumerate(getShape(slice.getInput())))
-      whole |= uint64_t{extent == getShape(slice)[axis]} << axis;
-    guards.insert(whole);
-  } else if (auto lookup = dyn_cast<GatherOp>(op)) {
-    // Earlier reasons move along the axis, as with any other view.
-    guards = {guards.empty() ? ~(uint64_t{1} << lookup.getAxis()) : everyAxis};
-  } else if (isa<FtOp, IftOp>(op)) {
-    auto ft = dyn_cast<FtOp>(op);
-    uint64_t axes = getAxisBits(ft ? ft.getAxes() : cast<IftOp>(op).getAxes());
-    std::erase_if(guards, [&](uint64_t lines) { return axes & ~lines; });
-  } else if (!guards.empty() && !op->hasTrait<Pointwise>() &&
-             !isa<PadOp, RollOp>(op)) {
+  if (op->hasTrait<Pointwise>())
+    return;
+
+  AxisRule rule = getAxisRule(op);
+  uint64_t mixed = getAxisBits(rule.getAxes(AxisKind::Whole));
+  std::erase_if(guards, [&](uint64_t lines) { return mixed & ~lines; });
+  const AxisRule::Field &operand = rule.operands[index];
+  bool keepsAxes = !rule.has(AxisKind::Reduction) &&
+                   operand.shape.size() == rule.shape.size() &&
+                   llvm::all_of(llvm::seq(rule.getRank()), [&](int64_t axis) {
+                     return rule.getOperandAxis(index, axis) == axis &&
+                            operand.indices[axis].kind != AxisIndex::Regrouped;
+                   });
+  auto contract = dyn_cast<ContractOp>(op);
+  if ((!keepsAxes && !guards.empty()) || (contract && contract.getStrong()))
     guards = {everyAxis};
-  }
+  // What the op never reads has the cotangent 0.
+  if (uint64_t skipped = rule.getSkippedAxes(index))
+    guards.insert(~skipped);
 }
 
 Cotangent Extractor::push(LinearOpInterface op, unsigned index,
@@ -108,7 +113,13 @@ Cotangent Extractor::push(LinearOpInterface op, unsigned index,
     if (!matchConstant(product.getRhs()))
       right.field = getTerm(builder, product).strongMul(product.getRhs());
   }
-  updateGuards(op, right.guards);
+  if (!right.guards.empty() && isa<ContractOp>(op)) {
+    Operation *product = right.field.getDefiningOp();
+    if (isa<TransposeOp>(product))
+      product = product->getOperand(0).getDefiningOp();
+    cast<ContractOp>(product).setStrong(true);
+  }
+  updateGuards(op, index, right.guards);
   absorbFactor(right);
   return right;
 }
@@ -155,12 +166,11 @@ LogicalResult Extractor::pop(Operation *op) {
     if (tangents.contains(operand.get()))
       active.push_back(operand.getOperandNumber());
   auto linear = dyn_cast<LinearOpInterface>(op);
-  if (!linear || (isa<MulOp, StrongMulOp, DotOp>(op) && active.size() > 1))
+  if (!linear || (isProduct(op) && active.size() > 1))
     return op->emitOpError("is not linear in the differentials");
   for (unsigned index : active) {
-    if (isa<GatherOp>(op) && index > 0)
-      return op->emitOpError("has a table that depends on a differential");
-    if (isMask(op->getOperand(index)))
+
+    if (isDiscrete(op->getOperand(index)))
       return op->emitOpError("has a mask that depends on a differential");
     addDot(op->getOperand(index),
            push(linear, index, dots.at(op->getResult(0))));

@@ -8,9 +8,9 @@
 
 #include "LoopDerivatives.h"
 
-#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 
 using namespace mlir;
 using namespace mlir::cel;

@@ -1,10 +1,11 @@
 //===- Adjoints.cpp - The adjoint of each linear op -----------------------===//
 //
-// Adjoints are taken under `cel.dot`, the real inner product. Each is a gather.
+// Adjoints are taken under `cel.dot`, the real inner product.
 //
 //===----------------------------------------------------------------------===//
 
 #include "cel/Dialect/Cel/IR/Term.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace mlir::cel;
@@ -56,11 +57,41 @@ static Term repeat(Term g, ReduceOp op) {
   return g.broadcast(shape, getOtherAxes(op.getAxes(), shape.size()));
 }
 
-static Indices invert(ArrayRef<int64_t> permutation) {
-  Indices inverse(permutation.size());
-  for (auto [index, axis] : llvm::enumerate(permutation))
-    inverse[axis] = index;
-  return inverse;
+/// Contracts the cotangent with the other operand, over that one's free axes.
+static Term contractBack(Term g, ContractOp op, unsigned index,
+                         OpBuilder &builder) {
+  Term other = conjugate(getOtherFactor(g, op, index));
+  ArrayRef<int64_t> shape = getShape(op->getOperand(index));
+  ArrayRef<int64_t> own = op.getLhsAxes(), theirs = op.getRhsAxes();
+  if (index == 1)
+    std::swap(own, theirs);
+  Indices free = getOtherAxes(own, std::ssize(shape));
+  Indices summed = getOtherAxes(theirs, std::ssize(getShape(other)));
+  int64_t first = index == 0 ? std::ssize(free) : 0;
+  Indices ofCotangent =
+      llvm::to_vector(llvm::seq(first, first + std::ssize(summed)));
+
+  // The paired axes come out in the other operand's order.
+  Indices pairs = getOtherAxes({}, std::ssize(own));
+  llvm::sort(pairs,
+             [&](int64_t a, int64_t b) { return theirs[a] < theirs[b]; });
+  Indices order = gather(own, pairs);
+  order.insert(index == 0 ? order.begin() : order.end(), free.begin(),
+               free.end());
+  Type type = getFieldType(g).clone(gather(shape, order));
+  Value product = index == 0
+                      ? ContractOp::create(builder, op.getLoc(), type, g, other,
+                                           ofCotangent, summed, op.getStrong())
+                      : ContractOp::create(builder, op.getLoc(), type, other, g,
+                                           summed, ofCotangent, op.getStrong());
+  return g.with(product).transpose(invertPermutationVector(order));
+}
+
+template <typename Adjoint, typename Op>
+static Value indexBack(Term g, Op op, OpBuilder &builder) {
+  return Adjoint::create(builder, op.getLoc(),
+                         getFieldType(g).clone(getShape(op.getInput())), g,
+                         op.getPositions(), op.getAxis(), op.getBatch());
 }
 
 static Term rollBack(Term g, ArrayRef<int64_t> shifts) {
@@ -90,11 +121,11 @@ ADJOINT(IftOp, g.apply<FtOp>(getAxes(), getCentered()))
 
 ADJOINT(BroadcastOp, sumCopies(g, *this))
 ADJOINT(ReduceOp, repeat(g, *this))
-ADJOINT(TransposeOp, g.transpose(invert(getAxes())))
+ADJOINT(TransposeOp, g.transpose(invertPermutationVector(getAxes())))
 ADJOINT(ReshapeOp, g.reshape(getShape(getInput())))
 ADJOINT(SliceOp, g.pad(getShape(getInput()), getStarts(), getStrides()))
 ADJOINT(PadOp, g.slice(getShape(getInput()), getStarts(), getStrides()))
 ADJOINT(RollOp, rollBack(g, getShifts()))
-ADJOINT(GatherOp, GatherOp::create(builder, getLoc(),
-                                   getFieldType(g).clone(getShape(getInput())),
-                                   g, getTargets(), getSources(), getAxis()))
+ADJOINT(TakeOp, indexBack<ScatterAddOp>(g, *this, builder))
+ADJOINT(ScatterAddOp, indexBack<TakeOp>(g, *this, builder))
+ADJOINT(ContractOp, contractBack(g, *this, index, builder))

@@ -79,6 +79,14 @@ static bool isSumOfSquares(Value field) {
     if (auto constant = matchConstant(value)) {
       if (constant->real() < 0)
         return false;
+    } else if (auto contract = dyn_cast<ContractOp>(op)) {
+      // With a free axis there are cross terms.
+      if (contract.getLhs() != contract.getRhs())
+        llvm::copy_if(op->getOperands(), std::back_inserter(pending),
+                      [](Value factor) { return !isParameter(factor); });
+      else if (contract.getLhsAxes() != contract.getRhsAxes() ||
+               !getShape(value).empty())
+        pending.push_back(contract.getLhs());
     } else if (isa<MulOp, DotOp>(op)) {
       if (op->getOperand(0) != op->getOperand(1))
         llvm::copy_if(op->getOperands(), std::back_inserter(pending),
@@ -86,8 +94,7 @@ static bool isSumOfSquares(Value field) {
     } else if (isa<DivOp>(op) && (matchConstant(op->getOperand(1)) ||
                                   isParameter(op->getOperand(1)))) {
       pending.push_back(op->getOperand(0));
-    } else if (isa<AddOp, ReduceOp, BroadcastOp, ReshapeOp, TransposeOp, PadOp,
-                   SliceOp, RollOp, ConvertOp>(op)) {
+    } else if (op->hasTrait<SumOfTaps>() || isa<AddOp, ConvertOp>(op)) {
       llvm::append_range(pending, op->getOperands());
     } else {
       return false;
@@ -223,8 +230,13 @@ Value WhereOp::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {
   return taken + mask.with(d[2]).project(mask.apply<NotOp>());
 }
 
-Value GatherOp::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {
-  return d[0] ? GatherOp::create(builder, getLoc(), getType(), d[0],
-                                 getSources(), getTargets(), getAxis())
-              : Value();
+Value ContractOp::buildDifferential(OpBuilder &builder, ArrayRef<Value> d) {
+  Term sum(builder, getLoc(), {});
+  for (auto [index, differential] : llvm::enumerate(d))
+    if (differential) {
+      Operation *term = builder.clone(**this);
+      term->setOperand(index, differential);
+      sum = sum + term->getResult(0);
+    }
+  return sum;
 }

@@ -60,7 +60,7 @@ SmallVector<Value> cel::getNeededFields(Operation *op) {
 
 void cel::addFixedFields(Block &block, DenseSet<Value> &fixed) {
   for (Operation &op : block)
-    if (!isa<IterateOp>(op) && !isPatch(&op) &&
+    if (!isa<IterateOp, SegmentOp>(op) && !isPatch(&op) &&
         llvm::all_of(op.getOperands(),
                      [&](Value field) { return fixed.contains(field); }))
       fixed.insert_range(op.getResults());
@@ -87,7 +87,7 @@ DenseSet<Value> cel::findMoved(IterateOp loop, ArrayRef<Value> sources) {
           use.getOperandNumber() < loop.getNumStates())
         moved.insert(loop.getStep().getArgument(use.getOperandNumber()));
       for (Value result : use.getOwner()->getResults())
-        if (!isMask(result))
+        if (!isDiscrete(result))
           moved.insert(result);
     }
   return {moved.begin(), moved.end()};

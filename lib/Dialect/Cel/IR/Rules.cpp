@@ -31,9 +31,14 @@ static bool haveSameAttributes(Operation *a, Operation *b) {
 }
 
 static bool areSameIsometry(Operation *a, Operation *b) {
-  return a->getName() == b->getName() &&
-         isa<FtOp, IftOp, NegOp, ConjOp, PadOp, RollOp, TransposeOp, ReshapeOp>(
-             a) &&
+  if (a->getName() != b->getName())
+    return false;
+  bool readsEachOnce = false;
+  if (isView(a)) {
+    AxisRule rule = getAxisRule(a);
+    readsEachOnce = !rule.getSkippedAxes(0) && !rule.repeats(0);
+  }
+  return (readsEachOnce || isa<FtOp, IftOp, NegOp, ConjOp>(a)) &&
          haveSameAttributes(a, b);
 }
 
@@ -56,10 +61,10 @@ FieldTest cel::getFieldTest(StringRef name) {
           "MinusOne", +[](Value x) { return matchConstant(x) == -1.0; })
       .Case("Regular", isRegular)
       .Case(
-          "RealField", +[](Value x) { return !isComplex(x) && !isMask(x); })
+          "RealField", +[](Value x) { return !isComplex(x) && !isDiscrete(x); })
       .Case("ComplexField", isComplex)
       .Case(
-          "Numeric", +[](Value x) { return !isMask(x); })
+          "Numeric", +[](Value x) { return !isDiscrete(x); })
       .Case(
           "Scalar", +[](Value x) { return getFieldType(x).getRank() == 0; })
       .Default(nullptr);

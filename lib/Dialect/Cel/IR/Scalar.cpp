@@ -95,7 +95,17 @@ static ScalarFunction getReal(StringRef name) {
       .Default(getNumeric<double>(name));
 }
 
+template <typename Integer> static Scalar toPosition(Scalar a, Scalar, Scalar) {
+  double limit = -static_cast<double>(std::numeric_limits<Integer>::min());
+  return a.real() > -1 && a.real() < limit ? std::abs(std::trunc(a.real()))
+                                           : -1;
+}
+
 ScalarFunction cel::getScalarFunction(Operation *op) {
+  if (auto position = dyn_cast<ToPositionOp>(op))
+    return position.getType().getElementType().isInteger(32)
+               ? toPosition<int32_t>
+               : toPosition<int64_t>;
   if (auto compare = dyn_cast<CompareOp>(op))
     return getReal(stringifyPredicate(compare.getPredicate()));
   StringRef name = op->getName().stripDialect();

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "cel/Dialect/Cel/IR/Rules.h"
 #include "cel/Dialect/Cel/IR/Scalar.h"
 #include "cel/Dialect/Cel/IR/Term.h"
-#include "cel/Dialect/Cel/IR/Rules.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -34,8 +34,9 @@ static std::optional<Scalar> foldConstants(Operation *op) {
     return (x[0].real() * x[1].real() + x[0].imag() * x[1].imag()) * copies;
   if (isa<ReduceOp>(op))
     return x[0] * copies;
-  if (isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, RollOp>(op) ||
-      (isa<PadOp, FtOp, IftOp>(op) && x[0] == 0.0))
+  if (x[0] == 0.0 && isa<LinearOpInterface>(op) && !isProduct(op))
+    return x[0];
+  if (isView(op) && (isa<RollOp>(op) || !getAxisRule(op).hasEdges()))
     return x[0];
   return std::nullopt;
 }

@@ -11,7 +11,9 @@ bool cel::isField(Type type) {
     return false;
   Type real = cast<RankedTensorType>(getRealType(type)).getElementType();
   return real.isF32() || real.isF64() ||
-         tensor.getElementType().isSignlessInteger(1);
+         llvm::any_of(std::array{1U, 32U, 64U}, [&](unsigned bits) {
+           return tensor.getElementType().isSignlessInteger(bits);
+         });
 }
 
 Indices cel::getOtherAxes(ArrayRef<int64_t> axes, int64_t rank) {
@@ -59,30 +61,31 @@ Term Term::convert(Type elementType) const {
 }
 
 template <typename Op, typename... Attributes>
-Term Term::view(ArrayRef<int64_t> shape, Attributes... attributes) const {
+Term Term::create(ArrayRef<int64_t> shape, Attributes... attributes) const {
   Type type = getFieldType(value).clone(shape);
   return with(Op::create(*builder, loc, type, value, attributes...));
 }
 
 Term Term::broadcast(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes) const {
-  return shape == getShape(value) ? *this : view<BroadcastOp>(shape, axes);
+  return shape == getShape(value) ? *this : create<BroadcastOp>(shape, axes);
 }
 
 Term Term::reduce(ArrayRef<int64_t> axes) const {
   if (axes.empty())
     return *this;
   ArrayRef<int64_t> shape = getShape(value);
-  return view<ReduceOp>(gather(shape, getOtherAxes(axes, shape.size())), axes);
+  return create<ReduceOp>(gather(shape, getOtherAxes(axes, shape.size())),
+                          axes);
 }
 
 Term Term::transpose(ArrayRef<int64_t> axes) const {
   if (llvm::is_sorted(axes))
     return *this;
-  return view<TransposeOp>(gather(getShape(value), axes), axes);
+  return create<TransposeOp>(gather(getShape(value), axes), axes);
 }
 
 Term Term::reshape(ArrayRef<int64_t> shape) const {
-  return shape == getShape(value) ? *this : view<ReshapeOp>(shape);
+  return shape == getShape(value) ? *this : create<ReshapeOp>(shape);
 }
 
 Term Term::roll(ArrayRef<int64_t> shifts) const {
@@ -101,7 +104,7 @@ Term Term::window(ArrayRef<int64_t> shape, ArrayRef<int64_t> starts,
       steps[axis] = stride;
   if (shape == getShape(value) && !llvm::is_contained(steps, -1))
     return *this;
-  return view<Op>(shape, starts, ArrayRef(steps));
+  return create<Op>(shape, starts, ArrayRef(steps));
 }
 
 Term Term::slice(ArrayRef<int64_t> shape, ArrayRef<int64_t> starts,
@@ -112,6 +115,63 @@ Term Term::slice(ArrayRef<int64_t> shape, ArrayRef<int64_t> starts,
 Term Term::pad(ArrayRef<int64_t> shape, ArrayRef<int64_t> starts,
                ArrayRef<int64_t> strides) const {
   return window<PadOp>(shape, starts, strides);
+}
+
+namespace {
+/// Evenly spaced positions along each axis.
+struct Lattice {
+  void add(int64_t start, int64_t stride) {
+    starts.push_back(start);
+    strides.push_back(stride);
+  }
+  Indices starts, strides;
+};
+} // namespace
+
+Term Term::view(ArrayRef<AxisIndex> indices, ArrayRef<int64_t> shape) const {
+  if (llvm::any_of(indices, [](const AxisIndex &index) {
+        return index.kind == AxisIndex::Regrouped;
+      }))
+    return reshape(shape);
+
+  // Each axis is sliced to the elements that are read, padded and rolled.
+  Lattice read, placed;
+  Indices counts, extents, shifts;
+  for (auto [index, from] : llvm::zip_equal(indices, getShape(value))) {
+    int64_t to = index.axis == noAxis ? 1 : shape[index.axis];
+    bool wraps = index.kind == AxisIndex::Periodic;
+    int64_t offset = wraps ? 0 : index.offset;
+    Span steps;
+    if (index.dilation == 1) {
+      steps = findSteps({0, from}, offset, index.stride, to);
+      read.add(offset + index.stride * steps.begin, index.stride);
+      placed.add(steps.begin, 1);
+    } else {
+      int64_t step = index.stride * index.dilation;
+      steps = findSteps({0, to}, -index.stride * offset, step, from);
+      read.add(steps.begin, 1);
+      placed.add(step * steps.begin - index.stride * offset, step);
+    }
+    if (!steps)
+      return with(
+          createConstant(*builder, loc, getFieldType(value).clone(shape), 0));
+    counts.push_back(steps.size());
+    extents.push_back(to);
+    shifts.push_back(wraps ? -index.offset : 0);
+  }
+  Term x = slice(counts, read.starts, read.strides)
+               .pad(extents, placed.starts, placed.strides)
+               .roll(shifts);
+
+  Indices kept, axes;
+  for (auto [index, extent] : llvm::zip(indices, extents))
+    if (index.axis != noAxis) {
+      kept.push_back(extent);
+      axes.push_back(index.axis);
+    }
+  Indices order = getOtherAxes({}, std::ssize(axes));
+  llvm::sort(order, [&](int64_t a, int64_t b) { return axes[a] < axes[b]; });
+  return x.reshape(kept).transpose(order).broadcast(shape, gather(axes, order));
 }
 
 Term Term::operator-() const { return value ? apply<NegOp>() : *this; }

@@ -33,7 +33,7 @@ LogicalResult cel::verifyField(Type type,
     return verifyShape(cast<RankedTensorType>(type).getShape(), emitError);
   return emitError() << "has type " << type
                      << "; expected a plain tensor of static shape that holds "
-                        "i1, f32, f64, complex<f32> or complex<f64>";
+                        "i1, i32, i64, f32, f64, complex<f32> or complex<f64>";
 }
 
 LogicalResult cel::verifyFields(Operation *op) {
@@ -91,6 +91,14 @@ LogicalResult ConstantOp::verify() {
   if (!isComplex(getResult()) && !getIm().isZero()) // C1
     return emitOpError() << "of type " << getType()
                          << " has an imaginary part; expected a complex type";
+  double value = getRe().convertToDouble();
+  if (isDiscrete(getResult()) && !isMask(getResult()) && // C2
+      !(value == std::floor(value) &&
+        std::abs(value) <
+            std::ldexp(1, static_cast<int>(getType().getElementTypeBitWidth()) -
+                              1)))
+    return emitOpError() << "of type " << getType() << " has the value "
+                         << value << "; expected a whole number that fits";
   return success();
 }
 
@@ -223,6 +231,76 @@ LogicalResult PadOp::verify() {
 
 LogicalResult RollOp::verify() {
   return verifyOnePerAxis(*this, getShifts(), "shifts"); // C1
+}
+
+/// `listed` has an element for each position, and those point into `indexed`.
+template <typename Op>
+static LogicalResult verifyIndexed(Op op, Value indexed, Value listed) {
+  int64_t axis = op.getAxisAttr().getInt();
+  auto batch = static_cast<int64_t>(op.getBatch());
+  if (failed(verifyDistinctAxes(op, axis, indexed))) // C1
+    return failure();
+  if (batch < 0 || batch > axis) // C1
+    return op.emitOpError()
+           << "has a batch of " << batch << " axes; expected 0 to " << axis;
+  ArrayRef<int64_t> shape = getShape(indexed),
+                    positions = getShape(op.getPositions());
+  ArrayRef<int64_t> shared = shape.slice(axis - batch, batch);
+  if (std::ssize(positions) <= batch ||
+      positions.take_front(batch) != shared) // C2
+    return op.emitOpError()
+           << "has positions of shape " << format(positions) << "; expected "
+           << format(shared) << " and at least one more axis";
+  Indices expected(shape.take_front(axis - batch));
+  llvm::append_range(expected, positions);
+  llvm::append_range(expected, shape.drop_front(axis + 1));
+  if (getShape(listed) != ArrayRef(expected)) // C3
+    return op.emitOpError()
+           << "pairs positions of shape " << format(positions)
+           << " with a field of shape " << format(getShape(listed))
+           << "; expected " << format(expected);
+  return success();
+}
+
+LogicalResult TakeOp::verify() {
+  return verifyIndexed(*this, getInput(), getResult());
+}
+
+LogicalResult ScatterAddOp::verify() {
+  return verifyIndexed(*this, getResult(), getInput());
+}
+
+LogicalResult ConvolveOp::verify() {
+  constexpr int64_t maxDirectTaps = 1024;
+  ArrayRef<int64_t> from = getShape(getInput()), to = getShape(getResult());
+  ArrayRef<int64_t> kernel = getShape(getKernel());
+  size_t rank = kernel.size();
+  if (rank == 0 || rank > from.size() || from.size() != to.size() || // C1, C2
+      from.drop_back(rank) != to.drop_back(rank))
+    return emitOpError()
+           << "takes " << format(from) << " to " << format(to)
+           << " with a kernel of shape " << format(kernel)
+           << "; expected them to differ only on the kernel's axes";
+  if (getStarts().size() != rank) // C3
+    return emitOpError() << "has " << getStarts().size() << " starts; expected "
+                         << rank << ", one for each axis of the kernel";
+  for (auto [start, taps, n, count] : llvm::zip(
+           getStarts(), kernel, from.take_back(rank), to.take_back(rank))) {
+    if (start < 0 || start >= taps) // C3
+      return emitOpError() << "has start " << start
+                           << "; expected 0 <= start < " << taps;
+    if (getPeriodic() ? count != n || taps > n
+                      : start + count >= n + taps) // C4
+      return emitOpError() << "cannot give " << count << " elements from "
+                           << start << " of an axis of " << n << ", with "
+                           << taps << " taps";
+  }
+  if (int64_t taps = ShapedType::getNumElements(kernel);
+      getMethod() == ConvolutionMethod::direct && taps > maxDirectTaps) // C5
+    return emitOpError() << "has " << taps
+                         << " taps; the limit of the direct method is "
+                         << maxDirectTaps;
+  return success();
 }
 
 LogicalResult GatherOp::verify() {

@@ -95,8 +95,42 @@ static int64_t resolveTap(int64_t i, int64_t n, StringRef boundary) {
   return i >= 0 && i < n ? i : -1;
 }
 
-namespace {
+static void sumWindows(WindowSumOp op, const Field &x, Field &y) {
+  size_t axis = op.getAxis();
+  int64_t dilation = op.getDilationAttr().getInt();
+  forEachIndex(y.shape, [&](Index i) {
+    Indices source(i);
+    int64_t first =
+        op.getOffsetAttr().getInt() + op.getStrideAttr().getInt() * i[axis];
+    for (int64_t tap : llvm::seq(first, first + op.getWidthAttr().getInt())) {
+      source[axis] = resolveTap(tap / dilation, x.shape[axis],
+                                op.getPeriodic() ? "periodic" : "zero");
+      if (tap % dilation == 0 && source[axis] >= 0)
+        at(y, i) += at(x, source);
+    }
+  });
+}
 
+/// Visits each index of `listed` whose position lies in `indexed`, with that
+/// one.
+template <typename Op>
+static void forEachPosition(Op op, const Field &positions, Index listed,
+                            Index indexed,
+                            function_ref<void(Index, Index)> visit) {
+  size_t axis = op.getAxis(), first = axis - op.getBatch();
+  forEachIndex(listed, [&](Index i) {
+    double position =
+        at(positions, i.slice(first, positions.shape.size())).real();
+    if (position < 0 || position >= static_cast<double>(indexed[axis]))
+      return;
+    Indices j(i.take_front(axis));
+    j.push_back(static_cast<int64_t>(position));
+    llvm::append_range(j, i.drop_front(first + positions.shape.size()));
+    visit(i, j);
+  });
+}
+
+namespace {
 class Interpreter {
 public:
   /// Runs `block`, with every value given `shape` if there is one.
@@ -108,6 +142,7 @@ private:
   void evaluatePointwise(Operation *op, Field &y);
   void evaluateGather(GatherOp op, Field &y);
   void evaluateConcat(ConcatOp op, Field &y);
+  void evaluateConvolve(ConvolveOp op, Field &y);
   void evaluateContract(ContractOp op, Field &y);
   LogicalResult evaluateStencil(StencilZipOp op);
   LogicalResult evaluateLoop(IterateOp op);
@@ -143,6 +178,25 @@ void Interpreter::evaluateGather(GatherOp op, Field &y) {
   });
 }
 
+void Interpreter::evaluateConvolve(ConvolveOp op, Field &y) {
+  const Field &x = get(op.getInput()), &kernel = get(op.getKernel());
+  size_t first = x.shape.size() - kernel.shape.size();
+  bool complex = isComplex(op.getResult());
+  Indices source;
+  forEachIndex(kernel.shape, [&](Index j) {
+    Scalar tap = at(kernel, j);
+    forEachIndex(y.shape, [&](Index i) {
+      source.assign(i.begin(), i.end());
+      for (size_t axis = first; axis < i.size(); ++axis)
+        source[axis] =
+            resolveTap(i[axis] + op.getStarts()[axis - first] - j[axis - first],
+                       x.shape[axis], op.getPeriodic() ? "periodic" : "zero");
+      Scalar value = llvm::is_contained(source, -1) ? 0 : at(x, source);
+      at(y, i) += complex ? tap * value : tap.real() * value.real();
+    });
+  });
+}
+
 void Interpreter::evaluateConcat(ConcatOp op, Field &y) {
   Indices starts(y.shape.size(), 0), strides(y.shape.size(), 1);
   for (Value input : op.getInputs()) {
@@ -169,7 +223,8 @@ void Interpreter::evaluateContract(ContractOp op, Field &y) {
     forEachIndex(y.shape, [&](Index i) {
       Scalar left = read(a, op.getLhsAxes(), k, i.take_front(split));
       Scalar right = read(b, op.getRhsAxes(), k, i.drop_front(split));
-      at(y, i) += complex ? left * right : left.real() * right.real();
+      if (!op.getStrong() || (left != 0.0 && right != 0.0))
+        at(y, i) += complex ? left * right : left.real() * right.real();
     });
   });
 }
@@ -296,6 +351,16 @@ LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
     });
   } else if (auto lookup = dyn_cast<GatherOp>(op)) {
     evaluateGather(lookup, y);
+  } else if (auto window = dyn_cast<WindowSumOp>(op)) {
+    sumWindows(window, x, y);
+  } else if (auto take = dyn_cast<TakeOp>(op)) {
+    forEachPosition(take, get(take.getPositions()), y.shape, x.shape,
+                    [&](Index i, Index j) { at(y, i) = at(x, j); });
+  } else if (auto scatter = dyn_cast<ScatterAddOp>(op)) {
+    forEachPosition(scatter, get(scatter.getPositions()), x.shape, y.shape,
+                    [&](Index i, Index j) { at(y, j) += at(x, i); });
+  } else if (auto convolve = dyn_cast<ConvolveOp>(op)) {
+    evaluateConvolve(convolve, y);
   } else if (auto concat = dyn_cast<ConcatOp>(op)) {
     evaluateConcat(concat, y);
   } else if (auto contract = dyn_cast<ContractOp>(op)) {

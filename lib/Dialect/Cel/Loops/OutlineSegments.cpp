@@ -14,7 +14,7 @@ using namespace mlir::cel;
 
 /// Whether `op` stays in the schedule.
 static bool isScheduled(Operation *op) {
-  return isa<IterateOp>(op) || isPatch(op) ||
+  return isa<IterateOp, SegmentOp>(op) || isPatch(op) ||
          op->hasTrait<OpTrait::IsTerminator>();
 }
 
@@ -24,6 +24,11 @@ static SmallVector<Operation *> orderSchedule(Block &block) {
   SmallVector<std::pair<Operation *, bool>> pending{{&block.back(), false}};
   for (Operation &op : llvm::reverse(block))
     if (llvm::any_of(op.getOperands(), isCheckpointed))
+      pending.emplace_back(&op, false);
+  // Segments that are there already exchange fields, in an order that all ranks
+  // share.
+  for (Operation &op : llvm::reverse(block))
+    if (isa<SegmentOp>(op))
       pending.emplace_back(&op, false);
   SmallVector<Operation *> order;
   DenseSet<Operation *> seen;
@@ -74,13 +79,13 @@ private:
 /// Whether each segment that needs `op` has its own, where it costs no memory.
 bool Outliner::isRepeated(Operation *op) const {
   return fixed.contains(op->getResult(0)) ||
-         isa<BroadcastOp, TransposeOp, ReshapeOp, PadOp, RollOp>(op);
+         (isView(op) && !getAxisRule(op).getSkippedAxes(0));
 }
 
 /// Leaves each op for the last moment.
 SmallVector<Segment> Outliner::divide(Block &block) {
   SmallVector<Segment> segments;
-  DenseMap<Operation *, size_t> homes;
+  DenseMap<Operation *, size_t> owners;
   DenseSet<Value> stored;
   for (Operation *next : orderSchedule(block)) {
     size_t index = segments.size();
@@ -90,12 +95,12 @@ SmallVector<Segment> Outliner::divide(Block &block) {
       Operation *op = field.getDefiningOp();
       if (!op || isScheduled(op))
         return false;
-      size_t home = homes.try_emplace(op, index).first->second;
-      if (home == index || isRepeated(op)) {
+      size_t owner = owners.try_emplace(op, index).first->second;
+      if (owner == index || isRepeated(op)) {
         segment.ops.insert(op);
         return true;
       }
-      segments[home].results.insert(field);
+      segments[owner].results.insert(field);
       return false;
     };
     for (Value operand : getNeededFields(next))
@@ -248,7 +253,7 @@ struct OutlineSegments : cel::impl::OutlineSegmentsPassBase<OutlineSegments> {
       return;
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))
       if (function.getBody().hasOneBlock() &&
-          !function.getOps<IterateOp>().empty()) {
+          llvm::any_of(function.front(), llvm::IsaPred<IterateOp, SegmentOp>)) {
         Outliner(module).outline(function);
         module->setAttr(scheduleAttrName, UnitAttr::get(&getContext()));
       }

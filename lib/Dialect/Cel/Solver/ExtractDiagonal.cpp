@@ -117,7 +117,7 @@ static FailureOr<SmallVector<Value>> buildDiagonal(OpBuilder &builder,
     Value weight = weights.lookup(op->getResult(0));
     for (OpOperand &use : op->getOpOperands()) {
       Value input = use.get();
-      if (!weight || structure.isFixed(input) || isMask(input) ||
+      if (!weight || structure.isFixed(input) || isDiscrete(input) ||
           llvm::is_contained(
               op->getOperands().take_front(use.getOperandNumber()), input))
         continue;

@@ -173,6 +173,18 @@ Value LaneModel::rebuild(Operation *op, ValueRange operands,
     copy->getResult(0).setType(type);
     return copy;
   };
+  if (isView(op)) {
+    AxisRule rule = getAxisRule(op);
+    SmallVector<AxisIndex> indices;
+    for (int64_t axis : getInnerAxes(from)) {
+      AxisIndex &index = indices.emplace_back(rule.operands[0].indices[axis]);
+      Indices place =
+          index.axis == noAxis ? Indices() : renumber(index.axis, to);
+      index.axis = place.empty() ? noAxis : place[0];
+    }
+    indices.push_back({.axis = std::ssize(shape) - 1});
+    return x.view(indices, shape);
+  }
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](MulOp) { return multiply(x, operands[1]); })
       .Case([&](DivOp quotient) {
@@ -187,44 +199,18 @@ Value LaneModel::rebuild(Operation *op, ValueRange operands,
         return (isComplex(x) ? product.apply<RealOp>() : product)
             .reduce(getOtherAxes({}, last));
       })
-      .Case([&](BroadcastOp view) {
-        Indices axes = renumber(view.getAxes(), to);
-        axes.push_back(std::ssize(shape) - 1);
-        // An axis of extent 1 may have become one of the problems' own.
-        Indices kept;
-        for (auto [axis, target] : llvm::enumerate(view.getAxes()))
-          if (to[target] == Problems::inner)
-            kept.push_back(getShape(view.getInput())[axis]);
-        kept.push_back(shape.back());
-        return x.reshape(kept).broadcast(shape, axes);
-      })
+
       .Case(
           [&](ReduceOp sum) { return x.reduce(renumber(sum.getAxes(), from)); })
-      .Case([&](TransposeOp view) {
-        Indices axes = renumber(view.getAxes(), from);
-        axes.push_back(last);
-        return x.transpose(axes);
-      })
-      .Case([&](ReshapeOp) { return x.reshape(shape); })
-      .Case([&](SliceOp view) {
-        return x.slice(shape, keepInner(view.getStarts(), from, 0),
-                       keepInner(view.getStrides(), from, 1));
-      })
-      .Case([&](PadOp view) {
-        return x.pad(shape, keepInner(view.getStarts(), from, 0),
-                     keepInner(view.getStrides(), from, 1));
-      })
-      .Case([&](RollOp roll) {
-        return x.roll(keepInner(roll.getShifts(), from, 0));
-      })
+
       .Case<ReduceMaxOp, FtOp, IftOp>([&](auto along) {
         auto copy = cast<decltype(along)>(clone());
         copy.setAxes(renumber(along.getAxes(), from));
         return copy.getResult();
       })
-      .Case([&](GatherOp gather) {
-        auto copy = cast<GatherOp>(clone());
-        copy.setAxis(renumber({gather.getAxisAttr().getInt()}, from)[0]);
+      .Case<TakeOp, ScatterAddOp>([&](auto indexed) {
+        auto copy = cast<decltype(indexed)>(clone());
+        copy.setAxis(renumber({indexed.getAxisAttr().getInt()}, from)[0]);
         return copy.getResult();
       })
       .Default([&](Operation *) { return clone()->getResult(0); });

@@ -4,7 +4,6 @@
 
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/SetVector.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::cel;
@@ -15,73 +14,28 @@ static constexpr int64_t maxOpsTimesUnknowns = 4000;
 /// A block fills whole vectors, and its fields stay in the first-level cache.
 static constexpr int64_t minLanes = 16, maxLanes = 64, blockElements = 4096;
 
+/// Whether `LaneModel` can build the op again, with other axes.
 static bool isFollowed(Operation &op) {
-  return op.hasTrait<Pointwise>() ||
-         isa<ConstantOp, BroadcastOp, ReduceOp, ReduceMaxOp, DotOp, TransposeOp,
-             ReshapeOp, SliceOp, PadOp, RollOp, FtOp, IftOp, GatherOp>(op);
+  return op.hasTrait<Pointwise>() || isView(&op) ||
+         isa<ConstantOp, ReduceOp, ReduceMaxOp, DotOp, FtOp, IftOp, TakeOp,
+             ScatterAddOp>(op);
 }
 
 Indices cel::followAxes(Operation *op) {
-  ArrayRef<int64_t> from = getShape(op->getOperand(0));
-  ArrayRef<int64_t> to = getShape(op->getResult(0));
-  auto follow = [&](auto rule) {
-    return llvm::to_vector_of<int64_t>(
-        llvm::map_range(llvm::seq<int64_t>(from.size()), rule));
-  };
-  auto unless = [&](auto mixes) {
-    return follow([&](int64_t axis) { return mixes(axis) ? mixedAxis : axis; });
-  };
-  return llvm::TypeSwitch<Operation *, Indices>(op)
-      .Case([&](BroadcastOp view) {
-        return follow([&](int64_t axis) {
-          int64_t target = view.getAxes()[axis];
-          return from[axis] == to[target] ? target : mixedAxis;
-        });
-      })
-      .Case<ReduceOp, ReduceMaxOp>([&](auto reduce) {
-        int64_t dropped = isa<ReduceOp>(op) ? summedAxis : mixedAxis;
-        Indices axes(from.size(), dropped);
-        for (auto [target, axis] :
-             llvm::enumerate(getOtherAxes(reduce.getAxes(), from.size())))
-          axes[axis] = target;
-        return axes;
-      })
-      .Case([&](DotOp) { return Indices(from.size(), summedAxis); })
-      .Case([&](TransposeOp view) {
-        return follow([&](int64_t axis) -> int64_t {
-          return llvm::find(view.getAxes(), axis) - view.getAxes().begin();
-        });
-      })
-      .Case([&](ReshapeOp) {
-        return follow([&](int64_t axis) {
-          for (int64_t target : llvm::seq<int64_t>(to.size()))
-            if (to[target] == from[axis] &&
-                ShapedType::getNumElements(to.take_front(target)) ==
-                    ShapedType::getNumElements(from.take_front(axis)))
-              return target;
-          return mixedAxis;
-        });
-      })
-      .Case<SliceOp, PadOp>([&](auto view) {
-        return unless([&](int64_t axis) {
-          return from[axis] != to[axis] || view.getStrides()[axis] != 1;
-        });
-      })
-      .Case([&](RollOp roll) {
-        return unless(
-            [&](int64_t axis) { return roll.getShifts()[axis] != 0; });
-      })
-      .Case<FtOp, IftOp>([&](auto transform) {
-        return unless([&](int64_t axis) {
-          return llvm::is_contained(transform.getAxes(), axis);
-        });
-      })
-      .Case([&](GatherOp gather) {
-        return unless([&](int64_t axis) {
-          return axis == gather.getAxisAttr().getInt();
-        });
-      })
-      .Default([&](Operation *) { return getOtherAxes({}, from.size()); });
+  AxisRule rule = getAxisRule(op);
+  Indices axes;
+  for (auto [own, index] : llvm::enumerate(rule.operands[0].indices)) {
+    // All the problems of a block share one copy of any positions.
+    bool isShared = rule.operands.size() > getFollowed(op).size() &&
+                    rule.getOperandAxis(1, index.axis) != noAxis;
+    if (!rule.isIdentity(0, own) || !rule.isBatch(index.axis) || isShared)
+      axes.push_back(mixedAxis);
+    else if (rule.kinds[index.axis] == AxisKind::Parallel)
+      axes.push_back(rule.getResultAxis(index.axis));
+    else
+      axes.push_back(isa<LinearOpInterface>(op) ? summedAxis : mixedAxis);
+  }
+  return axes;
 }
 
 Problems::Problems(const Structure &structure) : structure(structure) {

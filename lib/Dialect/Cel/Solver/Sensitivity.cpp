@@ -70,7 +70,7 @@ buildSensitivity(OpBuilder &builder, Structure &structure,
   for (unsigned position : positions) {
     if (position >= function.getNumArguments() ||
         !function.getArgAttr(position, parameterAttrName) ||
-        isMask(function.getArgument(position)) ||
+        isDiscrete(function.getArgument(position)) ||
         llvm::count(positions, position) > 1)
       return function.emitError()
              << "argument " << position

@@ -19,7 +19,6 @@ namespace mlir::cel {
 using namespace mlir;
 using namespace mlir::cel;
 
-static constexpr StringLiteral structureAttrName = "cel.structure";
 /// Stands for every degree above two, and for a field that is no polynomial.
 static constexpr int higher = 3;
 /// Each penalty term has dual variables and kernels of its own. With more, the
@@ -52,31 +51,6 @@ void Traits::write(func::FuncOp function) const {
                     Builder(function).getStrArrayAttr(words));
 }
 
-Value cel::matchSquare(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (isa_and_present<DotOp, MulOp>(op) && !isComplex(value) &&
-      op->getOperand(0) == op->getOperand(1))
-    return op->getOperand(0);
-  auto real = value.getDefiningOp<RealOp>();
-  if (auto mul = real ? real.getInput().getDefiningOp<MulOp>() : nullptr)
-    for (unsigned i : {0, 1})
-      if (auto conj = mul->getOperand(i).getDefiningOp<ConjOp>();
-          conj && conj.getInput() == mul->getOperand(1 - i))
-        return conj.getInput();
-  return {};
-}
-
-Term cel::squareMagnitude(Term x) {
-  if (!isComplex(x))
-    return x * Value(x);
-  return squareMagnitude(x.apply<RealOp>()) +
-         Value(squareMagnitude(x.apply<ImagOp>()));
-}
-
-static bool isProduct(Operation *op) {
-  return isa<MulOp, StrongMulOp, DotOp>(op);
-}
-
 Structure::Degrees Structure::findDegrees(ArrayRef<Value> heldFixed) const {
   DenseSet<Value> held(heldFixed.begin(), heldFixed.end());
   Degrees found;
@@ -92,8 +66,8 @@ Structure::Degrees Structure::findDegrees(ArrayRef<Value> heldFixed) const {
       continue;
     if (isProduct(&op))
       degree = std::min(sum, higher);
-    else if (isa<DivOp, GatherOp>(op) ? sum > found.lookup(op.getOperand(0))
-                                      : !isa<LinearOpInterface, WhereOp>(op))
+    else if (isa<DivOp>(op) ? sum > found.lookup(op.getOperand(0))
+                            : !isa<LinearOpInterface, WhereOp>(op))
       degree = higher;
     for (Value result : op.getResults())
       if (!held.contains(result))
@@ -106,8 +80,8 @@ bool Structure::passesOn(OpOperand &use) const {
   Operation *op = use.getOwner();
   if (isProduct(op))
     return isFixed(op->getOperand(1 - use.getOperandNumber()));
-  if (isa<DivOp, GatherOp>(op))
-    return areFixed(op->getOperands().drop_front());
+  if (isa<DivOp, TakeOp, ScatterAddOp>(op))
+    return isFixed(op->getOperand(1));
   if (isa<WhereOp, ProjectOp>(op))
     return isFixed(op->getOperand(0));
   return isa<LinearOpInterface>(op);
@@ -130,13 +104,8 @@ bool Structure::collectSquares(Value sum, SmallVector<Value> &found,
     OpOperand &use = op->getOpOperand(isFixed(op->getOperand(0)));
     return passesOn(use) && collectSquares(use.get(), found, budget);
   }
-  // A broadcast that repeats elements would put each in several groups.
-  bool copies =
-      isa<BroadcastOp>(op) && getFieldType(op->getOperand(0)).getNumElements() <
-                                  getFieldType(sum).getNumElements();
-  return !copies &&
-         isa<ReduceOp, PadOp, SliceOp, RollOp, ReshapeOp, TransposeOp,
-             BroadcastOp>(op) &&
+  // An op that repeats elements would put each in several groups.
+  return op->hasTrait<SumOfTaps>() && !getAxisRule(op).repeats(0) &&
          collectSquares(op->getOperand(0), found, budget);
 }
 
@@ -188,9 +157,8 @@ bool Structure::isSeparable() const {
     while (Operation *op = field.getDefiningOp()) {
       auto varying = llvm::filter_to_vector(
           op->getOperands(), [&](Value x) { return !isFixed(x); });
-      if (varying.size() != 1 ||
-          !(op->hasTrait<Pointwise>() ||
-            isa<SliceOp, PadOp, RollOp, ReshapeOp, TransposeOp>(op)))
+      if (varying.size() != 1 || !(op->hasTrait<Pointwise>() ||
+                                   (isView(op) && !getAxisRule(op).repeats(0))))
         return false;
       field = varying[0];
     }
@@ -211,10 +179,10 @@ bool Structure::isSumOfSquares() const {
 bool Structure::isLeastSquares() const {
   return isSumOfSquares() &&
          llvm::all_of(body.without_terminator(), [&](Operation &op) {
-           return op.hasTrait<Pointwise>() ||
-                  isa<BroadcastOp, ReduceOp, TransposeOp, ReshapeOp, SliceOp,
-                      PadOp, RollOp, FtOp, IftOp, DotOp>(op) ||
-                  areFixed(op.getOperands().drop_front(isa<GatherOp>(op)));
+           if (isa<TakeOp, ScatterAddOp>(op))
+             return isFixed(op.getOperand(1));
+           return op.hasTrait<Pointwise>() || isa<LinearOpInterface>(op) ||
+                  areFixed(op.getOperands());
          });
 }
 

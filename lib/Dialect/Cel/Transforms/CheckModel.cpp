@@ -34,8 +34,9 @@ static LogicalResult checkArgument(func::FuncOp function, BlockArgument field,
                    << "; expected a string that is not empty and has no NUL";
   if (!names.insert(name.getValue()).second)
     return error() << "reuses the name " << name << "; expected distinct names";
-  if (variable && isMask(field))
-    return error() << "is the boolean variable " << name
+  if (variable && isDiscrete(field))
+    return error() << "is the " << (isMask(field) ? "boolean" : "integer")
+                   << " variable " << name
                    << "; expected a real or complex one";
 
   Attribute promise = function.getArgAttr(index, countAttrName);
@@ -95,7 +96,7 @@ static LogicalResult checkResults(func::FuncOp function) {
   Type type = terminator.getOperand(0).getType();
   if (function->hasAttr(objectiveAttrName) &&
       (terminator.getNumOperands() != 1 || type != getRealScalarType(type) ||
-       isMask(terminator.getOperand(0))))
+       isDiscrete(terminator.getOperand(0))))
     return terminator.emitError()
            << "objective returns (" << terminator.getOperandTypes()
            << "); expected one real scalar";

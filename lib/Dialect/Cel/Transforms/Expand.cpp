@@ -1,5 +1,6 @@
 //===- Expand.cpp - Stencils, contractions and joins as simpler ops -------===//
 
+#include "Convolution.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -169,7 +170,8 @@ static Value expandContract(OpBuilder &builder, ContractOp op) {
   addFree(rhs, rhsAxes, rhsFree, getShape(rhs).size());
   lhsFree.append(rhsFree);
   lhs = lhs.broadcast(shape, lhsAxes);
-  return (lhs * rhs.broadcast(shape, rhsAxes))
+  rhs = rhs.broadcast(shape, rhsAxes);
+  return (op.getStrong() ? lhs.strongMul(rhs) : lhs * rhs)
       .reduce(summed)
       .transpose(lhsFree);
 }
@@ -184,6 +186,20 @@ static Value expandConcat(OpBuilder &builder, ConcatOp op) {
   return sum;
 }
 
+static Value expandGather(OpBuilder &builder, GatherOp op) {
+  Value table = op.getSources();
+  Value positions = ToPositionOp::create(
+      builder, op.getLoc(), getFieldType(table).clone(builder.getI32Type()),
+      table);
+  int64_t axis = op.getAxisAttr().getInt();
+  Indices shape(getShape(op));
+  shape.insert(shape.begin() + axis, getShape(table)[0]);
+  return getTerm(builder, op)
+      .with(TakeOp::create(builder, op.getLoc(), op.getType().clone(shape),
+                           op.getInput(), positions, axis))
+      .reduce(axis);
+}
+
 /// Whether an operand that is slightly below 0, and not slightly above, changes
 /// the result by more than rounding.
 static bool needsSign(OpOperand &use) {
@@ -195,13 +211,29 @@ static bool needsSign(OpOperand &use) {
   if (auto power = dyn_cast<PowOp>(op))
     return matchConstant(power.getRhs()) != 2.0;
   return isa<LogOp, Log2Op, Log10Op, SqrtOp, AcoshOp, AsinOp, AcosOp, SignOp,
-             FloorOp, CompareOp, Atan2Op, AngleOp, IterateOp, YieldOp>(op);
+             FloorOp, ToPositionOp, CompareOp, Atan2Op, AngleOp, IterateOp,
+             YieldOp>(op);
 }
 
 static bool forgetsSign(Operation *op) {
   if (isa<MulOp, DotOp>(op))
     return op->getOperand(0) == op->getOperand(1);
   return isa<AbsOp, PowOp, ExpOp, CosOp, CoshOp, FtOp, IftOp>(op);
+}
+
+/// The adjoint of a convolution may come in a `cel.keep_sign`, whose field is
+/// the cotangent of that convolution. The direct method keeps signs and zeros
+/// as it is.
+static void dropIfDirect(KeepSignOp keep) {
+  auto arriving = keep.getField().getDefiningOp<VjpOp>();
+  auto watch = arriving ? arriving.getInputs().front().getDefiningOp<WatchOp>()
+                        : nullptr;
+  if (auto convolve =
+          watch ? watch.getInput().getDefiningOp<ConvolveOp>() : nullptr;
+      convolve && isDirect(convolve)) {
+    keep.replaceAllUsesWith(keep.getInput());
+    keep.erase();
+  }
 }
 
 /// Least squares gains nothing from `cel.keep_sign`, and must stay linear.
@@ -222,13 +254,21 @@ static void dropNeedlessSigns(ModuleOp module) {
 
 namespace {
 struct Expand : cel::impl::ExpandPassBase<Expand> {
+  using Base::Base;
+
   void runOnOperation() override {
-    getOperation().walk([](Operation *op) {
+    getOperation().walk(dropIfDirect);
+    getOperation().walk([&](Operation *op) {
       IRRewriter rewriter(op);
       if (auto stencil = dyn_cast<StencilZipOp>(op))
         rewriter.replaceOp(op, expandStencil(rewriter, stencil));
-      else if (auto contract = dyn_cast<ContractOp>(op))
+      else if (auto contract = dyn_cast<ContractOp>(op);
+               contract && !keepContractions)
         rewriter.replaceOp(op, expandContract(rewriter, contract));
+      else if (auto convolve = dyn_cast<ConvolveOp>(op))
+        rewriter.replaceOp(op, expandConvolution(rewriter, convolve));
+      else if (auto lookup = dyn_cast<GatherOp>(op))
+        rewriter.replaceOp(op, expandGather(rewriter, lookup));
       else if (auto concat = dyn_cast<ConcatOp>(op))
         rewriter.replaceOp(op, expandConcat(rewriter, concat));
     });

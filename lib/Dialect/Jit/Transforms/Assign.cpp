@@ -99,7 +99,9 @@ double Assign::judgeLanes(Loop loop, Verdict &verdict) {
 
   // Several registers hide the latency of an accumulation.
   Demand demand = getDemand(loop, varying);
-  int64_t native = vectorBits / demand.widestBits;
+  target::MachineAttr machine = target::getMachine(loop);
+  int64_t vectorRegisters = machine.getVectorRegisters();
+  int64_t native = machine.getVectorBits() / demand.widestBits;
   int64_t registers = demand.ops > 150 || demand.hasWhile ? 1
                       : demand.accumulators               ? 4
                       : demand.ops < 30                   ? 2
@@ -265,10 +267,7 @@ void Assign::report(Loop loop, bool inLanes) {
 
 void Assign::run(func::FuncOp function) {
   verdicts.clear();
-  if (!llvm::is_contained({128, 256, 512}, vectorBits.getValue())) {
-    function.emitError("vector-bits must be 128, 256 or 512");
-    return signalPassFailure();
-  }
+
   if (getOperation()->hasAttr(journalAttrName))
     return;
   for (Loop loop : getChildren(function)) {

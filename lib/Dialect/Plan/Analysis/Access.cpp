@@ -2,9 +2,6 @@
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "llvm/ADT/TypeSwitch.h"
-
 #include <set>
 
 using namespace mlir;
@@ -25,76 +22,33 @@ bool plan::isIdentity(const AxisMap &map, ArrayRef<int64_t> shape,
          });
 }
 
-static void weaken(AxisUse &use, AxisUse::Kind kind) {
-  use.kind = std::max(use.kind, kind);
-}
-
-/// An axis survives a reshape if it keeps its stride.
-static AxisMap mapReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
+/// How the operand's axes follow from the stage's position, given the result's.
+static AxisMap mapOperand(const cel::AxisRule &rule, unsigned operand,
                           const AxisMap &result) {
-  AxisMap map(from.size());
-  SmallVector<int64_t> fromStrides = computeStrides(from);
-  SmallVector<int64_t> toStrides = computeStrides(to);
-  for (size_t i : llvm::seq(from.size()))
-    for (size_t j : llvm::reverse(llvm::seq(to.size()))) {
-      if (from[i] == 1 || to[j] == 1)
-        continue;
-      if (fromStrides[i] == toStrides[j]) {
-        map[i] = result[j];
-        if (from[i] != to[j])
-          weaken(map[i], AxisUse::Shifted);
-      } else if (fromStrides[i] < toStrides[j] * to[j] &&
-                 toStrides[j] < fromStrides[i] * from[i]) {
-        map[i].jumpWith(result[j]);
-      }
-    }
+  AxisMap domain(rule.getRank()), map;
+  for (auto [index, use] : llvm::zip(rule.result.indices, result))
+    if (index.isPlain())
+      domain[index.axis] = use;
+  for (auto [axis, index] : llvm::enumerate(rule.operands[operand].indices)) {
+    AxisUse &use =
+        map.emplace_back(index.axis == noAxis ? AxisUse() : domain[index.axis]);
+    if (rule.isIdentity(operand, axis))
+      continue;
+    bool inStep = index.kind != cel::AxisIndex::Data && index.stride == 1 &&
+                  index.dilation == 1;
+    use.kind =
+        std::max(use.kind, inStep ? AxisUse::Shifted : AxisUse::Scattered);
+    for (auto [other, source] : llvm::enumerate(domain))
+      if (index.others >> other & 1)
+        use.jumpWith(source);
+  }
   return map;
 }
 
-static AxisMap mapOperand(OpOperand &operand, const AxisMap &result) {
-  ArrayRef<int64_t> from = getShape(operand.get());
-  ArrayRef<int64_t> to = getShape(operand.getOwner()->getResult(0));
-  AxisMap map = result;
-  llvm::TypeSwitch<Operation *>(operand.getOwner())
-      .Case([&](cel::BroadcastOp op) {
-        map.clear();
-        for (auto [extent, axis] : llvm::zip(from, op.getAxes()))
-          map.push_back(extent == 1 ? AxisUse() : result[axis]);
-      })
-      .Case([&](cel::ReduceOp op) {
-        for (int64_t axis : llvm::seq<int64_t>(std::ssize(from)))
-          if (llvm::is_contained(op.getAxes(), axis))
-            map.insert(map.begin() + axis, AxisUse());
-      })
-      .Case([&](cel::TransposeOp op) {
-        for (auto [use, axis] : llvm::zip(result, op.getAxes()))
-          map[axis] = use;
-      })
-      .Case([&](cel::ReshapeOp) { map = mapReshape(from, to, result); })
-      .Case<cel::SliceOp, cel::PadOp>([&](auto op) {
-        for (auto [axis, stride] : llvm::enumerate(op.getStrides()))
-          if (stride != 1)
-            weaken(map[axis], AxisUse::Scattered);
-          else if (from[axis] != to[axis])
-            weaken(map[axis], AxisUse::Shifted);
-      })
-      .Case([&](cel::RollOp op) {
-        for (auto [axis, shift] : llvm::enumerate(op.getShifts()))
-          if (shift % from[axis] != 0)
-            weaken(map[axis], AxisUse::Shifted);
-      })
-      .Case([&](TakeOp op) {
-        AxisUse *first = &map[op.getAxis()];
-        AxisUse *last = first + getShape(op.getPositions()).size() - 1;
-        if (operand == op.getPositionsMutable()) {
-          map = AxisMap(first, last + 1);
-          return;
-        }
-        for (AxisUse use : ArrayRef(first, last))
-          last->jumpWith(use);
-        weaken(*map.erase(first, last), AxisUse::Scattered);
-      });
-  return map;
+/// The rule of an op that is neither pointwise nor one of the plan's own.
+static std::optional<cel::AxisRule> findRule(Operation *op) {
+  auto declared = dyn_cast<cel::AxisOpInterface>(op);
+  return declared ? std::optional(declared.getAxisRule()) : std::nullopt;
 }
 
 void plan::walkUses(Value root,
@@ -107,9 +61,12 @@ void plan::walkUses(Value root,
     if (!seen.emplace(value.getAsOpaquePointer(), map).second ||
         !visit(value, map) || !value.getDefiningOp())
       continue;
-    for (OpOperand &operand : value.getDefiningOp()->getOpOperands())
-      if (isa<TensorType>(operand.get().getType()))
-        pending.emplace_back(operand.get(), mapOperand(operand, map));
+    std::optional<cel::AxisRule> rule = findRule(value.getDefiningOp());
+    for (auto [number, operand] :
+         llvm::enumerate(value.getDefiningOp()->getOperands()))
+      if (isa<TensorType>(operand.getType()))
+        pending.emplace_back(operand,
+                             rule ? mapOperand(*rule, number, map) : map);
   }
 }
 
@@ -136,11 +93,66 @@ int64_t Access::getAxisSameAs(int64_t stageAxis) const {
 }
 
 int64_t Access::getAxisTiledBy(LoopOp loop) const {
-  StageOp stage = getStage();
-  for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes()))
-    if (getLoop(tile) == loop)
-      return getAxisSameAs(axis);
-  return noAxis;
+  int64_t axis = getTiledAxis(getStage(), loop);
+  return getHalo(getStage(), axis) == 0 ? getAxisSameAs(axis) : noAxis;
+}
+
+namespace {
+/// The index into `axis` of a field is the stage's plus one of `offsets`. With
+/// `noAxis` it may be anything.
+struct Shift {
+  int64_t axis = noAxis;
+  Span offsets;
+};
+} // namespace
+
+static Shift shiftOperand(const cel::AxisRule &rule, unsigned operand,
+                          Shift shift) {
+  int64_t own =
+      shift.axis == noAxis
+          ? noAxis
+          : rule.getOperandAxis(operand, rule.result.indices[shift.axis].axis);
+  if (own == noAxis)
+    return {};
+  const cel::AxisIndex &index = rule.operands[operand].indices[own];
+  if (index.kind != cel::AxisIndex::Window || index.stride != 1 ||
+      index.dilation != 1)
+    return {};
+  return {own,
+          {shift.offsets.begin + index.offset,
+           shift.offsets.end + index.offset + index.width - 1}};
+}
+
+/// Where a stage reads `field`, relative to its own position along `axis`.
+static Shift findShift(StageOp stage, int64_t axis, Value field) {
+  DenseMap<Value, Shift> shifts;
+  for (Operation &op : llvm::reverse(*stage.getBody())) {
+    std::optional<cel::AxisRule> rule = findRule(&op);
+    Shift own = op.getNumResults() == 0 ? Shift{axis, {0, 1}}
+                                        : shifts.lookup(op.getResult(0));
+    for (auto [number, operand] : llvm::enumerate(op.getOperands())) {
+      Shift shift = rule ? shiftOperand(*rule, number, own) : own;
+      Shift &known = shifts.try_emplace(operand, shift).first->second;
+      known = known.axis == shift.axis
+                  ? Shift{shift.axis, known.offsets.join(shift.offsets)}
+                  : Shift();
+    }
+  }
+  return shifts.lookup(field);
+}
+
+std::optional<Reach> Access::getReach(LoopOp loop) const {
+  int64_t tiled = getTiledAxis(getStage(), loop),
+          halo = getHalo(getStage(), tiled);
+  if (int64_t axis = getAxisSameAs(tiled); axis != noAxis)
+    return Reach{axis, halo};
+  if (tiled == noAxis || !isRead())
+    return std::nullopt;
+  Shift shift = findShift(getStage(), tiled, op->getResult(0));
+  if (shift.axis == noAxis)
+    return std::nullopt;
+  return Reach{shift.axis,
+               halo + std::max(-shift.offsets.begin, shift.offsets.end - 1)};
 }
 
 SmallVector<SmallVector<Operation *>> plan::getSinksBySegment(StageOp stage) {
@@ -185,10 +197,13 @@ SmallVector<Access> plan::getAccesses(StageOp stage) {
         if (isa<TensorType>(operand.getType()))
           addReads(operand, segment);
       AxisMap map = getIdentityMap(stage.getShape().size());
-      if (auto sum = dyn_cast<AccumulateOp>(sink))
+      if (auto sum = dyn_cast<AccumulateOp>(sink)) {
         llvm::erase_if(map, [&](AxisUse use) {
           return llvm::is_contained(sum.getAxes(), use.axis);
         });
+        if (sum.getPositions())
+          map.insert(map.begin() + sum.getAxes().front(), AxisUse());
+      }
       accesses.push_back({sink->getOperand(1), sink, map, segment});
     }
   }
@@ -233,64 +248,6 @@ DenseMap<Value, Parameters> plan::findConstantBuffers(func::FuncOp function) {
         constants[access.buffer] = parameters;
   }
   return constants;
-}
-
-std::optional<cel::Exchange> plan::getExchange(Value value,
-                                               StringRef attrName) {
-  if (!hasRole(value, attrName))
-    return std::nullopt;
-  auto function = cast<func::FuncOp>(value.getParentBlock()->getParentOp());
-  return cel::Exchange::match(
-      function.getArgAttr(cast<BlockArgument>(value).getArgNumber(), attrName));
-}
-
-int64_t plan::getPhase(Value argument) {
-  auto exchange = getExchange(argument, cel::receivesAttrName);
-  return exchange ? exchange->round + 1 : 0;
-}
-
-Deadline Deadline::of(Attribute sends) {
-  auto exchange = cel::Exchange::match(sends);
-  return exchange ? Deadline{exchange->round, !exchange->parts.empty()}
-                  : Deadline();
-}
-
-DenseMap<Operation *, Phase> plan::findPhases(func::FuncOp function) {
-  DenseMap<Value, Phase> written;
-  DenseMap<Value, Deadline> deadlines;
-  for (BlockArgument argument : function.getArguments()) {
-    if (int64_t phase = getPhase(argument))
-      written[argument] = {phase, false, phase};
-    deadlines[argument] = Deadline::of(
-        function.getArgAttr(argument.getArgNumber(), cel::sendsAttrName));
-  }
-  DenseMap<Operation *, Phase> phases;
-  if (written.empty())
-    return phases;
-  auto walkSinks = [](Operation &op, function_ref<void(Value)> visit) {
-    op.walk([&](Operation *sink) {
-      if (isa<WriteOp, AccumulateOp>(sink))
-        visit(sink->getOperand(1));
-    });
-  };
-  auto work = llvm::make_filter_range(
-      function.front(), [](Operation &op) { return isa<StageOp, LoopOp>(op); });
-  for (Operation &op : llvm::reverse(work)) {
-    Deadline due;
-    walkSinks(op, [&](Value buffer) { due.meet(deadlines.lookup(buffer)); });
-    op.walk([&](ReadOp read) { deadlines[read.getBuffer()].meet(due); });
-    phases[&op] = {due.getStart(), !due.feedsMessage, 0};
-  }
-  for (Operation &op : work) {
-    Phase &phase = phases[&op];
-    op.walk([&](ReadOp read) {
-      Phase source = written.lookup(read.getBuffer());
-      phase.number = std::max(phase.number, source.number);
-      phase.awaited = std::max(phase.awaited, source.awaited);
-    });
-    walkSinks(op, [&](Value buffer) { written[buffer] = phase; });
-  }
-  return phases;
 }
 
 int64_t plan::getContiguousAxis(ArrayRef<int64_t> shape) {

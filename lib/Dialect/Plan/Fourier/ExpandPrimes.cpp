@@ -1,7 +1,7 @@
 //===- ExpandPrimes.cpp - Awkward lengths as convolutions -----------------===//
 
-#include "Selection.h"
 #include "../Stages/Storage.h"
+#include "Selection.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
@@ -15,6 +15,8 @@ namespace mlir::plan {
 
 using namespace mlir;
 using namespace mlir::plan;
+
+static constexpr int64_t largestCheapRadix = 5;
 
 namespace {
 struct Bluestein {
@@ -54,7 +56,7 @@ struct Bluestein {
     Value input = prime.getInput();
     int64_t axis = prime.getAxis();
     int64_t n = getShape(input)[axis], m = 2 * n - 1;
-    while (getLargestPrimeFactor(m) > 5)
+    while (getLargestPrimeFactor(m) > largestCheapRadix)
       ++m;
     double sign = prime.inverse ? 1 : -1;
     double scale = std::sqrt(static_cast<double>(m) / static_cast<double>(n));

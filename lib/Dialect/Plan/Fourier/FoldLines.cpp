@@ -97,7 +97,7 @@ struct FoldLines : plan::impl::FoldLinesPassBase<FoldLines> {
       ArrayRef<int64_t> shape = getShape(line->getResult());
       int64_t n = shape[line->getAxis()], lanes = line->getLanes();
       if (n < Thresholds::of(op).minFoldedLength ||
-          (lanes != noAxis && 4 * shape[lanes] > width) ||
+          (lanes != noAxis && fillsLanes(shape[lanes], width)) ||
           getLargestPrimeFactor(n) > largestPrimeRadix ||
           shape.size() >= cel::maxRank)
         return;

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Selection.h"
 #include "../Stages/Storage.h"
+#include "Selection.h"
 
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 

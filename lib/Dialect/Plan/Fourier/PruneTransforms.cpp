@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Selection.h"
 #include "../Stages/Storage.h"
+#include "Selection.h"
 
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -182,7 +182,7 @@ private:
       if (!op || !op->use_empty() || !dead.insert(op))
         continue;
       // Index tables stay, as the matcher may hand them out again.
-      for (Value operand : op->getOperands().drop_back(isa<TakeOp>(op)))
+      for (Value operand : op->getOperands().drop_back(isa<cel::TakeOp>(op)))
         pending.push_back(operand.getDefiningOp());
       op->dropAllReferences();
     }

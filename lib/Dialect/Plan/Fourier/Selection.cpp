@@ -10,6 +10,8 @@ using namespace mlir::plan;
 
 /// Index tables take quadratic time to build.
 static constexpr int64_t maxMaskExtent = 8192;
+/// A mask that keeps more does not repay its lookups.
+static constexpr double maxKeptShare = 0.75;
 
 std::pair<Selection, Selection> plan::splitSelection(Selection all,
                                                      int64_t axis) {
@@ -40,9 +42,12 @@ static Value apply(ImplicitLocOpBuilder &b, Value field,
     SmallVector<int64_t> starts(type.getRank(), 0), strides(type.getRank(), 1);
     starts[axis] = pick.start;
     strides[axis] = pick.stride;
-    field = pick.*table
-                ? Value(TakeOp::create(b, type, field, pick.*table, axis))
-                : StridedOp::create(b, type, field, starts, strides);
+    if (pick.*table) {
+      field = cel::TakeOp::create(b, type, field, pick.*table, axis);
+      field.getDefiningOp()->setAttr(orderedAttrName, b.getUnitAttr());
+    } else {
+      field = StridedOp::create(b, type, field, starts, strides);
+    }
   }
   return field;
 }
@@ -73,7 +78,7 @@ match(Value field, const DenseMap<Value, Pick> &picks, Value Pick::*table) {
           more.emplace(axis, Pick{kept, extent, strided.getStarts()[axis],
                                   strided.getStrides()[axis]});
       }
-    } else if (auto take = dyn_cast<TakeOp>(op)) {
+    } else if (auto take = dyn_cast<cel::TakeOp>(op)) {
       for (const Pick &pick : picks.values())
         if (pick.*table == take.getPositions())
           more.emplace(take.getAxis(), pick);
@@ -141,7 +146,9 @@ int64_t SelectionMatcher::matchMask(Value mask) {
     return noAxis;
   Value line = broadcast.getInput();
   int64_t extent = getSize(line), count = getCount(line);
-  if (count <= 0 || 4 * count > 3 * extent || extent > maxMaskExtent)
+  if (count <= 0 ||
+      static_cast<double>(count) > maxKeptShare * static_cast<double>(extent) ||
+      extent > maxMaskExtent)
     return noAxis;
   int64_t axis = getContiguousAxis(getShape(line));
   return getShape(line)[axis] == extent ? broadcast.getAxes()[axis] : noAxis;
@@ -153,16 +160,16 @@ static Pick buildTables(Value mask) {
       ImplicitLocOpBuilder::atBlockBegin(mask.getLoc(), mask.getParentBlock());
   int64_t extent = getSize(mask), kept = getCount(mask);
   if (ArrayRef<int64_t> known = getKnownPositions(mask); !known.empty()) {
-    SmallVector<float> ranks(extent, -1);
+    SmallVector<int32_t> ranks(extent, -1);
     for (auto [rank, position] : llvm::enumerate(known))
-      ranks[position] = static_cast<float>(rank);
-    return {
-        kept,
-        extent,
-        0,
-        1,
-        createTable<float>(b, b.getF32Type(), llvm::to_vector_of<float>(known)),
-        createTable<float>(b, b.getF32Type(), ranks)};
+      ranks[position] = static_cast<int32_t>(rank);
+    return {kept,
+            extent,
+            0,
+            1,
+            createTable<int32_t>(b, b.getI32Type(),
+                                 llvm::to_vector_of<int32_t>(known)),
+            createTable<int32_t>(b, b.getI32Type(), ranks)};
   }
   auto numbers = [&](ArrayRef<int64_t> shape) {
     return RankedTensorType::get(shape, b.getF32Type());
@@ -193,8 +200,16 @@ static Pick buildTables(Value mask) {
   Value before = sumWhere(ones, all, cel::Predicate::lt, extent);
   Value ranks = cel::WhereOp::create(
       b, line, mask, before, cel::createConstant(b, b.getLoc(), line, -1));
-  return {kept, extent, 0, 1, sumWhere(all, ranks, cel::Predicate::eq, kept),
-          ranks};
+  auto toPositions = [&](Value real) -> Value {
+    return cel::ToPositionOp::create(
+        b, cel::getFieldType(real).clone(b.getI32Type()), real);
+  };
+  return {kept,
+          extent,
+          0,
+          1,
+          toPositions(sumWhere(all, ranks, cel::Predicate::eq, kept)),
+          toPositions(ranks)};
 }
 
 Selection SelectionMatcher::getSelection(Value mask) {

@@ -11,6 +11,10 @@ namespace mlir::plan {
 using namespace mlir;
 using namespace mlir::plan;
 
+static constexpr double transformedAxisBonus = 2;
+/// An earlier axis costs a transposition, so it has to be clearly better.
+static constexpr double earlierAxisMargin = 1.4;
+
 /// Lanes go on the last of the other transformed axes. No loop can be shared
 /// along those anyway, which leaves the batch axes free for fusion.
 static int64_t chooseLanes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes,
@@ -21,9 +25,8 @@ static int64_t chooseLanes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes,
     if (axis == own || shape[axis] == 1)
       continue;
     double score = getLaneUse(shape[axis], width) *
-                   (llvm::is_contained(axes, axis) ? 2 : 1);
-    // An earlier axis costs a transposition, so it has to be clearly better.
-    if (score > 1.4 * bestScore)
+                   (llvm::is_contained(axes, axis) ? transformedAxisBonus : 1);
+    if (score > earlierAxisMargin * bestScore)
       std::tie(best, bestScore) = std::pair(axis, score);
   }
   return best;
@@ -47,7 +50,6 @@ static void split(const Transform &whole, int64_t width) {
 
 namespace {
 struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
-  using Base::Base;
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
@@ -61,11 +63,11 @@ struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
       if (auto transform = Transform::match(op))
         transforms.push_back(*transform);
     });
-    function->setAttr(widthAttrName,
-                      Builder(function).getI64IntegerAttr(vectorBits / bits));
-    if (scale != 1)
-      function->setAttr(scaleAttrName,
-                        Builder(function).getI64IntegerAttr(scale));
+    if (!function->hasAttr(widthAttrName))
+      function->setAttr(
+          widthAttrName,
+          Builder(function).getI64IntegerAttr(
+              target::getMachine(function).getVectorBits() / bits));
 
     for (const Transform &transform : transforms)
       split(transform, getWidth(function));

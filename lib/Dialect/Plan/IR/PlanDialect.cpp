@@ -1,15 +1,32 @@
 //===- PlanDialect.cpp - The plan dialect ---------------------------------===//
 
 #include "cel/Dialect/Plan/IR/Plan.h"
-#include "cel/Dialect/Plan/IR/RegisterTile.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace mlir::plan;
 
 #include "cel/Dialect/Plan/IR/PlanDialect.cpp.inc"
+#include "cel/Dialect/Plan/IR/PlanEnums.cpp.inc"
+
+static ParseResult parseMapping(OpAsmParser &parser, MappingAttr &mapping,
+                                IntegerAttr &chunks) {
+  StringRef word;
+  if (failed(
+          parser.parseOptionalKeyword(&word, {"stream", "chunks", "serial"})))
+    return success();
+  mapping = MappingAttr::get(parser.getContext(), *symbolizeMapping(word));
+  return mapping.getValue() == Mapping::chunks
+             ? parser.parseAttribute(chunks, parser.getBuilder().getI64Type())
+             : success();
+}
+
+static void printMapping(OpAsmPrinter &printer, LoopOp, MappingAttr mapping,
+                         IntegerAttr chunks) {
+  if (mapping)
+    printer << ' ' << stringifyEnum(mapping.getValue());
+  if (chunks)
+    printer << ' ' << chunks.getInt();
+}
 
 #define GET_OP_CLASSES
 #include "cel/Dialect/Plan/IR/PlanOps.cpp.inc"
@@ -48,6 +65,40 @@ LoopOp plan::getLoop(Value tile) {
                   : LoopOp();
 }
 
+bool plan::isPartOf(Value tile, LoopOp loop) {
+  for (; tile; tile = getLoop(tile).getWithin())
+    if (getLoop(tile) == loop)
+      return true;
+  return false;
+}
+
+int64_t plan::getTiledAxis(StageOp stage, LoopOp loop) {
+  for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes()))
+    if (isPartOf(tile, loop))
+      return axis;
+  return noAxis;
+}
+
+LoopOp plan::getLoopAlong(StageOp stage, int64_t axis) {
+  for (auto [tile, tiled] : llvm::zip(stage.getTiles(), stage.getAxes()))
+    if (tiled == axis)
+      return getLoop(tile);
+  return {};
+}
+
+bool plan::fitsTiles(StageOp stage, int64_t axis, int64_t step) {
+  LoopOp loop = getLoopAlong(stage, axis);
+  return !loop ||
+         (loop.getTile() % step == 0 && getHalo(stage, axis) % step == 0);
+}
+
+int64_t plan::getLargestPrimeFactor(int64_t n) {
+  for (int64_t p = 2; p * p <= n; ++p)
+    while (n % p == 0 && n > p)
+      n /= p;
+  return n;
+}
+
 bool plan::hasRole(Value buffer, StringRef attrName) {
   auto argument = dyn_cast<BlockArgument>(buffer);
   return argument && cast<func::FuncOp>(argument.getOwner()->getParentOp())
@@ -82,12 +133,31 @@ Value plan::createTransform(OpBuilder &builder, Location loc, Value input,
   return op->getResult(0);
 }
 
-StageOp plan::createStage(OpBuilder &builder, Location loc,
+StageOp plan::createStage(OpBuilder &builder, Location loc, StageKind kind,
                           ArrayRef<int64_t> shape) {
-  auto stage = StageOp::create(builder, loc, shape, ValueRange(), {}, nullptr,
-                               nullptr, nullptr, Value());
+  StageOp::Properties properties;
+  properties.kind = StageKindAttr::get(builder.getContext(), kind);
+  properties.shape = builder.getDenseI64ArrayAttr(shape);
+  properties.operandSegmentSizes = {0, 0};
+  auto stage =
+      StageOp::create(builder, loc, TypeRange(), ValueRange(), properties);
   stage.getRegion().emplaceBlock();
   return stage;
+}
+
+StageOp plan::createCopy(OpBuilder &builder, Value from, Value to) {
+  StageOp copy =
+      createStage(builder, from.getLoc(), StageKind::map, getShape(from));
+  auto b = ImplicitLocOpBuilder::atBlockBegin(from.getLoc(), copy.getBody());
+  auto type = RankedTensorType::get(getShape(from), getElementType(from));
+  WriteOp::create(b, ReadOp::create(b, type, from, Value(), nullptr), to,
+                  Value(), nullptr, nullptr);
+  return copy;
+}
+
+AllocOp plan::createAlloc(OpBuilder &builder, Location loc, Type type) {
+  return AllocOp::create(builder, loc, type, ValueRange(),
+                         ArrayRef<NamedAttribute>());
 }
 
 SmallVector<Transform> plan::getTransforms(StageOp stage) {
@@ -104,35 +174,23 @@ int64_t plan::getSweepAxis(StageOp stage) {
 }
 
 int64_t plan::getWholeAxis(StageOp stage) {
-  auto writes = stage.getOps<WriteOp>();
-  bool packs = !writes.empty() && (*writes.begin()).getMask();
-  return packs && stage.getOrder() ? stage.getOrder()->back()
-                                   : getSweepAxis(stage);
+  return stage.getKind() == StageKind::pack ? stage.getOrder()->back()
+                                            : getSweepAxis(stage);
 }
 
 AccumulateOp plan::getLoneSum(StageOp stage) {
   auto sums = stage.getOps<AccumulateOp>();
-  if (!stage.getLanes() || getWholeAxis(stage) != noAxis ||
-      !llvm::hasSingleElement(sums) || !stage.getOps<WriteOp>().empty())
-    return nullptr;
-  AccumulateOp sum = *sums.begin();
-  bool acrossLanes =
-      llvm::is_contained(sum.getAxes(), axisOrNone(stage.getLanes()));
-  return acrossLanes || getSize(sum.getBuffer()) == 1 ? nullptr : sum;
+  return llvm::hasSingleElement(sums) && stage.getOps<WriteOp>().empty()
+             ? *sums.begin()
+             : nullptr;
 }
 
-ArrayRef<int64_t> plan::getRegisterTile(StageOp stage) {
-  auto tile = stage->getAttrOfType<DenseI64ArrayAttr>(registerTileAttrName);
-  return tile && tile.size() == std::ssize(stage.getShape()) &&
-                 llvm::all_of(tile.asArrayRef(),
-                              [](int64_t n) { return n > 0; })
-             ? tile.asArrayRef()
-             : ArrayRef<int64_t>();
-}
-
-int64_t plan::getTileSize(StageOp stage, int64_t axis) {
-  if (ArrayRef<int64_t> tile = getRegisterTile(stage); !tile.empty())
-    return tile[axis];
+int64_t plan::getStep(StageOp stage, int64_t axis) {
+  if (stage.getRegisters())
+    return (*stage.getRegisters())[axis];
+  if (stage.getKind() == StageKind::scatter &&
+      llvm::is_contained(getLoneSum(stage).getAxes(), axis))
+    return stage.getShape()[axis];
   return axis == axisOrNone(stage.getLanes()) ||
                  axis == axisOrNone(stage.getAcross())
              ? getWidth(stage)
@@ -141,91 +199,4 @@ int64_t plan::getTileSize(StageOp stage, int64_t axis) {
 
 int64_t LoopOp::getTrips() {
   return static_cast<int64_t>(llvm::divideCeil(getExtent(), getTile()));
-}
-
-static LogicalResult verifyAxis(Operation *op, int64_t axis, size_t rank) {
-  if (axis >= 0 && static_cast<size_t>(axis) < rank)
-    return success();
-  return op->emitOpError() << "axis " << axis
-                           << " is out of range; expected 0 <= axis < " << rank;
-}
-
-/// What stages and buffers have in common.
-template <typename Op>
-static LogicalResult verifyPlacement(Op op, ArrayRef<int64_t> shape) {
-  if (op.getTiles().size() != op.getAxes().size())
-    return op.emitOpError("needs one axis for each tile");
-  for (auto [tile, axis] : llvm::zip(op.getTiles(), op.getAxes())) {
-    if (failed(verifyAxis(op, axis, shape.size())))
-      return failure();
-    LoopOp loop = getLoop(tile);
-    if (!loop || static_cast<int64_t>(loop.getExtent()) != shape[axis])
-      return op.emitOpError() << "axis " << axis << " needs a plan.loop over "
-                              << shape[axis] << " elements";
-  }
-  if (op.getLanes() &&
-      failed(verifyAxis(op, axisOrNone(op.getLanes()), shape.size())))
-    return failure();
-  std::optional<ArrayRef<int64_t>> order = op.getOrder();
-  if (order && (order->size() != shape.size() || !isPermutationVector(*order)))
-    return op.emitOpError("order must name each axis once");
-  return success();
-}
-
-LogicalResult AllocOp::verify() {
-  return verifyPlacement(*this, getType().getShape());
-}
-
-LogicalResult LoopOp::verify() {
-  if (getBody()->getNumArguments() != 1 ||
-      !getBody()->getArgument(0).getType().isIndex())
-    return emitOpError("needs one block argument of type index");
-  if (static_cast<int64_t>(getChunks().value_or(1)) > getTrips())
-    return emitOpError("has more chunks than its ") << getTrips() << " tiles";
-  return success();
-}
-
-LogicalResult StageOp::verify() {
-  if (failed(verifyPlacement(*this, getShape())))
-    return failure();
-  if (getAcross() &&
-      failed(verifyAxis(*this, axisOrNone(getAcross()), getShape().size())))
-    return failure();
-  for (Operation &op : *getBody())
-    if ((isa<WriteOp, AccumulateOp>(op) || Transform::match(&op)) &&
-        plan::getShape(op.getOperand(0)) != getShape())
-      return op.emitOpError("must have the shape of its stage");
-  for (const Transform &transform : getTransforms(*this)) {
-    if (transform.axes.size() != 1 ||
-        transform.getAxis() != getSweepAxis(*this))
-      return emitOpError("transforms must share a single axis");
-    if (transform.getAxis() == axisOrNone(getLanes()) ||
-        llvm::is_contained(getAxes(), transform.getAxis()))
-      return emitOpError("needs the transformed axis whole");
-  }
-  return success();
-}
-
-LogicalResult AccumulateOp::verify() {
-  SmallVector<int64_t> kept;
-  for (auto [axis, extent] : llvm::enumerate(plan::getShape(getValue())))
-    if (!llvm::is_contained(getAxes(), axis))
-      kept.push_back(extent);
-  if (ArrayRef(kept) != plan::getShape(getBuffer()))
-    return emitOpError("buffer must have the shape of the sum");
-  return success();
-}
-
-LogicalResult TakeOp::verify() {
-  SmallVector<int64_t> shape(plan::getShape(getInput()));
-  if (failed(verifyAxis(*this, getAxisAttr().getInt(), shape.size())))
-    return failure();
-  ArrayRef<int64_t> taken = plan::getShape(getPositions());
-  if (taken.empty())
-    return emitOpError("positions must have an axis");
-  shape.insert(shape.erase(shape.begin() + getAxis()), taken.begin(),
-               taken.end());
-  if (getInput().getType().clone(shape) != getType())
-    return emitOpError("result must have one element for each position");
-  return success();
 }

@@ -1,7 +1,6 @@
 //===- AssignLayouts.cpp - Axis order, and buffers updated in place -------===//
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
-#include "cel/Dialect/Plan/IR/RegisterTile.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 namespace mlir::plan {
@@ -34,7 +33,7 @@ static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
     AxisUse use = access.map[lanes];
     // A register tile broadcasts one element after another.
     if (use.axis != axisOrNone(access.getStage().getLanes()))
-      return use.axis != noAxis && !getRegisterTile(access.getStage()).empty();
+      return use.axis != noAxis && access.getStage().getRegisters();
     return use.kind != AxisUse::Same;
   });
   auto depth = [&](int64_t axis) -> int64_t {
@@ -57,8 +56,9 @@ static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
 /// Whether `read` is the only one of its buffer, and leaves each element dead.
 static bool consumes(const Access &read, const AccessTable &table) {
   ArrayRef<Access> all = table.find(read.buffer)->second;
-  return read.isRead() && read.isIdentity() && read.segment == 0 &&
-         read.buffer.getDefiningOp<AllocOp>() && all.size() == 2 &&
+  return read.isRead() && !read.getStage().getHalo() && read.isIdentity() &&
+         read.segment == 0 && read.buffer.getDefiningOp<AllocOp>() &&
+         all.size() == 2 &&
          all.front().op->getParentOfType<PrepareOp>() ==
              read.op->getParentOfType<PrepareOp>();
 }
@@ -70,7 +70,9 @@ static bool canOverwrite(const Access &read, const Access &write) {
   if (!isa<WriteOp>(write.op) || !to || from == to ||
       from->getBlock() != to->getBlock() || from.getType() != to.getType() ||
       from.getLanes() != to.getLanes() || from.getAxes() != to.getAxes() ||
-      from.getRows() != to.getRows() || from.getPacked() || to.getPacked() ||
+      from.getTiles() != to.getTiles() || from.getHalo() ||
+      write.getStage().getHalo() || from.getRows() != to.getRows() ||
+      from.getPacked() || to.getPacked() ||
       write.op->getParentOfType<PrepareOp>() !=
           read.op->getParentOfType<PrepareOp>())
     return false;
@@ -96,7 +98,8 @@ static bool holdsStrips(const Access &access) {
 namespace {
 class InPlacePlanner {
 public:
-  explicit InPlacePlanner(const AccessTable &table) : table(table) {}
+  InPlacePlanner(const AccessTable &table, const DenseSet<Value> &fixed)
+      : table(table), fixed(fixed) {}
 
   /// Lets each stage overwrite what an earlier one in its loop has used up.
   /// Plain reuse is left to the memory map, which sees whole lifetimes.
@@ -117,6 +120,8 @@ public:
   /// Decimation in frequency starts in place and decimation in time ends in
   /// place, so it takes an even number of transforms to have both.
   void chooseWork(StageOp stage) {
+    if (stage.getWork() || stage.getReversed())
+      return;
     size_t count = getTransforms(stage).size();
     SmallVector<Access> accesses = getAccesses(stage);
     const Access *input = llvm::find_if(accesses, [&](const Access &access) {
@@ -150,7 +155,8 @@ public:
 private:
   bool tryToMerge(const Access &read, const Access &write, bool reorder) {
     if (!canOverwrite(read, write) || overwritten.contains(read.buffer) ||
-        sources.contains(write.buffer))
+        sources.contains(write.buffer) || fixed.contains(read.buffer) ||
+        fixed.contains(write.buffer))
       return false;
     auto from = read.buffer.getDefiningOp<AllocOp>();
     auto order = write.buffer.getDefiningOp<AllocOp>().getOrder();
@@ -165,6 +171,8 @@ private:
   }
 
   const AccessTable &table;
+  /// The buffers whose layout was set before this pass.
+  const DenseSet<Value> &fixed;
   /// For each buffer that goes, the one whose memory it takes over.
   llvm::MapVector<Value, Value> sources;
   DenseSet<Value> overwritten;
@@ -173,11 +181,15 @@ private:
 struct AssignLayouts : plan::impl::AssignLayoutsPassBase<AssignLayouts> {
   void runOnOperation() override {
     AccessTable table = getAccessesByBuffer(getOperation());
-    for (auto &[buffer, accesses] : table)
-      if (auto alloc = buffer.getDefiningOp<AllocOp>();
-          alloc && alloc.getLanes())
+    DenseSet<Value> fixed;
+    for (auto &[buffer, accesses] : table) {
+      auto alloc = buffer.getDefiningOp<AllocOp>();
+      if (alloc && (alloc.getOrder() || alloc.getSpace()))
+        fixed.insert(alloc);
+      else if (alloc && alloc.getLanes())
         orderAxes(alloc, accesses);
-    InPlacePlanner planner(table);
+    }
+    InPlacePlanner planner(table, fixed);
     getOperation().walk([&](LoopOp loop) { planner.reuseWithin(loop); });
     getOperation().walk([&](StageOp stage) { planner.chooseWork(stage); });
     planner.apply();

@@ -2,6 +2,8 @@
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Kernels.h"
+#include "cel/Dialect/Plan/Analysis/Phases.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 namespace mlir::plan {
@@ -21,6 +23,12 @@ static constexpr int64_t maxUnrolled = 512, maxUnrolledSerial = 8192;
 static constexpr size_t maxMembers = 48;
 /// LLVM's time grows faster than the size of a function.
 static constexpr size_t maxLoopOps = 1000;
+/// The cores share an iteration only if it has work for this many chunks.
+static constexpr double minSharedChunks = 4;
+/// Each chunk's partial sum of a field may take this fraction of the cache.
+static constexpr int64_t partialSumShare = 4;
+/// Each chunk reads its halo again, so a large stencil's has this many tiles.
+static constexpr int64_t minTilesPerHalo = 8;
 
 namespace {
 struct Edge {
@@ -39,10 +47,10 @@ struct Candidate {
   int64_t getTrips() const { return llvm::divideCeilSigned(extent, tile); }
 };
 
-/// Fuses the stages of one block, then those of each loop that it made.
+/// Fuses a run of stages.
 class Fuser {
 public:
-  Fuser(Block &block, bool inKernel, bool fuse);
+  Fuser(ArrayRef<StageOp> run, bool inKernel, bool fuse);
   void run();
 
 private:
@@ -62,37 +70,47 @@ private:
 
   Block &block;
   bool inKernel, fuse;
-  int64_t width;
   Thresholds limits;
   mutable SmallVector<StageOp> stages;
   /// Vector instructions for the current tiles.
   SmallVector<double> work;
   SmallVector<size_t> ops;
-  /// A loop cannot stop for a transfer, so its stages share a phase.
+  /// The stages of a loop share a phase.
   DenseMap<Operation *, Phase> phases;
   std::vector<Edge> edges;
   SmallVector<SmallVector<unsigned>> edgesOf;
   /// The stages that each one shares a loop with; empty until it is placed.
-  SmallVector<SmallVector<unsigned>> fellows;
+  SmallVector<SmallVector<unsigned>> groups;
 };
 } // namespace
 
-Fuser::Fuser(Block &block, bool inKernel, bool fuse)
-    : block(block), inKernel(inKernel), fuse(fuse),
-      width(getWidth(block.getParentOp())),
-      limits(Thresholds::of(block.getParentOp())),
-      stages(block.getOps<StageOp>()), edgesOf(stages.size()),
-      fellows(stages.size()) {
+/// Vector instructions for one tile of each loop around a stage.
+static double getTileWork(StageOp stage) {
+  double work = getWork(stage) /
+                static_cast<double>(stage.getLanes() ? getWidth(stage) : 1);
+  for (Value tile : stage.getTiles())
+    work /= static_cast<double>(getLoop(tile).getTrips());
+  return work;
+}
+
+static uint64_t countAffordableChunks(double work, const Thresholds &limits) {
+  return static_cast<uint64_t>(
+      std::clamp(work / limits.minChunkWork, 1.0, double{maxChunks}));
+}
+
+Fuser::Fuser(ArrayRef<StageOp> run, bool inKernel, bool fuse)
+    : block(*run.front()->getBlock()), inKernel(inKernel), fuse(fuse),
+
+      limits(Thresholds::of(block.getParentOp())), stages(run),
+      edgesOf(stages.size()), groups(stages.size()) {
   if (auto function = dyn_cast<func::FuncOp>(block.getParentOp()))
     phases = findPhases(function);
   DenseMap<Value, std::pair<unsigned, Access>> writers;
   for (unsigned index : llvm::seq<unsigned>(stages.size())) {
     StageOp stage = stages[index];
-    work.push_back(getWork(stage) /
-                   static_cast<double>(stage.getLanes() ? width : 1));
+    work.push_back(getTileWork(stage));
     ops.push_back(stage.getBody()->getOperations().size());
-    for (Value tile : stage.getTiles())
-      work.back() /= static_cast<double>(getLoop(tile).getTrips());
+
     for (const Access &access : getAccesses(stage)) {
       if (!access.isRead()) {
         writers.try_emplace(access.buffer, index, access);
@@ -108,13 +126,13 @@ Fuser::Fuser(Block &block, bool inKernel, bool fuse)
 
 int64_t Fuser::getTrips(unsigned stage, int64_t axis) const {
   return llvm::divideCeilSigned(stages[stage].getShape()[axis],
-                                getTileSize(stages[stage], axis));
+                                getStep(stages[stage], axis));
 }
 
 SmallVector<int64_t> Fuser::getFreeAxes(unsigned index) const {
   StageOp stage = stages[index];
   // Packed strips may follow each other, so one core writes them all.
-  bool packs = getWholeAxis(stage) != getSweepAxis(stage);
+  bool packs = stage.getKind() == StageKind::pack;
   return llvm::filter_to_vector(
       stage.getOrder().value_or(ArrayRef<int64_t>()), [&](int64_t axis) {
         return getTrips(index, axis) > 1 && axis != getWholeAxis(stage) &&
@@ -137,7 +155,8 @@ int64_t Fuser::getSummedBytes(unsigned stage, int64_t axis) const {
 bool Fuser::sumsOver(unsigned stage, int64_t axis) const {
   int64_t bytes = getSummedBytes(stage, axis);
   return bytes > 0 &&
-         (isa<LoopOp>(block.getParentOp()) || bytes > limits.cacheBytes / 4 ||
+         (isa<LoopOp>(block.getParentOp()) ||
+          bytes > limits.cacheBytes / partialSumShare ||
           getTrips(stage, axis) < enoughChunks * limits.minPartialTerms);
 }
 
@@ -147,7 +166,7 @@ double Fuser::getInnerSlices(const Edge &edge, int64_t taken) const {
   for (int64_t axis : getFreeAxes(edge.producer)) {
     int64_t shared = edge.write.getAxisSameAs(axis);
     if (axis != taken && shared != noAxis &&
-        getTileSize(stages[edge.producer], axis) == 1 &&
+        getStep(stages[edge.producer], axis) == 1 &&
         edge.read.map[shared].kind == AxisUse::Same &&
         llvm::is_contained(getFreeAxes(edge.consumer),
                            edge.read.map[shared].axis))
@@ -166,7 +185,7 @@ bool Fuser::staysAcyclic(const Candidate &candidate, unsigned stage) const {
   reached.insert_range(llvm::make_first_range(candidate.axes));
   for (size_t i = 0; i < reached.size(); ++i) {
     unsigned from = reached[i];
-    reached.insert_range(fellows[from]);
+    reached.insert_range(groups[from]);
     for (unsigned edge : edgesOf[from]) {
       if (edges[edge].producer != from)
         continue;
@@ -180,10 +199,10 @@ bool Fuser::staysAcyclic(const Candidate &candidate, unsigned stage) const {
 
 bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
                      bool keepIndependent) const {
-  if (!fellows[stage].empty() ||
+  if (!groups[stage].empty() ||
       (candidate.ops && candidate.ops + ops[stage] > maxLoopOps) ||
       !llvm::is_contained(getFreeAxes(stage), axis) ||
-      getTileSize(stages[stage], axis) != candidate.tile ||
+      getStep(stages[stage], axis) != candidate.tile ||
       (keepIndependent && sumsOver(stage, axis)))
     return false;
   if (!candidate.axes.empty() &&
@@ -225,7 +244,7 @@ bool Fuser::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
 
 Candidate Fuser::grow(unsigned seed, int64_t axis, bool keepIndependent) const {
   Candidate candidate{
-      {}, stages[seed].getShape()[axis], getTileSize(stages[seed], axis)};
+      {}, stages[seed].getShape()[axis], getStep(stages[seed], axis)};
   tryToAdd(candidate, seed, axis, false);
   // A stage that was refused may fit once the path to it has joined.
   for (bool grew = fuse; std::exchange(grew, false);)
@@ -287,30 +306,30 @@ std::optional<int64_t> Fuser::chooseChunks(const Candidate &candidate) const {
   for (Value tile : stages[candidate.axes.front().first].getTiles())
     copies *= getLoop(tile).getTrips();
   bool canShare =
-      innerTrips > 1 && perTrip(total) >= 4 * limits.minChunkWork &&
+      innerTrips > 1 &&
+      perTrip(total) >= minSharedChunks * limits.minChunkWork &&
       copies <= (candidate.independent ? maxUnrolled : maxUnrolledSerial);
   if (!candidate.independent)
     return canShare ? std::optional<int64_t>() : 1;
   bool tooFew = trips < enoughChunks && innerTrips > trips;
-  bool tooLarge = perTrip(candidate.largestBytes) >
-                  4 * static_cast<double>(limits.cacheBytes);
+  bool tooLarge =
+      perTrip(candidate.largestBytes) > static_cast<double>(limits.largeBytes);
   if (canShare && (tooFew || tooLarge))
     return std::nullopt;
-  auto affordable = static_cast<uint64_t>(
-      std::clamp(total / limits.minChunkWork, 1.0, double{maxChunks}));
+  uint64_t affordable = countAffordableChunks(total, limits);
   for (auto [stage, own] : candidate.axes)
     if (getSummedBytes(stage, own) > 0)
       affordable =
           std::min<uint64_t>(affordable, trips / limits.minPartialTerms);
-  // Each chunk reads its halo again, which costs a large stencil bandwidth.
+
   auto [seed, own] = candidate.axes.front();
   if (llvm::any_of(getAccesses(stages[seed]), [&, own](const Access &access) {
         int64_t axis = access.getAxisMovingWith(own);
         return axis != noAxis && access.map[axis].kind == AxisUse::Shifted &&
                getBytes(access.buffer) > limits.streamingBytes;
       }))
-    affordable =
-        std::min<uint64_t>(affordable, std::max(trips / 8, maxChunks / 2));
+    affordable = std::min<uint64_t>(
+        affordable, std::max(trips / minTilesPerHalo, maxChunks / 2));
   return std::min<int64_t>(trips, llvm::bit_floor(affordable));
 }
 
@@ -318,75 +337,127 @@ LoopOp Fuser::createLoop(const Candidate &candidate) {
   StageOp seed = stages[candidate.axes.front().first];
   OpBuilder builder(seed);
   auto loop = LoopOp::create(builder, seed.getLoc(), candidate.extent,
-                             candidate.tile, IntegerAttr());
+                             candidate.tile, Value(), nullptr, nullptr);
   if (!inKernel)
     loop.setChunks(chooseChunks(candidate));
+  loop.setMapping(inKernel           ? Mapping::serial
+                  : loop.getChunks() ? Mapping::chunks
+                                     : Mapping::stream);
   Block &body = loop.getRegion().emplaceBlock();
   Value tile = body.addArgument(builder.getIndexType(), seed.getLoc());
-  for (unsigned member : fellows[candidate.axes.front().first]) {
+  for (unsigned member : groups[candidate.axes.front().first]) {
     StageOp stage = stages[member];
     SmallVector<int64_t> axes(stage.getAxes());
     axes.push_back(candidate.axes.lookup(member));
     stage.getTilesMutable().append(tile);
     stage.setAxes(axes);
+    if (stage.getHalo()) {
+      SmallVector<int64_t> halo(*stage.getHalo());
+      halo.push_back(0);
+      stage.setHalo(halo);
+    }
     stage->moveBefore(&body, body.end());
   }
   return loop;
 }
 
 void Fuser::run() {
+  Block::iterator end = std::next(stages.back()->getIterator());
   auto seeds = llvm::to_vector(llvm::seq<unsigned>(stages.size()));
   llvm::sort(seeds, [&](unsigned a, unsigned b) {
     return std::pair(-work[a], a) < std::pair(-work[b], b);
   });
-  SmallVector<LoopOp> loops;
+
   for (unsigned seed : seeds) {
-    if (!fellows[seed].empty())
+    if (!groups[seed].empty())
       continue;
     std::optional<Candidate> best = findBest(seed);
     if (!best || (inKernel && best->axes.size() == 1)) {
-      fellows[seed] = {seed};
+      groups[seed] = {seed};
       continue;
     }
     auto members = llvm::to_vector(llvm::make_first_range(best->axes));
     llvm::sort(members);
     for (unsigned member : members)
-      fellows[member].assign(members.begin(), members.end());
-    loops.push_back(createLoop(*best));
+      groups[member].assign(members.begin(), members.end());
+    createLoop(*best);
   }
 
   // A loop is known by its first member.
   SmallVector<SmallVector<unsigned>> predecessors(stages.size());
   for (const Edge &edge : edges)
-    predecessors[fellows[edge.consumer][0]].push_back(
-        fellows[edge.producer][0]);
+    predecessors[groups[edge.consumer][0]].push_back(groups[edge.producer][0]);
   for (unsigned stage : sortTopologically(predecessors))
-    if (fellows[stage][0] == stage)
-      block.findAncestorOpInBlock(*stages[stage])
-          ->moveBefore(&block, block.without_terminator().end());
+    if (groups[stage][0] == stage)
+      block.findAncestorOpInBlock(*stages[stage])->moveBefore(&block, end);
+}
 
-  for (LoopOp loop : loops)
-    Fuser(*loop.getBody(), inKernel || loop.getChunks(), fuse).run();
+/// Maps a loop that was written by hand.
+static void chooseMapping(LoopOp loop, bool inKernel) {
+  bool holdsKernels = false, isIndependent = true;
+  double work = 0;
+  loop.walk(
+      [&](LoopOp inner) { holdsKernels |= inner.getChunks().has_value(); });
+  loop.walk([&](StageOp stage) {
+    work += getWork(stage) / static_cast<double>(getWidth(stage));
+    for (AccumulateOp sum : stage.getOps<AccumulateOp>())
+      isIndependent &=
+          getSize(sum.getBuffer()) == 1 ||
+          !llvm::is_contained(sum.getAxes(), getTiledAxis(stage, loop));
+  });
+  loop.setMapping(inKernel || loop.getWithin() ? Mapping::serial
+                  : holdsKernels               ? Mapping::stream
+                                               : Mapping::chunks);
+  if (loop.getMapping() == Mapping::chunks)
+    loop.setChunks(isIndependent ? std::min<uint64_t>(
+                                       loop.getTrips(),
+                                       llvm::bit_floor(countAffordableChunks(
+                                           work, Thresholds::of(loop))))
+                                 : 1);
+}
+
+/// Fuses each run of stages that no loop or transfer interrupts, and then does
+/// the same inside each loop.
+static void fuseWithin(Block &block, bool inKernel, bool fuse) {
+  SmallVector<SmallVector<StageOp>> runs(1);
+  for (Operation &op : block)
+    if (auto stage = dyn_cast<StageOp>(op))
+      runs.back().push_back(stage);
+    else if (!runs.back().empty())
+      runs.emplace_back();
+  for (ArrayRef<StageOp> run : runs)
+    if (!run.empty())
+      Fuser(run, inKernel, fuse).run();
+  for (LoopOp loop : block.getOps<LoopOp>()) {
+    if (!loop.getMapping())
+      chooseMapping(loop, inKernel);
+    fuseWithin(*loop.getBody(), loop.getMapping() != Mapping::stream, fuse);
+  }
 }
 
 /// Moves a buffer into the innermost region around all of its uses.
 static void sink(AllocOp alloc, ArrayRef<Access> accesses) {
-  Operation *home = accesses.front().getStage()->getParentOp();
+  Operation *scope = accesses.front().getStage()->getParentOp();
   for (const Access &access : accesses)
-    while (!home->isAncestor(access.op))
-      home = home->getParentOp();
-  SmallVector<Value> tiles;
-  SmallVector<int64_t> axes;
-  for (Value tile : accesses.front().getStage().getTiles())
-    if (getLoop(tile)->isAncestor(home)) {
-      tiles.push_back(tile);
-      axes.push_back(accesses.front().getAxisTiledBy(getLoop(tile)));
-    }
-  if (llvm::is_contained(axes, noAxis))
-    return;
-  alloc->moveBefore(&home->getRegion(0).front().front());
-  alloc.getTilesMutable().assign(tiles);
-  alloc.setAxes(axes);
+    while (!scope->isAncestor(access.op))
+      scope = scope->getParentOp();
+  // Of each axis, the innermost tile around the buffer, and the writer's halo.
+  llvm::MapVector<int64_t, std::pair<Value, int64_t>> windows;
+  for (LoopOp loop : getOuterLoops(accesses.front().op)) {
+    if (!loop->isAncestor(scope))
+      break;
+    std::optional<Reach> reach = accesses.front().getReach(loop);
+    if (!reach)
+      return;
+    windows[reach->axis] = {loop.getBody()->getArgument(0), reach->halo};
+  }
+  alloc->moveBefore(&scope->getRegion(0).front().front());
+  alloc.getTilesMutable().assign(
+      llvm::to_vector(llvm::make_first_range(windows.values())));
+  alloc.setAxes(llvm::to_vector(windows.keys()));
+  auto halo = llvm::to_vector(llvm::make_second_range(windows.values()));
+  if (llvm::any_of(halo, [](int64_t n) { return n > 0; }))
+    alloc.setHalo(halo);
 }
 
 namespace {
@@ -398,10 +469,11 @@ struct FuseLoops : plan::impl::FuseLoopsPassBase<FuseLoops> {
     if (function.isExternal())
       return;
     for (PrepareOp prepare : function.getOps<PrepareOp>())
-      Fuser(*prepare.getBody(), false, fuse).run();
-    Fuser(function.front(), false, fuse).run();
+      fuseWithin(*prepare.getBody(), false, fuse);
+    fuseWithin(function.front(), false, fuse);
     for (auto &[buffer, accesses] : getAccessesByBuffer(function))
-      if (auto alloc = buffer.getDefiningOp<AllocOp>())
+      if (auto alloc = buffer.getDefiningOp<AllocOp>();
+          alloc && alloc->getParentOp() == function && !alloc.getSpace())
         sink(alloc, accesses);
   }
 };

@@ -1,6 +1,6 @@
-//===- OrderPhases.cpp - Work that overlaps with transfers ----------------===//
+//===- OrderPhases.cpp - Work in the order of its phases ------------------===//
 
-#include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Analysis/Phases.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 #include <map>
@@ -17,6 +17,9 @@ namespace {
 struct OrderPhases : plan::impl::OrderPhasesPassBase<OrderPhases> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
+    // Transfers fix the order.
+    if (!function.getOps<WaitOp>().empty())
+      return;
     DenseMap<Operation *, Phase> phases = findPhases(function);
     std::multimap<Phase, Operation *> order;
     for (Operation &op : function.front())

@@ -36,9 +36,9 @@ static std::optional<Tiled> matchTiled(LoopOp loop, double work,
       }))
     return std::nullopt;
   auto reals = static_cast<double>(getSize(alloc) * getParts(alloc));
-  int64_t cacheBytes = Thresholds::of(loop).cacheBytes;
-  if (getBytes(alloc) <= 4 * cacheBytes ||
-      getBytes(alloc) / loop.getTrips() > cacheBytes ||
+  Thresholds limits = Thresholds::of(loop);
+  if (getBytes(alloc) <= limits.largeBytes ||
+      getBytes(alloc) / loop.getTrips() > limits.cacheBytes ||
       work < minWorkPerCopy * reals)
     return std::nullopt;
   return Tiled{alloc, axis};
@@ -70,14 +70,11 @@ static void overwrite(LoopOp loop, AllocOp input, Tiled output) {
   output.alloc.erase();
 
   b.setInsertionPointToEnd(loop.getBody());
-  StageOp copy = createStage(b, loop.getLoc(), getShape(local));
+  StageOp copy = createCopy(b, local, input);
   copy.getTilesMutable().assign(tile);
   copy.setAxes({output.axis});
   copy.setLanes(input.getLanes());
   copy.setOrder(input.getOrder());
-  b.setInsertionPointToStart(copy.getBody());
-  auto type = RankedTensorType::get(getShape(local), getElementType(local));
-  WriteOp::create(b, ReadOp::create(b, type, local, Value()), input, Value());
 }
 
 static void overwriteWithin(LoopOp loop) {

@@ -1,7 +1,7 @@
 //===- UpdateInPlace.cpp - Results that take over an argument's memory ----===//
 
-#include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Transforms/Passes.h"
 
 namespace mlir::plan {
 #define GEN_PASS_DEF_UPDATEINPLACEPASS
@@ -16,7 +16,7 @@ static bool isUsedUp(ArrayRef<Access> reads, const Access &write) {
   StageOp stage = write.getStage();
   if (reads.empty() || !isa<WriteOp>(write.op) || !write.isIdentity() ||
       write.buffer.getType() != reads.front().buffer.getType() ||
-      !getTransforms(stage).empty() || stage.getAcross())
+      !getTransforms(stage).empty() || stage.getAcross() || stage.getHalo())
     return false;
   llvm::SetVector<Operation *> users;
   for (const Access &read : reads) {

@@ -2,6 +2,8 @@
 
 #include "Storage.h"
 
+#include "Sums.h"
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
@@ -29,6 +31,8 @@ struct Root {
   /// What is evaluated at each position: for a sum, its term.
   Value term;
   bool accumulated = false;
+  /// For a scatter: where each term goes.
+  Value positions = nullptr;
   /// It moves a field that is stored elsewhere into a result.
   bool copy = false;
   /// The stored fields that it reads, and whether only at its own position.
@@ -64,7 +68,7 @@ private:
   DenseMap<Value, FieldInfo> fields;
   SmallVector<Group> groups;
   /// The group and segment that produce each stored field.
-  DenseMap<Value, std::pair<unsigned, unsigned>> homes;
+  DenseMap<Value, std::pair<unsigned, unsigned>> producers;
   /// The last group that read each stored field.
   DenseMap<Value, unsigned> readers;
   DenseSet<Value> readElsewhere;
@@ -77,29 +81,50 @@ static MemRefType getBufferType(Value field) {
 }
 
 Root StageFormer::makeRoot(Value value, Value buffer, bool copy) const {
-  Root root{value, buffer, value, false, copy, {}};
+  Root root{value, buffer, value, false, {}, copy, {}};
   root.accumulated = !copy && isAccumulated(value.getDefiningOp(), fields);
   if (root.accumulated)
     root.term = value.getDefiningOp()->getOperand(0);
-  walkUses(root.term, [&](Value leaf, const AxisMap &map) {
+  if (auto scatter = value.getDefiningOp<cel::ScatterAddOp>(); scatter && !copy)
+    root.positions = scatter.getPositions();
+  auto addLeaves = [&](Value leaf, const AxisMap &map) {
     if ((leaf == value && !copy) || !fields.at(leaf).stored)
       return true;
     root.leaves.try_emplace(leaf, true).first->second &=
         isIdentity(map, getShape(leaf), getShape(root.term));
     return false;
-  });
+  };
+  walkUses(root.term, addLeaves);
+  if (root.positions)
+    walkUses(root.positions, addLeaves);
   return root;
 }
 
-/// A sum that reads each element of its factors many times. Alone in its stage,
-/// it can have a register tile.
-static bool isContraction(const Root &root, const FieldInfo &info) {
-  constexpr int64_t minReuse = 12, maxCost = 16;
-  int64_t limit = getSize(root.term) / minReuse;
-  return root.accumulated && info.cost <= maxCost && getSize(root.value) > 1 &&
-         getSize(root.value) <= limit &&
-         llvm::all_of(llvm::make_first_range(root.leaves),
-                      [&](Value leaf) { return getSize(leaf) <= limit; });
+/// A scatter has a stage of its own. So has a contraction that reads each
+/// element of its factors many times, as only then can it have a register tile.
+static bool staysAlone(const Root &root, const FieldInfo &info) {
+  int64_t points = getSize(root.term), sums = getSize(root.value);
+  return root.positions ||
+         (root.accumulated && sums > 1 &&
+          isContraction(info.cost, points / sums) &&
+          llvm::all_of(llvm::make_first_range(root.leaves), [&](Value leaf) {
+            return getSize(leaf) <= points / minContractionTerms;
+          }));
+}
+
+static StageKind findKind(StageOp stage) {
+  if (!getTransforms(stage).empty())
+    return StageKind::sweep;
+  AccumulateOp sum = getLoneSum(stage);
+  if (!sum)
+    return StageKind::map;
+  if (sum.getPositions())
+    return StageKind::scatter;
+  int64_t points = getSize(sum.getValue()), sums = getSize(sum.getBuffer());
+  return sums > 1 && isContraction(getWork(stage) / static_cast<double>(points),
+                                   points / sums)
+             ? StageKind::contraction
+             : StageKind::map;
 }
 
 /// The segment of `group` in which `root` could be computed.
@@ -110,19 +135,19 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
   const FieldInfo &info = fields.at(root.value);
   if (first.copy || getShape(first.term) != getShape(root.term) ||
       fields.at(first.value).arguments != info.arguments ||
-      fields.at(first.value).phase != info.phase || isContraction(root, info) ||
-      isContraction(first, fields.at(first.value)))
+      fields.at(first.value).phase != info.phase || staysAlone(root, info) ||
+      staysAlone(first, fields.at(first.value)))
     return std::nullopt;
 
   std::optional<unsigned> segment;
   for (auto [leaf, atOwnPosition] : root.leaves) {
-    auto home = homes.find(leaf);
-    if (home == homes.end() || home->second.first != index)
+    auto producer = producers.find(leaf);
+    if (producer == producers.end() || producer->second.first != index)
       continue;
     if (!atOwnPosition || isAccumulated(leaf.getDefiningOp(), fields) ||
-        segment.value_or(home->second.second) != home->second.second)
+        segment.value_or(producer->second.second) != producer->second.second)
       return std::nullopt;
-    segment = home->second.second;
+    segment = producer->second.second;
   }
 
   Operation *op = root.value.getDefiningOp();
@@ -153,20 +178,20 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
 bool StageFormer::wouldCycle(const Root &root, unsigned group) const {
   llvm::SetVector<unsigned> ancestors;
   for (Value leaf : llvm::make_first_range(root.leaves))
-    if (homes.contains(leaf) && homes.at(leaf).first != group)
-      ancestors.insert(homes.at(leaf).first);
+    if (producers.contains(leaf) && producers.at(leaf).first != group)
+      ancestors.insert(producers.at(leaf).first);
   for (size_t i = 0; i < ancestors.size() && !ancestors.contains(group); ++i)
     ancestors.insert_range(groups[ancestors[i]].predecessors);
   return ancestors.contains(group);
 }
 
 void StageFormer::place(Root root) {
-  // Joining a producer saves a store; joining a fellow reader saves a load.
+  // Joining a producer saves a store; joining another reader saves a load.
   llvm::SetVector<unsigned> candidates;
   if (merge && !root.copy) {
     for (Value leaf : llvm::make_first_range(root.leaves))
-      if (homes.contains(leaf))
-        candidates.insert(homes.at(leaf).first);
+      if (producers.contains(leaf))
+        candidates.insert(producers.at(leaf).first);
     for (Value leaf : llvm::make_first_range(root.leaves))
       if (readers.contains(leaf) && getSize(leaf) > 1)
         candidates.insert(readers.at(leaf));
@@ -184,8 +209,8 @@ void StageFormer::place(Root root) {
   Group &group = groups[index];
   for (Value leaf : llvm::make_first_range(root.leaves)) {
     readers[leaf] = index;
-    if (homes.contains(leaf) && homes.at(leaf).first != index) {
-      group.predecessors.push_back(homes.at(leaf).first);
+    if (producers.contains(leaf) && producers.at(leaf).first != index) {
+      group.predecessors.push_back(producers.at(leaf).first);
       readElsewhere.insert(leaf);
     }
   }
@@ -195,7 +220,7 @@ void StageFormer::place(Root root) {
       group.costs.push_back(0);
       ++segment;
     }
-    homes[root.value] = {index, segment};
+    producers[root.value] = {index, segment};
   }
   group.roots.push_back(std::move(root));
 }
@@ -210,18 +235,18 @@ Value StageFormer::getBuffer(Value value) {
   bool longSum = isAccumulated(op, fields) &&
                  getSize(op->getOperand(0)) >
                      Thresholds::of(op).maxNarrowTerms * getSize(value);
-  if (!element.isInteger() && (getSize(value) == 1 || longSum))
+  if (!element.isInteger() &&
+      (getSize(value) == 1 || longSum || isa<cel::ScatterAddOp>(op)))
     element = getParts(value) == 2 ? ComplexType::get(builder.getF64Type())
                                    : Type(builder.getF64Type());
-  return buffer = AllocOp::create(builder, value.getLoc(),
-                                  getBufferType(value).clone(element),
-                                  ValueRange(), ArrayRef<NamedAttribute>());
+  return buffer = createAlloc(builder, value.getLoc(),
+                              getBufferType(value).clone(element));
 }
 
 void StageFormer::emit(const Group &group, OpBuilder &builder) {
   const Root &first = group.roots.front();
-  StageOp stage =
-      createStage(builder, first.value.getLoc(), getShape(first.term));
+  StageOp stage = createStage(builder, first.value.getLoc(), StageKind::map,
+                              getShape(first.term));
   auto b = OpBuilder::atBlockBegin(stage.getBody());
   IRMapping mapping;
   auto build = [&](auto &self, Value value, Value own) -> Value {
@@ -229,7 +254,7 @@ void StageFormer::emit(const Group &group, OpBuilder &builder) {
       return known;
     if (value != own && fields.at(value).stored) {
       mapping.map(value, ReadOp::create(b, value.getLoc(), value.getType(),
-                                        getBuffer(value), Value()));
+                                        getBuffer(value), Value(), nullptr));
     } else {
       for (Value operand : value.getDefiningOp()->getOperands())
         self(self, operand, own);
@@ -240,14 +265,22 @@ void StageFormer::emit(const Group &group, OpBuilder &builder) {
   for (const Root &root : group.roots) {
     Value term = build(build, root.term, root.copy ? Value() : root.value);
     Location loc = root.value.getLoc();
-    if (root.accumulated)
-      AccumulateOp::create(b, loc, term, getBuffer(root.value),
-                           root.value.getDefiningOp<cel::ReduceOp>().getAxes());
-    else if (root.buffer || readElsewhere.contains(root.value))
+    if (root.accumulated) {
+      cel::AxisRule rule = cel::getAxisRule(root.value.getDefiningOp());
+      Value positions;
+      if (root.positions)
+        positions = cel::Term(b, loc, build(build, root.positions, root.value))
+                        .view(rule.operands[1].indices, rule.shape);
+      AccumulateOp::create(b, loc, term, getBuffer(root.value), positions,
+                           rule.getAxes(cel::AxisKind::Reduction), nullptr,
+                           nullptr);
+    } else if (root.buffer || readElsewhere.contains(root.value)) {
       WriteOp::create(b, loc, term,
                       root.buffer ? root.buffer : getBuffer(root.value),
-                      Value());
+                      Value(), nullptr, nullptr);
+    }
   }
+  stage.setKind(findKind(stage));
 }
 
 void StageFormer::run() {
@@ -302,76 +335,6 @@ void StageFormer::run() {
   function.removeResAttrsAttr();
 }
 
-/// Leaves `cel.reduce` as the only sum.
-static void expandDot(cel::DotOp dot) {
-  ImplicitLocOpBuilder b(dot.getLoc(), dot);
-  Value lhs = dot.getLhs();
-  if (cel::isComplex(lhs))
-    lhs = cel::ConjOp::create(b, lhs);
-  Value term = cel::MulOp::create(b, lhs, dot.getRhs());
-  if (cel::isComplex(term))
-    term = cel::RealOp::create(b, cel::getRealType(term.getType()), term);
-  auto axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(getShape(term))));
-  dot.replaceAllUsesWith(
-      cel::ReduceOp::create(b, dot.getType(), term, axes).getResult());
-  dot.erase();
-}
-
-/// The reshape that is all there is of `field`, if it only splits `axis`.
-static cel::ReshapeOp findSplit(Value field, int64_t axis) {
-  auto split = field.hasOneUse() ? dyn_cast<cel::ReshapeOp>(*field.user_begin())
-                                 : nullptr;
-  if (!split)
-    return nullptr;
-  ArrayRef<int64_t> from = getShape(field), to = getShape(split);
-  size_t after = from.size() - axis - 1;
-  return to.size() > from.size() &&
-                 from.take_front(axis) == to.take_front(axis) &&
-                 from.take_back(after) == to.take_back(after)
-             ? split
-             : nullptr;
-}
-
-/// Positions keep the axes of the stage that reads them, so that the planner
-/// sees how they are read.
-static void expandGather(cel::GatherOp gather) {
-  ImplicitLocOpBuilder b(gather.getLoc(), gather);
-  Value table = gather.getSources(), replaced = gather;
-  int64_t axis = gather.getAxisAttr().getInt(), terms = getShape(table)[0];
-  if (cel::ReshapeOp split = findSplit(gather, axis))
-    replaced = split;
-  SmallVector<int64_t> shape(getShape(replaced));
-  if (terms > 1)
-    shape.insert(shape.begin() + axis, terms);
-  ArrayRef<int64_t> taken =
-      ArrayRef(shape).slice(axis, shape.size() - getShape(gather).size() + 1);
-  Value result = TakeOp::create(
-      b, gather.getType().clone(shape), gather.getInput(),
-      cel::ReshapeOp::create(b, cel::getFieldType(table).clone(taken), table),
-      axis);
-  result.getDefiningOp()->setAttr(scatteredAttrName, b.getUnitAttr());
-  if (terms > 1)
-    result =
-        cel::ReduceOp::create(b, replaced.getType(), result, ArrayRef(axis));
-  replaced.replaceAllUsesWith(result);
-}
-
-/// A large sum to a few elements keeps its first axis for a second step, so
-/// that there is something to share among cores.
-static void splitSum(cel::ReduceOp sum) {
-  ArrayRef<int64_t> axes = sum.getAxes();
-  int64_t maxNarrowTerms = Thresholds::of(sum.getResult()).maxNarrowTerms;
-  if (axes.size() < 2 || getSize(sum) == 1 || getSize(sum) >= maxNarrowTerms ||
-      getSize(sum.getInput()) < maxNarrowTerms * maxNarrowTerms)
-    return;
-  SmallVector<int64_t> shape(getShape(sum));
-  shape.insert(shape.begin() + axes[0], getShape(sum.getInput())[axes[0]]);
-  ImplicitLocOpBuilder b(sum.getLoc(), sum);
-  sum.getInputMutable().assign(cel::ReduceOp::create(
-      b, sum.getType().clone(shape), sum.getInput(), axes.drop_front()));
-  sum.setAxes(axes.take_front());
-}
-
 namespace {
 struct FormStages : plan::impl::FormStagesPassBase<FormStages> {
   using Base::Base;
@@ -380,9 +343,7 @@ struct FormStages : plan::impl::FormStagesPassBase<FormStages> {
     func::FuncOp function = getOperation();
     if (failed(checkSplit(function)))
       return signalPassFailure();
-    function.walk(expandDot);
-    function.walk(splitSum);
-    function.walk(expandGather);
+    prepareSums(function);
     for (Operation &op : llvm::make_early_inc_range(
              llvm::drop_begin(llvm::reverse(function.front()))))
       if (op.use_empty())

@@ -23,7 +23,7 @@ struct HoistPrepare : plan::impl::HoistPreparePassBase<HoistPrepare> {
     // Ordered by size, so that each group follows those whose work it reads.
     std::map<std::pair<size_t, Parameters>, SmallVector<StageOp>> groups;
     auto byBuffer = getAccessesByBuffer(function);
-    DenseMap<StageOp, Parameters> homes;
+    DenseMap<StageOp, Parameters> placed;
     auto all = llvm::to_vector(function.getOps<StageOp>());
     for (StageOp stage : llvm::reverse(all)) {
       auto writes = llvm::filter_to_vector(
@@ -35,9 +35,9 @@ struct HoistPrepare : plan::impl::HoistPreparePassBase<HoistPrepare> {
       ArrayRef<Access> uses = byBuffer[writes[0].buffer];
       if (writes.size() == 1 && uses.size() == 2 &&
           getBytes(uses[0].buffer) > Thresholds::of(function).cacheBytes &&
-          homes.contains(uses[1].getStage()))
-        parameters = homes.at(uses[1].getStage());
-      homes[stage] = parameters;
+          placed.contains(uses[1].getStage()))
+        parameters = placed.at(uses[1].getStage());
+      placed[stage] = parameters;
       groups[{parameters.size(), parameters}].push_back(stage);
     }
     if (groups.empty())

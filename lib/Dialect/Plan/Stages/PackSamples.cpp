@@ -56,15 +56,16 @@ static void pack(ReadOp read, const DenseMap<Value, Parameters> &constants) {
   packed.setPacked(true);
 
   b.setInsertionPoint(sweep);
-  StageOp packer = createStage(b, read.getLoc(), sweep.getShape());
+  StageOp packer =
+      createStage(b, read.getLoc(), StageKind::pack, sweep.getShape());
   packer.setLanes(sweep.getLanes());
   packer.setOrder(sweep.getOrder());
   b.setInsertionPointToStart(packer.getBody());
   IRMapping mapping;
   for (Operation *op : maskOps)
     b.clone(*op, mapping);
-  WriteOp::create(b, b.clone(*read)->getResult(0), packed,
-                  mapping.lookup(mask));
+  WriteOp::create(b, b.clone(*read)->getResult(0), packed, mapping.lookup(mask),
+                  nullptr, nullptr);
 
   for (Operation *op : maskOps)
     if (read->isBeforeInBlock(op))
@@ -76,6 +77,9 @@ static void pack(ReadOp read, const DenseMap<Value, Parameters> &constants) {
 namespace {
 struct PackSamples : plan::impl::PackSamplesPassBase<PackSamples> {
   void runOnOperation() override {
+    // Only AVX-512 expands a packed vector in one instruction.
+    if (target::getMachine(getOperation()).getVectorBits() != 512)
+      return;
     DenseMap<Value, Parameters> constants = findConstantBuffers(getOperation());
     for (auto &[buffer, accesses] : getAccessesByBuffer(getOperation())) {
       const Access &read = accesses.back();
@@ -83,10 +87,11 @@ struct PackSamples : plan::impl::PackSamplesPassBase<PackSamples> {
       StageOp sweep = read.getStage();
       // Only between two transforms is a strip visited in a simple order.
       if (alloc && constants.contains(buffer) && accesses.size() == 2 &&
-          getBytes(buffer) > 4 * Thresholds::of(sweep).cacheBytes &&
-          read.isIdentity() && read.segment > 0 &&
-          read.segment < getTransforms(sweep).size() && alloc.getLanes() &&
-          alloc.getLanes() == sweep.getLanes() &&
+          getBytes(buffer) > Thresholds::of(sweep).largeBytes &&
+          !alloc.getPacked() && sweep.getTiles().empty() && read.isIdentity() &&
+          read.segment > 0 && read.segment < getTransforms(sweep).size() &&
+          alloc.getLanes() && alloc.getLanes() == sweep.getLanes() &&
+          sweep.getOrder() && sweep.getOrder()->back() == getSweepAxis(sweep) &&
           !constants.contains(getAccesses(sweep).back().buffer))
         pack(cast<ReadOp>(read.op), constants);
     }

@@ -4,7 +4,7 @@
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "cel/Dialect/Plan/Analysis/Phases.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -16,6 +16,15 @@ static constexpr double maxCost = 1000;
 static constexpr unsigned maxDepth = 64;
 /// A transform's input is emitted once for each leg of a butterfly.
 static constexpr double maxTransformInputCost = 32;
+/// A stencil's input also takes a kernel of its own, and a wait for all cores.
+/// That multiplies the cost of storing it, in the cache and beyond.
+static constexpr double stencilStoreFactor = 4, stencilSpillFactor = 6;
+/// Neighbours can share a loop over rows, if this much for each element fits in
+/// the cache.
+static constexpr int64_t bytesInFlight = 16;
+/// Lines are selected before a transposition if that keeps less than this
+/// share.
+static constexpr double maxSelectedShare = 0.8;
 
 LogicalResult plan::checkLowerable(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
@@ -25,15 +34,12 @@ LogicalResult plan::checkLowerable(func::FuncOp function) {
                cast<ShapedType>(type).hasStaticShape();
       }))
     return function.emitError("a model takes statically shaped tensors");
-  for (Operation &op : function.front().without_terminator()) {
-    if (!isa<TableOp, TakeOp>(op) &&
-        (!isa_and_present<cel::CelDialect>(op.getDialect()) ||
-         isa<cel::StencilZipOp, cel::ConcatOp, cel::ContractOp,
-             cel::DifferentialOp>(op)))
+  for (Operation &op : function.front().without_terminator())
+    if (isa<cel::ContractOp>(op))
+      return op.emitOpError("needs --cel-expand first");
+    else if (!isa<TableOp>(op) &&
+             (!cel::hasAxisRule(&op) || isa<cel::ReduceMaxOp>(op)))
       return op.emitOpError("needs --cel-gradient-pipeline first");
-    if (isa<TakeOp>(op) && getShape(op.getOperand(1)).size() != 1)
-      return op.emitOpError("needs positions of one axis outside a stage");
-  }
   return success();
 }
 
@@ -55,9 +61,10 @@ static double getGrowth(Operation *op) {
 bool plan::isAccumulated(Operation *op,
                          const DenseMap<Value, FieldInfo> &fields) {
   // Unrolling a sum of spectra would keep all of its terms in memory at once.
-  return isa<cel::ReduceOp>(op) &&
-         (getGrowth(op) * maxUnrolledTerms < 1 ||
-          (getGrowth(op) < 1 && fields.at(op->getOperand(0)).afterTransform));
+  return isa<cel::ScatterAddOp>(op) ||
+         (isa<cel::ReduceOp>(op) &&
+          (getGrowth(op) * maxUnrolledTerms < 1 ||
+           (getGrowth(op) < 1 && fields.at(op->getOperand(0)).afterTransform)));
 }
 
 namespace {
@@ -75,13 +82,13 @@ struct Demand {
 };
 } // namespace
 
-/// Delays each field that feeds a message until the round of that message.
+/// Delays each field that feeds a deferred result until that one's phase.
 static void assignPhases(func::FuncOp function,
                          DenseMap<Value, FieldInfo> &fields) {
   DenseMap<Value, Deadline> deadlines;
   for (OpOperand &result : function.front().getTerminator()->getOpOperands())
-    deadlines[result.get()].meet(Deadline::of(
-        function.getResultAttr(result.getOperandNumber(), cel::sendsAttrName)));
+    deadlines[result.get()].meet(
+        Deadline::of(function.getResultAttrDict(result.getOperandNumber())));
   for (Operation &op : llvm::reverse(function.front().without_terminator())) {
     Deadline due = deadlines.lookup(op.getResult(0));
     for (Value operand : op.getOperands())
@@ -105,7 +112,7 @@ DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
     info.variable = !hasRole(argument, cel::parameterAttrName);
     info.arguments.resize(bits, info.variable);
     info.arguments.set(argument.getArgNumber());
-    info.phase = getPhase(argument);
+    info.phase = getReadyPhase(argument);
   }
   for (Operation &op : function.front().without_terminator()) {
     FieldInfo info;
@@ -123,17 +130,40 @@ DenseMap<Value, FieldInfo> plan::findDependences(func::FuncOp function) {
   return fields;
 }
 
-static bool shiftsRows(Operation *op) {
-  ArrayRef<int64_t> offsets;
-  llvm::TypeSwitch<Operation *>(op)
-      .Case<cel::SliceOp, cel::PadOp>(
-          [&](auto view) { offsets = view.getStarts(); })
-      .Case([&](cel::RollOp roll) { offsets = roll.getShifts(); });
-  // Neighbours can share a loop over rows, if a row fits in the cache.
-  if (offsets.size() > 1 &&
-      16 * getShape(op->getResult(0)).back() < Thresholds::of(op).cacheBytes)
-    offsets = offsets.drop_back();
-  return llvm::any_of(offsets, [](int64_t n) { return n != 0; });
+/// Whether an op reads an operand at an offset that keeps them from sharing a
+/// loop.
+static bool shiftsRows(Operation *op, const cel::AxisRule &rule,
+                       unsigned operand) {
+  ArrayRef<cel::AxisIndex> indices = rule.operands[operand].indices;
+  if (indices.size() > 1 && !rule.shape.empty() &&
+      bytesInFlight * rule.shape.back() < Thresholds::of(op).cacheBytes)
+    indices = indices.drop_back();
+  return llvm::any_of(indices, [](const cel::AxisIndex &index) {
+    return index.offset != 0 || index.width > 1;
+  });
+}
+
+/// What `op` asks of an operand, given what its users ask of it.
+static Demand passDemand(Operation *op, unsigned operand, const FieldInfo &info,
+                         Demand users) {
+  Demand own{1, info.variable, Transform::match(op).has_value()};
+  own.lastPhase = info.phase;
+  if (!isa<cel::AxisOpInterface>(op))
+    return own;
+  cel::AxisRule rule = cel::getAxisRule(op);
+  if (cel::isView(op)) {
+    own = users;
+    own.evaluations = std::max(own.evaluations, 1.0) * getGrowth(op);
+  }
+  own.evaluations *= rule.countTaps(operand);
+  own.byStencil |= shiftsRows(op, rule, operand);
+  own.asPositions = operand > 0 && cel::isDiscrete(op->getOperand(operand));
+  own.byGather |= !op->hasAttr(orderedAttrName) &&
+                  llvm::any_of(rule.operands[operand].indices,
+                               [](const cel::AxisIndex &index) {
+                                 return index.kind == cel::AxisIndex::Data;
+                               });
+  return own;
 }
 
 static DenseMap<Value, Demand> findDemands(func::FuncOp function,
@@ -142,19 +172,12 @@ static DenseMap<Value, Demand> findDemands(func::FuncOp function,
   for (Operation &op : llvm::reverse(function.front().without_terminator())) {
     const FieldInfo &info = fields.at(op.getResult(0));
     bool isTransform = Transform::match(&op).has_value();
-    Demand own{1, info.variable, isTransform};
-    own.lastPhase = info.phase;
-    if (isView(&op)) {
-      own = demands.lookup(op.getResult(0));
-      own.evaluations = std::max(own.evaluations, 1.0) * getGrowth(&op);
-      own.byStencil |= shiftsRows(&op);
-    }
-    if (auto take = dyn_cast<TakeOp>(op))
-      demands[take.getPositions()].asPositions = true;
-    if (own.byGather || op.hasAttr(scatteredAttrName))
-      demands[op.getOperand(0)].byGather = true;
-    for (Value operand : op.getOperands()) {
+    for (auto [number, operand] : llvm::enumerate(op.getOperands())) {
+      Demand own =
+          passDemand(&op, number, info, demands.lookup(op.getResult(0)));
       Demand &demand = demands[operand];
+      demand.asPositions |= own.asPositions;
+      demand.byGather |= own.byGather;
       demand.evaluations += own.evaluations;
       demand.byVariable |= own.byVariable;
       demand.byTransform |= own.byTransform;
@@ -176,18 +199,22 @@ static bool isWorthStoring(Value value, const FieldInfo &info, Demand demand) {
   if (getBytes(value) > Thresholds::of(value).hugeBytes &&
       !info.isNearTransform())
     return false;
+  target::CostsAttr costs = getCosts(value.getDefiningOp());
+  auto storeCost = static_cast<double>(costs.getStore());
   if (!info.variable && demand.byVariable)
-    return info.cost > 3 * readCost || value.getDefiningOp<TakeOp>();
-  // A stencil's input also takes a kernel of its own, and a wait for all cores.
-  double storeCost = demand.byStencil ? 12 : 3;
-  if (getBytes(value) > Thresholds::of(value).cacheBytes)
-    storeCost = demand.byStencil ? 48 : 8;
+    return info.cost > storeCost * readCost ||
+           value.getDefiningOp<cel::TakeOp>();
+  bool spills = getBytes(value) > Thresholds::of(value).cacheBytes;
+  if (spills)
+    storeCost = static_cast<double>(costs.getSpill());
+  if (demand.byStencil)
+    storeCost *= spills ? stencilSpillFactor : stencilStoreFactor;
   return (demand.evaluations - 1) * (info.cost - readCost) >
          storeCost * readCost;
 }
 
 /// Whether a field should stand in for the `heldBytes` that it is computed
-/// from, while a later batch goes to other ranks and back.
+/// from, while a whole phase goes by.
 static bool outlastsItsSources(Value value, const FieldInfo &info,
                                Demand demand, int64_t heldBytes) {
   return demand.lastPhase > info.phase + 1 && 2 * heldBytes > getBytes(value);
@@ -201,9 +228,21 @@ static bool needsOwnLayout(Value value, const FieldInfo &info, Demand demand) {
 
 /// Selecting lines before the next transposition saves most of that one.
 static bool selectsLines(Operation *op, const FieldInfo &info) {
-  return isa<TakeOp, cel::SliceOp>(op) && getGrowth(op) < 0.8 &&
-         info.beforeTransform &&
+  return (cel::isView(op) || isa<cel::TakeOp>(op)) &&
+         getGrowth(op) < maxSelectedShare && info.beforeTransform &&
          Transform::match(op->getOperand(0).getDefiningOp());
+}
+
+/// How often one element of a sum of taps evaluates its operand.
+static double countReads(const cel::AxisRule &rule) {
+  // A periodic tap is read from both sides of the seam.
+  bool wraps =
+      llvm::any_of(rule.operands[0].indices, [](const cel::AxisIndex &index) {
+        return index.kind == cel::AxisIndex::Periodic;
+      });
+  return (wraps ? 2 : 1) * rule.countTaps(0) *
+         static_cast<double>(llvm::product_of(rule.shape)) /
+         static_cast<double>(llvm::product_of(rule.result.shape));
 }
 
 DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
@@ -212,8 +251,8 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
   DenseMap<Value, unsigned> depths;
   // The largest temporary buffer that reading each field needs.
   DenseMap<Value, int64_t> held;
-  for (Value argument : function.getArguments())
-    if (getPhase(argument) > 0)
+  for (BlockArgument argument : function.getArguments())
+    if (getReadyPhase(argument) > 0)
       held[argument] = getBytes(argument);
   for (Operation &op : function.front().without_terminator()) {
     Value value = op.getResult(0);
@@ -228,20 +267,18 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
       heldBytes = std::max(heldBytes, held.lookup(operand));
     }
     bool accumulated = isAccumulated(&op, fields);
-    if (isa<cel::RollOp>(op)) // Read from both sides of the seam.
-      info.cost *= 2;
-    if (isa<cel::ReduceOp>(op) && !accumulated)
-      info.cost /= getGrowth(&op);
+    if (op.hasTrait<cel::SumOfTaps>() && !accumulated)
+      info.cost *= countReads(cel::getAxisRule(&op));
     if (!Transform::match(&op))
       info.cost += getCost(&op);
     depths[value] = depth;
     Demand demand = demands.lookup(value);
-    info.stored =
-        Transform::match(&op) || accumulated || info.cost > maxCost ||
-        depth > maxDepth || selectsLines(&op, info) ||
-        needsOwnLayout(value, info, demand) ||
-        (!isView(&op) && (isWorthStoring(value, info, demand) ||
-                          outlastsItsSources(value, info, demand, heldBytes)));
+    info.stored = Transform::match(&op) || accumulated || info.cost > maxCost ||
+                  depth > maxDepth || selectsLines(&op, info) ||
+                  needsOwnLayout(value, info, demand) ||
+                  (!cel::isView(&op) &&
+                   (isWorthStoring(value, info, demand) ||
+                    outlastsItsSources(value, info, demand, heldBytes)));
     held[value] = info.stored && info.variable ? getBytes(value) : heldBytes;
   }
   return fields;

@@ -14,7 +14,7 @@ struct FieldInfo {
   double cost = 0;
   /// The arguments that it depends on. Depending on a variable sets them all.
   llvm::BitVector arguments;
-  /// The round of transfers that it is computed for, or during.
+  /// The phase that it is computed for, or during.
   int64_t phase = 0;
   bool variable = false;
   bool afterTransform = false;

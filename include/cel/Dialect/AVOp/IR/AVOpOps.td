@@ -17,6 +17,9 @@ def AVOp_Dialect : Dialect {
     streams. The module attribute `avop.explanation` holds the plan in words.
     A program with transfers is rank `avop.rank` of `avop.ranks`.
   }];
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
 }
 

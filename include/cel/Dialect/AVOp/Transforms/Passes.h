@@ -18,8 +18,6 @@ constexpr StringLiteral programSymbol = "cel_program";
 /// What `--avop-verify` does.
 LogicalResult verifyProgram(ModuleOp module);
 
-
-
 } // namespace mlir::avop
 
 #endif // CEL_DIALECT_AVOP_TRANSFORMS_PASSES_H

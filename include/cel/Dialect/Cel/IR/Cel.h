@@ -3,6 +3,7 @@
 #ifndef CEL_DIALECT_CEL_IR_CEL_H
 #define CEL_DIALECT_CEL_IR_CEL_H
 
+#include "cel/Dialect/Cel/IR/Axes.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -48,8 +49,41 @@ constexpr StringLiteral updatesAttrName = "cel.updates";
 /// On a module that is a schedule and its segments, and not one program.
 constexpr StringLiteral scheduleAttrName = "cel.schedule";
 
+/// On a function: what `--cel-find-structure` found.
+constexpr StringLiteral structureAttrName = "cel.structure";
+/// On an addition: it is done in place, to the few elements of a pad.
+constexpr StringLiteral patchAttrName = "cel.patch";
+
+// One rank's share of a model is an ordinary function. What it sends are extra
+// results, and what it receives are extra variables.
+
+/// On a result and on an argument: the round, the tag, the axis, and each part.
+constexpr StringLiteral sendsAttrName = "cel.sends";
+constexpr StringLiteral receivesAttrName = "cel.receives";
+/// On an argument that is received: the caller keeps it, as a result.
+constexpr StringLiteral keptAttrName = "cel.kept";
+/// On a stand-in for an argument or a result of which this rank has no share:
+/// the shape, with no elements, that the caller passes.
+constexpr StringLiteral emptyAttrName = "cel.empty";
+/// On a parameter that is a batch of one: the axis, its first and end plane.
+constexpr StringLiteral batchAttrName = "cel.batch";
+/// On a module: the axis that ranks divide of each variable, or -1.
+constexpr StringLiteral axesAttrName = "cel.axes";
+/// On a module: some rank needs a setup function.
+constexpr StringLiteral setupAttrName = "cel.setup";
+
+// CelBase.td says what these traits mean.
 template <typename ConcreteType>
 class Pointwise : public OpTrait::TraitBase<ConcreteType, Pointwise> {};
+template <typename ConcreteType>
+class View : public OpTrait::TraitBase<ConcreteType, View> {};
+template <typename ConcreteType>
+class SumOfTaps : public OpTrait::TraitBase<ConcreteType, SumOfTaps> {};
+template <typename ConcreteType>
+class Product : public OpTrait::TraitBase<ConcreteType, Product> {};
+
+inline bool isView(Operation *op) { return op && op->hasTrait<View>(); }
+inline bool isProduct(Operation *op) { return op && op->hasTrait<Product>(); }
 
 /// Relatives of a field's type. The parser calls these before any verifier, so
 /// each returns a type that is no field unchanged.
@@ -66,6 +100,11 @@ inline bool isComplex(Value field) {
 }
 inline bool isMask(Value field) {
   return getFieldType(field).getElementType().isInteger(1);
+}
+
+/// Whether it is a mask or holds positions, and so has no derivative.
+inline bool isDiscrete(Value field) {
+  return getFieldType(field).getElementType().isInteger();
 }
 
 Value createConstant(OpBuilder &builder, Location loc, Type type,

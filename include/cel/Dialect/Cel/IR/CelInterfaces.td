@@ -1,4 +1,4 @@
-//===- CelInterfaces.td - Derivatives and adjoints ---------*- tablegen -*-===//
+//===- CelInterfaces.td - Derivatives, adjoints and axes ---*- tablegen -*-===//
 
 #ifndef CEL_DIALECT_CEL_IR_CELINTERFACES_TD
 #define CEL_DIALECT_CEL_IR_CELINTERFACES_TD
@@ -33,6 +33,17 @@ def Cel_LinearOpInterface : OpInterface<"LinearOpInterface"> {
          "::mlir::Value":$cotangent)>];
 }
 
+def Cel_AxisOpInterface : OpInterface<"AxisOpInterface"> {
+  let cppNamespace = "::mlir::cel";
+  let description = [{
+    An op that says how it uses each axis. Fusion, halos, guards, storage and
+    sharding read nothing else. A pointwise op needs no rule of its own.
+  }];
+  let methods = [InterfaceMethod<"See Axes.h.", "::mlir::cel::AxisRule",
+                                 "getAxisRule">];
+}
+
+def Cel_Axes : DeclareOpInterfaceMethods<Cel_AxisOpInterface>;
 def Cel_Differentiable
     : DeclareOpInterfaceMethods<Cel_DifferentiableOpInterface>;
 def Cel_Linear : DeclareOpInterfaceMethods<Cel_LinearOpInterface>;

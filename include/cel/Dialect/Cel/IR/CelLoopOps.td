@@ -35,10 +35,10 @@ def Cel_IterateOp : Cel_Op<"iterate", [IsolatedFromAbove,
     }
     ```
   }];
-  let arguments = (ins Variadic<Cel_Field>:$states, Variadic<Cel_Field>:$inputs,
-      Variadic<Cel_Field>:$captures, I64Attr:$steps, UnitAttr:$reverse,
+  let arguments = (ins Variadic<Cel_AnyField>:$states, Variadic<Cel_AnyField>:$inputs,
+      Variadic<Cel_AnyField>:$captures, I64Attr:$steps, UnitAttr:$reverse,
       OptionalAttr<I64Attr>:$memory, OptionalAttr<I64Attr>:$checkpoints);
-  let results = (outs Variadic<Cel_Field>:$results);
+  let results = (outs Variadic<Cel_AnyField>:$results);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = [{
     $steps (`reverse` $reverse^)? (`memory` $memory^)?
@@ -59,7 +59,8 @@ def Cel_IterateOp : Cel_Op<"iterate", [IsolatedFromAbove,
   let hasRegionVerifier = 1;
 }
 
-def Cel_SegmentOp : Cel_Op<"segment"> {
+// Not pure, as it may exchange fields with other ranks.
+def Cel_SegmentOp : Op<Cel_Dialect, "segment", [Cel_WithinLimits]> {
   let summary = "Runs a part of the model that is compiled on its own";
   let description = [{
     `program` names a module beside the function. Its variables and parameters,
@@ -68,8 +69,8 @@ def Cel_SegmentOp : Cel_Op<"segment"> {
     Example: `%v = cel.segment @step(%u) : (tensor<8xf32>) -> tensor<8xf32>`
   }];
   let arguments = (ins FlatSymbolRefAttr:$program,
-                       Variadic<Cel_Field>:$arguments);
-  let results = (outs Variadic<Cel_Field>:$results);
+                       Variadic<Cel_AnyField>:$arguments);
+  let results = (outs Variadic<Cel_AnyField>:$results);
   let assemblyFormat = [{
     $program `(` $arguments `)` attr-dict
     `:` functional-type($arguments, $results)

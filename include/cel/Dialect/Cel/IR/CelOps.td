@@ -8,24 +8,25 @@ include "cel/Dialect/Cel/IR/CelLoopOps.td"
 include "cel/Dialect/Cel/IR/CelPointwiseOps.td"
 include "cel/Dialect/Cel/IR/CelShapeOps.td"
 
-def Cel_ConstantOp : Cel_Op<"constant"> {
+def Cel_ConstantOp : Cel_Op<"constant", [Cel_Axes]> {
   let summary = "A field with the same value everywhere";
   let description = [{
     The value is `re + i im`; a mask is true where `re` is not 0. Data are
     arguments, never constants.
 
     - (C1) Only a complex field has an imaginary part.
+    - (C2) A position is a whole number that fits its type.
 
     Example: `%i = cel.constant 0.0 imag 1.0 : tensor<8xcomplex<f32>>`
   }];
   let arguments = (ins F64Attr:$re, DefaultValuedAttr<F64Attr, "0.0">:$im);
-  let results = (outs Cel_Field:$result);
+  let results = (outs Cel_AnyField:$result);
   let assemblyFormat = "$re (`imag` $im^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
 class Cel_FourierOp<string mnemonic>
-    : Cel_Op<mnemonic, [SameOperandsAndResultType, Cel_Linear]> {
+    : Cel_Op<mnemonic, [SameOperandsAndResultType, Cel_Axes, Cel_Linear]> {
   let arguments = (ins Cel_ComplexField:$input, DenseI64ArrayAttr:$axes,
                        UnitAttr:$centered);
   let results = (outs Cel_ComplexField:$result);
@@ -52,7 +53,8 @@ def Cel_IftOp : Cel_FourierOp<"ift"> {
   let summary = "Inverse and adjoint of `cel.ft`";
 }
 
-def Cel_DotOp : Cel_Op<"dot", [Cel_Differentiable, Cel_Linear,
+def Cel_DotOp : Cel_Op<"dot", [Cel_Axes, Cel_Differentiable, Cel_Linear,
+    Cel_Product,
     AllTypesMatch<["lhs", "rhs"]>,
     TypesMatchWith<"result is a real scalar of the same precision", "lhs",
                    "result", "::mlir::cel::getRealScalarType($_self)">]> {
@@ -60,6 +62,34 @@ def Cel_DotOp : Cel_Op<"dot", [Cel_Differentiable, Cel_Linear,
   let arguments = (ins Cel_NumericField:$lhs, Cel_NumericField:$rhs);
   let results = (outs Cel_RealField:$result);
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
+}
+
+def Cel_ConvolveOp : Cel_Op<"convolve", [SameOperandsAndResultElementType]> {
+  let summary = "`y[i] = sum(kernel[j] x[i + starts - j])` over `j`";
+  let description = [{
+    The kernel applies to the last axes. The field is 0 outside its bounds, or
+    with `periodic` wraps around. `--cel-expand` picks the `method`, unless it is
+    given.
+
+    - (C1) The kernel has at least one axis, and no more than the input.
+    - (C2) Input and result have the same rank and the same leading axes.
+    - (C3) `starts` has an entry for each axis of the kernel, inside that axis.
+    - (C4) The result ends within the full convolution. With `periodic` it has
+      the shape of the input, and the kernel fits in that.
+    - (C5) The direct method has at most 1,024 taps.
+
+    Example: `%y = cel.convolve %x, %k starts [1] : tensor<8xf32>, tensor<3xf32> -> tensor<8xf32>`
+  }];
+  let arguments = (ins Cel_NumericField:$input, Cel_NumericField:$kernel,
+                       DenseI64ArrayAttr:$starts, UnitAttr:$periodic,
+                       OptionalAttr<Cel_ConvolutionMethod>:$method);
+  let results = (outs Cel_NumericField:$result);
+  let assemblyFormat = [{
+    $input `,` $kernel `starts` $starts (`periodic` $periodic^)?
+    (`method` $method^)? attr-dict
+    `:` type($input) `,` type($kernel) `->` type($result)
+  }];
+  let hasVerifier = 1;
 }
 
 def Cel_KeepSignOp : Cel_Op<"keep_sign", [Cel_Differentiable,
@@ -137,7 +167,7 @@ def Cel_StencilZipOp : Cel_Op<"stencil_zip", [IsolatedFromAbove,
 def Cel_YieldOp : Cel_Op<"yield", [Terminator,
     ParentOneOf<["StencilZipOp", "IterateOp"]>]> {
   let summary = "The results of a stencil at one position, or of a step";
-  let arguments = (ins Variadic<Cel_Field>:$values);
+  let arguments = (ins Variadic<Cel_AnyField>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 

@@ -75,7 +75,7 @@ def Cel_AddOp : Cel_BinaryOp<"add", "`a + b`", Cel_NumericField,
 def Cel_SubOp : Cel_BinaryOp<"sub", "`a - b`", Cel_NumericField,
     [Cel_Differentiable, Cel_Linear]>;
 def Cel_MulOp : Cel_BinaryOp<"mul", "`a * b`", Cel_NumericField,
-    [Commutative, Cel_Differentiable, Cel_Linear]>;
+    [Commutative, Cel_Differentiable, Cel_Linear, Cel_Product]>;
 def Cel_DivOp : Cel_BinaryOp<"div", "`a / b`", Cel_NumericField>;
 def Cel_PowOp : Cel_BinaryOp<"pow", "`a` to the power `b`", Cel_NumericField>;
 def Cel_Atan2Op : Cel_BinaryOp<"atan2", "Angle of `b + i a`", Cel_RealField>;
@@ -91,7 +91,7 @@ def Cel_StrongMulOp
     : Cel_BinaryOp<"strong_mul",
                    "`a * b`, but 0 where either is 0, even against NaN",
                    Cel_NumericField,
-                   [Commutative, Cel_Differentiable, Cel_Linear]>;
+                   [Commutative, Cel_Differentiable, Cel_Linear, Cel_Product]>;
 
 def Cel_RealOp
     : Cel_ToRealOp<"real", "Real part", Cel_ComplexField, Cel_Linear>;
@@ -121,6 +121,17 @@ def Cel_ConvertOp
   let results = (outs Cel_NumericField:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
   let hasVerifier = 1;
+}
+
+def Cel_ToPositionOp
+    : Cel_PointwiseOp<"to_position", "Rounds a real number towards zero"> {
+  let description = [{
+    A number that is not above -1, is NaN, or does not fit the result gives -1,
+    which lies outside every axis.
+  }];
+  let arguments = (ins Cel_RealField:$input);
+  let results = (outs Cel_Positions:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
 }
 
 def Cel_CompareOp : Cel_PointwiseOp<"compare", "Comparison, as in NumPy", [

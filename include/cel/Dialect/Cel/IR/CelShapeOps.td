@@ -6,8 +6,9 @@
 include "cel/Dialect/Cel/IR/CelBase.td"
 
 class Cel_ShapeOp<string mnemonic, string text, dag attributes, string format,
-                  Type kind = Cel_Field>
-    : Cel_Op<mnemonic, [SameOperandsAndResultElementType, Cel_Linear]> {
+                  Type kind = Cel_AnyField, Trait body = Cel_View>
+    : Cel_Op<mnemonic, [SameOperandsAndResultElementType, Cel_Axes, Cel_Linear,
+                        body]> {
   let hasVerifier = 1;
   let summary = text;
   let arguments = !con((ins kind:$input), attributes);
@@ -27,7 +28,8 @@ def Cel_BroadcastOp : Cel_ShapeOp<"broadcast", "Repeats a field along new axes",
 }
 
 def Cel_ReduceOp : Cel_ShapeOp<"reduce", "Sums over axes, and drops them",
-    (ins DenseI64ArrayAttr:$axes), "`axes` $axes", Cel_NumericField> {
+    (ins DenseI64ArrayAttr:$axes), "`axes` $axes", Cel_NumericField,
+    Cel_SumOfTaps> {
   let description = [{
     - (C1) `axes` increases and lies in `[0, rank)`.
     - (C2) The result has the other axes of the input.
@@ -35,7 +37,7 @@ def Cel_ReduceOp : Cel_ShapeOp<"reduce", "Sums over axes, and drops them",
 }
 
 def Cel_ReduceMaxOp : Cel_Op<"reduce_max",
-    [SameOperandsAndResultElementType, Cel_Differentiable]> {
+    [SameOperandsAndResultElementType, Cel_Axes, Cel_Differentiable]> {
   let summary = "The largest element along axes, which it drops";
   let description = [{
     NaN propagates, and a tie splits the derivative evenly. It has the
@@ -79,7 +81,8 @@ def Cel_PadOp : Cel_ShapeOp<"pad",
   let description = "The adjoint of `cel.slice`, with the same constraints.";
 }
 
-def Cel_RollOp : Cel_Op<"roll", [SameOperandsAndResultType, Cel_Linear]> {
+def Cel_RollOp : Cel_Op<"roll",
+    [SameOperandsAndResultType, Cel_Axes, Cel_Linear, Cel_View]> {
   let summary = "`y[(i + shifts) mod extents] = x[i]`";
   let description = "- (C1) There is one shift for each axis.";
   let hasVerifier = 1;
@@ -88,15 +91,77 @@ def Cel_RollOp : Cel_Op<"roll", [SameOperandsAndResultType, Cel_Linear]> {
   let assemblyFormat = "$input `shifts` $shifts attr-dict `:` type($result)";
 }
 
+def Cel_WindowSumOp : Cel_Op<"window_sum",
+    [SameOperandsAndResultElementType, Cel_Axes, Cel_Linear, Cel_SumOfTaps]> {
+  let summary = "`y[i] = sum(x[(offset + stride * i + k) / dilation])` over `k`";
+  let description = [{
+    The sum is along one axis, for `0 <= k < width`. An index that is no whole
+    number adds nothing. Nor does one outside the axis, unless it is `periodic`.
+
+    - (C1) `0 <= axis < rank`, and input and result agree on every other axis.
+    - (C2) `width`, `stride` and `dilation` are from 1 to 1,024, and the stride or
+      the dilation is 1. `-width < offset <= 0`.
+    - (C3) A periodic sum keeps its shape, and has stride and dilation 1.
+
+    Example: `%y = cel.window_sum %x axis 0 width 2 offset 0 stride 2 dilation 1
+    : tensor<8xf32> -> tensor<4xf32>`
+  }];
+  let arguments = (ins Cel_NumericField:$input, I64Attr:$axis, I64Attr:$width,
+                       I64Attr:$offset, I64Attr:$stride, I64Attr:$dilation,
+                       UnitAttr:$periodic);
+  let results = (outs Cel_NumericField:$result);
+  let assemblyFormat = [{
+    $input `axis` $axis `width` $width `offset` $offset `stride` $stride
+    `dilation` $dilation (`periodic` $periodic^)? attr-dict
+    `:` type($input) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+class Cel_IndexedOp<string mnemonic, Type values> : Cel_Op<mnemonic,
+    [AllElementTypesMatch<["input", "result"]>, Cel_Axes, Cel_Linear]> {
+  let hasVerifier = 1;
+  let arguments = (ins values:$input, Cel_Positions:$positions,
+                       I64Attr:$axis, DefaultValuedAttr<I64Attr, "0">:$batch);
+  let results = (outs values:$result);
+  let assemblyFormat = [{
+    $input `at` $positions `axis` $axis (`batch` $batch^)? attr-dict
+    `:` type($input) `,` type($positions) `->` type($result)
+  }];
+}
+
+def Cel_TakeOp : Cel_IndexedOp<"take", Cel_Field> {
+  let summary = "`y[i] = x[positions[i]]` along one axis";
+  let description = [{
+    The axes of `positions` take the place of `axis`, and a position outside that
+    axis gives 0. The first `batch` axes of `positions` are instead the ones just
+    before `axis`, so that each item of a batch has positions of its own.
+
+    - (C1) `0 <= batch <= axis < rank`.
+    - (C2) `positions` has those `batch` axes, and at least one more.
+    - (C3) The result has the shape that this gives.
+
+    Example: `%y = cel.take %x at %p axis 0 : tensor<9xf32>, tensor<2x3xi32> -> tensor<2x3xf32>`
+  }];
+}
+
+def Cel_ScatterAddOp : Cel_IndexedOp<"scatter_add", Cel_NumericField> {
+  let summary = "`y[j] = sum(x[i])` over all `i` with `positions[i] = j`";
+  let description = [{
+    The adjoint of `cel.take`, with its constraints on input and result swapped.
+    A position outside the axis adds nothing. The terms are added in f64, in an
+    order that never depends on the threads.
+  }];
+}
+
 def Cel_GatherOp : Cel_Op<"gather",
-    [AllElementTypesMatch<["input", "result"]>, Cel_Differentiable,
-     Cel_Linear]> {
+    [AllElementTypesMatch<["input", "result"]>]> {
   let summary = "`y[i] = sum(x[sources[k, i]])` over `k`, along one axis";
   let description = [{
     A position is rounded towards zero, and adds nothing if it is then outside
     the axis. `targets` promises the same pairs the other way round: its column
-    `j` has each `i` as often as column `i` of `sources` has `j`. The adjoint
-    swaps the two, and so is a gather as well.
+    `j` has each `i` as often as column `i` of `sources` has `j`. `--cel-expand`
+    makes it a sum of takes, whose adjoint needs no `targets`.
 
     - (C1) `0 <= axis < rank`.
     - (C2) Input and result agree on every other axis.
@@ -129,9 +194,12 @@ def Cel_ConcatOp : Cel_Op<"concat", [SameOperandsAndResultElementType]> {
   }];
 }
 
-def Cel_ContractOp : Cel_Op<"contract", [SameOperandsAndResultElementType]> {
+def Cel_ContractOp : Cel_Op<"contract", [SameOperandsAndResultElementType,
+    Cel_Axes, Cel_Differentiable, Cel_Linear, Cel_Product]> {
   let summary = "NumPy's `tensordot`";
   let description = [{
+    With `strong`, its products are those of `cel.strong_mul`.
+
     - (C1) Each list names distinct axes of its operand.
     - (C2) Paired axes have equal extents.
     - (C3) The result has the other axes of `lhs`, then those of `rhs`.
@@ -140,10 +208,11 @@ def Cel_ContractOp : Cel_Op<"contract", [SameOperandsAndResultElementType]> {
   let hasVerifier = 1;
   let arguments = (ins Cel_NumericField:$lhs, Cel_NumericField:$rhs,
                        DenseI64ArrayAttr:$lhs_axes,
-                       DenseI64ArrayAttr:$rhs_axes);
+                       DenseI64ArrayAttr:$rhs_axes, UnitAttr:$strong);
   let results = (outs Cel_NumericField:$result);
   let assemblyFormat = [{
-    $lhs `axes` $lhs_axes `,` $rhs `axes` $rhs_axes attr-dict
+    (`strong` $strong^)? $lhs `axes` $lhs_axes `,` $rhs `axes` $rhs_axes
+    attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
 }

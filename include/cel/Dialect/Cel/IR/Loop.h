@@ -5,6 +5,7 @@
 
 #include "cel/Dialect/Cel/IR/Cel.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace mlir::cel {
 
@@ -22,7 +23,6 @@ bool isOnlyScanned(Value field);
 /// Whether `field` is a history that is recomputed, and never stored.
 bool isCheckpointed(Value field);
 
-constexpr StringLiteral patchAttrName = "cel.patch";
 /// Whether `op` adds a pad to a field in place.
 bool isPatch(Operation *op);
 /// What `op` reads from memory: a patch needs only the input of its pad.

@@ -7,8 +7,6 @@
 
 namespace mlir::cel {
 
-using Indices = SmallVector<int64_t>;
-
 /// Whether `type` is a field, of any size.
 bool isField(Type type);
 
@@ -61,6 +59,9 @@ public:
   Term pad(ArrayRef<int64_t> shape, ArrayRef<int64_t> starts,
            ArrayRef<int64_t> strides = {}) const;
 
+  /// The view with these indices, as an axis rule has them, in simple views.
+  Term view(ArrayRef<AxisIndex> indices, ArrayRef<int64_t> shape) const;
+
   Term operator-() const;
   Term operator+(Value other) const;
   Term operator-(Value other) const;
@@ -75,7 +76,7 @@ public:
 
 private:
   template <typename Op, typename... Attributes>
-  Term view(ArrayRef<int64_t> shape, Attributes... attributes) const;
+  Term create(ArrayRef<int64_t> shape, Attributes... attributes) const;
   template <typename Op>
   Term window(ArrayRef<int64_t> shape, ArrayRef<int64_t> starts,
               ArrayRef<int64_t> strides) const;

@@ -13,8 +13,6 @@ namespace mlir::cel {
 #define GEN_PASS_REGISTRATION
 #include "cel/Dialect/Cel/Loops/Passes.h.inc"
 
-
-
 } // namespace mlir::cel
 
 #endif // CEL_DIALECT_CEL_LOOPS_PASSES_H

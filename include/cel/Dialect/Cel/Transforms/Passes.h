@@ -12,8 +12,6 @@ namespace mlir::cel {
 #define GEN_PASS_REGISTRATION
 #include "cel/Dialect/Cel/Transforms/Passes.h.inc"
 
-
-
 } // namespace mlir::cel
 
 #endif // CEL_DIALECT_CEL_TRANSFORMS_PASSES_H

@@ -15,14 +15,17 @@ def CheckModelPass : Pass<"cel-check-model", "::mlir::ModuleOp"> {
 }
 
 def ExpandPass : Pass<"cel-expand", "::mlir::ModuleOp"> {
-  let summary = "Rewrites stencils, contractions and joins as simpler ops";
+  let summary = "Rewrites stencils, convolutions and joins as simpler ops";
   let description = [{
     A stencil's taps become slices, pads, rolls and broadcasts, whose adjoints
-    are gathers again, and its body applies to whole fields. `cel.contract`
-    becomes a sum of products, and `cel.concat` a sum of pads. A
+    are gathers again, and its body applies to whole fields. `cel.convolve`
+    becomes shifted products or Fourier transforms, `cel.contract` a sum of
+    products, `cel.gather` a sum of takes, and `cel.concat` a sum of pads. A
     `cel.keep_sign` is dropped unless the sign reaches a result, or an op such
     as `cel.log` that depends on it.
   }];
+  let options = [Option<"keepContractions", "keep-contractions", "bool", "false",
+                        "Leave `cel.contract` whole, for the planner">];
 }
 
 def RulesPass : Pass<"cel-rules", "::mlir::ModuleOp"> {

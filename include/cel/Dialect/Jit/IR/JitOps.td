@@ -27,6 +27,9 @@ def Jit_Dialect : Dialect {
     A module marked `jit.journal` gets no lanes or threads, and records what it
     overwrites in its arguments, so that the caller can undo it.
   }];
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let hasConstantMaterializer = 1;
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }

@@ -10,7 +10,7 @@ class Jit_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
     "::mlir::affine::AffineDialect", "::mlir::avop::AVOpDialect",
     "::mlir::jit::JitDialect", "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
-    "::mlir::vector::VectorDialect"
+    "::mlir::target::TargetDialect", "::mlir::vector::VectorDialect"
   ];
 }
 
@@ -89,10 +89,6 @@ def AssignPass : Jit_Pass<"jit-assign"> {
     Sets `jit.lanes`, `jit.rows` and `jit.block` by a cost model, and says in
     `avop.explanation` why each other loop is serial.
   }];
-  let options = [
-    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a register">,
-    Option<"vectorRegisters", "vector-registers", "int", "32", "Registers">
-  ];
 }
 
 def LowerAffinePass : Jit_Pass<"jit-lower-affine"> {

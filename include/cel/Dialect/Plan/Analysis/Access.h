@@ -3,7 +3,6 @@
 #ifndef CEL_DIALECT_PLAN_ANALYSIS_ACCESS_H
 #define CEL_DIALECT_PLAN_ANALYSIS_ACCESS_H
 
-#include "cel/Dialect/Cel/IR/Exchange.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -41,6 +40,12 @@ bool isIdentity(const AxisMap &map, ArrayRef<int64_t> shape,
 /// indexed. It goes on to a value's operands while `visit` returns true.
 void walkUses(Value root, function_ref<bool(Value, const AxisMap &)> visit);
 
+/// How far past each side of a loop's tile an access goes, along a buffer's
+/// axis.
+struct Reach {
+  int64_t axis, halo;
+};
+
 struct Access {
   Value buffer;
   Operation *op;
@@ -59,6 +64,8 @@ struct Access {
   int64_t getAxisSameAs(int64_t stageAxis) const;
   /// The buffer axis that is confined to the current tile of `loop`.
   int64_t getAxisTiledBy(LoopOp loop) const;
+  /// Nothing if it may go anywhere during one tile of `loop`.
+  std::optional<Reach> getReach(LoopOp loop) const;
 };
 
 SmallVector<Access> getAccesses(StageOp stage);
@@ -75,40 +82,6 @@ bool isCopy(StageOp stage);
 using Parameters = std::set<unsigned>;
 /// The buffers that depend on no variable, and what they do depend on.
 DenseMap<Value, Parameters> findConstantBuffers(func::FuncOp function);
-
-/// The exchange in attribute `attrName`, if `value` is an argument with one.
-std::optional<cel::Exchange> getExchange(Value value, StringRef attrName);
-/// How many rounds of transfers must end before an argument can be read.
-int64_t getPhase(Value argument);
-
-/// The first round of transfers that needs something.
-struct Deadline {
-  /// From an attribute `cel.sends`, which may be null.
-  static Deadline of(Attribute sends);
-  void meet(Deadline other) {
-    round = std::min(round, other.round);
-    feedsMessage |= other.feedsMessage;
-  }
-  /// Work is put off for a message, but not for a sum over the ranks, as nearly
-  /// all of it leads to one.
-  int64_t getStart() const { return feedsMessage ? round : 0; }
-
-  int64_t round = INT64_MAX;
-  bool feedsMessage = false;
-};
-
-/// When a rank does some work. An earlier one compares less.
-struct Phase {
-  /// The round that it is due in, or else the first that it can overlap.
-  int64_t number = 0;
-  bool feedsNoMessage = true;
-  /// How many rounds it depends on.
-  int64_t awaited = 0;
-
-  auto operator<=>(const Phase &) const = default;
-};
-/// For each stage and loop at the top of `function`, if it receives anything.
-DenseMap<Operation *, Phase> findPhases(func::FuncOp function);
 
 /// The last axis longer than 1, or `noAxis`.
 int64_t getContiguousAxis(ArrayRef<int64_t> shape);

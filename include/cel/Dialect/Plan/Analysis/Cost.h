@@ -1,7 +1,7 @@
 //===- Cost.h - The planner's cost model ------------------------*- C++ -*-===//
 //
 // Costs are in simple arithmetic instructions for each element. They only rank
-// alternatives, so they are the same on every CPU.
+// alternatives. Those that depend on the machine come from `target.machine`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,8 +12,8 @@
 
 namespace mlir::plan {
 
-/// The sizes at which the planner changes its strategy. The target's scale, in
-/// `plan.scale`, divides each size, and its square root each length.
+/// The sizes at which the planner changes its strategy. The machine's scale
+/// divides each size, and its square root each length.
 struct Thresholds {
   /// For the function that is or holds `op`.
   static Thresholds of(Operation *op);
@@ -23,6 +23,8 @@ struct Thresholds {
 
   /// What one core can count on keeping in its own cache.
   int64_t cacheBytes;
+  /// A buffer of a few times that comes from the shared cache at each use.
+  int64_t largeBytes;
   /// No cache keeps a larger buffer from one kernel to the next.
   int64_t streamingBytes;
   /// Above this size, memory matters more than arithmetic.
@@ -42,11 +44,15 @@ struct Thresholds {
   int64_t maxBlockTerms;
 };
 
-/// A prime factor above this is left to Bluestein's algorithm.
-constexpr int64_t largestPrimeRadix = 31;
+/// Whether a sum of `terms` products, each of that cost, is short of arithmetic
+/// unless a block of sums shares its loads.
+bool isContraction(double cost, int64_t terms);
+/// A contraction has at least this many terms in each sum.
+constexpr int64_t minContractionTerms = 12;
 
-/// Whether `op` only changes which element of its input is read.
-bool isView(Operation *op);
+inline target::CostsAttr getCosts(Operation *op) {
+  return target::getMachine(op).getCosts();
+}
 
 /// The cost of one element of `op`, without its operands.
 double getCost(Operation *op);
@@ -56,9 +62,11 @@ double getWork(StageOp stage);
 /// The share of lanes in use along an axis.
 double getLaneUse(int64_t extent, int64_t width);
 
-int64_t getLargestPrimeFactor(int64_t n);
-/// The radices of a transform's passes, in increasing order.
-SmallVector<int64_t> chooseRadices(int64_t n, int64_t vectorRegisters);
+/// Whether more than a quarter of a vector is in use along so short an axis.
+/// Below that, gathers cost less than transposing mostly empty tiles.
+inline bool fillsLanes(int64_t extent, int64_t width) {
+  return 4 * extent > width;
+}
 
 } // namespace mlir::plan
 

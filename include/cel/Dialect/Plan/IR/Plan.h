@@ -4,8 +4,11 @@
 #define CEL_DIALECT_PLAN_IR_PLAN_H
 
 #include "cel/Dialect/Cel/IR/Cel.h"
+#include "cel/Target/Machine.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include "cel/Dialect/Plan/IR/PlanDialect.h.inc"
+#include "cel/Dialect/Plan/IR/PlanEnums.h.inc"
 
 #define GET_OP_CLASSES
 #include "cel/Dialect/Plan/IR/PlanOps.h.inc"
@@ -13,19 +16,35 @@
 namespace mlir::plan {
 
 constexpr StringLiteral widthAttrName = "plan.width";
-/// On a function: what divides its `Thresholds`.
-constexpr StringLiteral scaleAttrName = "plan.scale";
+
 /// On a mask: the plan is right only if its `cel.count` is.
 constexpr StringLiteral assumedAttrName = "plan.assumed";
 constexpr StringLiteral resultAttrName = "plan.result";
 /// On a transform: the axis that its SIMD lanes should run along.
 constexpr StringLiteral lanesAttrName = "plan.lanes";
-/// On a take whose positions are in no order, so that each load is costly.
-constexpr StringLiteral scatteredAttrName = "plan.scattered";
+/// On a take whose positions increase, so that its loads are cheap.
+constexpr StringLiteral orderedAttrName = "plan.ordered";
+/// On an argument: it belongs to the program, and not to its caller.
+constexpr StringLiteral temporaryAttrName = "plan.temporary";
+/// On an argument: the number of the one that it is part of, and its offset
+/// there in bytes.
+constexpr StringLiteral withinAttrName = "plan.within";
+/// On an argument: the first phase in which it can be read.
+constexpr StringLiteral readyAttrName = "plan.ready";
+/// On a result: the phase that needs it, and whether its work waits for that.
+constexpr StringLiteral dueAttrName = "plan.due";
+constexpr StringLiteral deferredAttrName = "plan.deferred";
+/// On a function: text for the end of its explanation.
+constexpr StringLiteral noteAttrName = "plan.note";
 /// On a function: butterfly passes, in elements, that pruning removed.
 constexpr StringLiteral prunedAttrName = "plan.pruned";
 
-constexpr int64_t noAxis = -1;
+using cel::noAxis;
+using cel::Span;
+
+/// A prime factor above this is left to Bluestein's algorithm.
+constexpr int64_t largestPrimeRadix = 31;
+int64_t getLargestPrimeFactor(int64_t n);
 
 inline int64_t axisOrNone(std::optional<uint64_t> axis) {
   return axis ? static_cast<int64_t>(*axis) : noAxis;
@@ -50,6 +69,21 @@ int64_t getBytes(Value value);
 /// The SIMD width of the function that is or holds `op`.
 int64_t getWidth(Operation *op);
 LoopOp getLoop(Value tile);
+/// Whether `tile` is a tile of `loop`, or of a loop within one.
+bool isPartOf(Value tile, LoopOp loop);
+/// The axis that a stage confines to the current tile of `loop`, or `noAxis`.
+int64_t getTiledAxis(StageOp stage, LoopOp loop);
+/// The innermost loop along `axis` of a stage, or null.
+LoopOp getLoopAlong(StageOp stage, int64_t axis);
+/// How far a stage or a buffer reaches past each side of its tile along `axis`.
+template <typename Op> int64_t getHalo(Op op, int64_t axis) {
+  const int64_t *tiled = llvm::find(op.getAxes(), axis);
+  return op.getHalo() && tiled != op.getAxes().end()
+             ? (*op.getHalo())[tiled - op.getAxes().begin()]
+             : 0;
+}
+/// Whether steps of this size along `axis` fit a stage's tile and halo.
+bool fitsTiles(StageOp stage, int64_t axis, int64_t step);
 
 /// Whether `buffer` is a function argument that carries `attrName`.
 bool hasRole(Value buffer, StringRef attrName);
@@ -73,15 +107,21 @@ Value createTransform(OpBuilder &builder, Location loc, Value input,
                       int64_t axis, bool inverse, bool centered, int64_t lanes);
 
 /// Creates a stage with an empty body.
-StageOp createStage(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape);
+StageOp createStage(OpBuilder &builder, Location loc, StageKind kind,
+                    ArrayRef<int64_t> shape);
+/// Creates a map that copies one buffer to another.
+StageOp createCopy(OpBuilder &builder, Value from, Value to);
+AllocOp createAlloc(OpBuilder &builder, Location loc, Type type);
 
 SmallVector<Transform> getTransforms(StageOp stage);
 /// The axis of a stage's transforms, or `noAxis`.
 int64_t getSweepAxis(StageOp stage);
 /// The axis that a sweep, or a stage that packs strips for one, cannot share.
 int64_t getWholeAxis(StageOp stage);
+/// The accumulation of a stage that has no other, and no write.
+AccumulateOp getLoneSum(StageOp stage);
 /// How many positions along `axis` a stage covers in one step.
-int64_t getTileSize(StageOp stage, int64_t axis);
+int64_t getStep(StageOp stage, int64_t axis);
 
 } // namespace mlir::plan
 

@@ -22,12 +22,8 @@ def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
   let summary = "Gives each transform one axis, and another for its lanes";
   let description = [{
     `ft` takes its axes in increasing order and `ift` in decreasing order, so
-    that a round trip meets on one axis. Also sets `plan.width` and `plan.scale`.
+    that a round trip meets on one axis. Also sets `plan.width`.
   }];
-  let options = [
-    Option<"vectorBits", "vector-bits", "int", "512", "Bits in a SIMD register">,
-    Option<"scale", "scale", "int", "1", "Divides the planner's size thresholds">
-  ];
 }
 
 def PruneTransformsPass : Plan_Pass<"plan-prune-transforms"> {
@@ -43,7 +39,8 @@ def ExpandPrimesPass : Plan_Pass<"plan-expand-primes"> {
 }
 
 def FoldLinesPass : Plan_Pass<"plan-fold-lines"> {
-  let summary = "Splits a long transform with nothing to fill its lanes in two";
+  let summary = "Applies the four-step factorisation to a long 1-D transform";
+  let description = "That gives it an axis to vectorise and to share among cores.";
 }
 
 def FormStagesPass : Plan_Pass<"plan-form-stages"> {
@@ -60,6 +57,7 @@ def FormStagesPass : Plan_Pass<"plan-form-stages"> {
 
 def ChooseLanesPass : Plan_Pass<"plan-choose-lanes"> {
   let summary = "Picks each stage's SIMD axis and inserts transposing copies";
+  let description = "Also gives each contraction a register tile, if one helps.";
 }
 
 def PackSamplesPass : Plan_Pass<"plan-pack-samples"> {
@@ -75,19 +73,21 @@ def FuseLoopsPass : Plan_Pass<"plan-fuse-loops"> {
   let description = [{
     The costliest stage seeds a group, which takes the axis that keeps the most
     bytes inside one iteration. The same is then done within the loop. Each
-    buffer moves into the innermost loop around all of its uses.
+    buffer moves into the innermost loop around all of its uses. A loop that is
+    there already keeps its stages, and gets a mapping if it has none.
   }];
   let options = [
     Option<"fuse", "fuse", "bool", "true", "Let several stages share a loop">
   ];
 }
 
-def OrderPhasesPass : Pass<"plan-order-phases", "::mlir::func::FuncOp"> {
-  let summary = "Order one rank's work so that it overlaps with transfers";
+def OrderPhasesPass : Plan_Pass<"plan-order-phases"> {
+  let summary = "Orders work by its phase";
   let description = [{
-    Work that feeds a message runs in that message's round, so that its buffers
-    are not held before then. Other work runs as soon as it can, but after the
-    messages of its round have started, while they travel.
+    Work for a deferred result runs in the phase that it is due in, so that its
+    buffers are not held before then. Other work runs as soon as it can, but
+    after the deferred work of its phase. On a rank, it then overlaps with the
+    messages of that round.
   }];
 }
 
@@ -96,9 +96,9 @@ def AssignLayoutsPass : Plan_Pass<"plan-assign-layouts"> {
 }
 
 def OverwriteTilesPass : Plan_Pass<"plan-overwrite-tiles"> {
-  let summary = "Puts a large buffer that a loop fills where one that it uses up was";
+  let summary = "Writes a loop's output over an input that it reads last";
   let description = [{
-    Each iteration builds its tile of the output in local memory, and then copies
+    This lowers peak memory. Each iteration builds its tile of the output in local memory, and then copies
     it over its tile of the input. Only a loop that does much work for each
     element gets the copy. Run it after `--plan-assign-layouts`.
   }];
@@ -112,6 +112,24 @@ def UpdateInPlacePass : Pass<"plan-update-in-place", "::mlir::ModuleOp"> {
     writes. The stage then reads the result, in which the module's `cel.updates`
     asks the schedule to put the argument.
   }];
+}
+
+def ChooseRadicesPass : Plan_Pass<"plan-choose-radices"> {
+  let summary = "Factors each sweep's length into the radices of its passes";
+  let description = [{
+    The fewest passes whose butterflies fit in the registers win. A pass beside
+    lines that are known to be zero or unused is unrolled, and gets the largest
+    radix.
+  }];
+}
+
+def AssignMemoryPass : Plan_Pass<"plan-assign-memory"> {
+  let summary = "Gives each buffer a memory space, and chains packed strips";
+}
+
+def TuneKernelsPass : Plan_Pass<"plan-tune-kernels"> {
+  let summary = "Sets partial sums, streaming, prefetches, bands and peeling";
+  let description = "Run it after `--plan-assign-layouts`.";
 }
 
 #endif // CEL_DIALECT_PLAN_TRANSFORMS_PASSES_TD

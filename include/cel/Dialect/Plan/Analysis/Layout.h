@@ -1,14 +1,15 @@
 //===- Layout.h - Where a buffer keeps each element -------------*- C++ -*-===//
 
-#ifndef CEL_CODEGEN_VECTOR_LAYOUT_H
-#define CEL_CODEGEN_VECTOR_LAYOUT_H
+#ifndef CEL_DIALECT_PLAN_ANALYSIS_LAYOUT_H
+#define CEL_DIALECT_PLAN_ANALYSIS_LAYOUT_H
 
-#include "cel/Codegen/Vector/Index.h"
-
-#include "cel/Dialect/AVOp/IR/AVOp.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 
 namespace mlir::plan {
+
+/// The argument that `buffer` lies within, or else itself, and its offset there
+/// in bytes.
+std::pair<Value, int64_t> findHost(Value buffer);
 
 /// Sizes and strides count scalars.
 class Layout {
@@ -30,10 +31,8 @@ public:
   bool isInnermost(size_t axis) const { return strides[axis] <= parts * width; }
   int64_t getStride(size_t axis) const { return strides[axis]; }
   int64_t getScalarBytes() const { return scalar.getIntOrFloatBitWidth() / 8; }
-  /// From `getStart()`.
-  Index getAddress(IndexBuilder &indices, const Position &position) const;
-  avop::BoxAttr getBox(avop::Mode mode, FlatSymbolRefAttr buffer,
-                       ArrayRef<Span> spans) const;
+  /// Whether `axis` is cut into vectors.
+  bool isBlocked(size_t axis) const;
 
   Type scalar;
   int64_t parts = 1, partStride = 1;
@@ -43,10 +42,6 @@ public:
   /// The lane axis, if the strips along it are packed end to end.
   int64_t chainedAxis = noAxis;
 
-private:
-  void computeStrides(ArrayRef<int64_t> order);
-  bool isBlocked(size_t axis) const;
-
   /// How much of each axis is stored at a time.
   SmallVector<int64_t> window;
   /// For a blocked lane axis, the step from one vector to the next.
@@ -55,8 +50,11 @@ private:
   /// Where it starts within a larger buffer.
   int64_t start = 0;
   bool rows = false;
+
+private:
+  void computeStrides(ArrayRef<int64_t> order);
 };
 
 } // namespace mlir::plan
 
-#endif // CEL_CODEGEN_VECTOR_LAYOUT_H
+#endif // CEL_DIALECT_PLAN_ANALYSIS_LAYOUT_H

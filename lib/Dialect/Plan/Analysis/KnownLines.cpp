@@ -1,6 +1,6 @@
 //===- KnownLines.cpp - Selections known at compile time ------------------===//
 
-#include "cel/Codegen/Vector/KnownLines.h"
+#include "cel/Dialect/Plan/Analysis/KnownLines.h"
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 
@@ -11,27 +11,27 @@ using namespace mlir::plan;
 static constexpr int64_t maxUnrolledLines = 256;
 
 std::optional<double> plan::getKnownElement(Value field,
-                                            const Position &position) {
+                                            ArrayRef<int64_t> position) {
   auto table = field.getDefiningOp<TableOp>();
   if (!table || getParts(table) != 1)
     return std::nullopt;
   SmallVector<uint64_t> place;
   for (auto [index, extent] : llvm::zip(position, getShape(table))) {
-    if (!index.terms.empty() || index.offset < 0 || index.offset >= extent)
+    if (index < 0 || index >= extent)
       return std::nullopt;
-    place.push_back(index.offset);
+    place.push_back(index);
   }
   if (getElementType(table).isInteger(1))
     return table.getValues().getValues<bool>()[place];
+  if (getElementType(table).isInteger())
+    return table.getValues().getValues<APInt>()[place].getSExtValue();
   return table.getValues().getValues<APFloat>()[place].convertToDouble();
 }
 
 bool plan::selectsKnownLines(Value field, int64_t axis) {
   bool found = false;
   walkUses(field, [&](Value value, const AxisMap &map) {
-    if (value.getDefiningOp<TableOp>() &&
-        (getElementType(value).isInteger(1) ||
-         llvm::any_of(value.getUsers(), llvm::IsaPred<TakeOp>)))
+    if (value.getDefiningOp<TableOp>() && cel::isDiscrete(value))
       found |= llvm::any_of(map, [&](AxisUse use) { return use.is(axis); });
     return !Transform::match(value.getDefiningOp());
   });
@@ -50,7 +50,7 @@ llvm::BitVector plan::findWantedLines(Operation *sink, int64_t axis) {
     if (!isa<ReadOp>(read))
       continue;
     for (Operation *user : read->getUsers()) {
-      auto take = dyn_cast<TakeOp>(user);
+      auto take = dyn_cast<cel::TakeOp>(user);
       if (!take || static_cast<int64_t>(take.getAxis()) != axis ||
           !take.getPositions().getDefiningOp<TableOp>() ||
           getShape(take.getPositions()).size() != 1)
@@ -62,15 +62,4 @@ llvm::BitVector plan::findWantedLines(Operation *sink, int64_t axis) {
     }
   }
   return wanted;
-}
-
-bool plan::prunesPass(StageOp sweep, size_t segment) {
-  if (sweep->getParentOfType<PrepareOp>())
-    return false;
-  int64_t axis = getSweepAxis(sweep);
-  if (auto transforms = getTransforms(sweep); segment < transforms.size())
-    return selectsKnownLines(transforms[segment].getInput(), axis);
-  return llvm::none_of(getSinksBySegment(sweep).back(), [&](Operation *sink) {
-    return findWantedLines(sink, axis).empty();
-  });
 }

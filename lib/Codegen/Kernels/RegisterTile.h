@@ -1,15 +1,11 @@
 //===- RegisterTile.h - A block of sums, kept in registers ------*- C++ -*-===//
 
-#ifndef CEL_CODEGEN_KERNELS_REGISTERTILE_H
-#define CEL_CODEGEN_KERNELS_REGISTERTILE_H
+#ifndef CEL_LIB_CODEGEN_KERNELS_REGISTERTILE_H
+#define CEL_LIB_CODEGEN_KERNELS_REGISTERTILE_H
 
 #include "cel/Codegen/Vector/Evaluator.h"
 
-#include "cel/Dialect/Plan/IR/RegisterTile.h"
-
 namespace mlir::plan {
-
-LogicalResult checkRegisterTile(StageOp stage);
 
 /// Emits the whole sums of the tile whose first vector is at `corner`.
 void emitRegisterTile(KernelContext &context, Evaluator &evaluator,
@@ -17,4 +13,4 @@ void emitRegisterTile(KernelContext &context, Evaluator &evaluator,
 
 } // namespace mlir::plan
 
-#endif // CEL_CODEGEN_KERNELS_REGISTERTILE_H
+#endif // CEL_LIB_CODEGEN_KERNELS_REGISTERTILE_H

@@ -1,17 +1,75 @@
-//===- Messenger.cpp - Puts transfers among the kernel calls --------------===//
+//===- PlaceMessages.cpp - Puts transfers among the stages ----------------===//
 
-#include "Messenger.h"
+#include "Exchange.h"
 
+#include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Distribute/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <map>
+#include <set>
+
+namespace mlir::cel {
+#define GEN_PASS_DEF_PLACEMESSAGESPASS
+#include "cel/Distribute/Passes.h.inc"
+} // namespace mlir::cel
 
 using namespace mlir;
 using namespace mlir::plan;
 using cel::Exchange;
 
+namespace {
+struct Nest {
+  BlockArgument host;
+  int64_t offsetBytes;
+};
+
+class Messenger {
+public:
+  explicit Messenger(func::FuncOp function);
+
+  void run();
+
+private:
+  struct Port {
+    BlockArgument buffer;
+    Exchange exchange;
+    bool sends, started = false;
+    /// Whether it is either end of a `Nest`, whose own part need not travel.
+    bool nested = false;
+    SmallVector<Value> pending = {};
+  };
+
+  void start(Port &port);
+  void startSignals(int64_t round);
+  void startThrough(int64_t round);
+  void wait(Port &port);
+  /// These go around each op at the top of the function.
+  void before(Operation *op);
+  void after(Operation *op);
+  /// A line for `explain`.
+  std::string describe() const;
+
+  func::FuncOp function;
+  OpBuilder builder;
+  /// By round and tag, which is the order of the all-reduces.
+  std::vector<Port> ports;
+  DenseMap<Value, Port *> portsByBuffer;
+  /// The ports before these have signalled, started, and finished sending.
+  size_t signalled = 0, started = 0, released = 0;
+};
+} // namespace
+
+static std::optional<Exchange> getExchange(Value buffer, StringRef attrName) {
+  auto function = cast<func::FuncOp>(buffer.getParentBlock()->getParentOp());
+  return Exchange::match(function.getArgAttr(
+      cast<BlockArgument>(buffer).getArgNumber(), attrName));
+}
+
 static bool fits(const Exchange &exchange, Value buffer) {
-  ArrayRef<int64_t> shape = getShape(buffer);
-  if (exchange.round < 0 || exchange.round > INT32_MAX)
+  if (!isa<MemRefType>(buffer.getType()))
     return false;
+  ArrayRef<int64_t> shape = getShape(buffer);
   if (exchange.parts.empty())
     return !getElementType(buffer).isInteger();
   return exchange.axis >= 0 && exchange.axis < std::ssize(shape) &&
@@ -23,7 +81,8 @@ static bool fits(const Exchange &exchange, Value buffer) {
              });
 }
 
-LogicalResult plan::checkExchanges(func::FuncOp function) {
+/// Reports an exchange that does not fit its buffer.
+static LogicalResult checkExchanges(func::FuncOp function) {
   // For each sum, whether each of its fields is sent.
   std::map<std::pair<int64_t, int64_t>, SmallVector<bool, 2>> sums;
   for (BlockArgument buffer : function.getArguments())
@@ -52,7 +111,9 @@ static bool isOwn(Exchange::Part part, Operation *function) {
   return rank && rank.getValue() == static_cast<uint64_t>(part.peer);
 }
 
-std::optional<Nest> plan::findNest(Value buffer) {
+/// A rank that would send all of `buffer` to itself computes it in place,
+/// within the field that gathers it.
+static std::optional<Nest> findNest(Value buffer) {
   std::optional<Exchange> sent = getExchange(buffer, cel::sendsAttrName);
   if (!sent)
     return std::nullopt;
@@ -72,7 +133,7 @@ std::optional<Nest> plan::findNest(Value buffer) {
   };
   if (!locate(buffer, *sent))
     return std::nullopt;
-  for (Value host : body->getArguments())
+  for (BlockArgument host : body->getArguments())
     if (auto gathered = getExchange(host, cel::receivesAttrName);
         gathered && gathered->round == sent->round &&
         gathered->tag == sent->tag && !hasRole(host, cel::keptAttrName) &&
@@ -83,53 +144,37 @@ std::optional<Nest> plan::findNest(Value buffer) {
   return std::nullopt;
 }
 
-Messenger::Messenger(func::FuncOp function, OpBuilder &builder,
-                     function_ref<FlatSymbolRefAttr(Value)> getSymbol)
-    : function(function), builder(builder) {
-  for (Value buffer : function.getArguments())
+Messenger::Messenger(func::FuncOp function)
+    : function(function), builder(function.getContext()) {
+  for (BlockArgument buffer : function.getArguments())
     for (StringRef name : {cel::sendsAttrName, cel::receivesAttrName})
       if (std::optional<Exchange> exchange = getExchange(buffer, name))
-        ports.push_back(
-            {buffer, getSymbol(buffer), *exchange, name == cel::sendsAttrName});
+        ports.push_back({buffer, *exchange, name == cel::sendsAttrName});
   // The terms of a sum come just before its result.
   llvm::sort(ports, [](const Port &a, const Port &b) {
     auto key = [](const Port &port) {
       return std::tuple(port.exchange.round, port.exchange.tag,
                         port.exchange.parts.empty(), !port.sends,
-                        cast<BlockArgument>(port.buffer).getArgNumber());
+                        port.buffer.getArgNumber());
     };
     return key(a) < key(b);
   });
   for (Port &port : ports)
     portsByBuffer[port.buffer] = &port;
-  for (Port &port : ports)
+  for (Port &port : ports) {
+    unsigned number = port.buffer.getArgNumber();
+    function.setArgAttr(number,
+                        hasRole(port.buffer, cel::keptAttrName)
+                            ? resultAttrName
+                            : temporaryAttrName,
+                        builder.getUnitAttr());
     if (std::optional<Nest> nest = findNest(port.buffer)) {
-      port.offsetBytes = nest->offsetBytes;
+      function.setArgAttr(number, withinAttrName,
+                          builder.getDenseI64ArrayAttr(
+                              {nest->host.getArgNumber(), nest->offsetBytes}));
       port.nested = portsByBuffer.at(nest->host)->nested = true;
     }
-}
-
-avop::BoxAttr Messenger::getBox(const Port &port,
-                                std::optional<Exchange::Part> part) const {
-  int64_t offset = port.offsetBytes;
-  SmallVector<int64_t> sizes{getBytes(port.buffer)}, strides{1};
-  if (part) {
-    ArrayRef<int64_t> shape = getShape(port.buffer);
-    int64_t rows = llvm::product_of(shape.take_front(port.exchange.axis));
-    int64_t stride = sizes[0] / rows,
-            plane = stride / shape[port.exchange.axis];
-    int64_t run = (part->end - part->begin) * plane;
-    offset += part->begin * plane;
-    if (rows == 1 || run == stride) {
-      sizes = {rows * run};
-    } else {
-      sizes = {rows, run};
-      strides = {stride, 1};
-    }
   }
-  return avop::BoxAttr::get(builder.getContext(),
-                            port.sends ? avop::Mode::read : avop::Mode::write,
-                            port.symbol, offset, sizes, strides);
 }
 
 void Messenger::start(Port &port) {
@@ -140,17 +185,18 @@ void Messenger::start(Port &port) {
   for (Exchange::Part part : port.exchange.parts) {
     if (port.nested && isOwn(part, function))
       continue;
-    avop::BoxAttr box = getBox(port, part);
+    const Exchange &exchange = port.exchange;
     port.pending.push_back(
-        port.sends ? Value(avop::SendOp::create(builder, loc, none, part.peer,
-                                                port.exchange.tag, box))
-                   : Value(avop::SignalOp::create(builder, loc, none, part.peer,
-                                                  port.exchange.tag, box)));
+        port.sends
+            ? Value(SendOp::create(builder, loc, none, port.buffer,
+                                   exchange.axis, part.begin, part.end,
+                                   part.peer, exchange.tag))
+            : ReceiveOp::create(builder, loc, none, port.buffer, exchange.axis,
+                                part.begin, part.end, part.peer, exchange.tag));
   }
   if (port.exchange.parts.empty() && !port.sends)
-    port.pending.push_back(avop::AllReduceOp::create(
-        builder, loc, none, getScalarType(port.buffer),
-        getBox(*std::prev(&port), std::nullopt), getBox(port, std::nullopt)));
+    port.pending.push_back(AllReduceOp::create(
+        builder, loc, none, std::prev(&port)->buffer, port.buffer));
 }
 
 void Messenger::startSignals(int64_t round) {
@@ -175,7 +221,7 @@ void Messenger::startThrough(int64_t round) {
 
 void Messenger::wait(Port &port) {
   for (Value transfer : std::exchange(port.pending, {}))
-    avop::WaitOp::create(builder, port.buffer.getLoc(), transfer);
+    WaitOp::create(builder, port.buffer.getLoc(), transfer);
 }
 
 void Messenger::before(Operation *op) {
@@ -198,15 +244,26 @@ void Messenger::after(Operation *op) {
   });
 }
 
-void Messenger::finish() {
+void Messenger::run() {
+  if (ports.empty())
+    return;
+  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+    if (!isa<StageOp, LoopOp>(op))
+      continue;
+    builder.setInsertionPoint(&op);
+    before(&op);
+    builder.setInsertionPointAfter(&op);
+    after(&op);
+  }
+  builder.setInsertionPoint(function.front().getTerminator());
   startThrough(INT64_MAX);
   for (Port &port : ports)
     wait(port);
+  function->setAttr(noteAttrName, builder.getStringAttr(describe()));
 }
 
 std::string Messenger::describe() const {
-  if (ports.empty())
-    return {};
+
   int64_t messages = 0, sent = 0, summed = 0;
   std::set<int64_t> rounds;
   for (const Port &port : ports) {
@@ -217,7 +274,9 @@ std::string Messenger::describe() const {
     for (Exchange::Part part : port.exchange.parts)
       if (!isOwn(part, function)) {
         ++messages;
-        sent += llvm::product_of(getBox(port, part).getSizes());
+        sent += getBytes(port.buffer) /
+                getShape(port.buffer)[port.exchange.axis] *
+                (part.end - part.begin);
       }
   }
   return llvm::formatv("transfers on each call: {0:N} bytes sent in {1} "
@@ -225,3 +284,16 @@ std::string Messenger::describe() const {
                        sent, messages, summed, rounds.size(),
                        rounds.size() == 1 ? "" : "s");
 }
+
+namespace {
+struct PlaceMessages : cel::impl::PlaceMessagesPassBase<PlaceMessages> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isExternal() || !function.getOps<WaitOp>().empty())
+      return;
+    if (failed(checkExchanges(function)))
+      return signalPassFailure();
+    Messenger(function).run();
+  }
+};
+} // namespace

@@ -1,27 +1,14 @@
 //===- Exchange.h - Fields that ranks send and receive ----------*- C++ -*-===//
-//
-// One rank's share of a model is an ordinary function. What it sends are extra
-// results, and what it receives are extra variables.
-//
-//===----------------------------------------------------------------------===//
 
-#ifndef CEL_DIALECT_CEL_IR_EXCHANGE_H
-#define CEL_DIALECT_CEL_IR_EXCHANGE_H
+#ifndef CEL_LIB_DISTRIBUTE_EXCHANGE_H
+#define CEL_LIB_DISTRIBUTE_EXCHANGE_H
 
 #include "cel/Dialect/Cel/IR/Cel.h"
 
 namespace mlir::cel {
 
-/// On a result and on an argument: an `Exchange`.
-constexpr StringLiteral sendsAttrName = "cel.sends";
-constexpr StringLiteral receivesAttrName = "cel.receives";
-/// On an argument that is received: the caller keeps it, as a result.
-constexpr StringLiteral keptAttrName = "cel.kept";
-/// On a stand-in for an argument or a result of which this rank has no share:
-/// the shape, with no elements, that the caller passes.
-constexpr StringLiteral emptyAttrName = "cel.empty";
-
-/// As an attribute: the round, the tag, the axis, and then each part.
+/// The value of `cel.sends` or `cel.receives`: the round, the tag, the axis,
+/// and then each part.
 struct Exchange {
   /// Planes `[begin, end)` of the axis, which go to or come from one rank.
   struct Part {
@@ -30,7 +17,8 @@ struct Exchange {
 
   static std::optional<Exchange> match(Attribute attribute) {
     auto list = dyn_cast_or_null<DenseI64ArrayAttr>(attribute);
-    if (!list || list.empty() || list.size() % 3 != 0)
+    if (!list || list.empty() || list.size() % 3 != 0 || list[0] < 0 ||
+        list[0] > INT32_MAX)
       return std::nullopt;
     Exchange exchange{list[0], list[1], list[2], {}};
     for (int64_t i = 3; i < list.size(); i += 3)
@@ -55,4 +43,4 @@ struct Exchange {
 
 } // namespace mlir::cel
 
-#endif // CEL_DIALECT_CEL_IR_EXCHANGE_H
+#endif // CEL_LIB_DISTRIBUTE_EXCHANGE_H

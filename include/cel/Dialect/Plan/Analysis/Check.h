@@ -1,7 +1,7 @@
 //===- Check.h - What the emitter needs of a plan ---------------*- C++ -*-===//
 
-#ifndef CEL_LIB_CONVERSION_PLANTOAVOP_CHECK_H
-#define CEL_LIB_CONVERSION_PLANTOAVOP_CHECK_H
+#ifndef CEL_DIALECT_PLAN_ANALYSIS_CHECK_H
+#define CEL_DIALECT_PLAN_ANALYSIS_CHECK_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -12,4 +12,4 @@ LogicalResult checkPlanned(func::FuncOp function);
 
 } // namespace mlir::plan
 
-#endif // CEL_LIB_CONVERSION_PLANTOAVOP_CHECK_H
+#endif // CEL_DIALECT_PLAN_ANALYSIS_CHECK_H

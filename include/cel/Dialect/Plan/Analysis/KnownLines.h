@@ -5,19 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef CEL_CODEGEN_VECTOR_KNOWNLINES_H
-#define CEL_CODEGEN_VECTOR_KNOWNLINES_H
-
-#include "cel/Codegen/Vector/Index.h"
+#ifndef CEL_DIALECT_PLAN_ANALYSIS_KNOWNLINES_H
+#define CEL_DIALECT_PLAN_ANALYSIS_KNOWNLINES_H
 
 #include "cel/Dialect/Plan/IR/Plan.h"
 #include "llvm/ADT/BitVector.h"
 
 namespace mlir::plan {
 
-/// An element of `field`, if that is a real or boolean table and `position` is
-/// constant.
-std::optional<double> getKnownElement(Value field, const Position &position);
+/// An element of `field`, if that is a table that is not complex.
+std::optional<double> getKnownElement(Value field, ArrayRef<int64_t> position);
 
 /// Whether `field` has a known mask or `plan.take` along a short `axis`.
 bool selectsKnownLines(Value field, int64_t axis);
@@ -26,9 +23,6 @@ bool selectsKnownLines(Value field, int64_t axis);
 /// a known `plan.take` reads it. Otherwise empty.
 llvm::BitVector findWantedLines(Operation *sink, int64_t axis);
 
-/// Whether known lines save work in the pass of a sweep that runs `segment`.
-bool prunesPass(StageOp sweep, size_t segment);
-
 } // namespace mlir::plan
 
-#endif // CEL_CODEGEN_VECTOR_KNOWNLINES_H
+#endif // CEL_DIALECT_PLAN_ANALYSIS_KNOWNLINES_H
