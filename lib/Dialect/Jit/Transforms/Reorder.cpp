@@ -9,6 +9,7 @@
 #include "cel/Dialect/Jit/Analysis/Cost.h"
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
 #include "llvm/ADT/BitVector.h"
+#include "llvm/ADT/SCCIterator.h"
 
 namespace mlir::jit {
 #define GEN_PASS_DEF_DISTRIBUTEPASS
@@ -30,6 +31,60 @@ static constexpr double minNestedTrips = 16;
 /// In elements. A stride that is not constant is assumed to be long.
 static constexpr int64_t unknownStride = 4096;
 
+//===----------------------------------------------------------------------===//
+// Distribution
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct Node {
+  SmallVector<Node *> children;
+};
+} // namespace
+
+// NOLINTBEGIN(custom-value-naming)
+template <> struct llvm::GraphTraits<Node *> {
+  using NodeRef = Node *;
+  using ChildIteratorType = Node **;
+  static Node *getEntryNode(Node *root) { return root; }
+  static Node **child_begin(Node *node) { return node->children.begin(); }
+  static Node **child_end(Node *node) { return node->children.end(); }
+};
+// NOLINTEND(custom-value-naming)
+
+/// The strongly connected components in topological order. Ties go to the one
+/// with the earliest statement, to stay close to the source.
+static SmallVector<BitVector> sortComponents(ArrayRef<BitVector> successors) {
+  // The root reaches every statement, so its own component comes last.
+  std::vector<Node> nodes(successors.size());
+  Node root;
+  for (auto [node, targets] : llvm::zip(nodes, successors)) {
+    root.children.push_back(&node);
+    for (unsigned target : targets.set_bits())
+      node.children.push_back(&nodes[target]);
+  }
+  SmallVector<BitVector> componentOf(nodes.size());
+  for (auto scc = llvm::scc_begin(&root); scc->front() != &root; ++scc) {
+    BitVector component(nodes.size());
+    for (Node *node : *scc)
+      component.set(node - nodes.data());
+    for (unsigned member : component.set_bits())
+      componentOf[member] = component;
+  }
+
+  SmallVector<BitVector> sorted;
+  for (BitVector left(nodes.size(), true); left.any();
+       left.reset(sorted.back())) {
+    auto isReady = [&](unsigned node) {
+      const BitVector &component = componentOf[node];
+      return llvm::all_of(left.set_bits(), [&](unsigned other) {
+        return component[other] || !successors[other].anyCommon(component);
+      });
+    };
+    sorted.push_back(componentOf[*llvm::find_if(left.set_bits(), isReady)]);
+  }
+  return sorted;
+}
+
 namespace {
 /// The dependence graph of a loop. Its statements are the carried values, and
 /// then each op that cannot be recomputed wherever it is needed.
@@ -46,6 +101,7 @@ private:
   void addDependences();
   bool isSerial(const BitVector &piece) const;
   bool hasNest(const BitVector &piece, bool deep) const;
+  bool shouldFuse(const BitVector &first, const BitVector &second) const;
 
   Loop loop;
   SmallVector<Operation *> ops;
@@ -53,7 +109,7 @@ private:
   SmallVector<DenseSet<Operation *>> repeated;
   /// From each statement to those that must follow it, and to those that must
   /// do so in a later iteration.
-  SmallVector<BitVector> reaches, carries;
+  SmallVector<BitVector> successors, carries;
 };
 } // namespace
 
@@ -64,8 +120,8 @@ Graph::Graph(Loop loop) : loop(loop), ops(loop->getNumResults()) {
       ops.push_back(&op);
     }
   repeated.resize(size());
-  reaches.assign(size(), BitVector(size()));
-  carries = reaches;
+  successors.assign(size(), BitVector(size()));
+  carries = successors;
 }
 
 /// An SSA value cannot pass between two loops, so its definition and its use
@@ -77,8 +133,8 @@ void Graph::addOperand(unsigned node, Value value) {
   if (!op || nodes.contains(op)) {
     unsigned source =
         op ? nodes[op] : cast<BlockArgument>(value).getArgNumber() - 1;
-    reaches[node].set(source);
-    reaches[source].set(node);
+    successors[node].set(source);
+    successors[source].set(node);
   } else if (repeated[node].insert(op).second) {
     for (Value operand : op->getOperands())
       addOperand(node, operand);
@@ -88,7 +144,6 @@ void Graph::addOperand(unsigned node, Value value) {
 void Graph::addDependences() {
   SmallVector<SmallVector<Access, 0>> accesses(size());
   for (auto [node, op] : llvm::enumerate(ops)) {
-    reaches[node].set(node);
     if (!op) {
       addOperand(node, loop.getYield()->getOperand(node));
       carries[node][node] = !Reduction::match(loop, node).kind;
@@ -108,14 +163,10 @@ void Graph::addDependences() {
               mayConflict(first, second, loop, {{loop, 1, std::nullopt}}))
             carries[from].set(to);
           if (carries[from][to] ||
-              (from < to && !reaches[from][to] &&
+              (from < to && !successors[from][to] &&
                mayConflict(first, second, loop, {{loop, 0, 0}})))
-            reaches[from].set(to);
+            successors[from].set(to);
         }
-  for (unsigned through : llvm::seq(size()))
-    for (BitVector &row : reaches)
-      if (row[through])
-        row |= reaches[through];
 }
 
 bool Graph::isSerial(const BitVector &piece) const {
@@ -131,35 +182,25 @@ bool Graph::hasNest(const BitVector &piece, bool deep) const {
   });
 }
 
+/// Neighbours stay in one loop, unless that would make a parallel one serial,
+/// or keep a deep nest from being a perfect one that can be interchanged.
+bool Graph::shouldFuse(const BitVector &first, const BitVector &second) const {
+  BitVector both = first;
+  both |= second;
+  if (isSerial(both))
+    return isSerial(first) && isSerial(second);
+  return !(hasNest(both, /*deep=*/true) && hasNest(first, /*deep=*/false) &&
+           hasNest(second, /*deep=*/false));
+}
+
 SmallVector<BitVector> Graph::partition() {
   addDependences();
   SmallVector<BitVector> pieces;
-  for (BitVector left(size(), true); left.any();) {
-    // The first statement whose component waits for no other.
-    unsigned next = *llvm::find_if(left.set_bits(), [&](unsigned node) {
-      return llvm::all_of(left.set_bits(), [&](unsigned other) {
-        return !reaches[other][node] || reaches[node][other];
-      });
-    });
-    BitVector component(size());
-    for (unsigned node : left.set_bits())
-      component[node] = reaches[next][node] && reaches[node][next];
-    left.reset(component);
-    if (!pieces.empty()) {
-      BitVector both = pieces.back();
-      both |= component;
-      bool joins =
-          isSerial(both)
-              ? isSerial(pieces.back()) && isSerial(component)
-              : !(hasNest(both, true) && hasNest(pieces.back(), false) &&
-                  hasNest(component, false));
-      if (joins) {
-        pieces.back() = both;
-        continue;
-      }
-    }
-    pieces.push_back(component);
-  }
+  for (const BitVector &component : sortComponents(successors))
+    if (!pieces.empty() && shouldFuse(pieces.back(), component))
+      pieces.back() |= component;
+    else
+      pieces.push_back(component);
   return pieces;
 }
 
