@@ -25,8 +25,10 @@ using namespace mlir;
 using namespace mlir::jit;
 using Test = arith::CmpIPredicate;
 
-/// A block's panels should fit in the second-level cache with room to spare.
-static constexpr double panelBytes = 256 << 10;
+/// A block's panels take this share of a core's own cache, up to
+/// `maxPanelBytes`, which leaves room for the rows and results that stream past
+/// them.
+static constexpr double panelCacheShare = 0.5, maxPanelBytes = 256 << 10;
 /// The iterations in a strip, with panels and without. The latter is about as
 /// many streams as a prefetcher follows.
 static constexpr int64_t packedStrip = 512, streamedStrip = 8;
@@ -59,6 +61,7 @@ public:
 
 private:
   scf::ForOp findAccumulation();
+  int64_t countTilesPerBlock(ArrayRef<Packed> panels, int64_t strip);
   void enterStrip(int64_t length);
   /// Leaves `b` in a loop over tiles; gives its index, first column and width.
   std::tuple<Value, Form, Value> enterTile();
@@ -111,6 +114,27 @@ scf::ForOp Tiler::findAccumulation() {
     if (!own.contains(&op) && !isRepeatable(&op, scope))
       return nullptr;
   return cast<scf::ForOp>(*inner);
+}
+
+/// If rows reuse the panels, a block takes as many tiles as fit in the cache.
+/// `strip` is 0 if the accumulation is not strip-mined.
+int64_t Tiler::countTilesPerBlock(ArrayRef<Packed> panels, int64_t strip) {
+  if (panels.empty())
+    return streamedBlockColumns / lanes;
+  if (scope == loop)
+    return 1;
+  double tileBytes = 0;
+  for (const Packed &packed : panels) {
+    Type type = packed.access.getType().getElementType();
+    double bytes = double(lanes) *
+                   (type.isIndex() ? 64 : type.getIntOrFloatBitWidth()) / 8;
+    for (Loop axis : packed.panel.axes)
+      bytes *= strip && axis == accumulation ? double(strip) : guessTrips(axis);
+    tileBytes += bytes;
+  }
+  double cacheBytes = double(target::getMachine(loop).getCacheBytes());
+  double panelBytes = std::min(maxPanelBytes, panelCacheShare * cacheBytes);
+  return int64_t(std::max(1.0, panelBytes / std::max(tileBytes, minTileBytes)));
 }
 
 void Tiler::enterStrip(int64_t length) {
@@ -278,20 +302,8 @@ void Tiler::run() {
   if (!hasRows && !strip && panels.empty())
     return;
 
-  double tileBytes = 0;
-  for (const Packed &packed : panels) {
-    Type type = packed.access.getType().getElementType();
-    double bytes = double(lanes) *
-                   (type.isIndex() ? 64 : type.getIntOrFloatBitWidth()) / 8;
-    for (Loop axis : packed.panel.axes)
-      bytes *= strip && axis == accumulation ? double(strip) : guessTrips(axis);
-    tileBytes += bytes;
-  }
   Form trips = Loop(loop).getTrips();
-  int64_t perBlock =
-      panels.empty() ? streamedBlockColumns / lanes
-      : hasRows ? std::max(1.0, panelBytes / std::max(tileBytes, minTileBytes))
-                : 1;
+  int64_t perBlock = countTilesPerBlock(panels, strip);
   if (trips.isConstant())
     perBlock = std::clamp<int64_t>(
         llvm::divideCeilSigned(trips.constant, lanes), 1, perBlock);
