@@ -6,6 +6,7 @@ from functools import partial
 import h5py
 import numpy as np
 import pytest
+from scipy import special
 from threadpoolctl import threadpool_limits
 
 import cel
@@ -71,6 +72,16 @@ def test_beats_the_phase_difference(flow, position, settings):
     assert (result.window is None) == ("window" not in settings)
     assert result.success
     assert len(result.history["fun"]) == result.nit
+
+
+@pytest.mark.parametrize(("number", "radius", "peak"), [(5, 0.3, 0.92), (12, 0.5, 0.8)])
+def test_flow_that_is_fastest_near_the_wall_is_not_taken_for_an_aliased_jet(number, radius, peak):
+    """Womersley's profile, as the flow reverses."""
+    axis, _, offset = cases.cylinder(SLICE, (0, 0, 1))
+    r, root = np.minimum(np.linalg.norm(offset, axis=0) / radius, 1), 1j**1.5 * number
+    speed = ((1 - special.jv(0, root * r) / special.jv(0, root)) * np.exp(1.6j)).real
+    scan = cases.scan(axis * speed, r < 1, peak=peak, **THROUGH)
+    assert scan.error(solve(scan).x["velocity"]) < scan.error(scan.phase_difference())
 
 
 def test_partial_volume_leaves_the_truth_open():

@@ -17,9 +17,12 @@ _CONTINUED, _MOST_RISE = 3, 0.2
 _RIPPLE = 0.015  # Ringing beside a wall can make such a fall.
 _OBLIQUE = 0.1  # In venc. Beyond it, a wrap turns the flow into the wall, which the cuts have seen.
 _FEWEST = 12  # Voxels.
+# A layer of slower blood has such a speed, at least that share of the rim's magnitude, and lines at
+# least that share of the rim.
+_MOVING, _UNDIMMED, _LEAST_LINED = 0.08, 0.8, 0.1
 
 
-def settle_slips(velocity: Array, encoding: Encoding) -> Array:
+def settle_slips(velocity: Array, magnitude: Array, encoding: Encoding) -> Array:
     """Adds a wrap to each fast region whose profile, continued past the wall, then ends slower."""
     velocity = velocity.copy()
     vectors = np.moveaxis(velocity, 1, -1)
@@ -31,7 +34,11 @@ def settle_slips(velocity: Array, encoding: Encoding) -> Array:
             box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in tight)
             if sizes[label] >= _FEWEST:
                 region = labels[box] == label
-                if _is_a_wrap_off(region, speed[box]) and _may_add(wrap, region, vectors[box]):
+                if (
+                    _is_a_wrap_off(region, speed[box])
+                    and not _has_boundary_layer(region, speed[box], magnitude[:, 0][box])
+                    and _may_add(wrap, region, vectors[box])
+                ):
                     vectors[box][region] += wrap
     return velocity
 
@@ -60,6 +67,19 @@ def _is_a_wrap_off(region: Array, speed: Array) -> bool:
     fall = np.median(core) - np.median(rim)
     fall = _CONTINUED * (fall - np.clip(fall, -_RIPPLE, _RIPPLE))
     return bool(np.median(rim) - max(fall, -_MOST_RISE) > 0.5)
+
+
+def _has_boundary_layer(region: Array, speed: Array, magnitude: Array) -> bool:
+    """Pulsatile flow can be fastest near the wall, but passes through the speeds in between.
+
+    A voxel that a slipping wall divides has such a speed too, but its parts cancel, which dims it.
+    """
+    cross = scipy.ndimage.generate_binary_structure(3, 1)[None]
+    rim = region & scipy.ndimage.binary_dilation(~region, cross)
+    around = ~region & scipy.ndimage.binary_dilation(region, cross)
+    blood, own = np.median(magnitude[region]), magnitude[around]
+    alike = np.minimum(own, blood) > _UNDIMMED * np.maximum(own, blood)
+    return bool((alike & (speed[around] > _MOVING)).sum() > _LEAST_LINED * rim.sum())
 
 
 def _may_add(wrap: Array, region: Array, vectors: Array) -> bool:

@@ -37,7 +37,7 @@ def unwrapped(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Ar
     steps = (np.diff(velocity, axis=axis) for axis in (0, 2, 3, 4))
     if not all((encoding.wrap(step) == step).all() for step in steps):
         velocity = _by_cuts(velocity, magnitude, encoding, spacing)
-    return settle_slips(velocity, encoding)
+    return settle_slips(velocity, magnitude, encoding)
 
 
 def _by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
