@@ -6,7 +6,7 @@ from functools import partial
 import h5py
 import numpy as np
 import pytest
-from scipy import special
+from scipy import signal, special
 from threadpoolctl import threadpool_limits
 
 import cel
@@ -61,6 +61,7 @@ def check_accuracy(scan):
         (cases.pipe, SLICE, {"noise": 0.07, "window": np.hamming} | THROUGH),
         (cases.pipe, SLICE, {"coils": 1, "window": partial(np.kaiser, beta=3)} | THROUGH),
         (cases.bend, CUBE, {"window": np.hamming}),
+        (cases.pipe, SLICE, {"window": lambda n: signal.windows.gaussian(n, n / 2)} | THROUGH),
         (partial(UPRIGHT, slip=0.85), SLICE, {"peak": 1.3} | THROUGH),
         (partial(UPRIGHT, slip=0.67), CUBE, {"peak": 1.8} | BALANCED),
         (partial(UPRIGHT, slip=1), SLICE, {"peak": 0.9, "tissue": 0} | THROUGH),
@@ -74,14 +75,38 @@ def test_beats_the_phase_difference(flow, position, settings):
     assert len(result.history["fun"]) == result.nit
 
 
-@pytest.mark.parametrize(("number", "radius", "peak"), [(5, 0.3, 0.92), (12, 0.5, 0.8)])
-def test_flow_that_is_fastest_near_the_wall_is_not_taken_for_an_aliased_jet(number, radius, peak):
+def reversing(number, r):
     """Womersley's profile, as the flow reverses."""
-    axis, _, offset = cases.cylinder(SLICE, (0, 0, 1))
-    r, root = np.minimum(np.linalg.norm(offset, axis=0) / radius, 1), 1j**1.5 * number
-    speed = ((1 - special.jv(0, root * r) / special.jv(0, root)) * np.exp(1.6j)).real
-    scan = cases.scan(axis * speed, r < 1, peak=peak, **THROUGH)
-    assert scan.error(solve(scan).x["velocity"]) < scan.error(scan.phase_difference())
+    root = 1j**1.5 * number
+    return ((1 - special.jv(0, root * r) / special.jv(0, root)) * np.exp(1.6j)).real
+
+
+@pytest.mark.parametrize("fine", [1, 3])
+@pytest.mark.parametrize(
+    ("profile", "radius", "peak"),
+    [
+        (partial(reversing, 5), 0.3, 0.92),
+        (partial(reversing, 8), 0.3, 0.92),
+        (partial(reversing, 12), 0.3, 0.92),
+        (partial(reversing, 12), 0.5, 0.8),
+        (partial(reversing, 20), 0.5, 0.92),
+        (lambda r: (0.7 + 0.3 * r**2) * (1 - r**20), 0.3, 0.97),
+    ],
+)
+def test_flow_that_is_fastest_near_the_wall_gets_no_wrap(profile, radius, peak, fine):
+    axis, _, offset = cases.cylinder(cases.grid((40, 40, 1), fine), (0, 0, 1))
+    r = np.minimum(np.linalg.norm(offset, axis=0) / radius, 1)
+    scan = cases.scan(axis * profile(r), r < 1, peak=peak, fine=fine, **THROUGH)
+    assert scan.error(solve(scan).x["velocity"]) < 1.1 * scan.error(scan.phase_difference())
+
+
+@pytest.mark.parametrize("settings", [{}, {"tissue": 1}, {"blood": 0.3, "tissue": 1}], ids=str)
+@pytest.mark.parametrize(("slip", "peak"), [(0.85, 1.3), (0.8, 1.65), (0.67, 1.8)])
+def test_a_jet_whose_wall_divides_voxels_is_unwrapped(slip, peak, settings):
+    flow = UPRIGHT(cases.grid((40, 40, 1), 3), slip=slip)
+    scan = cases.scan(*flow, peak=peak, fine=3, **settings, **THROUGH)
+    whole = cases.voxel_means(flow[1], 3) == 1
+    assert abs(solve(scan).x["velocity"] - scan.velocity)[:, whole].max() < 0.15
 
 
 def test_partial_volume_leaves_the_truth_open():

@@ -1,8 +1,11 @@
 """Chooses the wrap of a vessel whose velocity jumps by about venc all along its wall.
 
-Such a jump is as long in one direction as in the other, so continuity cannot tell. The profile
-can, as blood is faster in the core than at the wall. Speeds here are in wraps, so venc is 0.5.
+Such a jump is as long in one direction as in the other, so continuity cannot tell. A layer of
+slower blood at the wall can, and so can the profile, as a jet is fastest in its core. Where neither
+does, the slower reading stands. Speeds here are in wraps, so venc is 0.5.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 import scipy  # type: ignore[import-untyped]
@@ -12,35 +15,53 @@ from .encoding import Encoding
 
 _FAST = 0.25
 _JUMP, _LEAST_OF_RIM = 0.15, 0.9  # A region slips if that much of its rim has such a jump.
-# How many times the fall from core to rim is continued, and the most that a rise then counts for.
+# How many times the rise from the core is continued past the wall, and the most that this adds.
 _CONTINUED, _MOST_RISE = 3, 0.2
-_RIPPLE = 0.015  # Ringing beside a wall can make such a fall.
+_RIPPLE = 0.015  # Ringing beside a wall can make such a rise.
 _OBLIQUE = 0.1  # In venc. Beyond it, a wrap turns the flow into the wall, which the cuts have seen.
+_FLAT = 0.2  # The middle layer of a flat core has less of the rise. A parabola's has about 0.4.
 _FEWEST = 12  # Voxels.
-# A layer of slower blood has such a speed, at least that share of the rim's magnitude, and lines at
-# least that share of the rim.
-_MOVING, _UNDIMMED, _LEAST_LINED = 0.08, 0.8, 0.1
+# A layer's speed is that far from those of the tissue and of the blood inside it. Its signal is
+# that share of the blood's away from any mixture of the two, along that share of the rim.
+_DISTINCT, _UNMIXED, _LEAST_LINED = 0.05, 0.15, 0.1
 
 
 def settle_slips(velocity: Array, magnitude: Array, encoding: Encoding) -> Array:
-    """Adds a wrap to each fast region whose profile, continued past the wall, then ends slower."""
+    """Takes the wrap off each vessel that may be reversing flow, and adds one to each aliased jet.
+
+    `magnitude` is that of the dimmest encoding, in which the parts of a divided voxel cancel.
+    """
     velocity = velocity.copy()
-    vectors = np.moveaxis(velocity, 1, -1)
+    vectors, slowest = (np.moveaxis(v, 1, -1) for v in (velocity, encoding.wrap(velocity)))
     for wrap in encoding.shortest_wraps():
-        speed = -(vectors * (wrap / (wrap**2).sum())).sum(axis=-1)
-        labels, _ = scipy.ndimage.label(_fast_with_cores(speed))
-        sizes = np.bincount(labels.ravel())
-        for label, tight in enumerate(scipy.ndimage.find_objects(labels), 1):
-            box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in tight)
-            if sizes[label] >= _FEWEST:
-                region = labels[box] == label
-                if (
-                    _is_a_wrap_off(region, speed[box])
-                    and not _has_boundary_layer(region, speed[box], magnitude[:, 0][box])
-                    and _may_add(wrap, region, vectors[box])
-                ):
-                    vectors[box][region] += wrap
+        speed = _speed(slowest, wrap)
+        for box, region in _regions((abs(vectors - slowest - wrap) < 0.5).all(axis=-1)):
+            vessel = _Vessel.of(region, speed[box], magnitude[box])
+            if vessel and vessel.may_reverse() and _may_add(-wrap, region, vectors[box]):
+                vectors[box][region] -= wrap
+    before = vectors.copy()
+    for wrap in encoding.shortest_wraps():
+        speed = _speed(vectors, wrap)
+        for box, region in _regions(_fast_with_cores(speed) & (vectors == before).all(axis=-1)):
+            vessel = _Vessel.of(region, speed[box], magnitude[box])
+            if vessel and vessel.is_a_wrap_off() and _may_add(wrap, region, vectors[box]):
+                vectors[box][region] += wrap
     return velocity
+
+
+def _speed(vectors: Array, wrap: Array) -> Array:
+    """Against the direction of `wrap`."""
+    return np.asarray(-(vectors * (wrap / (wrap**2).sum())).sum(axis=-1))
+
+
+def _regions(mask: Array) -> Iterator[tuple[tuple[slice, ...], Array]]:
+    """A box around each connected part, and the part within it."""
+    labels, _ = scipy.ndimage.label(mask)
+    sizes = np.bincount(labels.ravel())
+    for label, tight in enumerate(scipy.ndimage.find_objects(labels), 1):
+        if sizes[label] >= _FEWEST:
+            box = tuple(slice(max(side.start - 2, 0), side.stop + 2) for side in tight)
+            yield box, labels[box] == label
 
 
 def _fast_with_cores(speed: Array) -> Array:
@@ -52,34 +73,73 @@ def _fast_with_cores(speed: Array) -> Array:
     return np.asarray(fast | (votes > 0)[labels])
 
 
-def _is_a_wrap_off(region: Array, speed: Array) -> bool:
-    # A face of the grid is no wall.
-    walled = [i for i, frame in enumerate(region) if frame.any() and not frame.all()]
-    if not walled:
-        return False
-    region, speed = region[walled], speed[walled]
-    depth = np.array([scipy.ndimage.distance_transform_edt(frame) for frame in region])
-    cross = scipy.ndimage.generate_binary_structure(3, 1)[None]
-    beyond = scipy.ndimage.maximum_filter(np.where(region, -np.inf, speed), footprint=cross)
-    rim, core = speed[depth == 1], speed[depth >= np.quantile(depth[region], 0.8)]
-    if (rim - beyond[depth == 1] > _JUMP).mean() < _LEAST_OF_RIM or np.median(core) < 0:
-        return False
-    fall = np.median(core) - np.median(rim)
-    fall = _CONTINUED * (fall - np.clip(fall, -_RIPPLE, _RIPPLE))
-    return bool(np.median(rim) - max(fall, -_MOST_RISE) > 0.5)
+class _Vessel:
+    """The frames in which a region has a wall. `depth` is 1 in its rim, and -1 just outside.
 
-
-def _has_boundary_layer(region: Array, speed: Array, magnitude: Array) -> bool:
-    """Pulsatile flow can be fastest near the wall, but passes through the speeds in between.
-
-    A voxel that a slipping wall divides has such a speed too, but its parts cancel, which dims it.
+    The profile is read from the core to the inner layer, which is the last that no wall divides.
     """
-    cross = scipy.ndimage.generate_binary_structure(3, 1)[None]
-    rim = region & scipy.ndimage.binary_dilation(~region, cross)
-    around = ~region & scipy.ndimage.binary_dilation(region, cross)
-    blood, own = np.median(magnitude[region]), magnitude[around]
-    alike = np.minimum(own, blood) > _UNDIMMED * np.maximum(own, blood)
-    return bool((alike & (speed[around] > _MOVING)).sum() > _LEAST_LINED * rim.sum())
+
+    def __init__(self, depth: Array, speed: Array, magnitude: Array) -> None:
+        self.depth, self.speed, self.magnitude = depth, speed, magnitude
+        inside = depth[depth > 0]
+        low, high, deepest = np.quantile(inside, [0.5, 0.7, 0.8], method="nearest")
+        layers = depth >= deepest, (depth >= low) & (depth <= high), (depth > 1) & (depth <= 2)
+        self.core, self.middle, self.inner, self.rim = (
+            float(np.median(speed[part])) for part in (*layers, depth == 1)
+        )
+        self.edge = max(self.inner, self.rim)
+        # A parabola is straight in the share of the vessel that lies deeper.
+        deep, _, shallow = (float((inside > depth[part].mean()).mean()) for part in layers)
+        self.reach = (1 - shallow) / max(shallow - deep, 0.2)
+
+    @classmethod
+    def of(cls, region: Array, speed: Array, magnitude: Array) -> "_Vessel | None":
+        """None unless the region has an inside, and its speed jumps all along its wall."""
+        # A face of the grid is no wall.
+        frames = [i for i, frame in enumerate(region) if frame.any() and not frame.all()]
+        if not frames:
+            return None
+        region, speed = region[frames], speed[frames]
+        distance = scipy.ndimage.distance_transform_edt
+        depth = np.array([distance(frame) - distance(~frame) for frame in region])
+        beyond = scipy.ndimage.minimum_filter(np.where(region, np.inf, speed), (1, 5, 5, 5))
+        slips = ((speed - beyond)[depth == 1] > _JUMP).mean() >= _LEAST_OF_RIM
+        return cls(depth, speed, magnitude[frames]) if slips and depth.max() > 1 else None
+
+    def is_a_wrap_off(self) -> bool:
+        """Whether the profile, continued past the wall, ends slower with a wrap."""
+        rise = self.inner - self.core
+        rise -= float(np.clip(rise, -_RIPPLE, _RIPPLE))
+        wall = self.inner + rise * self.reach
+        wall = max(wall, self.rim) if rise > 0 else min(wall, self.rim)
+        is_beyond = self.core >= 0 and wall + min(_CONTINUED * rise, _MOST_RISE) > 0.5
+        return is_beyond and not self.may_reverse()
+
+    def may_reverse(self) -> bool:
+        """Pulsatile flow can be fastest near the wall, around a flat core or inside a slow layer.
+
+        Blood that flows the other way along the wall rules that out.
+        """
+        least = _LEAST_LINED * (self.depth == 1).sum()
+        if ((self.depth == -1) & (self.speed < -_FAST / 2)).sum() > least:
+            return False
+        rise = self.edge - self.core
+        is_flat = rise > _RIPPLE and self.middle - self.core < _FLAT * rise
+        return is_flat or bool(self._lining() > least)
+
+    def _lining(self) -> int:
+        """How many voxels on the wall hold slower blood.
+
+        In the complex plane, a voxel that a slipping wall divides lies on the chord from the
+        tissue's signal to the blood's. Speeds in between take it beyond that chord.
+        """
+        depth, speed, magnitude = self.depth, self.speed, self.magnitude
+        blood = np.median(magnitude[depth > 1])
+        tissue = np.median(magnitude[(depth < 0) & (depth >= -2)])
+        chord = blood * np.exp(2j * np.pi * self.edge) - tissue
+        near = (abs(depth) == 1) & (speed > _DISTINCT) & (speed < self.inner - _DISTINCT)
+        signal = magnitude[near] * np.exp(2j * np.pi * speed[near])
+        return int((((tissue - signal) * chord.conj()).imag > _UNMIXED * blood * abs(chord)).sum())
 
 
 def _may_add(wrap: Array, region: Array, vectors: Array) -> bool:

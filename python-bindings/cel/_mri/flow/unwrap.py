@@ -32,12 +32,15 @@ class _Edges(NamedTuple):
     normal: Array  # Weighted by how much the edge looks like a wall.
 
 
-def unwrapped(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
-    """Adds the wraps that make `velocity` most nearly continuous within each kind of tissue."""
+def unwrapped(velocity: Array, magnitudes: Array, encoding: Encoding, spacing: Array) -> Array:
+    """Adds the wraps that make `velocity` most nearly continuous within each kind of tissue.
+
+    `magnitudes` are those of each encoding's image.
+    """
     steps = (np.diff(velocity, axis=axis) for axis in (0, 2, 3, 4))
     if not all((encoding.wrap(step) == step).all() for step in steps):
-        velocity = _by_cuts(velocity, magnitude, encoding, spacing)
-    return settle_slips(velocity, magnitude, encoding)
+        velocity = _by_cuts(velocity, magnitudes.mean(axis=1), encoding, spacing)
+    return settle_slips(velocity, magnitudes.min(axis=1), encoding)
 
 
 def _by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
@@ -47,7 +50,7 @@ def _by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Arr
     nodes -= 1
     voxels = np.moveaxis(velocity, 1, -1)
     wrapped = np.concatenate([np.zeros((regions, voxels.shape[-1]), np.float32), voxels[~calm]])
-    edges = _edges(nodes, velocity, magnitude[:, 0], encoding, spacing)
+    edges = _edges(nodes, velocity, magnitude, encoding, spacing)
     slowness = _SLOWNESS * np.bincount(nodes.ravel())
 
     wraps = np.zeros_like(wrapped)

@@ -22,8 +22,9 @@ _CENTRE = 0.3  # Within this share of the highest frequency, even a quiet part h
 _DEGREES = 1, 2, 3, 5
 _QUIET = 2  # The most local power that is noise alone, against that of the quietest tenth.
 _EVEN = 1.27  # How far the power of noise may differ between places or channels.
-# A window is left alone if it is above these in three quarters of the samples, or at all its ends.
-_SHALLOWEST, _HIGHEST_END, _HIGHEST_IF_ALIASED = 0.75, 0.5, 0.3
+_SHALLOWEST = 0.75  # A window is left alone if it is above this in three quarters of the samples.
+# It must fall below these at one of its ends. Missing samples spread signal, which falls too.
+_HIGHEST_END, _HIGHEST_IF_PARTIAL, _HIGHEST_IF_ALIASED = 0.75, 0.5, 0.3
 _ALIASED = 0.75  # With a smaller share of the samples, signal is spread over all of an image.
 _LEAST_NOISE = 1e-3  # Of the samples' root mean square. Anything less may be a trace of signal.
 
@@ -140,5 +141,6 @@ def _is_rounded(window: Array, mask: Array) -> bool:
         end = max(measured[[0, -1]], key=lambda i: abs(i - centre))
         falls.append(line[[(centre + end) // 2, end]] / line[centre])
     halfway, ends = np.transpose(falls)
-    highest = _HIGHEST_IF_ALIASED if mask.mean() < _ALIASED else _HIGHEST_END
+    if_missing = _HIGHEST_IF_ALIASED if mask.mean() < _ALIASED else _HIGHEST_IF_PARTIAL
+    highest = _HIGHEST_END if mask.all() else if_missing
     return bool(ends.min() < highest and (halfway > 0.95 * ends**0.375).all())
