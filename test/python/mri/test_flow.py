@@ -75,10 +75,10 @@ def test_beats_the_phase_difference(flow, position, settings):
     assert len(result.history["fun"]) == result.nit
 
 
-def reversing(number, r):
+def reversing(number, r, phase=1.6):
     """Womersley's profile, as the flow reverses."""
     root = 1j**1.5 * number
-    return ((1 - special.jv(0, root * r) / special.jv(0, root)) * np.exp(1.6j)).real
+    return ((1 - special.jv(0, root * r) / special.jv(0, root)) * np.exp(1j * phase)).real
 
 
 @pytest.mark.parametrize("fine", [1, 3])
@@ -90,6 +90,7 @@ def reversing(number, r):
         (partial(reversing, 12), 0.3, 0.92),
         (partial(reversing, 12), 0.5, 0.8),
         (partial(reversing, 20), 0.5, 0.92),
+        (partial(reversing, 11, phase=1.24), 0.27, 0.94),
         (lambda r: (0.7 + 0.3 * r**2) * (1 - r**20), 0.3, 0.97),
     ],
 )

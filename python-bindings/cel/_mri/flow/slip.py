@@ -20,6 +20,7 @@ _CONTINUED, _MOST_RISE = 3, 0.2
 _RIPPLE = 0.015  # Ringing beside a wall can make such a rise.
 _OBLIQUE = 0.1  # In venc. Beyond it, a wrap turns the flow into the wall, which the cuts have seen.
 _FLAT = 0.2  # The middle layer of a flat core has less of the rise. A parabola's has about 0.4.
+_FAINT = 0.25  # Of the blood's magnitude. A fainter voxel's speed may be noise.
 _FEWEST = 12  # Voxels.
 # A layer's speed is that far from those of the tissue and of the blood inside it. Its signal is
 # that share of the blood's away from any mixture of the two, along that share of the rim.
@@ -37,7 +38,8 @@ def settle_slips(velocity: Array, magnitude: Array, encoding: Encoding) -> Array
         speed = _speed(slowest, wrap)
         for box, region in _regions((abs(vectors - slowest - wrap) < 0.5).all(axis=-1)):
             vessel = _Vessel.of(region, speed[box], magnitude[box])
-            if vessel and vessel.may_reverse() and _may_add(-wrap, region, vectors[box]):
+            is_doubtful = vessel and vessel.may_reverse() and not vessel.is_opposed()
+            if is_doubtful and _may_add(-wrap, region, vectors[box]):
                 vectors[box][region] -= wrap
     before = vectors.copy()
     for wrap in encoding.shortest_wraps():
@@ -81,6 +83,8 @@ class _Vessel:
 
     def __init__(self, depth: Array, speed: Array, magnitude: Array) -> None:
         self.depth, self.speed, self.magnitude = depth, speed, magnitude
+        self.blood = float(np.median(magnitude[depth > 1]))
+        self.least = _LEAST_LINED * int((depth == 1).sum())
         inside = depth[depth > 0]
         low, high, deepest = np.quantile(inside, [0.5, 0.7, 0.8], method="nearest")
         layers = depth >= deepest, (depth >= low) & (depth <= high), (depth > 1) & (depth <= 2)
@@ -116,16 +120,15 @@ class _Vessel:
         return is_beyond and not self.may_reverse()
 
     def may_reverse(self) -> bool:
-        """Pulsatile flow can be fastest near the wall, around a flat core or inside a slow layer.
-
-        Blood that flows the other way along the wall rules that out.
-        """
-        least = _LEAST_LINED * (self.depth == 1).sum()
-        if ((self.depth == -1) & (self.speed < -_FAST / 2)).sum() > least:
-            return False
+        """Pulsatile flow can be fastest near the wall, around a flat core or in a slow lining."""
         rise = self.edge - self.core
         is_flat = rise > _RIPPLE and self.middle - self.core < _FLAT * rise
-        return is_flat or bool(self._lining() > least)
+        return is_flat or self._lining() > self.least
+
+    def is_opposed(self) -> bool:
+        """Whether blood flows the other way around it, as around the aliased core of a pipe."""
+        around = (self.depth == -1) & (self.magnitude > _FAINT * self.blood)
+        return bool((self.speed[around] < -_FAST / 2).sum() > self.least)
 
     def _lining(self) -> int:
         """How many voxels on the wall hold slower blood.
@@ -133,8 +136,7 @@ class _Vessel:
         In the complex plane, a voxel that a slipping wall divides lies on the chord from the
         tissue's signal to the blood's. Speeds in between take it beyond that chord.
         """
-        depth, speed, magnitude = self.depth, self.speed, self.magnitude
-        blood = np.median(magnitude[depth > 1])
+        depth, speed, magnitude, blood = self.depth, self.speed, self.magnitude, self.blood
         tissue = np.median(magnitude[(depth < 0) & (depth >= -2)])
         chord = blood * np.exp(2j * np.pi * self.edge) - tissue
         near = (abs(depth) == 1) & (speed > _DISTINCT) & (speed < self.inner - _DISTINCT)
