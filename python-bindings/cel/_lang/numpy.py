@@ -14,8 +14,8 @@ from .._core.expression import FUNCTIONS, Expression, Kind, Operand, implements
 from .._core.leaves import convert, field
 from .convolve import convolve
 from .linear import ft, ift
-from .pointwise import conj, truth, where
-from .shapes import along, concatenate, flip, pad
+from .pointwise import truth, where
+from .shapes import along, broadcast_to, concatenate, flip, pad
 
 Extents = Iterable[int] | None
 
@@ -37,14 +37,24 @@ def _chosen(x: Expression, s: Extents, axes: Axes) -> dict[int, int]:
     return dict(zip(chosen, lengths, strict=True))
 
 
-def _transform(x: Expression, lengths: dict[int, int], norm: object, inverse: bool) -> Expression:
+def _scale(lengths: dict[int, int], norm: object, inverse: bool) -> float:
+    """NumPy's transform over the unitary one."""
     powers = {None: 0.5, "backward": 0.5, "ortho": 0, "forward": -0.5}
     if not isinstance(norm, str | None) or norm not in powers:
         raise error(f"norm is 'backward', 'ortho' or 'forward', not {norm!r}")
+    return float(math.prod(lengths.values()) ** (-powers[norm] if inverse else powers[norm]))
+
+
+def _resize_all(x: Expression, lengths: dict[int, int]) -> Expression:
     for axis, length in lengths.items():
         x = _resize(x, axis, length)
-    scale: float = math.prod(lengths.values()) ** (-powers[norm] if inverse else powers[norm])
-    return (ift if inverse else ft)(x, lengths) * scale
+    return x
+
+
+def _transform(x: Expression, lengths: dict[int, int], norm: object, inverse: bool) -> Expression:
+    return (ift if inverse else ft)(_resize_all(x, lengths), lengths) * _scale(
+        lengths, norm, inverse
+    )
 
 
 def _fftn(a: Operand, s: Extents = None, axes: Axes = None, norm: object = None) -> Expression:
@@ -61,7 +71,8 @@ def _rfftn(a: Operand, s: Extents = None, axes: Axes = None, norm: object = None
     if x._kind is Kind.COMPLEX or not lengths:
         raise error("rfft takes a real field with at least one axis")
     last, length = list(lengths.items())[-1]
-    return along(_transform(x, lengths, norm, False), last, slice(length // 2 + 1))
+    half = along(ft(_resize_all(x, lengths), lengths), last, slice(length // 2 + 1))
+    return half * _scale(lengths, norm, False)
 
 
 def _irfftn(a: Operand, s: Extents = None, axes: Axes = None, norm: object = None) -> Expression:
@@ -69,12 +80,17 @@ def _irfftn(a: Operand, s: Extents = None, axes: Axes = None, norm: object = Non
     lengths = _chosen(x, s, axes)
     if not lengths:
         raise error("irfft takes a field with at least one axis")
-    last, length = lengths.popitem()
-    length = 2 * (length - 1) if s is None else length
-    x = _resize(_transform(x, lengths, norm, True), last, length // 2 + 1)
-    if length > 2:
-        x = concatenate([x, conj(along(x, last, slice((length - 1) // 2, 0, -1)))], last)
-    return _transform(x, {last: length}, norm, True).real
+    last, length = list(lengths.items())[-1]
+    lengths[last] = length = 2 * (length - 1) if s is None else length
+    if length < 1:
+        raise error("irfft needs at least two frequencies, or a length")
+    # In the real part, a frequency stands for its mirror too, unless it is its own.
+    scale = _scale(lengths, norm, True)
+    runs = [(scale, 1), (2 * scale, (length - 1) // 2), (scale, 1 - length % 2)]
+    weights = concatenate([broadcast_to(weight, (count,)) for weight, count in runs if count])
+    half = _resize_all(x, lengths | {last: weights.size})
+    half = half * weights.reshape(-1, *[1] * (x.ndim - 1 - last))
+    return ift(_resize(half, last, length), lengths).real
 
 
 def _register(name: str, general: Callable[..., Expression]) -> None:

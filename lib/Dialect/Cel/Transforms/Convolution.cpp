@@ -10,6 +10,10 @@ using namespace mlir::cel;
 
 /// A round trip through the transforms costs about as much as this many taps.
 static constexpr int64_t maxDirectTaps = 27;
+/// A block of overlap-save is this many times as long as the kernel, or more.
+static constexpr int64_t blockPerTap = 6;
+/// With fewer blocks, vector lanes and threads would stay idle.
+static constexpr int64_t minBlocks = 64;
 
 static Term convolveDirectly(Term x, ConvolveOp op) {
   Term kernel = x.with(op.getKernel()), sum = x.with({});
@@ -72,6 +76,64 @@ static Value buildResponse(OpBuilder &builder, Location loc, Value kernel,
          std::sqrt(ShapedType::getNumElements(grid));
 }
 
+static int64_t getBlockLength(ConvolveOp op) {
+  return llvm::bit_ceil<uint64_t>(blockPerTap *
+                                  getShape(op.getKernel()).back());
+}
+
+/// Overlap-save along the last axis: the transforms of short blocks stay in the
+/// cache. Two halves of a real signal share them, as real and imaginary parts.
+static Term convolveByBlocks(OpBuilder &builder, Term x, ConvolveOp op) {
+  constexpr int64_t alignment = 16;
+  int64_t taps = getShape(op.getKernel()).back(), length = getBlockLength(op);
+  int64_t overlap = llvm::alignTo(taps - 1, alignment), step = length - overlap;
+  int64_t halves = isComplex(x) ? 1 : 2, extent = getShape(op).back();
+  int64_t blocks = llvm::divideCeilSigned(extent, halves * step);
+  ArrayRef<int64_t> batch = getShape(x).drop_back();
+  auto shapeOf = [&](ArrayRef<int64_t> last) {
+    return llvm::to_vector(llvm::concat<const int64_t>(batch, last));
+  };
+  auto at = [&](ArrayRef<int64_t> last) {
+    Indices starts(batch.size(), 0);
+    llvm::append_range(starts, last);
+    return starts;
+  };
+  // `rows` rows of `step` elements of x, from `first` on.
+  auto getRows = [&](int64_t first, int64_t rows) {
+    SmallVector<AxisIndex> indices;
+    for (int64_t axis : llvm::seq<int64_t>(std::ssize(batch) + 1))
+      indices.push_back({.axis = axis});
+    indices.back().kind = AxisIndex::Window;
+    indices.back().offset = first;
+    return x.view(indices, shapeOf({rows * step}))
+        .reshape(shapeOf({rows, step}));
+  };
+  Term rows = getRows(op.getStarts().back() - (taps - 1), halves * blocks + 1);
+  Indices grid(shapeOf({blocks, length}));
+  auto getBlocks = [&](int64_t first) {
+    Term own = rows.slice(shapeOf({blocks, step}), at({first, 0}))
+                   .pad(grid, at({0, 0}));
+    if (overlap == 0)
+      return own;
+    return own + rows.slice(shapeOf({blocks, overlap}), at({first + 1, 0}))
+                     .pad(grid, at({0, step}));
+  };
+  Term y = getBlocks(0);
+  if (halves == 2)
+    y = y.apply<ComplexOp>(Value(getBlocks(blocks)));
+  Indices last{std::ssize(grid) - 1};
+  Term response = x.with(
+      buildResponse(builder, op.getLoc(), op.getKernel(), length, taps - 1));
+  y = (response.broadcast(grid, last) * transformLast(y, 1))
+          .apply<IftOp>(last, false)
+          .slice(shapeOf({blocks, step}), at({0, 0}));
+  if (Indices both(shapeOf({2 * blocks, step})); halves == 2)
+    y = y.apply<RealOp>().pad(both, at({0, 0})) +
+        y.apply<ImagOp>().pad(both, at({blocks, 0}));
+  return y.reshape(shapeOf({halves * blocks * step}))
+      .slice(getShape(op), at({0}));
+}
+
 static Term convolveByTransforms(OpBuilder &builder, Term x, ConvolveOp op) {
   ArrayRef<int64_t> taps = getShape(op.getKernel());
   Indices grid(getShape(x)), origin(grid.size(), 0);
@@ -87,11 +149,7 @@ static Term convolveByTransforms(OpBuilder &builder, Term x, ConvolveOp op) {
   Term y = (response.broadcast(grid, axes) *
             transformLast(x.pad(grid, origin), taps.size()))
                .apply<IftOp>(axes, false);
-  if (isComplex(x))
-    return y.slice(getShape(op), origin);
-  return y.apply<RealOp>()
-      .slice(getShape(op), origin)
-      .apply<KeepSignOp>(op.getInput(), op.getKernel());
+  return (isComplex(x) ? y : y.apply<RealOp>()).slice(getShape(op), origin);
 }
 
 bool cel::isDirect(ConvolveOp op) {
@@ -104,5 +162,8 @@ Value cel::expandConvolution(OpBuilder &builder, ConvolveOp op) {
   Term x = getTerm(builder, op);
   if (isDirect(op))
     return convolveDirectly(x, op);
-  return convolveByTransforms(builder, x, op);
+  bool isLong = getShape(op.getKernel()).size() == 1 && !op.getPeriodic() &&
+                getShape(op).back() >= minBlocks * getBlockLength(op);
+  Term y = (isLong ? convolveByBlocks : convolveByTransforms)(builder, x, op);
+  return isComplex(x) ? y : y.apply<KeepSignOp>(op.getInput(), op.getKernel());
 }

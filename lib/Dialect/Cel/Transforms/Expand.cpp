@@ -1,6 +1,7 @@
 //===- Expand.cpp - Stencils, contractions and joins as simpler ops -------===//
 
 #include "Convolution.h"
+#include "Patches.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -177,6 +178,8 @@ static Value expandContract(OpBuilder &builder, ContractOp op) {
 }
 
 static Value expandConcat(OpBuilder &builder, ConcatOp op) {
+  if (Value patches = takePatches(builder, op))
+    return patches;
   Term sum(builder, op.getLoc(), {});
   Indices starts(getShape(op).size(), 0);
   for (Value input : op.getInputs()) {

@@ -14,6 +14,8 @@ using namespace mlir::plan;
 static constexpr double transformedAxisBonus = 2;
 /// An earlier axis costs a transposition, so it has to be clearly better.
 static constexpr double earlierAxisMargin = 1.4;
+/// An axis of which more is kept does not repay another order of the axes.
+static constexpr double maxKeptShare = 0.6;
 
 /// Lanes go on the last of the other transformed axes. No loop can be shared
 /// along those anyway, which leaves the batch axes free for fusion.
@@ -32,13 +34,30 @@ static int64_t chooseLanes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes,
   return best;
 }
 
+/// An axis that is cut afterwards goes first and one that was padded last, so
+/// that the others skip those lines.
+static SmallVector<int64_t> orderAxes(const Transform &whole) {
+  SmallVector<int64_t> axes(whole.axes);
+  auto pad = whole.getInput().getDefiningOp<cel::PadOp>();
+  auto slice = whole.op->hasOneUse()
+                   ? dyn_cast<cel::SliceOp>(*whole.op->user_begin())
+                   : nullptr;
+  auto getPlace = [&](int64_t axis) {
+    double most = maxKeptShare * getShape(whole.getResult())[axis];
+    bool isPadded = pad && getShape(pad.getInput())[axis] <= most;
+    bool isCut = slice && getShape(slice.getResult())[axis] <= most;
+    return std::pair(isPadded - isCut, whole.inverse ? -axis : axis);
+  };
+  llvm::sort(axes,
+             [&](int64_t a, int64_t b) { return getPlace(a) < getPlace(b); });
+  return axes;
+}
+
 static void split(const Transform &whole, int64_t width) {
   OpBuilder builder(whole.op);
   Value value = whole.getInput();
   ArrayRef<int64_t> shape = getShape(value);
-  SmallVector<int64_t> axes(whole.axes);
-  if (whole.inverse)
-    std::reverse(axes.begin(), axes.end());
+  SmallVector<int64_t> axes = orderAxes(whole);
   for (int64_t axis : axes)
     if (shape[axis] > 1)
       value = createTransform(builder, whole.op->getLoc(), value, axis,

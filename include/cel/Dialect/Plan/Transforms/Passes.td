@@ -14,7 +14,8 @@ def HalveSpectraPass : Plan_Pass<"plan-halve-spectra"> {
   let summary = "Filters a real field on half of its spectrum";
   let description = [{
     Matches `real(ift(p * ft(x)))` over two or more axes, where `x` is real and
-    `p` depends on no variable.
+    `p` depends on no variable or is itself the spectrum of a real field. A fixed
+    filter may also cut the spectrum and pad it again, as `rfftn` and `irfftn` do.
   }];
 }
 
@@ -22,7 +23,8 @@ def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
   let summary = "Gives each transform one axis, and another for its lanes";
   let description = [{
     `ft` takes its axes in increasing order and `ift` in decreasing order, so
-    that a round trip meets on one axis. Also sets `plan.width`.
+    that a round trip meets on one axis. An axis that is mostly cut afterwards goes
+    first, and one that is mostly padding goes last. Also sets `plan.width`.
   }];
 }
 
