@@ -28,6 +28,7 @@ struct Worker {
   std::vector<Mapping> data;
   /// `homes` says where the states lie.
   std::vector<int64_t> ids, bases, homes;
+  bool hasStepped = false;
 };
 
 /// The step's variables lie end to end in a block, and then its results. These
@@ -55,6 +56,7 @@ private:
   void scatterVariables(Worker &worker, int64_t row,
                         std::span<const int64_t> ids, void *const *arrays);
   void keepResults(Worker &worker, std::span<const int64_t> ids);
+  bool runBlock(Worker &worker);
   void advance(Worker &worker, std::span<const int64_t> ids, bool isFirst);
   void iterate(bool isFirst);
   CelStop summarize() const;
@@ -247,7 +249,16 @@ void Fits<T>::scatterVariables(Worker &worker, int64_t row,
   }
 }
 
+template <typename T> bool Fits<T>::runBlock(Worker &worker) {
+  // Only the caller's own instance can be interrupted, on the caller's thread.
+  if (worker.fit->run() == CEL_OK && worker.step->run() == CEL_OK)
+    return true;
+  problem.interrupted = true;
+  return false;
+}
+
 /// Takes one step in each of these problems. Spare lanes repeat the last.
+/// Nothing sees the start, so the first step follows its evaluation at once.
 template <typename T>
 void Fits<T>::advance(Worker &worker, std::span<const int64_t> ids,
                       bool isFirst) {
@@ -258,10 +269,12 @@ void Fits<T>::advance(Worker &worker, std::span<const int64_t> ids,
     worker.homes[lane] =
         (first * layout.tried + id - first) * int64_t{sizeof(T)};
   }
-  if (isFirst)
+  if (isFirst) {
+    std::fill(getRow(worker, unknowns), getRow(worker, layout.tried), 0);
     gatherVariables(worker, problem.x, 0);
-  else
+  } else {
     stateRows.gather(states.data(), worker.homes, worker.block.data());
+  }
   gatherVariables(worker, problem.bounds.lower, layout.lower);
   gatherVariables(worker, problem.bounds.upper, layout.upper);
   for (size_t i = 0; i < worker.data.size(); ++i) {
@@ -269,12 +282,31 @@ void Fits<T>::advance(Worker &worker, std::span<const int64_t> ids,
     gather(worker, share, problem.objective.getAddress(share.row),
            worker.data[i].data());
   }
-  // Only the caller's own instance can be interrupted, on the caller's thread.
-  if (worker.fit->run() != CEL_OK || worker.step->run() != CEL_OK) {
-    problem.interrupted = true;
+  if (!runBlock(worker))
+    return;
+  if (!isFirst || problem.maxIterations <= 0)
+    return keepResults(worker, ids);
+
+  auto isUnfinished = [](T stop) {
+    return stop == T{CEL_STOP_ITERATION_LIMIT};
+  };
+  if (std::all_of(getRow(worker, layout.stop), getRow(worker, layout.errors),
+                  isUnfinished)) {
+    std::copy(getRow(worker, layout.state), getRow(worker, layout.stop),
+              getRow(worker, 0));
+    worker.hasStepped = true;
+    if (runBlock(worker))
+      keepResults(worker, ids);
     return;
   }
   keepResults(worker, ids);
+  std::vector<int64_t> rest;
+  std::ranges::copy_if(ids, std::back_inserter(rest),
+                       [&](int64_t id) { return isUnfinished(stops[id]); });
+  if (!rest.empty()) {
+    worker.hasStepped = true;
+    advance(worker, rest, /*isFirst=*/false);
+  }
 }
 
 template <typename T>
@@ -310,7 +342,7 @@ template <typename T> void Fits<T>::iterate(bool isFirst) {
   int64_t stretch =
       std::clamp<int64_t>(numBlocks / (16 * std::ssize(workers)), 1, 16);
   int64_t numStretches = (numBlocks + stretch - 1) / stretch;
-  bool isBackward = problem.evaluations % 2 != 0;
+  bool isBackward = problem.iterations % 2 != 0;
   std::atomic<int64_t> next = 0;
   std::atomic<bool> isInterrupted = false;
   auto work = [&](int thread, int) {
@@ -374,11 +406,18 @@ template <typename T> CelStatus Fits<T>::solve() {
   if (std::ranges::count(stops, CEL_STOP_NON_FINITE_START) == count)
     problem.value = values[0];
   bool isStopped = false;
+  auto report = [&] {
+    isStopped = !problem.interrupted &&
+                problem.report(++problem.iterations, problem.value);
+  };
+  if (std::ranges::any_of(workers, &Worker::hasStepped)) {
+    ++problem.evaluations;
+    report();
+  }
   while (!active.empty() && problem.iterations < problem.maxIterations &&
          !problem.interrupted && !isStopped) {
     iterate(/*isFirst=*/false);
-    isStopped = !problem.interrupted &&
-                problem.report(++problem.iterations, problem.value);
+    report();
   }
   if (isStopped || problem.interrupted)
     for (int64_t id : active)
