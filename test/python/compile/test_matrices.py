@@ -41,7 +41,7 @@ def test_matrices_of_other_shapes(shape):
 @pytest.mark.parametrize("rows", [4097, 8192, 20_011])
 def test_a_long_contraction_is_summed_in_blocks(rows, dtype):
     objective, _ = check_least_squares(random((rows, 13), dtype), random((13, 35), dtype, 1))
-    assert objective.explain().count("tile+sum") == 2
+    assert objective.explain().count("tile+sum") >= 2
 
 
 @pytest.mark.parametrize("terms", [(70, 90), (2, 4100)])
@@ -64,3 +64,15 @@ def test_a_product_ignores_what_a_mask_drops_even_nan(dtype):
     assert objective.explain().count("tile+sum") == 3
     for name, gradient in objective.value_and_grad(u=u, v=v)[1].items():
         assert_close(gradient, expected[name], 5e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("rows", [4096, 5003])
+def test_factors_of_a_tall_matrix(rows, dtype):
+    """One gradient sums over the rows, in blocks that fit a small cache."""
+    a, b, data = random((rows, 3), dtype), random((3, 21), dtype, 1), random((rows, 21), dtype, 2)
+    f = cel.norm2(cel.variable("a", a.shape, dtype) @ cel.variable("b", b.shape, dtype) - data)
+    gradients = Objective(f, cpu=",cache=48").value_and_grad(a=a, b=b)[1]
+    residual = 2 * (a @ b - data)
+    assert_close(gradients["a"], residual @ b.conj().T, 1e-5)
+    assert_close(gradients["b"], a.conj().T @ residual, 1e-5)

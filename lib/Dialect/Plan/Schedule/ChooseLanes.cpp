@@ -19,6 +19,8 @@ static constexpr double preparedCopyCost = 0.5;
 static constexpr int64_t tileRows = 6, tileVectors = 2;
 /// Fewer rows share too few loads to repay a register tile.
 static constexpr int64_t minTileRows = 4;
+/// Panels that take this fraction of the cache stay there beside the streams.
+static constexpr int64_t panelShare = 4;
 
 SmallVector<int64_t> plan::makeOrder(size_t rank, ArrayRef<int64_t> inner) {
   auto order = llvm::to_vector(llvm::seq(static_cast<int64_t>(rank)));
@@ -71,7 +73,19 @@ static void chooseRegisters(StageOp stage, int64_t width) {
     stage.setRegisters(tile);
 }
 
-/// The rows go inside the lanes, so that each panel is used up at once.
+/// Whether all that the lanes read of a contraction stays in the cache, while
+/// its result does not.
+static bool hasSmallPanels(StageOp stage) {
+  int64_t bytes = 0, cacheBytes = Thresholds::of(stage).cacheBytes;
+  for (const Access &access : getAccesses(stage))
+    if (access.isRead() && getLaneAxis(access) != noAxis)
+      bytes += getBytes(access.buffer);
+  return bytes <= cacheBytes / panelShare &&
+         getBytes(getLoneSum(stage).getBuffer()) > cacheBytes;
+}
+
+/// The rows go inside the lanes, so that each panel is used up at once. With
+/// small panels they go outside, so that the result is written in order.
 static void orderAroundRegisters(StageOp stage) {
   ArrayRef<int64_t> summed = getLoneSum(stage).getAxes();
   SmallVector<int64_t> inner{axisOrNone(stage.getLanes())};
@@ -79,6 +93,8 @@ static void orderAroundRegisters(StageOp stage) {
     if (size > 1 && !llvm::is_contained(inner, axis) &&
         !llvm::is_contained(summed, axis))
       inner.push_back(static_cast<int64_t>(axis));
+  if (hasSmallPanels(stage))
+    std::reverse(inner.begin(), inner.end());
   llvm::append_range(inner, summed);
   stage.setOrder(makeOrder(stage.getShape().size(), inner));
 }
