@@ -57,6 +57,7 @@ private:
   void finish(CelStop stop);
   void adaptLength();
   std::optional<CelStop> judge();
+  bool leaveValley();
   CelStop iterate();
 
   Problem &problem;

@@ -1,6 +1,7 @@
 //===- ProximalControl.cpp - Step sizes and stopping for FISTA ------------===//
 
 #include "Proximal.h"
+#include "WeakDirections.h"
 #include "cel/Runtime/Status.h"
 
 #include <algorithm>
@@ -275,6 +276,19 @@ void Proximal::adaptLength() {
     length = std::min(1.2 * length, ceiling);
 }
 
+/// Whether a success was early, as a lower point lies along a weak direction.
+/// Without a penalty, the caller looks for those.
+bool Proximal::leaveValley() {
+  if (!problem.penalty || !curved || problem.stop > CEL_STOP_PRECISION_FLOOR ||
+      getWeakness(problem) != Weakness::Searched ||
+      !descendWeakDirections(problem, trial.x, trial.gradient, &penalty))
+    return false;
+  problem.space.copy(problem.x, current.x);
+  current.smooth = problem.evaluate(current.x, current.gradient);
+  lowest = value = problem.value;
+  return true;
+}
+
 CelStop Proximal::iterate() {
   for (int doubts = 0; problem.iterations < problem.maxIterations;) {
     auto done = static_cast<size_t>(problem.iterations);
@@ -303,8 +317,12 @@ CelStop Proximal::iterate() {
     if (prober && *stop == CEL_STOP_CONVERGED && findUnevenness())
       continue;
     Scaling::Balance balance = equilibrate(/*toStop=*/true);
-    if (balance != Scaling::Balance::Changed)
-      return balance == Scaling::Balance::Even ? *stop : CEL_STOP_NO_DESCENT;
+    if (balance != Scaling::Balance::Changed) {
+      problem.stop =
+          balance == Scaling::Balance::Even ? *stop : CEL_STOP_NO_DESCENT;
+      if (!leaveValley())
+        return problem.stop;
+    }
     chooseSteps();
   }
   return CEL_STOP_ITERATION_LIMIT;

@@ -4,7 +4,8 @@
 // the directions of least curvature, though the value may fall far along them.
 // A basis of conjugate directions parts them from the others. Each is probed
 // afresh, with a step of its own length, so a least-squares fit is limited by
-// the condition of its matrix and not by the square of that.
+// the condition of its matrix and not by the square of that. A penalty adds its
+// slope but no curvature, and zero is taken for the kink of a separable one.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,14 +27,18 @@ static double dot(const List &a, const List &b) { return (a * b).sum(); }
 namespace {
 class Basis {
 public:
-  Basis(Problem &problem, const Vector &trial, const Vector &trialGradient);
+  Basis(Problem &problem, const Vector &trial, const Vector &trialGradient,
+        Penalty *penalty);
 
   bool descend();
 
 private:
   struct Point {
-    List x, gradient;
+    /// The gradient is the smooth part's, and the pull the penalty's.
+    List x, gradient, pull;
     double value;
+
+    double getSlope(const List &way) const { return dot(gradient + pull, way); }
   };
   struct Direction {
     List way;
@@ -48,8 +53,10 @@ private:
   std::pair<double, size_t> findRoom(const List &way) const;
   List probe(const List &way, double t);
   List getAxis(size_t i) const;
+  bool hasKinksAtZero() const { return penalty && problem.structure.separable; }
   bool isFree(size_t i) const {
-    return !blocks[i] && here.x[i] > lower[i] && here.x[i] < upper[i];
+    return !blocks[i] && here.x[i] > lower[i] && here.x[i] < upper[i] &&
+           !(hasKinksAtZero() && here.x[i] == 0);
   }
   void measureDiagonal();
   bool conjugate(Direction &direction, double least);
@@ -59,6 +66,7 @@ private:
 
   Problem &problem;
   const Vector &trial, &trialGradient;
+  Penalty *penalty;
   const double epsilon;
   const List lower, upper;
   Point here;
@@ -74,9 +82,10 @@ private:
 };
 } // namespace
 
-Basis::Basis(Problem &problem, const Vector &trial, const Vector &trialGradient)
+Basis::Basis(Problem &problem, const Vector &trial, const Vector &trialGradient,
+             Penalty *penalty)
     : problem(problem), trial(trial), trialGradient(trialGradient),
-      epsilon(problem.getEpsilon()),
+      penalty(penalty), epsilon(problem.getEpsilon()),
       lower(read(problem.bounds.lower, -INFINITY)),
       upper(read(problem.bounds.upper, INFINITY)),
       here(evaluate(read(problem.x))), diagonal(lower.size()),
@@ -109,7 +118,10 @@ Basis::Point Basis::evaluate(const List &x) {
         static_cast<T>(std::clamp(x[place], lower[place], upper[place]));
   });
   double value = problem.evaluate(trial, trialGradient);
-  return {read(trial), read(trialGradient), value};
+  if (penalty)
+    value += penalty->evaluate(trial).value;
+  return {read(trial), read(trialGradient),
+          penalty ? read(penalty->pull) : List(x.size()), value};
 }
 
 /// The multiple of `way` that reaches a bound, and the element that does.
@@ -221,12 +233,25 @@ void Basis::findDirections() {
 
 /// Moves if both the value and the slope bear out what the curvature promised.
 bool Basis::step(const Direction &direction) {
-  double least = 10 * epsilon * std::abs(here.value) +
-                 square(10 * problem.getTolerance()) * energy;
-  double slope = dot(here.gradient, direction.way);
-  List way = -slope / direction.curvature * direction.way;
-  slope = dot(here.gradient, way);
+  // A residual is rounded as its terms are, which may be far larger.
+  double height = std::abs(here.value);
+  double least = epsilon * (10 * height + 2 * std::sqrt(height * energy)) +
+                 square(problem.getTolerance()) * energy;
+  List way =
+      -here.getSlope(direction.way) / direction.curvature * direction.way;
+  double slope = here.getSlope(way);
+  if (penalty && -slope / 2 > least) {
+    // At a kink the penalty's slope depends on the side.
+    double ahead = dot(here.gradient + evaluate(here.x + way / 1e3).pull, way);
+    double share = std::max(ahead / slope, 0.0);
+    way *= share;
+    slope = share * ahead;
+  }
   auto [room, nearest] = findRoom(way);
+  bool meetsKink = false;
+  for (size_t i = 0; hasKinksAtZero() && i < way.size(); ++i)
+    if (double t = -here.x[i] / way[i]; t > 0 && t < room)
+      std::tie(room, nearest, meetsKink) = std::tuple(t, i, true);
   bool wasHeld = !isFree(direction.axis);
   if (room < 1 && -slope / 2 > least && isFree(nearest))
     blocks[nearest] = isStale = true;
@@ -235,9 +260,13 @@ bool Basis::step(const Direction &direction) {
     double promised = -slope * t * (1 - t / 2);
     if (!(promised > least))
       break;
-    Point there = evaluate(here.x + t * way);
+    List next = here.x + t * way;
+    if (meetsKink && t == room)
+      next[nearest] = 0;
+    Point there = evaluate(next);
     double fall = here.value - there.value;
-    double bySlopes = -t * (slope + dot(there.gradient, way)) / 2;
+    double bySlopes =
+        -t * (2 * slope + dot(there.gradient - here.gradient, way)) / 2;
     if (fall > promised / 2 && std::abs(fall - bySlopes) < fall / 2) {
       here = there;
       problem.value = there.value;
@@ -272,8 +301,9 @@ bool Basis::descend() {
     findDirections();
     // Only a quadratic keeps its curvature.
     if (sweep() && (problem.structure.quadratic || here.value == before))
-      return !problem.structure.quadratic &&
-             first - here.value > problem.getTolerance() * energy;
+      return penalty ? here.value < first
+                     : !problem.structure.quadratic &&
+                           first - here.value > problem.getTolerance() * energy;
   }
   problem.stop = CEL_STOP_SINGULAR;
   return false;
@@ -298,6 +328,7 @@ bool cel::runtime::mayHideFall(const Problem &problem, double gradient,
 }
 
 bool cel::runtime::descendWeakDirections(Problem &problem, const Vector &trial,
-                                         const Vector &trialGradient) {
-  return Basis(problem, trial, trialGradient).descend();
+                                         const Vector &trialGradient,
+                                         Penalty *penalty) {
+  return Basis(problem, trial, trialGradient, penalty).descend();
 }

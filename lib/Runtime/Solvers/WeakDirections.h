@@ -3,7 +3,7 @@
 #ifndef CEL_LIB_RUNTIME_SOLVERS_WEAKDIRECTIONS_H
 #define CEL_LIB_RUNTIME_SOLVERS_WEAKDIRECTIONS_H
 
-#include "Problem.h"
+#include "Penalty.h"
 
 namespace cel::runtime {
 
@@ -23,7 +23,8 @@ bool mayHideFall(const Problem &problem, double gradient, double leastCurvature,
 /// Returns whether the method should go on from there, and changes `stop` if
 /// the descent does not end. The vectors are scratch.
 bool descendWeakDirections(Problem &problem, const Vector &trial,
-                           const Vector &trialGradient);
+                           const Vector &trialGradient,
+                           Penalty *penalty = nullptr);
 
 } // namespace cel::runtime
 

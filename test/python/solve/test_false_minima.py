@@ -140,3 +140,28 @@ def test_a_result_is_not_differentiated_with_other_parameters():
     objective.bind(w=9.0)
     with pytest.raises(cel.Error, match="as they were for the solve"):
         cel.implicit_vjp(objective, result, np.ones(5))
+
+
+@pytest.mark.parametrize("weight", [1e-5, 1e-4, 1e-3])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_ill_conditioned_lasso_is_no_false_success(seed, weight):
+    t, single = np.linspace(0, 1, 60), lambda a: np.float32(a).astype(float)
+    a = single(t[:, None] ** np.arange(8))
+    y = single(np.sin(7 * t) + 0.01 * np.random.default_rng(seed).normal(size=60))
+    # The positive and negative parts, with a last row whose square is nearly the penalty.
+    rows, targets = np.r_[np.c_[a, -a], np.full((1, 16), 1e-5)], np.r_[y, -weight / 2e-5]
+    parts = scipy.optimize.lsq_linear(rows, targets, (0, np.inf), method="bvls", tol=1e-18).x
+    least = np.sum((a @ (parts[:8] - parts[8:]) - y) ** 2) + weight * parts.sum()
+    x = cel.variable("x", 8, np.float32)
+    f = cel.norm2(a @ x - y) + weight * cel.sum(abs(x))
+    result = cel.minimize(f, np.zeros(8), max_iterations=20_000)
+    assert result.success and result.fun < 1.005 * least
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_spectrum_of_decays_reaches_the_noise(seed):
+    a = np.float32(np.exp(-np.linspace(0, 1, 60)[:, None] * np.logspace(0, 2, 40)))
+    y = np.float32(a[:, 10] + a[:, 22] + 1e-3 * np.random.default_rng(seed).normal(size=60))
+    f = cel.norm2(a @ cel.variable("x", 40, np.float32) - y)
+    result = cel.minimize(f, np.zeros(40), bounds={"x": (0, None)}, max_iterations=5000)
+    assert result.success and result.fun < 1.005 * scipy.optimize.nnls(a, y)[1] ** 2
