@@ -150,8 +150,10 @@ class _Piece:
         def distribute() -> tuple[str, str | None, dict[str, Any]]:
             try:
                 main = parts.run_pass(gradient, f"cel-distribute{{{options}}}")
+                parts.run_pass(main, "cel-place-checkpoints")
             except Error:  # Only the first text has the user's lines.
-                parts.run_pass(text, f"cel-gradient-pipeline,cel-distribute{{{options}}}")
+                passes = f"cel-gradient-pipeline,cel-distribute{{{options}}},cel-place-checkpoints"
+                parts.run_pass(text, passes)
                 raise
             attributes, setup = native(_native.read_attributes, main), None
             if "cel.setup" in attributes:

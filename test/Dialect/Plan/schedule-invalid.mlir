@@ -11,6 +11,17 @@ func.func @f(%x: memref<64xcomplex<f32>>) {
 
 // -----
 
+func.func @f(%x: memref<64xcomplex<f32>>) {
+  // expected-error @+1 {{unrolls segment 5; expected 0 to 1}}
+  plan.stage sweep [64] radices [8, 8] unrolled [5] {
+    %0 = plan.read %x : memref<64xcomplex<f32>> -> tensor<64xcomplex<f32>>
+    %1 = cel.ft %0 axes [0] : tensor<64xcomplex<f32>>
+  }
+  return
+}
+
+// -----
+
 func.func @f(%x: memref<128xcomplex<f32>>) {
   // expected-error @+1 {{has radix 128; expected 2 to 64}}
   plan.stage sweep [128] radices [128] {

@@ -61,6 +61,8 @@ def in_a_row():
     f = cel.norm2(cel.iterate(outer, cel.ft(u, axes=0), 3) - data) + cel.norm2(x)
     objective = check(f, {"x": random((4, 9), complex, 1)})
     check_minimum(objective, f, {"x": np.zeros((4, 9))})
+    with pytest.raises(cel.Error, match=r"loops_on_ranks\.py:\d+.*memory"):
+        cel.compile(cel.norm2(cel.iterate(cel.sin, x, 13, memory=10)), comm=WORLD)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,8 @@ static LogicalResult checkLoop(LoopOp loop) {
           !(written && staysWithin(read, loop, written->axis, written->halo)))
         return read.op->emitOpError(
             "reads past the tile that its loop has written; "
-            "give the writer a halo, or a loop of its own");
+            "give the writer a loop of its own, or a halo if the read does not "
+            "wrap around");
   }
   return success();
 }

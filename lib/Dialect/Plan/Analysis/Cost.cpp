@@ -36,6 +36,13 @@ bool plan::isContraction(double cost, int64_t terms) {
   return terms >= minContractionTerms && cost <= maxCost;
 }
 
+bool plan::hasTaps(Operation *op) {
+  auto axes = dyn_cast<cel::AxisOpInterface>(op);
+  return op->hasTrait<cel::SumOfTaps>() ||
+         (axes && op->getNumOperands() > 0 &&
+          axes.getAxisRule().countTaps(0) > 1);
+}
+
 double plan::getCost(Operation *op) {
   // For each complex element and each factor of 2 in the length.
   constexpr double butterflyCost = 3.5;
@@ -50,7 +57,7 @@ double plan::getCost(Operation *op) {
     return price(getCosts(op).getGather());
   if (isView(op))
     return getAxisRule(op).hasEdges() ? parts : 0;
-  if (op->hasTrait<SumOfTaps>())
+  if (hasTaps(op))
     return parts * getAxisRule(op).countTaps(0);
   if (isa<ConstantOp, ConvertOp, RealOp, ImagOp, ComplexOp, ConjOp, NegOp>(op))
     return 0;

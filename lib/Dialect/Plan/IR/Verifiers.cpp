@@ -137,8 +137,14 @@ static LogicalResult verifySweep(StageOp stage) {
       return stage.emitOpError("transforms must share a single axis");
     if (transform.getAxis() == axisOrNone(stage.getLanes()) ||
         llvm::is_contained(stage.getAxes(), transform.getAxis()))
-      return stage.emitOpError("needs the transformed axis whole");
+      return stage.emitOpError(
+          "needs the transformed axis whole, with no lanes or tile along it");
   }
+  auto segments = std::ssize(getTransforms(stage));
+  for (int64_t segment : stage.getUnrolled().value_or(ArrayRef<int64_t>()))
+    if (segment < 0 || segment > segments)
+      return stage.emitOpError()
+             << "unrolls segment " << segment << "; expected 0 to " << segments;
   if (!stage.getRadices())
     return success();
   int64_t length = stage.getShape()[getSweepAxis(stage)], rest = length;

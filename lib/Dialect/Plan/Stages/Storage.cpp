@@ -267,7 +267,7 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
       heldBytes = std::max(heldBytes, held.lookup(operand));
     }
     bool accumulated = isAccumulated(&op, fields);
-    if (op.hasTrait<cel::SumOfTaps>() && !accumulated)
+    if (hasTaps(&op) && !accumulated)
       info.cost *= countReads(cel::getAxisRule(&op));
     if (!Transform::match(&op))
       info.cost += getCost(&op);

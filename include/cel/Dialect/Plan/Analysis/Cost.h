@@ -54,6 +54,8 @@ inline target::CostsAttr getCosts(Operation *op) {
   return target::getMachine(op).getCosts();
 }
 
+/// Whether `op` reads its first operand through a window, or is a sum of taps.
+bool hasTaps(Operation *op);
 /// The cost of one element of `op`, without its operands.
 double getCost(Operation *op);
 /// The cost of a whole stage, over all tiles.
