@@ -21,6 +21,9 @@ using namespace mlir::plan;
 static constexpr double maxSegmentCost = 96;
 static constexpr double maxStageCost = 2000;
 static constexpr size_t maxTransforms = 4;
+/// A stage that reads under this fraction of a field, as for a halo, leaves
+/// little to share with the next reader.
+static constexpr int64_t thinShare = 8;
 
 namespace {
 /// A field that some stage has to produce.
@@ -208,7 +211,9 @@ void StageFormer::place(Root root) {
 
   Group &group = groups[index];
   for (Value leaf : llvm::make_first_range(root.leaves)) {
-    readers[leaf] = index;
+    if (!readers.contains(leaf) ||
+        thinShare * getSize(root.term) > getSize(leaf))
+      readers[leaf] = index;
     if (producers.contains(leaf) && producers.at(leaf).first != index) {
       group.predecessors.push_back(producers.at(leaf).first);
       readElsewhere.insert(leaf);

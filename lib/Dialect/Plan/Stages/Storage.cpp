@@ -82,7 +82,17 @@ struct Demand {
 };
 } // namespace
 
-/// Delays each field that feeds a deferred result until that one's phase.
+/// Whether `field` takes no more than a few pointwise ops on arguments.
+static bool isNearArguments(Value field, int steps = 3) {
+  Operation *op = field.getDefiningOp();
+  return !op || (steps > 0 && op->hasTrait<cel::Pointwise>() &&
+                 llvm::all_of(op->getOperands(), [&](Value operand) {
+                   return isNearArguments(operand, steps - 1);
+                 }));
+}
+
+/// Delays each field that feeds a deferred result until that one's phase. A
+/// plain sum waits too, as it can then share a pass over its arguments.
 static void assignPhases(func::FuncOp function,
                          DenseMap<Value, FieldInfo> &fields) {
   DenseMap<Value, Deadline> deadlines;
@@ -96,7 +106,11 @@ static void assignPhases(func::FuncOp function,
   }
   for (Operation &op : function.front().without_terminator())
     if (FieldInfo &info = fields.at(op.getResult(0)); info.variable) {
-      info.phase = deadlines.lookup(op.getResult(0)).getStart();
+      Deadline due = deadlines.lookup(op.getResult(0));
+      due.isDeferred |= due.phase != INT64_MAX && isa<cel::ReduceOp>(op) &&
+                        getSize(op.getResult(0)) == 1 &&
+                        isNearArguments(op.getOperand(0));
+      info.phase = due.getStart();
       for (Value operand : op.getOperands())
         info.phase = std::max(info.phase, fields.at(operand).phase);
     }
@@ -233,6 +247,14 @@ static bool selectsLines(Operation *op, const FieldInfo &info) {
          Transform::match(op->getOperand(0).getDefiningOp());
 }
 
+/// Whether `op` puts planes that come late at an edge, which is peeled off.
+static bool isHalo(Operation *op) {
+  constexpr double minGrowth = 8;
+  auto planes = isa<cel::PadOp>(op) ? dyn_cast<BlockArgument>(op->getOperand(0))
+                                    : nullptr;
+  return planes && getReadyPhase(planes) > 0 && getGrowth(op) >= minGrowth;
+}
+
 /// How often one element of a sum of taps evaluates its operand.
 static double countReads(const cel::AxisRule &rule) {
   // A periodic tap is read from both sides of the seam.
@@ -271,6 +293,8 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
       info.cost *= countReads(cel::getAxisRule(&op));
     if (!Transform::match(&op))
       info.cost += getCost(&op);
+    if (isHalo(&op))
+      info.cost = 0;
     depths[value] = depth;
     Demand demand = demands.lookup(value);
     info.stored = Transform::match(&op) || accumulated || info.cost > maxCost ||
