@@ -52,10 +52,16 @@ static void setX86Vectors(Target &target, const Features &enabled) {
 
 /// LLVM knows no cache sizes, so a CPU that is only named keeps the defaults.
 static void setHostCaches(SetTargetPassOptions &machine) {
-  if (int64_t own = sysconf(_SC_LEVEL2_CACHE_SIZE); own > 0)
-    machine.cacheBytes = own;
+  // A small L2 spills into the core's share of L3, which costs less than the
+  // barriers that smaller tiles would need.
+  constexpr int64_t coresPerSharedCache = 16;
+  int64_t own = sysconf(_SC_LEVEL2_CACHE_SIZE),
+          shared = std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 0);
+  if (own > 0)
+    machine.cacheBytes = std::max(
+        own, std::min(machine.cacheBytes, own + shared / coresPerSharedCache));
   // A server's last level is shared with other processes and other guests.
-  if (int64_t shared = sysconf(_SC_LEVEL3_CACHE_SIZE); shared > 0)
+  if (shared > 0)
     machine.sharedCacheBytes = std::min(shared, machine.sharedCacheBytes);
 }
 
