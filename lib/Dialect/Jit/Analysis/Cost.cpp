@@ -34,9 +34,7 @@ static constexpr int64_t maxVectorSpeedup = 8;
 static constexpr double vectorOpFactor = 1.5, indexOpFactor = 3;
 /// A vectorised `while` loop runs until its slowest lane is done.
 static constexpr double divergenceFactor = 2;
-/// Up to this stride, the vectoriser uses a masked access and a shuffle, at
-/// `stridedCycles` for each register that it spans.
-static constexpr int64_t maxMaskedStride = 4;
+/// A masked access costs `stridedCycles` for each register that it spans.
 static constexpr double stridedCycles = 1.5;
 /// Cycles for each lane. x86 has no vector instruction for integer division.
 static constexpr double gatherLaneCycles = 1.5, scatterLaneCycles = 2,

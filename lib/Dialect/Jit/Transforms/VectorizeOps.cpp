@@ -2,6 +2,8 @@
 
 #include "Vectorizer.h"
 
+#include "cel/Dialect/Jit/Analysis/Cost.h"
+
 using namespace mlir;
 using namespace mlir::jit;
 using Test = arith::CmpIPredicate;
@@ -12,9 +14,6 @@ static constexpr int64_t maxRampStep = 1 << 23;
 /// If the first lanes of both operands fit in this many bits, no lane of a
 /// product or of a sum can overflow 64.
 static constexpr unsigned safeFactorBits = 31, safeTermBits = 62;
-/// Up to this stride, a masked access and a shuffle beat a gather or a scatter.
-/// The cost model assumes the same.
-static constexpr int64_t maxMaskedStride = 4;
 static constexpr unsigned cacheLineBits = 512;
 /// The prefetch distance in cache lines, to cover the latency of memory.
 static constexpr int64_t prefetchLines = 16;

@@ -7,6 +7,9 @@
 
 namespace mlir::jit {
 
+/// Up to this stride, a masked access and a shuffle beat a gather or a scatter.
+constexpr int64_t maxMaskedStride = 4;
+
 /// A size that is not known counts as a thousand.
 double guessTrips(Loop loop);
 
