@@ -15,23 +15,30 @@ static constexpr int64_t blockPerTap = 6;
 /// With fewer blocks, vector lanes and threads would stay idle.
 static constexpr int64_t minBlocks = 64;
 
+/// The window of `x` that begins at `offsets` on its last axes.
+static Term shift(Term x, ConvolveOp op, ArrayRef<int64_t> offsets,
+                  ArrayRef<int64_t> shape) {
+  SmallVector<AxisIndex> indices;
+  for (int64_t axis : llvm::seq<int64_t>(std::ssize(shape)))
+    indices.push_back({.axis = axis});
+  for (auto [index, offset] :
+       llvm::zip(MutableArrayRef(indices).take_back(offsets.size()), offsets)) {
+    index.kind = op.getPeriodic() ? AxisIndex::Periodic : AxisIndex::Window;
+    index.offset = offset;
+  }
+  return x.view(indices, shape);
+}
+
 static Term convolveDirectly(Term x, ConvolveOp op) {
   Term kernel = x.with(op.getKernel()), sum = x.with({});
   ArrayRef<int64_t> shape = getShape(op), taps = getShape(kernel);
   Indices strides = computeStrides(taps);
   for (int64_t flat : llvm::seq(ShapedType::getNumElements(taps))) {
-    Indices tap = delinearize(flat, strides);
-    SmallVector<AxisIndex> indices;
-    for (int64_t axis : llvm::seq<int64_t>(std::ssize(shape)))
-      indices.push_back({.axis = axis});
-    for (auto [index, start, j] :
-         llvm::zip(MutableArrayRef(indices).take_back(taps.size()),
-                   op.getStarts(), tap)) {
-      index.kind = op.getPeriodic() ? AxisIndex::Periodic : AxisIndex::Window;
-      index.offset = start - j;
-    }
+    Indices tap = delinearize(flat, strides), offsets;
+    for (auto [start, j] : llvm::zip(op.getStarts(), tap))
+      offsets.push_back(start - j);
     Term weight = kernel.slice(Indices(taps.size(), 1), tap).reshape({});
-    sum = sum + weight.broadcast(shape, {}) * x.view(indices, shape);
+    sum = sum + weight.broadcast(shape, {}) * shift(x, op, offsets, shape);
   }
   return sum;
 }
@@ -98,17 +105,11 @@ static Term convolveByBlocks(OpBuilder &builder, Term x, ConvolveOp op) {
     llvm::append_range(starts, last);
     return starts;
   };
-  // `rows` rows of `step` elements of x, from `first` on.
-  auto getRows = [&](int64_t first, int64_t rows) {
-    SmallVector<AxisIndex> indices;
-    for (int64_t axis : llvm::seq<int64_t>(std::ssize(batch) + 1))
-      indices.push_back({.axis = axis});
-    indices.back().kind = AxisIndex::Window;
-    indices.back().offset = first;
-    return x.view(indices, shapeOf({rows * step}))
-        .reshape(shapeOf({rows, step}));
-  };
-  Term rows = getRows(op.getStarts().back() - (taps - 1), halves * blocks + 1);
+  // One more row holds the overlap of the last block.
+  int64_t numRows = halves * blocks + 1;
+  Term rows = shift(x, op, op.getStarts().back() - (taps - 1),
+                    shapeOf({numRows * step}))
+                  .reshape(shapeOf({numRows, step}));
   Indices grid(shapeOf({blocks, length}));
   auto getBlocks = [&](int64_t first) {
     Term own = rows.slice(shapeOf({blocks, step}), at({first, 0}))
