@@ -77,6 +77,8 @@ struct GradientPipeline
     pm.addPass(createCanonicalizerPass());
     addUserRules();
     if (plan) {
+      if (loops)
+        pm.addPass(createRetimeLoopsPass());
       pm.addPass(createSplitProjectionsPass());
       addSimplification(pm);
       pm.addPass(createHoistTransformsPass());

@@ -42,11 +42,16 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
     if (optimize)
       functions.addPass(createHalveSpectraPass());
     functions.addPass(createSplitTransformsPass());
-    if (optimize)
+    if (optimize) {
       functions.addPass(createPruneTransformsPass());
+      functions.addPass(createPairRealsPass());
+    }
     functions.addPass(createExpandPrimesPass());
-    if (optimize)
+    if (optimize) {
       functions.addPass(createFoldLinesPass());
+      functions.addPass(createMergeSumsPass());
+      functions.addPass(createSkewLookupsPass());
+    }
     functions.addPass(createCSEPass());
     functions.addPass(createFormStagesPass({optimize}));
   }

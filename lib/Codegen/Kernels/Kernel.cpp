@@ -56,6 +56,10 @@ static std::vector<Local> findLocals(Operation *root) {
       local.first = std::min(local.first, first);
       local.last = std::max(local.last, last);
     }
+    // A ring lasts from one iteration to the next.
+    if (auto loop = cast<LoopOp>(alloc->getParentOp());
+        loop.getSliding() && alloc.getHalo())
+      std::tie(local.first, local.last) = ranges.lookup(loop);
     locals.push_back(local);
   });
   return locals;
@@ -115,7 +119,18 @@ static StringRef chooseName(Operation *root) {
   return transforms ? "transform" : computes ? "map" : "copy";
 }
 
+static void setOrigins(KernelContext &context, AllocOp alloc) {
+  Storage &storage = context.storage.at(alloc);
+  storage.origins.assign(storage.layout.shape.size(), std::nullopt);
+  for (auto [tile, axis] : llvm::zip(alloc.getTiles(), alloc.getAxes()))
+    if (int64_t window = storage.layout.window[axis];
+        std::cmp_equal(window, getLoop(tile).getTile()))
+      storage.origins[axis] = context.tiles.at(tile) * window;
+}
+
 static void emitOp(KernelContext &context, Operation *op, Chunk chunk = {}) {
+  if (auto alloc = dyn_cast<AllocOp>(op))
+    return setOrigins(context, alloc);
   if (auto stage = dyn_cast<StageOp>(op))
     return emitStage(context, stage);
   auto loop = dyn_cast<LoopOp>(op);
@@ -195,7 +210,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals) {
   for (LoopOp loop : kernel.outerLoops)
     context.tiles[loop.getBody()->getArgument(0)] =
         context.indices.wrap(next(), 0, loop.getTrips() - 1, true);
-  Chunk chunk{next(), next()};
+  Chunk chunk = context.chunk = {next(), next()};
   Index slot = context.indices.wrap(next(), 0, kernel.calls - 1, true);
   for (Value buffer : kernel.buffers.keys()) {
     Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};

@@ -2,6 +2,7 @@
 
 #include "RegisterTile.h"
 
+#include "Remainders.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -10,135 +11,223 @@
 using namespace mlir;
 using namespace mlir::plan;
 
-/// The first term of each sum. Rows past the end repeat the last one.
-static std::vector<Position> listSums(KernelContext &context, StageOp stage,
-                                      const Position &corner) {
-  std::vector<Position> positions{corner};
-  for (auto [axis, size] : llvm::enumerate(*stage.getRegisters())) {
-    if (llvm::is_contained(getLoneSum(stage).getAxes(), axis))
-      continue;
-    bool isLanes = axis == *stage.getLanes();
-    for (Position position : std::exchange(positions, {}))
-      for (int64_t i = 0; i < size; i += isLanes ? context.b.width : 1) {
-        position[axis] = isLanes
-                             ? corner[axis] + i
-                             : context.indices.clamp(corner[axis] + i,
-                                                     stage.getShape()[axis]);
-        positions.push_back(position);
-      }
-  }
-  return positions;
-}
-
 namespace {
-class TileEmitter {
+/// Some sums of a stage, each with the position of its current term.
+class Adder {
 public:
-  TileEmitter(KernelContext &context, Evaluator &evaluator, StageOp stage,
-              const Position &corner)
-      : context(context), b(context.b), memory(context.memory),
-        evaluator(evaluator), shape(stage.getShape()), sum(getLoneSum(stage)),
-        term(sum.getValue()),
-        maxBlockTerms(Thresholds::of(stage).maxBlockTerms),
-        positions(listSums(context, stage, corner)) {}
+  using Totals = std::vector<Storage>;
 
-  void emit();
+  Adder(KernelContext &context, Evaluator &evaluator, StageOp stage,
+        const Ranges &ranges, std::vector<Position> positions, bool guarded)
+      : context(context), b(context.b), memory(context.memory),
+        evaluator(evaluator), stage(stage), ranges(ranges),
+        term(getLoneSum(stage).getValue()), products(getProducts(term)),
+        maxBlockTerms(Thresholds::of(stage).maxBlockTerms),
+        positions(std::move(positions)), guarded(guarded) {}
+
+  Totals addAll();
 
 private:
-  using Totals = std::vector<Storage>;
+  int64_t getTrips(int64_t axis) {
+    return llvm::divideCeilSigned(stage.getShape()[axis], getStep(stage, axis));
+  }
+  int64_t countSteps(ArrayRef<int64_t> axes);
   Totals createTotals(Type scalar);
-  void addTerm(const Position &position, const Storage &total);
-  void moveTo(int64_t axis, const Index &index);
+  Lanes evaluate(Value field, const Position &position);
+  void addStep(const Totals &totals);
+  void moveTo(int64_t axis, const Index &step);
   void addTerms(ArrayRef<int64_t> axes, const Index &start, int64_t count,
                 const Totals &totals);
-  void addBlocks(ArrayRef<int64_t> axes, int64_t terms, const Totals &totals);
-  Totals addAll();
-  void repair(const Totals &totals);
+  void addBlocks(ArrayRef<int64_t> axes, const Totals &totals);
 
   KernelContext &context;
   KernelBuilder &b;
   Memory &memory;
   Evaluator &evaluator;
-  ArrayRef<int64_t> shape;
-  AccumulateOp sum;
+  StageOp stage;
+  const Ranges &ranges;
   Value term;
+  SmallVector<Operation *> products;
   int64_t maxBlockTerms;
   std::vector<Position> positions;
   /// The fast path has no NaN guard, and takes a strong product for a plain
   /// one.
-  bool guarded = false;
+  bool guarded;
 };
 } // namespace
 
-TileEmitter::Totals TileEmitter::createTotals(Type scalar) {
+static bool sumsLanes(StageOp stage) {
+  return sumsInStep(stage, axisOrNone(stage.getLanes()));
+}
+
+int64_t Adder::countSteps(ArrayRef<int64_t> axes) {
+  int64_t steps = 1;
+  for (int64_t axis : axes) {
+    LoopOp loop = getLoopAlong(stage, axis);
+    steps *= loop ? static_cast<int64_t>(loop.getTile()) / getStep(stage, axis)
+                  : getTrips(axis);
+  }
+  return steps;
+}
+
+Adder::Totals Adder::createTotals(Type scalar) {
   Totals totals;
   while (totals.size() < positions.size())
     totals.push_back(memory.createTotal(scalar, getParts(term)));
   return totals;
 }
 
-void TileEmitter::addTerm(const Position &position, const Storage &total) {
-  Operation *op = term.getDefiningOp();
-  if (!isa<cel::MulOp>(op) && !(!guarded && isa<cel::StrongMulOp>(op)))
-    return memory.addToTotal(total, evaluator.evaluate(term, position));
-  // In two steps, a complex product is four fused multiply-adds.
-  Lanes x = evaluator.evaluate(op->getOperand(0), position),
-        y = evaluator.evaluate(op->getOperand(1), position);
-  for (Lanes part : {Lanes{x.re, nullptr}, Lanes{nullptr, x.im}})
-    memory.addToTotal(total, context.math.mul(part, y));
+Lanes Adder::evaluate(Value field, const Position &position) {
+  return context.math.select(sumsLanes(stage) ? evaluator.testLanes(position)
+                                              : Value(),
+                             evaluator.evaluate(field, position), {});
 }
 
-void TileEmitter::moveTo(int64_t axis, const Index &index) {
+void Adder::addStep(const Totals &totals) {
+  if (guarded || products.empty()) {
+    for (auto [position, total] : llvm::zip(positions, totals))
+      memory.addToTotal(total, evaluate(term, position));
+    return;
+  }
+  Arithmetic &math = context.math;
+  auto sums = llvm::map_to_vector(
+      totals, [&](const Storage &total) { return memory.loadTotal(total); });
+  // Product by product, so that few factors are live at a time.
+  for (Operation *product : products)
+    for (auto [position, sum] : llvm::zip(positions, sums)) {
+      Lanes x = evaluate(product->getOperand(0), position),
+            y = evaluate(product->getOperand(1), position);
+      // In two steps, a complex product is four fused multiply-adds.
+      for (Lanes part : {Lanes{x.re, nullptr}, Lanes{nullptr, x.im}})
+        sum = math.add(sum, math.mul(part, y));
+    }
+  for (auto [total, sum] : llvm::zip(totals, sums))
+    memory.setTotal(total, sum);
+}
+
+void Adder::moveTo(int64_t axis, const Index &step) {
+  int64_t size = getStep(stage, axis);
   for (Position &position : positions)
-    position[axis] = index;
+    position[axis] = step * size + (size > 1 ? Index::lane() : 0);
 }
 
 /// Adds `count` steps from `start` of the first of `axes`, and all of the rest.
-void TileEmitter::addTerms(ArrayRef<int64_t> axes, const Index &start,
-                           int64_t count, const Totals &totals) {
-  context.indices.loop(count, [&](const Index &counter) {
+void Adder::addTerms(ArrayRef<int64_t> axes, const Index &start, int64_t count,
+                     const Totals &totals) {
+  auto body = [&](const Index &counter) {
     moveTo(axes[0], start + counter);
     if (axes.size() > 1)
-      return addTerms(axes.drop_front(), 0, shape[axes[1]], totals);
-    for (auto [position, total] : llvm::zip(positions, totals))
-      addTerm(position, total);
-  });
+      return addTerms(axes.drop_front(), 0, getTrips(axes[1]), totals);
+    addStep(totals);
+  };
+  if (axes.size() == 1 && sumsLanes(stage) && !guarded)
+    return emitInnermostLoop(context, stage, count, ranges.lookup(axes[0]),
+                             body);
+  context.indices.loop({0, count}, ranges.lookup(axes[0]), body);
 }
 
-void TileEmitter::addBlocks(ArrayRef<int64_t> axes, int64_t terms,
-                            const Totals &totals) {
-  int64_t extent = shape[axes[0]], steps = maxBlockTerms / (terms / extent);
-  if (steps == 0)
-    return context.indices.loop(extent, [&](const Index &counter) {
-      moveTo(axes[0], counter);
-      addBlocks(axes.drop_front(), terms / extent, totals);
-    });
-  auto addBlock = [&](const Index &start, int64_t count) {
+void Adder::addBlocks(ArrayRef<int64_t> axes, const Totals &totals) {
+  auto addBlock = [&](function_ref<void(const Totals &)> add) {
     Totals block = createTotals(getScalarType(term));
-    addTerms(axes, start, count, block);
+    add(block);
     for (auto [part, total] : llvm::zip(block, totals))
       memory.addToTotal(total, memory.loadTotal(part));
   };
-  context.indices.loop(extent / steps, [&](const Index &counter) {
-    addBlock(counter * steps, steps);
+  if (axes.empty())
+    return addBlock([&](const Totals &block) { addStep(block); });
+  int64_t trips = getTrips(axes[0]);
+  int64_t steps = maxBlockTerms / countSteps(axes.drop_front());
+  if (steps == 0 || ranges.contains(axes[0]))
+    return context.indices.loop({0, trips}, ranges.lookup(axes[0]),
+                                [&](const Index &counter) {
+                                  moveTo(axes[0], counter);
+                                  addBlocks(axes.drop_front(), totals);
+                                });
+  auto addRun = [&](const Index &start, int64_t count) {
+    addBlock([&](const Totals &block) { addTerms(axes, start, count, block); });
+  };
+  context.indices.loop(trips / steps, [&](const Index &counter) {
+    addRun(counter * steps, steps);
   });
-  if (int64_t rest = extent % steps)
-    addBlock(extent - rest, rest);
+  if (int64_t rest = trips % steps)
+    addRun(trips - rest, rest);
 }
 
-TileEmitter::Totals TileEmitter::addAll() {
-  int64_t terms = getSize(term) / getSize(sum.getBuffer());
-  bool inBlocks = terms > maxBlockTerms && !getScalarType(term).isF64();
+Adder::Totals Adder::addAll() {
+  auto axes = llvm::filter_to_vector(
+      *stage.getOrder(), [&](int64_t axis) { return sumsInStep(stage, axis); });
+  bool inBlocks =
+      countSteps(axes) > maxBlockTerms && !getScalarType(term).isF64();
   Totals totals = createTotals(inBlocks ? b.getF64Type() : getScalarType(term));
   if (inBlocks)
-    addBlocks(sum.getAxes(), terms, totals);
+    addBlocks(axes, totals);
   else
-    addTerms(sum.getAxes(), 0, shape[sum.getAxes()[0]], totals);
+    addTerms(axes, 0, getTrips(axes[0]), totals);
   return totals;
+}
+
+namespace {
+class TileEmitter {
+public:
+  TileEmitter(KernelContext &context, Evaluator &evaluator, StageOp stage,
+              const Position &corner, const Ranges &ranges);
+
+  void emit();
+
+private:
+  Position locate(const Index &number);
+  void repair(const Adder::Totals &totals);
+  void store(ArrayRef<Position> positions, const Adder::Totals &totals);
+
+  KernelContext &context;
+  KernelBuilder &b;
+  Memory &memory;
+  Evaluator &evaluator;
+  StageOp stage;
+  AccumulateOp sum;
+  const Position &corner;
+  const Ranges &ranges;
+  /// The sums along each axis of the block. Those of the shortest side are
+  /// neighbours, so that only its factors are held.
+  SmallVector<std::pair<int64_t, int64_t>> sides;
+  int64_t count = 1;
+};
+} // namespace
+
+TileEmitter::TileEmitter(KernelContext &context, Evaluator &evaluator,
+                         StageOp stage, const Position &corner,
+                         const Ranges &ranges)
+    : context(context), b(context.b), memory(context.memory),
+      evaluator(evaluator), stage(stage), sum(getLoneSum(stage)),
+      corner(corner), ranges(ranges) {
+  for (auto [axis, size] : llvm::enumerate(*stage.getRegisters()))
+    if (!sumsInStep(stage, static_cast<int64_t>(axis))) {
+      sides.emplace_back(axis == stage.getLanes() ? size / b.width : size,
+                         axis);
+      count *= sides.back().first;
+    }
+  llvm::sort(sides);
+}
+
+/// The first term of one sum. Rows past the end repeat the last one.
+Position TileEmitter::locate(const Index &number) {
+  IndexBuilder &indices = context.indices;
+  Position position = corner;
+  Index rest = number;
+  for (auto [size, axis] : sides) {
+    Index own = size > 1 ? indices.mod(rest, size) : 0;
+    rest = indices.floorDiv(rest, size);
+    position[axis] =
+        axis == axisOrNone(stage.getLanes())
+            ? corner[axis] + own * b.width
+            : indices.clamp(corner[axis] + own, stage.getShape()[axis]);
+  }
+  return position;
 }
 
 /// Strong products differ from plain ones only where those give NaN, so their
 /// tests, which cost more than the product, are left for such sums.
-void TileEmitter::repair(const Totals &totals) {
+void TileEmitter::repair(const Adder::Totals &totals) {
   auto isLost = [&](Lanes sums) -> Value {
     return arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, sums.re,
                                  sums.im ? sums.im : sums.re);
@@ -149,32 +238,75 @@ void TileEmitter::repair(const Totals &totals) {
   auto branch = scf::IfOp::create(
       b, vector::ReductionOp::create(b, vector::CombiningKind::OR, isLost(all)),
       /*withElseRegion=*/false);
+  // One sum at a time, which keeps this seldom-used code short.
   b.inScope(branch.thenBlock(), [&] {
-    guarded = true;
-    for (auto [total, again] : llvm::zip(totals, addAll())) {
-      Lanes first = memory.loadTotal(total);
-      memory.setTotal(
-          total,
-          context.math.select(isLost(first), memory.loadTotal(again), first));
-    }
+    const Layout &layout = totals.front().layout;
+    Storage saved = memory.createScratch(count, layout.scalar, layout.parts);
+    Index lane = b.width > 1 ? Index::lane() : 0;
+    for (int64_t number : llvm::seq(count))
+      memory.store(saved, {number, lane}, memory.loadTotal(totals[number]));
+    context.indices.loop(count, [&](const Index &number) {
+      Adder adder(context, evaluator, stage, ranges, {locate(number)},
+                  /*guarded=*/true);
+      Lanes again = memory.loadTotal(adder.addAll().front());
+      Lanes first = memory.load(saved, {number, lane});
+      memory.store(saved, {number, lane},
+                   context.math.select(isLost(first), again, first));
+    });
+    for (int64_t number : llvm::seq(count))
+      memory.setTotal(totals[number], memory.load(saved, {number, lane}));
   });
 }
 
-void TileEmitter::emit() {
-  Totals totals = addAll();
-  if (term.getDefiningOp<cel::StrongMulOp>())
-    repair(totals);
+void TileEmitter::store(ArrayRef<Position> positions,
+                        const Adder::Totals &totals) {
+  Arithmetic &math = context.math;
+  const Storage &storage = context.storage.at(sum.getBuffer());
+  Value isFirst = testFirstTile(context, stage, corner);
+  // All loads come first, as a row may be there twice.
+  std::vector<std::pair<Position, Lanes>> sums;
   for (auto [position, total] : llvm::zip(positions, totals)) {
     Position kept;
     for (auto [axis, index] : llvm::enumerate(position))
       if (!llvm::is_contained(sum.getAxes(), axis))
         kept.push_back(index);
-    memory.store(context.storage.at(sum.getBuffer()), kept,
-                 memory.loadTotal(total));
+    Lanes value = memory.loadTotal(total);
+    if (sumsLanes(stage))
+      value = {math.addLanes(value.re), math.addLanes(value.im)};
+    if (isFirst) {
+      // A partial sum starts at zero.
+      Lanes before = memory.load(storage, kept);
+      value =
+          math.add(sum.getPartial() ? before : math.select(isFirst, {}, before),
+                   math.convert(value, storage.layout.scalar));
+    }
+    sums.emplace_back(kept, value);
   }
+  for (const auto &[kept, value] : sums)
+    memory.store(storage, kept, value);
+}
+
+void TileEmitter::emit() {
+  std::vector<Position> positions;
+  for (int64_t number : llvm::seq(count))
+    positions.push_back(locate(number));
+  Adder::Totals totals =
+      Adder(context, evaluator, stage, ranges, positions, /*guarded=*/false)
+          .addAll();
+  if (llvm::any_of(getProducts(sum.getValue()),
+                   llvm::IsaPred<cel::StrongMulOp>))
+    repair(totals);
+  store(positions, totals);
 }
 
 void plan::emitRegisterTile(KernelContext &context, Evaluator &evaluator,
-                            StageOp stage, const Position &corner) {
-  TileEmitter(context, evaluator, stage, corner).emit();
+                            StageOp stage, const Position &corner,
+                            const Ranges &ranges) {
+  auto emit = [&] {
+    TileEmitter(context, evaluator, stage, corner, ranges).emit();
+  };
+  // Dot products peel their own loop.
+  if (sumsLanes(stage))
+    return emit();
+  emitPeeledStep(context, stage, emit);
 }

@@ -3,13 +3,14 @@
 #ifndef CEL_LIB_CODEGEN_KERNELS_REGISTERTILE_H
 #define CEL_LIB_CODEGEN_KERNELS_REGISTERTILE_H
 
-#include "cel/Codegen/Vector/Evaluator.h"
+#include "Stage.h"
 
 namespace mlir::plan {
 
-/// Emits the whole sums of the tile whose first vector is at `corner`.
+/// Emits the sums over `ranges` of the tile whose first vector is at `corner`.
 void emitRegisterTile(KernelContext &context, Evaluator &evaluator,
-                      StageOp stage, const Position &corner);
+                      StageOp stage, const Position &corner,
+                      const Ranges &ranges);
 
 } // namespace mlir::plan
 

@@ -59,8 +59,9 @@ Core IndexBuilder::findCore(Span &span, function_ref<void(Index)> body,
   if (auto found = core.extract(own))
     span = found.mapped();
   std::erase_if(core, [&](const auto &entry) {
-    const Atom &atom = atoms[entry.first];
-    return entry.second.size() > atom.high - atom.low;
+    auto [number, inner] = entry;
+    return number > own ||
+           inner.size() > atoms[number].high - atoms[number].low;
   });
   return core;
 }
@@ -99,6 +100,17 @@ static bool isPeeled(Operation *owner) {
   owner->walk(
       [&](StageOp stage) { peeled |= stage.getPeel().value_or(false); });
   return peeled;
+}
+
+void plan::emitPeeledStep(KernelContext &context, StageOp stage,
+                          function_ref<void()> body) {
+  if (!isPeeled(stage))
+    return body();
+  Span once{0, 1};
+  size_t numOps = 0;
+  context.indices.branch(context.indices.findCore(
+                             once, [&](const Index &) { body(); }, numOps),
+                         body, body);
 }
 
 void plan::emitInnermostLoop(KernelContext &context, Operation *owner,

@@ -13,6 +13,11 @@ namespace mlir::plan {
 void emitInnermostLoop(KernelContext &context, Operation *owner, int64_t trips,
                        Chunk chunk, function_ref<void(Index)> body);
 
+/// The same for one step with loops inside: it is emitted once for the core of
+/// the loops around it, and once for the rest.
+void emitPeeledStep(KernelContext &context, StageOp stage,
+                    function_ref<void()> body);
+
 } // namespace mlir::plan
 
 #endif // CEL_LIB_CODEGEN_KERNELS_REMAINDERS_H

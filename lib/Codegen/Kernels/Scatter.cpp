@@ -2,7 +2,6 @@
 
 #include "Scatter.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -14,9 +13,10 @@ namespace {
 class ScatterEmitter {
 public:
   ScatterEmitter(KernelContext &context, Evaluator &evaluator, StageOp stage,
-                 const Position &corner)
+                 const Position &corner, const Ranges &ranges)
       : context(context), b(context.b), evaluator(evaluator), stage(stage),
-        sum(getLoneSum(stage)), storage(context.storage.at(sum.getBuffer())),
+        ranges(ranges), sum(getLoneSum(stage)),
+        storage(context.storage.at(sum.getBuffer())),
         axis(sum.getAxes().front()), extent(getShape(sum.getBuffer())[axis]),
         lanes(axisOrNone(stage.getLanes())),
         acrossLanes(b.width > 1 && llvm::is_contained(sum.getAxes(), lanes)),
@@ -37,6 +37,7 @@ private:
   KernelBuilder &b;
   Evaluator &evaluator;
   StageOp stage;
+  const Ranges &ranges;
   AccumulateOp sum;
   const Storage &storage;
   /// Of the buffer: the axis that the positions point into.
@@ -97,29 +98,25 @@ void ScatterEmitter::addTerm() {
       storage.layout.getStride(axis) != storage.layout.parts)
     return addLaneByLane(found, term);
 
-  // Positions in a row, as those of a patch, are one vector. The sums are the
-  // same.
-  Type type = getElementTypeOrSelf(found);
-  Value start = arith::MinUIOp::create(
-      b, found, b.splat(static_cast<double>(extent - b.width), type));
-  Index first = evaluator.toIndex(start, 0, extent - b.width + 1);
-  Value row = context.indices.toVector(first + Index::lane(), type);
-  auto branch = scf::IfOp::create(
-      b,
-      vector::ReductionOp::create(
-          b, vector::CombiningKind::AND,
-          arith::CmpIOp::create(b, arith::CmpIPredicate::eq, found, row)),
-      /*withElseRegion=*/true);
-  b.inScope(branch.thenBlock(), [&] { addAt(first + Index::lane(), term); });
-  b.inScope(branch.elseBlock(), [&] { addLaneByLane(found, term); });
+  // The sums are the same either way.
+  evaluator.branchOnRow(
+      found, extent,
+      [&](const Index &row) {
+        addAt(row, term);
+        return Lanes();
+      },
+      [&] {
+        addLaneByLane(found, term);
+        return Lanes();
+      });
 }
 
 void ScatterEmitter::addTerms(ArrayRef<int64_t> axes) {
   if (axes.empty())
     return addTerm();
   int64_t own = axes.front(), step = own == lanes ? b.width : 1;
-  context.indices.loop(llvm::divideCeilSigned(stage.getShape()[own], step),
-                       [&](const Index &counter) {
+  context.indices.loop({0, llvm::divideCeilSigned(stage.getShape()[own], step)},
+                       ranges.lookup(own), [&](const Index &counter) {
                          position[own] =
                              counter * step + (step > 1 ? Index::lane() : 0);
                          addTerms(axes.drop_front());
@@ -127,9 +124,22 @@ void ScatterEmitter::addTerms(ArrayRef<int64_t> axes) {
 }
 
 void plan::emitScatter(KernelContext &context, Evaluator &evaluator,
-                       StageOp stage, const Position &corner) {
-  ScatterEmitter emitter(context, evaluator, stage, corner);
-  emitter.clear();
+                       StageOp stage, const Position &corner,
+                       const Ranges &ranges) {
+  ScatterEmitter emitter(context, evaluator, stage, corner, ranges);
+  // A partial sum starts at zero. Any other does in the first of its tiles.
+  if (!getLoneSum(stage).getPartial()) {
+    Value isFirst = testFirstTile(context, stage, corner);
+    if (isFirst)
+      context.b.inScope(
+          scf::IfOp::create(context.b,
+                            vector::ExtractOp::create(context.b, isFirst, 0),
+                            /*withElseRegion=*/false)
+              .thenBlock(),
+          [&] { emitter.clear(); });
+    else
+      emitter.clear();
+  }
   emitter.addTerms(llvm::filter_to_vector(*stage.getOrder(), [&](int64_t axis) {
     return llvm::is_contained(getLoneSum(stage).getAxes(), axis);
   }));

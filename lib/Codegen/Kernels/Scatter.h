@@ -3,14 +3,14 @@
 #ifndef CEL_LIB_CODEGEN_KERNELS_SCATTER_H
 #define CEL_LIB_CODEGEN_KERNELS_SCATTER_H
 
-#include "cel/Codegen/Vector/Evaluator.h"
+#include "Stage.h"
 
 namespace mlir::plan {
 
-/// Clears the line of the buffer that belongs to `corner`, and adds all its
-/// terms.
+/// Adds the terms in `ranges` to the line of the buffer that belongs to
+/// `corner`.
 void emitScatter(KernelContext &context, Evaluator &evaluator, StageOp stage,
-                 const Position &corner);
+                 const Position &corner, const Ranges &ranges);
 
 } // namespace mlir::plan
 

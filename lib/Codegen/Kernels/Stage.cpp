@@ -10,6 +10,8 @@
 
 #include "Scatter.h"
 #include "cel/Dialect/Plan/Analysis/Kernels.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -20,6 +22,14 @@ static constexpr int64_t plainLookahead = 8;
 
 bool plan::hasOwnLoops(StageOp stage) {
   return loopsInStep(stage) || !getLoopAxes(stage).empty();
+}
+
+Value plan::testFirstTile(KernelContext &context, StageOp stage,
+                          const Position &corner) {
+  Index progress;
+  for (int64_t axis : getLoneSum(stage).getAxes())
+    progress = progress + corner[axis].atFirstLane();
+  return context.indices.testWithin(progress, 1);
 }
 
 static bool isPrefetched(const Access &access) {
@@ -39,7 +49,7 @@ public:
     SmallVector<int64_t> own = getLoopAxes(stage);
     for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes())) {
       const Index &number = context.tiles.at(tile);
-      if (!llvm::is_contained(own, axis)) {
+      if (!llvm::is_contained(own, axis) && !sumsInStep(stage, axis)) {
         enter(axis, number);
         continue;
       }
@@ -48,6 +58,8 @@ public:
       position[axis] = number * (steps * step);
       ranges[axis] = {context.indices.toAffine(number * steps - halo),
                       context.indices.toAffine((number + 1) * steps + halo)};
+      if (getLoop(tile).getSliding() && halo > 0)
+        slide(axis, number, own);
     }
     if (stage.getBand())
       ranges[own.front()] = context.band;
@@ -57,6 +69,53 @@ public:
 private:
   int64_t getTrips(int64_t axis) {
     return llvm::divideCeilSigned(stage.getShape()[axis], getStep(stage, axis));
+  }
+
+  /// After its first tile, a chunk lacks only the row at the front of the halo.
+  void slide(int64_t axis, const Index &tile, SmallVector<int64_t> &own) {
+    KernelBuilder &b = context.b;
+    int64_t halo = getHalo(stage, axis), extent = stage.getShape()[axis];
+    AffineExpr now = b.getAffineDimExpr(0), first = b.getAffineDimExpr(1);
+    ranges[axis].begin = affine::AffineApplyOp::create(
+        b,
+        AffineMap::get(2, 0,
+                       now - halo + (now - first).ceilDiv(extent) * (2 * halo)),
+        ValueRange{context.indices.toScalar(tile), context.chunk.begin});
+    sliding = axis;
+    llvm::erase(own, axis);
+    own.insert(own.begin(), axis);
+  }
+
+  void emitSlidingLoop(ArrayRef<int64_t> inner) {
+    KernelBuilder &b = context.b;
+    IndexBuilder &indices = context.indices;
+    int64_t extent = stage.getShape()[sliding];
+    int64_t past = getLoopAlong(stage, sliding).getPeriodic()
+                       ? getHalo(stage, sliding)
+                       : 0;
+    indices.loop(
+        {-past, extent + past}, ranges.lookup(sliding), [&](const Index &row) {
+          auto test = [&](arith::CmpIPredicate predicate, Value limit) {
+            return arith::CmpIOp::create(b, predicate, indices.toScalar(row),
+                                         limit);
+          };
+          evaluator.isOwn = b.broadcast(arith::AndIOp::create(
+              b, test(arith::CmpIPredicate::sge, context.chunk.begin),
+              test(arith::CmpIPredicate::slt, context.chunk.end)));
+          // It stays affine, so that a stencil's core can be told from its
+          // edges.
+          enter(sliding,
+                past == 0 ? row
+                          : indices.wrap(
+                                affine::AffineApplyOp::create(
+                                    b,
+                                    AffineMap::get(
+                                        1, 0, (b.getAffineDimExpr(0)) % extent),
+                                    indices.toScalar(row)),
+                                0, extent - 1, /*isAffine=*/true));
+          emitLoops(inner);
+          counters.pop_back();
+        });
   }
 
   void enter(int64_t axis, const Index &counter) {
@@ -85,6 +144,8 @@ private:
   void emitLoops(ArrayRef<int64_t> axes, bool holding = false) {
     if (axes.empty())
       return emitBody();
+    if (axes.front() == sliding)
+      return emitSlidingLoop(axes.drop_front());
     if (!holding && allSumOver(axes))
       return evaluator.holdSums(withLanes(), [&] { emitLoops(axes, true); });
     auto body = [&](const Index &counter) {
@@ -150,6 +211,18 @@ private:
     });
   }
 
+  /// The vectors of one step of a map.
+  std::vector<Position> listBlock() {
+    std::vector<Position> block{withLanes()};
+    for (auto [axis, size] :
+         llvm::enumerate(stage.getRegisters().value_or(ArrayRef<int64_t>())))
+      if (axis != stage.getLanes())
+        for (Position own : std::exchange(block, {}))
+          for (int64_t i = 0; i < size; ++i, own[axis] = own[axis] + 1)
+            block.push_back(own);
+    return block;
+  }
+
   void emitPointwise(ArrayRef<Access> streams) {
     DenseMap<const Storage *, int64_t> leads;
     int64_t rows = counters.size() > 1 ? counters.end()[-2].first : noAxis;
@@ -172,19 +245,20 @@ private:
         leads[&storage] = storage.layout.getStride(stage.getAxes().front());
     Places touched;
     context.memory.log = &touched;
-    for (Operation &op : *stage.getBody())
-      if (isa<WriteOp, AccumulateOp>(op))
-        evaluator.runSink(&op, withLanes());
+    for (const Position &own : listBlock())
+      for (Operation &op : *stage.getBody())
+        if (isa<WriteOp, AccumulateOp>(op))
+          evaluator.runSink(&op, own);
     context.memory.log = nullptr;
     evaluator.flushSums();
     prefetch(context, findLinesAhead(context, std::move(touched), leads));
   }
 
   void emitBody() {
-    if (stage.getRegisters())
-      return emitRegisterTile(context, evaluator, stage, withLanes());
+    if (hasRegisterTile(stage))
+      return emitRegisterTile(context, evaluator, stage, withLanes(), ranges);
     if (stage.getKind() == StageKind::scatter)
-      return emitScatter(context, evaluator, stage, withLanes());
+      return emitScatter(context, evaluator, stage, withLanes(), ranges);
     SmallVector<Access> streams = findStreams();
     if (stage.getKind() == StageKind::transpose) {
       if (!movesChannels(stage))
@@ -192,7 +266,10 @@ private:
           prefetchTile(access);
       emitTransposingCopy(context, stage, position);
     } else if (stage.getKind() == StageKind::sweep) {
-      emitSweep(context, evaluator, stage, withLanes(), lookAhead(1), streams);
+      emitPeeledStep(context, stage, [&] {
+        emitSweep(context, evaluator, stage, withLanes(), lookAhead(1),
+                  streams);
+      });
     } else if (stage.getKind() == StageKind::pack) {
       emitPacking(context, evaluator, *stage.getOps<WriteOp>().begin(),
                   withLanes());
@@ -205,8 +282,9 @@ private:
   StageOp stage;
   Evaluator evaluator;
   Position position;
-  /// The steps along each axis of which the stage covers only a part.
-  DenseMap<int64_t, Chunk> ranges;
+  Ranges ranges;
+  /// The axis along which its halo slides.
+  int64_t sliding = noAxis;
   /// The axis and counter of each loop around the body, outermost first.
   SmallVector<std::pair<int64_t, Index>> counters;
 };

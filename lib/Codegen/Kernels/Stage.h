@@ -7,6 +7,13 @@
 
 namespace mlir::plan {
 
+/// The steps along each axis of which a stage covers only a part.
+using Ranges = DenseMap<int64_t, Chunk>;
+
+/// Whether `corner` has the first terms of a stage's lone sum; null if always.
+Value testFirstTile(KernelContext &context, StageOp stage,
+                    const Position &corner);
+
 /// Whether `stage` needs loops besides those around it.
 bool hasOwnLoops(StageOp stage);
 

@@ -126,6 +126,12 @@ Lanes Arithmetic::div(Lanes x, Lanes y, Type real) {
 
 static bool isProduct(Value x) { return x && x.getDefiningOp<arith::MulFOp>(); }
 
+/// Only the other operand can then be NaN, which saves x86 a test.
+static bool hasNumberOnRight(Operation *op) {
+  auto constant = cel::matchConstant(op->getOperand(1));
+  return constant && !std::isnan(constant->real());
+}
+
 /// Ops that share their name with a real function of the C library.
 static bool isLibraryFunction(Operation *op) {
   using namespace cel;
@@ -176,7 +182,7 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
       .Case([&](SqrtOp) { return Lanes{math::SqrtOp::create(b, number(x))}; })
       .Case([&](FloorOp) { return Lanes{math::FloorOp::create(b, number(x))}; })
       .Case([&](AbsOp) {
-        return Lanes{x.im ? call("hypot", {x.re, x.im}, real)
+        return Lanes{x.im ? hypot(x, real)
                           : math::AbsFOp::create(b, number(x))};
       })
       .Case([&](AngleOp) { return Lanes{call("atan2", {x.im, x.re}, real)}; })
@@ -195,10 +201,14 @@ Lanes Arithmetic::emit(Operation *op, ArrayRef<Lanes> operands, Type real) {
       .Case([&](CosOp) { return Lanes{turn(number(x), real).re}; })
       .Case([&](SinOp) { return Lanes{turn(number(x), real).im}; })
       .Case([&](MaximumOp) {
-        return Lanes{arith::MaximumFOp::create(b, number(x), number(y))};
+        return hasNumberOnRight(op)
+                   ? select(compare(Test::OLE, x, y), y, x)
+                   : Lanes{arith::MaximumFOp::create(b, number(x), number(y))};
       })
       .Case([&](MinimumOp) {
-        return Lanes{arith::MinimumFOp::create(b, number(x), number(y))};
+        return hasNumberOnRight(op)
+                   ? select(compare(Test::OGT, x, y), y, x)
+                   : Lanes{arith::MinimumFOp::create(b, number(x), number(y))};
       })
       .Case([&](CompareOp comparison) {
         static constexpr Test tests[] = {Test::OEQ, Test::UNE, Test::OLT,

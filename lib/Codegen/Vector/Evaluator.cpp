@@ -6,7 +6,9 @@
 
 #include "Taps.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Kernels.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -157,6 +159,45 @@ Index Evaluator::toIndex(Value positions, std::optional<int64_t> lane,
   return indices.wrap(positions, 0, extent - 1);
 }
 
+Lanes Evaluator::branchOnRow(Value positions, int64_t extent,
+                             function_ref<Lanes(const Index &)> inRow,
+                             function_ref<Lanes()> apart) {
+  Type type = getElementTypeOrSelf(positions);
+  Value start = arith::MinUIOp::create(
+      b, positions, b.splat(static_cast<double>(extent - b.width), type));
+  Index row = toIndex(start, 0, extent - b.width + 1) + Index::lane();
+  Value isRow = vector::ReductionOp::create(
+      b, vector::CombiningKind::AND,
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, positions,
+                            indices.toVector(row, type)));
+  auto branch = scf::IfOp::create(b, isRow, /*withElseRegion=*/true);
+  std::array<Lanes, 2> results;
+  b.inScope(branch.thenBlock(), [&] { results[0] = inRow(row); });
+  b.inScope(branch.elseBlock(), [&] { results[1] = apart(); });
+
+  // Only now is it known which parts the branches give.
+  auto parts = llvm::filter_to_vector(llvm::seq<int64_t>(2), [&](int64_t part) {
+    return results[0][part] || results[1][part];
+  });
+  auto types = llvm::map_to_vector(parts, [&](int64_t part) {
+    return results[!results[0][part]][part].getType();
+  });
+  auto typed = scf::IfOp::create(b, types, isRow, /*withElseRegion=*/true);
+  for (auto [index, result] : llvm::enumerate(results)) {
+    typed->getRegion(index).takeBody(branch->getRegion(index));
+    Operation *yield = typed->getRegion(index).front().getTerminator();
+    for (auto [part, type] : llvm::zip(parts, types))
+      yield->insertOperands(
+          yield->getNumOperands(),
+          math.orZero(result[part], getElementTypeOrSelf(type)));
+  }
+  branch.erase();
+  Lanes value;
+  for (auto [part, result] : llvm::zip(parts, typed.getResults()))
+    value[part] = result;
+  return value;
+}
+
 Lanes Evaluator::take(cel::TakeOp op, const Position &position) {
   cel::AxisRule rule = op.getAxisRule();
   auto select = [&](unsigned operand) {
@@ -175,9 +216,20 @@ Lanes Evaluator::take(cel::TakeOp op, const Position &position) {
   auto [found, inside] = lookUp(op.getPositions(), taken, extent);
   bool varies =
       llvm::any_of(taken, [&](const Index &i) { return indices.isVarying(i); });
-  inner[op.getAxis()] =
-      toIndex(found, varies ? std::nullopt : std::optional(0), extent);
-  return math.select(inside, evaluate(op.getInput(), inner), {});
+  auto readAt = [&](const Index &index) {
+    inner[op.getAxis()] = index;
+    return evaluate(op.getInput(), inner);
+  };
+  auto gather = [&] {
+    return readAt(
+        toIndex(found, varies ? std::nullopt : std::optional(0), extent));
+  };
+  bool mayBeRow = varies && extent >= b.width && !loopsInStep(stage) &&
+                  static_cast<int64_t>(op.getAxis()) ==
+                      getContiguousAxis(getShape(op.getInput()));
+  return math.select(
+      inside, mayBeRow ? branchOnRow(found, extent, readAt, gather) : gather(),
+      {});
 }
 
 void Evaluator::accumulate(AccumulateOp op, const Position &position) {
@@ -186,7 +238,7 @@ void Evaluator::accumulate(AccumulateOp op, const Position &position) {
     term = math.select(testLanes(position), term, {});
   if (getSize(op.getBuffer()) == 1) {
     Lanes &pending = terms[op.getBuffer()];
-    pending = math.add(pending, term);
+    pending = math.add(pending, math.select(isOwn, term, {}));
   } else if (held.contains(op)) {
     context.memory.addToTotal(held[op], term);
   } else {

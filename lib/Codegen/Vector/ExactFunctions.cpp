@@ -75,6 +75,20 @@ Value Arithmetic::log(StringRef name, Value x, Type real) {
   return repair({y}, near, laneByLane).re;
 }
 
+/// The library is needed only where the squares overflow or underflow.
+Value Arithmetic::hypot(Lanes z, Type real) {
+  Value square = add(mul(z.re, z.re), mul(z.im, z.im));
+  double limit = real.isF32() ? 0x1p100 : 0x1p960;
+  auto test = [&](Test predicate, double bound) -> Value {
+    return arith::CmpFOp::create(b, predicate, square, b.splat(bound, real));
+  };
+  Value isTiny = select(isZero(z), {}, {test(Test::OLT, 1 / limit)}).re;
+  return repair({math::SqrtOp::create(b, square)},
+                arith::OrIOp::create(b, test(Test::UGT, limit), isTiny),
+                [&] { return Lanes{call("hypot", {z.re, z.im}, real)}; })
+      .re;
+}
+
 /// One step of Newton's method, on a residual that has no rounding.
 Value Arithmetic::cbrt(Value x, Type real) {
   Value y = call("cbrt", x, real);

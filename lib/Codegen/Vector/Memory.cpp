@@ -13,12 +13,33 @@ using namespace mlir::plan;
 /// About one strip of a sparsely sampled buffer, in scalars.
 static constexpr int64_t packedLookahead = 1024;
 
+/// The place of `index` in a window that starts at `origin`, with no division.
+static Index findInWindow(IndexBuilder &indices, const Index &index,
+                          const Index &origin, int64_t window, int64_t width) {
+  Index own = index - origin;
+  if (!indices.isVarying(own))
+    return indices.clamp(own, window);
+  bool isAligned = indices.isLinear(own) && own.getLaneStep() == 1 &&
+                   window % width == 0 && own.offset % width == 0 &&
+                   llvm::all_of(own.atFirstLane().terms, [&](auto term) {
+                     return term.second % width == 0;
+                   });
+  if (!isAligned)
+    return indices.mod(index, window);
+  return indices.clamp(indices.floorDiv(own, width), window / width) * width +
+         Index::lane();
+}
+
 Index Storage::getAddress(IndexBuilder &indices,
                           const Position &position) const {
   Index address;
   for (auto [axis, whole, window] : llvm::enumerate(position, layout.window)) {
-    Index index =
-        window < layout.shape[axis] ? indices.mod(whole, window) : whole;
+    Index index = whole;
+    if (window < layout.shape[axis])
+      index = axis < origins.size() && origins[axis]
+                  ? findInWindow(indices, whole, *origins[axis], window,
+                                 layout.width)
+                  : indices.mod(whole, window);
     if (layout.isBlocked(axis))
       address = address +
                 indices.floorDiv(index, layout.width) * layout.strides[axis] +
@@ -163,11 +184,15 @@ static Position getLanesOf(KernelBuilder &b) {
   return {0, b.width > 1 ? Index::lane() : 0};
 }
 
-Storage Memory::createTotal(Type scalar, int64_t parts) {
-  Layout layout = Layout::ofStrip(1, b.width, scalar);
+Storage Memory::createScratch(int64_t count, Type scalar, int64_t parts) {
+  Layout layout = Layout::ofStrip(count, b.width, scalar);
   layout.parts = parts;
   ImplicitLocOpBuilder entry = b.atEntry();
-  Storage total{memref::AllocaOp::create(entry, layout.getFlatType()), layout};
+  return {memref::AllocaOp::create(entry, layout.getFlatType()), layout};
+}
+
+Storage Memory::createTotal(Type scalar, int64_t parts) {
+  Storage total = createScratch(1, scalar, parts);
   store(total, getLanesOf(b), {});
   return total;
 }

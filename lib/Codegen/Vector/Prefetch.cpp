@@ -30,13 +30,26 @@ static void appendParts(Places &lines, const Place &first, int64_t width) {
 
 Places plan::findLines(KernelContext &context, const Access &access,
                        const Position &position) {
-  Position guess;
-  for (AxisUse use : access.map)
-    guess.push_back(use.axis == noAxis ? 0 : position[use.axis].atFirstLane());
+  // A read of every second or third element is one of several that take all.
+  constexpr int64_t maxStride = 4;
+  int64_t lanes = axisOrNone(access.getStage().getLanes());
+  std::vector<Position> guesses(1);
+  for (auto [use, extent] : llvm::zip(access.map, getShape(access.buffer))) {
+    Index own = use.axis == noAxis ? 0 : position[use.axis].atFirstLane();
+    int64_t stride = 1;
+    if (use.kind == AxisUse::Scattered && use.axis != noAxis &&
+        use.axis != lanes && guesses.size() == 1)
+      stride = std::clamp<int64_t>(
+          extent / access.getStage().getShape()[use.axis], 1, maxStride);
+    guesses.resize(guesses.size() * stride, guesses.front());
+    for (auto [number, guess] : llvm::enumerate(guesses))
+      guess.push_back(own * stride + static_cast<int64_t>(number) % stride);
+  }
   const Storage &storage = context.storage.at(access.buffer);
   Places lines;
-  appendParts(lines, {&storage, storage.getAddress(context.indices, guess)},
-              context.b.width);
+  for (const Position &guess : guesses)
+    appendParts(lines, {&storage, storage.getAddress(context.indices, guess)},
+                context.b.width);
   return lines;
 }
 

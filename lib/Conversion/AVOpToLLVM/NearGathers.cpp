@@ -49,13 +49,22 @@ static std::vector<Piece> findPieces(ImplicitLocOpBuilder &b, Op op) {
       llvm::map_to_vector(known.getValues<APInt>(),
                           [](const APInt &n) { return n.getSExtValue(); });
   int64_t width = std::ssize(places);
-  auto [low, high] = std::ranges::minmax(places);
+  std::set<int64_t> distinct(places.begin(), places.end());
   // Lanes that share an element could disagree about its mask.
-  if (!llvm::isInt<maxOffsetBits>(low) || !llvm::isInt<maxOffsetBits>(high) ||
-      high - low >= width * width / minLanesPerPiece ||
-      (std::ssize(std::set(places.begin(), places.end())) < width &&
-       !(std::is_same_v<Op, vector::GatherOp> &&
-         matchPattern(op.getMask(), m_One()))))
+  if (!llvm::all_of(places, llvm::isInt<maxOffsetBits>) ||
+      (std::ssize(distinct) < width && !(std::is_same_v<Op, vector::GatherOp> &&
+                                         matchPattern(op.getMask(), m_One()))))
+    return {};
+
+  SmallVector<int64_t> firsts;
+  for (int64_t place : distinct)
+    if (firsts.empty() || place >= firsts.back() + width)
+      firsts.push_back(place);
+  // A masked load from a page that is not mapped takes hundreds of cycles.
+  bool isFar =
+      firsts.back() - firsts.front() >= width * width / minLanesPerPiece;
+  if (std::ssize(firsts) * minLanesPerPiece > width ||
+      (isFar && !matchPattern(op.getMask(), m_One())))
     return {};
 
   Value base = op.getOffsets().front();
@@ -65,7 +74,7 @@ static std::vector<Piece> findPieces(ImplicitLocOpBuilder &b, Op op) {
   Value none =
       arith::ConstantOp::create(b, b.getZeroAttr(op.getMaskVectorType()));
   std::vector<Piece> pieces;
-  for (int64_t first = low; first <= high; first += width) {
+  for (int64_t first : firsts) {
     Piece &piece = pieces.emplace_back();
     piece.lanes.assign(width, width);
     for (int64_t lane : llvm::seq(width)) {

@@ -18,7 +18,8 @@ static std::string formatBytes(int64_t bytes) {
 
 static void describe(Operation *op, raw_ostream &os) {
   if (auto loop = dyn_cast<LoopOp>(op)) {
-    os << " for " << loop.getTrips() << " {";
+    os << " for " << loop.getTrips()
+       << (loop.getSliding() ? " sliding {" : " {");
     for (Operation &inner : *loop.getBody())
       describe(&inner, os);
     os << " }";
@@ -28,7 +29,7 @@ static void describe(Operation *op, raw_ostream &os) {
       words.push_back(llvm::formatv("{0}{1}", transform.inverse ? "ift" : "ft",
                                     stage.getShape()[transform.getAxis()]));
     if (words.empty())
-      words.emplace_back(stage.getRegisters()                        ? "tile"
+      words.emplace_back(hasRegisterTile(stage)                      ? "tile"
                          : stage.getKind() == StageKind::contraction ? "map"
                          : stage.getKind() == StageKind::map && isCopy(stage)
                              ? "copy"

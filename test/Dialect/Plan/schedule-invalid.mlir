@@ -78,8 +78,8 @@ func.func @f(%y: memref<96x32xf32>) attributes {plan.width = 16} {
 // -----
 
 func.func @f(%y: memref<96x32xf32>) attributes {plan.width = 16} {
-  // expected-error @+1 {{needs lanes along an axis that it does not sum}}
-  plan.stage contraction [96, 20, 32] lanes 1 registers [3, 20, 16] {
+  // expected-error @+1 {{has a register tile, and so needs lanes}}
+  plan.stage contraction [96, 20, 32] registers [3, 20, 16] {
     %0 = cel.constant 1.0 : tensor<96x20x32xf32>
     plan.accumulate %0, %y axes [1] : tensor<96x20x32xf32>, memref<96x32xf32>
   }
@@ -89,7 +89,7 @@ func.func @f(%y: memref<96x32xf32>) attributes {plan.width = 16} {
 // -----
 
 func.func @f(%y: memref<96x32xf32>) attributes {plan.width = 16} {
-  // expected-error @+1 {{has `registers`, which only a contraction may}}
+  // expected-error @+1 {{has a block, and so may sum only to one element}}
   plan.stage map [96, 20, 32] lanes 2 registers [3, 20, 16] {
     %0 = cel.constant 1.0 : tensor<96x20x32xf32>
     plan.accumulate %0, %y axes [1] : tensor<96x20x32xf32>, memref<96x32xf32>
@@ -242,6 +242,26 @@ func.func @f(%y: memref<64xf32> {plan.result}) attributes {plan.width = 16} {
   plan.stage map [64] {
     %0 = cel.constant 1.0 : tensor<64xf32>
     plan.write %0, %b : tensor<64xf32>, memref<64xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{slides, and so needs chunks and tiles of 1}}
+  plan.loop 64 by 8 chunks 2 sliding {
+  ^bb0(%tile: index):
+  }
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{can only be periodic if it slides}}
+  plan.loop 64 by 1 chunks 2 periodic {
+  ^bb0(%tile: index):
   }
   return
 }

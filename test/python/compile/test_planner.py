@@ -8,7 +8,8 @@ import pytest
 import cel
 from cel._compile.objective import Objective
 from cel._core.arrays import empty
-from cel._testing import interpret, interpret_value_and_grad, mlir
+from cel._testing import mlir
+from planned import check
 from random_models import Model, ProductModel
 
 # A longer search: CEL_TEST_SEEDS=1000 pytest test/python/compile/test_planner.py
@@ -16,17 +17,6 @@ SEEDS = int(os.environ.get("CEL_TEST_SEEDS", "24"))
 # Plans for each width of vector, and those of large models, run on any host.
 WIDE = ",bits=512"
 OTHER_CPUS = ("x86-64", ",bits=256", WIDE, ",scale=1024", WIDE + ",scale=4096")
-
-
-def check(f, point, **options):
-    tolerance = 2e-4 if any(np.finfo(x.dtype).bits == 32 for x in point.values()) else 1e-10
-    objective = Objective(f, **options)
-    value, gradients = objective.value_and_grad(**point)
-    assert value == pytest.approx(float(interpret(f, **point)), rel=tolerance)
-    for name, expected in interpret_value_and_grad(f, **point)[1].items():
-        error = np.linalg.norm(gradients[name] - expected)
-        assert error <= tolerance * (np.linalg.norm(expected) + 1), name
-    return objective
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -41,6 +41,7 @@ private:
   Value log(Value x, Type real);
   Value log(StringRef name, Value x, Type real);
   Value cbrt(Value x, Type real);
+  Value hypot(Lanes z, Type real);
   Value fmod(Value x, Value y, Type real);
   /// `fast`, but in the lanes of `mask`, which seldom has any, `slow()`.
   Lanes repair(Lanes fast, Value mask, function_ref<Lanes()> slow);

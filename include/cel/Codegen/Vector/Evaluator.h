@@ -23,6 +23,8 @@ struct KernelContext {
   DenseMap<Operation *, Storage> strips;
   /// The counter of each `plan.loop`, by its block argument.
   DenseMap<Value, Index> tiles;
+  /// The tiles of the kernel's own loop that this call runs.
+  Chunk chunk;
   /// If the kernel goes band by band: what its stage's outermost loop covers.
   Chunk band;
   /// The buffers that an earlier stage has brought into the cache.
@@ -48,8 +50,16 @@ public:
   Lookup lookUp(Value positions, const Position &position, int64_t extent);
   /// One lane of positions from `lookUp`, or all of them, as an index.
   Index toIndex(Value positions, std::optional<int64_t> lane, int64_t extent);
+  /// Emits `inRow` for positions from `lookUp` that follow one another, as
+  /// those of a patch do, and `apart` for any others.
+  Lanes branchOnRow(Value positions, int64_t extent,
+                    function_ref<Lanes(const Index &)> inRow,
+                    function_ref<Lanes()> apart);
   /// The lanes at `position` that lie inside the stage; null if all do.
   Value testLanes(const Position &position);
+
+  /// In a halo: whether the position is this chunk's, whose sums it then joins.
+  Value isOwn = nullptr;
 
   /// Runs a write or an accumulation.
   void runSink(Operation *sink, const Position &position);

@@ -28,6 +28,9 @@ struct Storage {
   /// Where in `memref` it starts.
   Index base = 0;
 
+  /// Where the window along an axis starts, if it is just a tile.
+  SmallVector<std::optional<Index>> origins = {};
+
   Index getAddress(IndexBuilder &indices, const Position &position) const;
 };
 
@@ -48,6 +51,9 @@ public:
   void store(const Storage &storage, const Position &position, Lanes value,
              std::optional<int64_t> onlyPart = std::nullopt);
 
+  /// Room on the stack for `count` vectors. Its axes are the vector and the
+  /// lane.
+  Storage createScratch(int64_t count, Type scalar, int64_t parts);
   /// One vector of running sums, which starts at zero and lives in registers.
   Storage createTotal(Type scalar, int64_t parts);
   void addToTotal(const Storage &total, Lanes term);

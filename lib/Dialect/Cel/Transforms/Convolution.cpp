@@ -145,12 +145,17 @@ static Term convolveByTransforms(OpBuilder &builder, Term x, ConvolveOp op) {
     for (auto [axis, count, start] : llvm::zip(axes, taps, op.getStarts()))
       grid[axis] = findFastLength(std::max(
           {grid[axis] + count - 1 - start, count, start + getShape(op)[axis]}));
+  // A kernel in the corner leaves lines of zeros for its transform to skip.
+  Indices starts(grid.size() - taps.size(), 0), shifts(taps.size(), 0);
+  llvm::append_range(starts, op.getStarts());
+  if (op.getPeriodic())
+    std::tie(starts, shifts) = std::pair(origin, Indices(op.getStarts()));
   Term response = x.with(buildResponse(builder, op.getLoc(), op.getKernel(),
-                                       gather(grid, axes), op.getStarts()));
+                                       gather(grid, axes), shifts));
   Term y = (response.broadcast(grid, axes) *
             transformLast(x.pad(grid, origin), taps.size()))
                .apply<IftOp>(axes, false);
-  return (isComplex(x) ? y : y.apply<RealOp>()).slice(getShape(op), origin);
+  return (isComplex(x) ? y : y.apply<RealOp>()).slice(getShape(op), starts);
 }
 
 bool cel::isDirect(ConvolveOp op) {

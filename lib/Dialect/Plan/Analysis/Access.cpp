@@ -7,6 +7,9 @@
 using namespace mlir;
 using namespace mlir::plan;
 
+/// Lanes that are this far apart still come from a few vectors.
+static constexpr int64_t maxBin = 4;
+
 AxisMap plan::getIdentityMap(size_t rank) {
   AxisMap map;
   for (int64_t axis : llvm::seq<int64_t>(0, static_cast<int64_t>(rank)))
@@ -38,6 +41,13 @@ static AxisMap mapOperand(const cel::AxisRule &rule, unsigned operand,
                   index.dilation == 1;
     use.kind =
         std::max(use.kind, inStep ? AxisUse::Shifted : AxisUse::Scattered);
+    // Across a bin, the leading digit is all but in step.
+    if (use.axis == noAxis && index.leading != noAxis) {
+      auto [few, many] = std::minmax(rule.operands[operand].shape[axis],
+                                     rule.shape[index.leading]);
+      if (many <= maxBin * few)
+        use = {domain[index.leading].axis, AxisUse::Scattered};
+    }
     for (auto [other, source] : llvm::enumerate(domain))
       if (index.others >> other & 1)
         use.jumpWith(source);
@@ -75,11 +85,13 @@ bool Access::isIdentity() const {
 }
 
 int64_t Access::getAxisMovingWith(int64_t stageAxis) const {
+  int64_t best = noAxis;
   for (int64_t axis : llvm::seq<int64_t>(std::ssize(map)))
     if (stageAxis != noAxis && map[axis].axis == stageAxis &&
-        getShape(buffer)[axis] > 1)
-      return axis;
-  return noAxis;
+        getShape(buffer)[axis] > 1 &&
+        (best == noAxis || map[axis].kind < map[best].kind))
+      best = axis;
+  return best;
 }
 
 bool Access::jumpsWith(int64_t stageAxis) const {
@@ -103,11 +115,13 @@ namespace {
 struct Shift {
   int64_t axis = noAxis;
   Span offsets;
+  /// The sum is taken modulo the stage's extent.
+  bool wraps = false;
 };
 } // namespace
 
 static Shift shiftOperand(const cel::AxisRule &rule, unsigned operand,
-                          Shift shift) {
+                          Shift shift, int64_t period) {
   int64_t own =
       shift.axis == noAxis
           ? noAxis
@@ -115,12 +129,18 @@ static Shift shiftOperand(const cel::AxisRule &rule, unsigned operand,
   if (own == noAxis)
     return {};
   const cel::AxisIndex &index = rule.operands[operand].indices[own];
-  if (index.kind != cel::AxisIndex::Window || index.stride != 1 ||
+  bool wraps = index.kind == cel::AxisIndex::Periodic &&
+               rule.operands[operand].shape[own] == period;
+  if ((index.kind != cel::AxisIndex::Window && !wraps) || index.stride != 1 ||
       index.dilation != 1)
     return {};
+  int64_t offset =
+      wraps ? llvm::mod(index.offset + period / 2, period) - period / 2
+            : index.offset;
   return {own,
-          {shift.offsets.begin + index.offset,
-           shift.offsets.end + index.offset + index.width - 1}};
+          {shift.offsets.begin + offset,
+           shift.offsets.end + offset + index.width - 1},
+          shift.wraps || wraps};
 }
 
 /// Where a stage reads `field`, relative to its own position along `axis`.
@@ -131,28 +151,38 @@ static Shift findShift(StageOp stage, int64_t axis, Value field) {
     Shift own = op.getNumResults() == 0 ? Shift{axis, {0, 1}}
                                         : shifts.lookup(op.getResult(0));
     for (auto [number, operand] : llvm::enumerate(op.getOperands())) {
-      Shift shift = rule ? shiftOperand(*rule, number, own) : own;
+      Shift shift =
+          rule ? shiftOperand(*rule, number, own, stage.getShape()[axis]) : own;
       Shift &known = shifts.try_emplace(operand, shift).first->second;
       known = known.axis == shift.axis
-                  ? Shift{shift.axis, known.offsets.join(shift.offsets)}
+                  ? Shift{shift.axis, known.offsets.join(shift.offsets),
+                          known.wraps || shift.wraps}
                   : Shift();
     }
   }
   return shifts.lookup(field);
 }
 
-std::optional<Reach> Access::getReach(LoopOp loop) const {
-  int64_t tiled = getTiledAxis(getStage(), loop),
-          halo = getHalo(getStage(), tiled);
-  if (int64_t axis = getAxisSameAs(tiled); axis != noAxis)
-    return Reach{axis, halo};
-  if (tiled == noAxis || !isRead())
+std::optional<Reach> Access::getReachAlong(int64_t stageAxis) const {
+  if (int64_t axis = getAxisSameAs(stageAxis); axis != noAxis)
+    return Reach{axis, 0};
+  if (stageAxis == noAxis || !isRead())
     return std::nullopt;
-  Shift shift = findShift(getStage(), tiled, op->getResult(0));
+  Shift shift = findShift(getStage(), stageAxis, op->getResult(0));
   if (shift.axis == noAxis)
     return std::nullopt;
   return Reach{shift.axis,
-               halo + std::max(-shift.offsets.begin, shift.offsets.end - 1)};
+               std::max(-shift.offsets.begin, shift.offsets.end - 1),
+               shift.wraps};
+}
+
+std::optional<Reach> Access::getReach(LoopOp loop) const {
+  int64_t tiled = getTiledAxis(getStage(), loop);
+  std::optional<Reach> reach = getReachAlong(tiled);
+  if (!reach || (reach->wraps && !loop.getPeriodic()))
+    return std::nullopt;
+  reach->halo += getHalo(getStage(), tiled);
+  return reach;
 }
 
 SmallVector<SmallVector<Operation *>> plan::getSinksBySegment(StageOp stage) {

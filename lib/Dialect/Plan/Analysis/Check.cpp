@@ -145,11 +145,20 @@ static LogicalResult checkBuffer(AllocOp alloc, ArrayRef<Access> accesses) {
   if (alloc.getChained() && !canBeChained(alloc))
     return alloc.emitOpError(
         "is chained, but no call reads all its strips in a row");
-  for (auto [tile, axis] : llvm::zip(alloc.getTiles(), alloc.getAxes()))
-    for (const Access &access : accesses)
-      if (!staysWithin(access, getLoop(tile), axis, getHalo(alloc, axis)))
+  for (auto [tile, axis] : llvm::zip(alloc.getTiles(), alloc.getAxes())) {
+    LoopOp loop = getLoop(tile);
+    for (const Access &access : accesses) {
+      if (!staysWithin(access, loop, axis, getHalo(alloc, axis)))
         return access.op->emitOpError(
             "reaches past the tile that its buffer holds");
+      StageOp stage = access.getStage();
+      if (loop.getSliding() && alloc->getParentOp() != loop &&
+          getHalo(stage, getTiledAxis(stage, loop)) != getHalo(alloc, axis))
+        return access.op->emitOpError(
+            "needs what an earlier iteration wrote; allocate its buffer "
+            "directly in the sliding loop");
+    }
+  }
   return success();
 }
 

@@ -31,9 +31,15 @@ Thresholds Thresholds::of(Operation *op) {
           .maxBlockTerms = length(4096)};
 }
 
-bool plan::isContraction(double cost, int64_t terms) {
+int64_t plan::countProducts(Value term) {
+  return std::max<int64_t>(std::ssize(getProducts(term)), 1);
+}
+
+bool plan::isContraction(Value term, double cost, int64_t sums) {
   constexpr double maxCost = 24;
-  return terms >= minContractionTerms && cost <= maxCost;
+  int64_t products = countProducts(term);
+  return sums > 1 && getSize(term) / sums * products >= minContractionTerms &&
+         cost <= maxCost * static_cast<double>(products);
 }
 
 bool plan::hasTaps(Operation *op) {

@@ -40,12 +40,13 @@ SmallVector<int64_t> plan::getLoopAxes(StageOp stage) {
     int64_t extent =
         loop ? static_cast<int64_t>(loop.getTile()) + getHalo(stage, axis)
              : stage.getShape()[axis];
-    return axis != getWholeAxis(stage) && extent > getStep(stage, axis);
+    return axis != getWholeAxis(stage) && !sumsInStep(stage, axis) &&
+           extent > getStep(stage, axis);
   });
 }
 
 bool plan::loopsInStep(StageOp stage) {
-  return getWholeAxis(stage) != noAxis || stage.getRegisters() ||
+  return getWholeAxis(stage) != noAxis || hasRegisterTile(stage) ||
          stage.getKind() == StageKind::scatter;
 }
 
@@ -56,10 +57,8 @@ static bool isOnlyUseInKernel(Operation *access, Value buffer) {
 }
 
 bool plan::canBePartial(AccumulateOp sum) {
-  if (sum.getPositions())
-    return false;
   if (getSize(sum.getBuffer()) == 1)
-    return true;
+    return !sum.getPositions();
   auto loop = dyn_cast<LoopOp>(findKernel(sum));
   return loop && getOuterLoops(loop).empty() && countCalls(loop) > 1 &&
          llvm::is_contained(

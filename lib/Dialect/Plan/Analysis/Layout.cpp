@@ -17,6 +17,18 @@ std::pair<Value, int64_t> plan::findHost(Value buffer) {
   return {function.getArgument(place[0]), place[1]};
 }
 
+/// How many positions of `axis` a buffer keeps. Each goes to its remainder by
+/// that, so a ring that wraps around needs a size that parts the axis's ends.
+static int64_t getWindow(AllocOp alloc, LoopOp loop, int64_t axis) {
+  int64_t extent = getShape(alloc)[axis];
+  int64_t least =
+      std::min<int64_t>(loop.getTile() + 2 * getHalo(alloc, axis), extent);
+  int64_t window = least;
+  while (loop.getPeriodic() && extent % window > 0 && extent % window < least)
+    ++window;
+  return window;
+}
+
 Layout Layout::of(Value buffer) {
   Layout layout;
   layout.scalar = getScalarType(buffer);
@@ -25,9 +37,7 @@ Layout Layout::of(Value buffer) {
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(layout.shape)));
   if (auto alloc = buffer.getDefiningOp<AllocOp>()) {
     for (auto [tile, axis] : llvm::zip(alloc.getTiles(), alloc.getAxes()))
-      layout.window[axis] =
-          std::min<int64_t>(getLoop(tile).getTile() + 2 * getHalo(alloc, axis),
-                            layout.shape[axis]);
+      layout.window[axis] = getWindow(alloc, getLoop(tile), axis);
     layout.lanes = axisOrNone(alloc.getLanes());
     layout.width = getWidth(alloc);
     layout.rows = alloc.getRows();

@@ -101,7 +101,10 @@ struct FoldLines : plan::impl::FoldLinesPassBase<FoldLines> {
           getLargestPrimeFactor(n) > largestPrimeRadix ||
           shape.size() >= cel::maxRank)
         return;
-      line->getResult().replaceAllUsesWith(fold(*line, chooseRows(n, width)));
+      Value folded = fold(*line, chooseRows(n, width));
+      if (Attribute stored = op->getAttr(storedAttrName))
+        folded.getDefiningOp()->setAttr(storedAttrName, stored);
+      line->getResult().replaceAllUsesWith(folded);
       op->erase();
     });
   }

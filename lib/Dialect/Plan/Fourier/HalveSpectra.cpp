@@ -10,6 +10,7 @@
 #include "../Stages/Storage.h"
 #include "Selection.h"
 
+#include "Reals.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -44,9 +45,18 @@ static Value addMirror(ImplicitLocOpBuilder &b, Value filter,
       cel::ConjOp::create(b, cel::RollOp::create(b, flipped, shifts)));
 }
 
+/// The last axis that can be transformed in pairs, as it is read in order.
+static int64_t getHalvedAxis(Value spectrum, ArrayRef<int64_t> axes) {
+  for (int64_t axis : llvm::reverse(axes))
+    if (canBePaired(getShape(spectrum)[axis]))
+      return axis;
+  return axes.front();
+}
+
 static Selection getHalf(Value spectrum, ArrayRef<int64_t> axes) {
-  int64_t extent = getShape(spectrum)[axes.front()];
-  return {{axes.front(), Pick{extent / 2 + 1, extent}}};
+  int64_t axis = getHalvedAxis(spectrum, axes),
+          extent = getShape(spectrum)[axis];
+  return {{axis, Pick{extent / 2 + 1, extent}}};
 }
 
 /// Multiplies the kept frequencies by `weight`, and those that are their own
@@ -219,7 +229,7 @@ static bool isHermitian(Value field, ArrayRef<int64_t> axes,
 /// The kept frequencies of a Hermitian field. All users share them, which
 /// leaves each transform with one use, as pruning needs.
 Value Halver::getKept(Value field, ArrayRef<int64_t> axes) {
-  if (Value known = halves.lookup({field, axes.front()}))
+  if (Value known = halves.lookup({field, getHalvedAxis(field, axes)}))
     return known;
   Operation *op = field.getDefiningOp();
   Selection half = getHalf(field, axes);
@@ -241,14 +251,15 @@ Value Halver::getKept(Value field, ArrayRef<int64_t> axes) {
     b.setInsertionPointAfter(op);
     kept = narrow(b, field, half);
   }
-  return halves[{field, axes.front()}] = kept;
+  return halves[{field, getHalvedAxis(field, axes)}] = kept;
 }
 
 void Halver::halve(cel::IftOp ift) {
   Value input = ift.getInput();
   ArrayRef<int64_t> axes = ift.getAxes();
   if (!input.getDefiningOp() || !isVariable(input) || ift.getCentered() ||
-      axes.size() < 2 || getShape(input)[axes.front()] < minExtent ||
+      (axes.size() < 2 && !canBePaired(getShape(input)[axes.front()])) ||
+      getShape(input)[getHalvedAxis(input, axes)] < minExtent ||
       !llvm::all_of(ift->getUsers(), llvm::IsaPred<cel::RealOp>))
     return;
   b.setInsertionPoint(input.getDefiningOp());
@@ -279,10 +290,7 @@ struct HalveSpectra : plan::impl::HalveSpectraPassBase<HalveSpectra> {
     for (cel::IftOp ift : function.getOps<cel::IftOp>())
       halver.halve(ift);
     // Pruning counts uses.
-    for (Operation &op :
-         llvm::make_early_inc_range(llvm::reverse(function.front())))
-      if (isOpTriviallyDead(&op))
-        op.erase();
+    eraseDeadOps(function);
   }
 };
 } // namespace

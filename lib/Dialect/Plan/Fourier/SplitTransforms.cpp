@@ -1,5 +1,6 @@
 //===- SplitTransforms.cpp - One axis for each transform ------------------===//
 
+#include "Reals.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -35,18 +36,32 @@ static int64_t chooseLanes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes,
 }
 
 /// An axis that is cut afterwards goes first and one that was padded last, so
-/// that the others skip those lines.
+/// that the others skip those lines. The halved axis of a real field is at the
+/// real end, with its neighbours next so that they can share a loop.
 static SmallVector<int64_t> orderAxes(const Transform &whole) {
   SmallVector<int64_t> axes(whole.axes);
   auto pad = whole.getInput().getDefiningOp<cel::PadOp>();
   auto slice = whole.op->hasOneUse()
                    ? dyn_cast<cel::SliceOp>(*whole.op->user_begin())
                    : nullptr;
-  auto getPlace = [&](int64_t axis) {
+  auto getShift = [&](int64_t axis) {
     double most = maxKeptShare * getShape(whole.getResult())[axis];
     bool isPadded = pad && getShape(pad.getInput())[axis] <= most;
     bool isCut = slice && getShape(slice.getResult())[axis] <= most;
-    return std::pair(isPadded - isCut, whole.inverse ? -axis : axis);
+    return std::pair(isPadded, isCut);
+  };
+  int64_t halved = noAxis;
+  bool fromReal = isReal(whole.getInput());
+  for (int64_t axis : axes)
+    if (auto [isPadded, isCut] = getShift(axis);
+        canBePaired(getShape(whole.getResult())[axis]) && !whole.centered &&
+        (fromReal ? isCut : isPadded && isUsedAsReal(whole.getResult())))
+      halved = axis;
+  bool descends = halved == axes.back() ? fromReal : whole.inverse;
+  auto getPlace = [&](int64_t axis) {
+    auto [isPadded, isCut] = getShift(axis);
+    int place = axis != halved ? isPadded - isCut : fromReal ? -2 : 2;
+    return std::pair(place, descends ? -axis : axis);
   };
   llvm::sort(axes,
              [&](int64_t a, int64_t b) { return getPlace(a) < getPlace(b); });

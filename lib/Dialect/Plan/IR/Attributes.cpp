@@ -22,6 +22,7 @@ static const AttributeSpec specs[] = {
     {deferredAttrName, Carrier::Argument, AttributeSpec::unit},
     {deferredAttrName, Carrier::Result, AttributeSpec::unit},
     {lanesAttrName, Carrier::Op, AttributeSpec::count},
+    {storedAttrName, Carrier::Op, AttributeSpec::unit},
     {orderedAttrName, Carrier::Op, AttributeSpec::unit},
 };
 

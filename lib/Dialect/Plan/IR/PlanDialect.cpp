@@ -185,12 +185,39 @@ AccumulateOp plan::getLoneSum(StageOp stage) {
              : nullptr;
 }
 
+bool plan::hasRegisterTile(StageOp stage) {
+  return stage.getKind() == StageKind::contraction && stage.getRegisters();
+}
+
+bool plan::sumsInStep(StageOp stage, int64_t axis) {
+  return (hasRegisterTile(stage) || stage.getKind() == StageKind::scatter) &&
+         llvm::is_contained(getLoneSum(stage).getAxes(), axis);
+}
+
+SmallVector<Operation *> plan::getProducts(Value term) {
+  constexpr size_t maxProducts = 128;
+  SmallVector<Operation *> products;
+  SmallVector<Value> pending{term};
+  while (!pending.empty()) {
+    Operation *op = pending.pop_back_val().getDefiningOp();
+    if (pending.size() + products.size() >= maxProducts)
+      return {};
+    if (isa_and_present<cel::AddOp>(op))
+      llvm::append_range(pending, llvm::reverse(op->getOperands()));
+    else if (isa_and_present<cel::MulOp, cel::StrongMulOp>(op) &&
+             llvm::any_of(op->getOperands(), [](Value factor) {
+               return factor.getDefiningOp<cel::BroadcastOp>();
+             }))
+      products.push_back(op);
+    else
+      return {};
+  }
+  return products;
+}
+
 int64_t plan::getStep(StageOp stage, int64_t axis) {
-  if (stage.getRegisters())
+  if (stage.getRegisters() && !sumsInStep(stage, axis))
     return (*stage.getRegisters())[axis];
-  if (stage.getKind() == StageKind::scatter &&
-      llvm::is_contained(getLoneSum(stage).getAxes(), axis))
-    return stage.getShape()[axis];
   return axis == axisOrNone(stage.getLanes()) ||
                  axis == axisOrNone(stage.getAcross())
              ? getWidth(stage)

@@ -69,6 +69,11 @@ LogicalResult LoopOp::verify() {
   if (getChunks().value_or(1) > maxChunks)
     return emitOpError("has too many chunks; the limit is ") << maxChunks;
 
+  if (getSliding() && (!getChunks() || getTile() != 1))
+    return emitOpError("slides, and so needs chunks and tiles of 1");
+  if (getPeriodic() && !getSliding())
+    return emitOpError("can only be periodic if it slides");
+
   auto outer = dyn_cast<LoopOp>((*this)->getParentOp());
   if (getMapping() && (!outer || outer.getMapping()) &&
       (getMapping() == Mapping::serial) !=
@@ -114,7 +119,8 @@ static LogicalResult verifyKind(StageOp stage) { // C1
   for (auto [isSet, name, owner] :
        {std::tuple(bool(stage.getRadices()), "radices", StageKind::sweep),
         {bool(stage.getWork()), "work", StageKind::sweep},
-        {bool(stage.getRegisters()), "registers", StageKind::contraction},
+        {stage.getRegisters() && kind != StageKind::map, "registers",
+         StageKind::contraction},
         {bool(stage.getAcross()), "across", StageKind::transpose}})
     if (isSet && kind != owner)
       return stage.emitOpError() << "has `" << name << "`, which only a "
@@ -163,23 +169,44 @@ static LogicalResult verifySweep(StageOp stage) {
   return success();
 }
 
+static LogicalResult verifyBlock(StageOp map) { // C4
+  for (auto [axis, size, extent] :
+       llvm::enumerate(*map.getRegisters(), map.getShape()))
+    if (axis == map.getLanes() ? size != getWidth(map) : extent % size != 0)
+      return map.emitOpError()
+             << "has a block of " << size << " along axis " << axis
+             << "; expected one vector along its lanes, and a divisor of the "
+                "extent elsewhere";
+  for (AccumulateOp sum : map.getOps<AccumulateOp>())
+    if (getSize(sum.getBuffer()) > 1)
+      return map.emitOpError("has a block, and so may sum only to one element");
+  return success();
+}
+
 static LogicalResult verifyRegisters(StageOp stage) { // C4
   ArrayRef<int64_t> tile = *stage.getRegisters(), shape = stage.getShape();
-  ArrayRef<int64_t> summed = getLoneSum(stage).getAxes();
   int64_t lanes = axisOrNone(stage.getLanes()), width = getWidth(stage);
   if (tile.size() != shape.size() ||
       llvm::any_of(tile, [](int64_t n) { return n < 1; }))
     return stage.emitOpError(
         "needs a positive extent of the register tile for each axis");
-  if (lanes == noAxis || summed.empty() || llvm::is_contained(summed, lanes) ||
-      getSize(getLoneSum(stage).getBuffer()) == 1)
-    return stage.emitOpError("has a register tile, and so needs lanes along an "
-                             "axis that it does not sum");
-  if (tile[lanes] % width != 0)
+  if (lanes == noAxis)
+    return stage.emitOpError("has a register tile, and so needs lanes");
+  ArrayRef<int64_t> summed;
+  if (hasRegisterTile(stage)) {
+    summed = getLoneSum(stage).getAxes();
+    if (summed.empty() || getSize(getLoneSum(stage).getBuffer()) == 1)
+      return stage.emitOpError(
+          "has a register tile, and so needs several sums of several terms");
+  } else if (failed(verifyBlock(stage))) {
+    return failure();
+  }
+  bool sumsLanes = llvm::is_contained(summed, lanes);
+  if (!sumsLanes && tile[lanes] % width != 0)
     return stage.emitOpError()
            << "has a register tile of " << tile[lanes]
            << " along its lanes; expected a multiple of " << width;
-  double vectors = 1 / static_cast<double>(width);
+  double vectors = sumsLanes ? 1 : 1 / static_cast<double>(width);
   for (auto [axis, size, extent] : llvm::enumerate(tile, shape))
     if (!llvm::is_contained(summed, axis))
       vectors *= static_cast<double>(size);
@@ -212,8 +239,12 @@ LogicalResult StageOp::verifyRegions() {
       return emitOpError()
              << "takes steps of " << step << " along axis " << axis
              << "; expected its tile and halo to be multiples of that";
-    if (plan::getHalo(*this, axis) > 0 && !getOps<AccumulateOp>().empty())
-      return emitOpError("has a halo, so its sums would count terms twice");
+    for (AccumulateOp sum : getOps<AccumulateOp>())
+      if (plan::getHalo(*this, axis) > 0 &&
+          llvm::is_contained(sum.getAxes(), axis) &&
+          (getSize(sum.getBuffer()) > 1 || sum.getPositions() ||
+           !getLoopAlong(*this, axis).getSliding()))
+        return emitOpError("has a halo, so its sums would count terms twice");
   }
   return success();
 }

@@ -33,8 +33,13 @@ static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
     AxisUse use = access.map[lanes];
     // A register tile broadcasts one element after another.
     if (use.axis != axisOrNone(access.getStage().getLanes()))
-      return use.axis != noAxis && access.getStage().getRegisters();
-    return use.kind != AxisUse::Same;
+      return use.axis != noAxis && hasRegisterTile(access.getStage());
+    // A strided read needs no rows that the writer would have to cross.
+    StageOp writer = accesses.front().getStage();
+    return use.kind == AxisUse::Shifted ||
+           (use.kind == AxisUse::Scattered &&
+            (!writer.getLanes() ||
+             writer.getOrder()->back() == axisOrNone(writer.getLanes())));
   });
   auto depth = [&](int64_t axis) -> int64_t {
     if (rows && axis == lanes)

@@ -15,12 +15,6 @@ using namespace mlir::plan;
 
 /// A parameter is transposed once, so it costs only memory.
 static constexpr double preparedCopyCost = 0.5;
-/// Six rows of two vectors, and their operands, fit in sixteen registers.
-static constexpr int64_t tileRows = 6, tileVectors = 2;
-/// Fewer rows share too few loads to repay a register tile.
-static constexpr int64_t minTileRows = 4;
-/// Panels that take this fraction of the cache stay there beside the streams.
-static constexpr int64_t panelShare = 4;
 
 SmallVector<int64_t> plan::makeOrder(size_t rank, ArrayRef<int64_t> inner) {
   auto order = llvm::to_vector(llvm::seq(static_cast<int64_t>(rank)));
@@ -35,68 +29,6 @@ SmallVector<int64_t> plan::makeOrder(size_t rank, ArrayRef<int64_t> inner) {
 void plan::setLanes(StageOp stage, int64_t lanes, int64_t innermost) {
   stage.setLanes(lanes == noAxis ? std::optional<uint64_t>() : lanes);
   stage.setOrder(makeOrder(stage.getShape().size(), {lanes, innermost}));
-}
-
-/// Keeps a block of a contraction's sums in registers, so that each operand is
-/// loaded once for a row or a column of the block.
-static void chooseRegisters(StageOp stage, int64_t width) {
-  AccumulateOp sum = getLoneSum(stage);
-  ArrayRef<int64_t> shape = stage.getShape();
-  int64_t lanes = axisOrNone(stage.getLanes());
-  if (lanes == noAxis || llvm::is_contained(sum.getAxes(), lanes))
-    return;
-  auto isShared = [accesses = getAccesses(stage), lanes](int64_t axis) {
-    return llvm::any_of(accesses, [&](const Access &access) {
-      return access.getAxisMovingWith(lanes) != noAxis &&
-             access.getAxisMovingWith(axis) == noAxis;
-    });
-  };
-  int64_t rows = noAxis;
-  for (int64_t axis : llvm::seq<int64_t>(std::ssize(shape)))
-    if (shape[axis] >= minTileRows &&
-        !llvm::is_contained(sum.getAxes(), axis) && isShared(axis))
-      rows = axis;
-  if (rows == noAxis)
-    return;
-
-  SmallVector<int64_t> tile(shape.size(), 1);
-  tile[lanes] = shape[lanes] > width
-                    ? tileVectors / getParts(sum.getValue()) * width
-                    : width;
-  tile[rows] = llvm::divideCeilSigned(
-      shape[rows], llvm::divideCeilSigned(shape[rows], tileRows));
-  for (int64_t axis : sum.getAxes())
-    tile[axis] = shape[axis];
-  if (llvm::all_of(stage.getAxes(), [&](int64_t axis) {
-        return fitsTiles(stage, axis, tile[axis]);
-      }))
-    stage.setRegisters(tile);
-}
-
-/// Whether all that the lanes read of a contraction stays in the cache, while
-/// its result does not.
-static bool hasSmallPanels(StageOp stage) {
-  int64_t bytes = 0, cacheBytes = Thresholds::of(stage).cacheBytes;
-  for (const Access &access : getAccesses(stage))
-    if (access.isRead() && getLaneAxis(access) != noAxis)
-      bytes += getBytes(access.buffer);
-  return bytes <= cacheBytes / panelShare &&
-         getBytes(getLoneSum(stage).getBuffer()) > cacheBytes;
-}
-
-/// The rows go inside the lanes, so that each panel is used up at once. With
-/// small panels they go outside, so that the result is written in order.
-static void orderAroundRegisters(StageOp stage) {
-  ArrayRef<int64_t> summed = getLoneSum(stage).getAxes();
-  SmallVector<int64_t> inner{axisOrNone(stage.getLanes())};
-  for (auto [axis, size] : llvm::enumerate(*stage.getRegisters()))
-    if (size > 1 && !llvm::is_contained(inner, axis) &&
-        !llvm::is_contained(summed, axis))
-      inner.push_back(static_cast<int64_t>(axis));
-  if (hasSmallPanels(stage))
-    std::reverse(inner.begin(), inner.end());
-  llvm::append_range(inner, summed);
-  stage.setOrder(makeOrder(stage.getShape().size(), inner));
 }
 
 int64_t plan::getLaneAxis(const Access &access) {
@@ -118,6 +50,12 @@ static bool sumsLongRows(StageOp stage, int64_t lanes) {
                         return llvm::is_contained(sum.getAxes(), lanes);
                       }) &&
          llvm::any_of(getAccesses(stage), std::mem_fn(&Access::isIdentity));
+}
+
+/// Whether a contraction's lanes would be added only at the end of long rows.
+static bool isDotProducts(StageOp stage, int64_t lanes) {
+  return stage.getKind() == StageKind::contraction &&
+         stage.getShape()[lanes] >= Thresholds::of(stage).longRow;
 }
 
 namespace {
@@ -186,7 +124,9 @@ double LaneChooser::getCost(StageOp stage, ArrayRef<Access> accesses,
     int64_t axis = access.getAxisMovingWith(lanes);
     if (axis == noAxis) {
       bool sumsAcross = !access.isRead() && getSize(access.buffer) > 1;
-      if (sumsAcross ? !sumsLongRows(stage, lanes) : access.jumpsWith(lanes))
+      if (sumsAcross
+              ? !sumsLongRows(stage, lanes) && !isDotProducts(stage, lanes)
+              : access.jumpsWith(lanes))
         cost += gathering;
       continue;
     }
@@ -304,10 +244,7 @@ void LaneChooser::run() {
       if (open.contains(stage))
         choose(stage, open[stage]);
   for (auto [stage, given] : open) {
-    if (stage.getKind() == StageKind::contraction && !stage.getRegisters())
-      chooseRegisters(stage, width);
-    if (stage.getRegisters())
-      orderAroundRegisters(stage);
+    chooseRegisters(stage);
     if (isCopy(stage) && given == noAxis)
       followSource(stage);
   }

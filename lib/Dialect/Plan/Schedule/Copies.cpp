@@ -95,7 +95,7 @@ bool Copier::needsRepacking(const Access &read, Value buffer) const {
   StageOp stage = read.getStage();
   if (stage.getKind() == StageKind::sweep)
     return hasRole(buffer, cel::parameterAttrName) && !runsOnce(stage);
-  return isa<BlockArgument>(buffer) && stage.getRegisters() &&
+  return isa<BlockArgument>(buffer) && hasRegisterTile(stage) &&
          getSize(buffer) * minPanelReuse <= llvm::product_of(stage.getShape());
 }
 

@@ -15,6 +15,9 @@ void setLanes(StageOp stage, int64_t lanes, int64_t innermost);
 /// The axis of the buffer that the lanes of an access run along, or `noAxis`.
 int64_t getLaneAxis(const Access &access);
 
+/// Gives a stage with lanes a block to compute in registers, if one helps.
+void chooseRegisters(StageOp stage);
+
 /// Gives each buffer the lanes of its writer. A reader with other lanes gets a
 /// transposed copy, and so does a result.
 void insertCopies(func::FuncOp function, const AccessTable &byBuffer);

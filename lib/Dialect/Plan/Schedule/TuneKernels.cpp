@@ -27,8 +27,9 @@ static void choosePartial(AccumulateOp sum) {
     return;
   int64_t sums = getSize(sum.getBuffer()),
           terms = getSize(sum.getValue()) / sums;
-  bool isShort = sums > 1 && terms <= Thresholds::of(sum).maxBlockTerms *
-                                          countCalls(findKernel(sum));
+  bool isShort =
+      sums > 1 && !sum.getPositions() &&
+      terms <= Thresholds::of(sum).maxBlockTerms * countCalls(findKernel(sum));
   sum.setPartial(
       getScalarType(isShort ? Value(sum.getValue()) : sum.getBuffer()));
 }
@@ -76,11 +77,40 @@ static void chooseBand(StageOp stage) {
     stage.setBand(rows);
 }
 
-static void choosePeeling(StageOp stage) {
-  if (!stage.getPeel() && !loopsInStep(stage) &&
-      !stage->getParentOfType<PrepareOp>() &&
+/// Whether the last vector of each row masks all the others. The planner pads
+/// its own buffers, and only AVX-512 stores under a mask at full speed.
+static bool hasCostlyTail(StageOp stage) {
+  constexpr int64_t minVectors = 3;
+  if (target::getMachine(stage).getVectorBits() >= 512)
+    return false;
+  return llvm::any_of(getAccesses(stage), [&](const Access &access) {
+    int64_t axis =
+        axisOrNone(stage.getAcross() && !access.isRead() ? stage.getAcross()
+                                                         : stage.getLanes());
+    return isa<BlockArgument>(access.buffer) &&
+           (!access.isRead() || stage.getKind() == StageKind::map) &&
+           access.getAxisMovingWith(axis) != noAxis &&
+           stage.getShape()[axis] % getWidth(stage) != 0 &&
+           stage.getShape()[axis] > minVectors * getWidth(stage);
+  });
+}
+
+static bool needsPeeling(StageOp stage) {
+  bool hasEdges =
       llvm::any_of(stage.getOps<mlir::cel::AxisOpInterface>(),
-                   [](auto op) { return op.getAxisRule().hasEdges(); }))
+                   [](auto op) { return op.getAxisRule().hasEdges(); });
+  if (hasRegisterTile(stage)) {
+    int64_t lanes = axisOrNone(stage.getLanes());
+    return hasEdges || stage.getShape()[lanes] % getStep(stage, lanes) != 0;
+  }
+  if (stage.getKind() == StageKind::sweep)
+    return hasCostlyTail(stage);
+  return !loopsInStep(stage) && (hasEdges || hasCostlyTail(stage));
+}
+
+static void choosePeeling(StageOp stage) {
+  if (!stage.getPeel() && !stage->getParentOfType<PrepareOp>() &&
+      needsPeeling(stage))
     stage.setPeel(true);
 }
 

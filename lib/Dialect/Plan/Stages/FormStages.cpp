@@ -103,16 +103,22 @@ Root StageFormer::makeRoot(Value value, Value buffer, bool copy) const {
   return root;
 }
 
-/// A scatter has a stage of its own. So has a contraction that reads each
-/// element of its factors many times, as only then can it have a register tile.
+/// A scatter has a stage of its own. So has a contraction that gains from a
+/// register tile: one of several products, of very long sums, or that reads
+/// each element of its factors many times.
 static bool staysAlone(const Root &root, const FieldInfo &info) {
   int64_t points = getSize(root.term), sums = getSize(root.value);
-  return root.positions ||
-         (root.accumulated && sums > 1 &&
-          isContraction(info.cost, points / sums) &&
-          llvm::all_of(llvm::make_first_range(root.leaves), [&](Value leaf) {
-            return getSize(leaf) <= points / minContractionTerms;
-          }));
+  if (root.positions || !root.accumulated ||
+      !isContraction(root.term, info.cost, sums))
+    return bool(root.positions);
+  int64_t longRow = Thresholds::of(root.term).longRow;
+  size_t products = getProducts(root.term).size();
+  return products > 1 ||
+         (products == 1 && sums >= minContractionTerms &&
+          points / sums >= longRow * longRow) ||
+         llvm::all_of(llvm::make_first_range(root.leaves), [&](Value leaf) {
+           return getSize(leaf) <= points / minContractionTerms;
+         });
 }
 
 static StageKind findKind(StageOp stage) {
@@ -123,9 +129,9 @@ static StageKind findKind(StageOp stage) {
     return StageKind::map;
   if (sum.getPositions())
     return StageKind::scatter;
-  int64_t points = getSize(sum.getValue()), sums = getSize(sum.getBuffer());
-  return sums > 1 && isContraction(getWork(stage) / static_cast<double>(points),
-                                   points / sums)
+  auto points = static_cast<double>(getSize(sum.getValue()));
+  return isContraction(sum.getValue(), getWork(stage) / points,
+                       getSize(sum.getBuffer()))
              ? StageKind::contraction
              : StageKind::map;
 }
@@ -349,10 +355,7 @@ struct FormStages : plan::impl::FormStagesPassBase<FormStages> {
     if (failed(checkSplit(function)))
       return signalPassFailure();
     prepareSums(function);
-    for (Operation &op : llvm::make_early_inc_range(
-             llvm::drop_begin(llvm::reverse(function.front()))))
-      if (op.use_empty())
-        op.erase();
+    eraseDeadOps(function);
     StageFormer(function, merge).run();
   }
 };

@@ -53,6 +53,13 @@ LogicalResult plan::checkSplit(func::FuncOp function) {
   return success();
 }
 
+void plan::eraseDeadOps(func::FuncOp function) {
+  for (Operation &op : llvm::make_early_inc_range(
+           llvm::drop_begin(llvm::reverse(function.front()))))
+    if (op.use_empty())
+      op.erase();
+}
+
 static double getGrowth(Operation *op) {
   return static_cast<double>(getSize(op->getResult(0))) /
          static_cast<double>(getSize(op->getOperand(0)));
@@ -60,11 +67,15 @@ static double getGrowth(Operation *op) {
 
 bool plan::isAccumulated(Operation *op,
                          const DenseMap<Value, FieldInfo> &fields) {
+  if (!isa<cel::ReduceOp>(op) || getGrowth(op) == 1)
+    return isa<cel::ScatterAddOp>(op);
+  Value term = op->getOperand(0);
   // Unrolling a sum of spectra would keep all of its terms in memory at once.
-  return isa<cel::ScatterAddOp>(op) ||
-         (isa<cel::ReduceOp>(op) &&
-          (getGrowth(op) * maxUnrolledTerms < 1 ||
-           (getGrowth(op) < 1 && fields.at(op->getOperand(0)).afterTransform)));
+  // Those of a bin are neighbours in one field.
+  return getGrowth(op) * maxUnrolledTerms <
+             static_cast<double>(countProducts(term)) ||
+         (fields.at(term).afterTransform &&
+          !term.getDefiningOp<cel::ReshapeOp>());
 }
 
 namespace {
@@ -297,8 +308,9 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
       info.cost = 0;
     depths[value] = depth;
     Demand demand = demands.lookup(value);
-    info.stored = Transform::match(&op) || accumulated || info.cost > maxCost ||
-                  depth > maxDepth || selectsLines(&op, info) ||
+    info.stored = op.hasAttr(storedAttrName) || Transform::match(&op) ||
+                  accumulated || info.cost > maxCost || depth > maxDepth ||
+                  selectsLines(&op, info) ||
                   needsOwnLayout(value, info, demand) ||
                   (!cel::isView(&op) &&
                    (isWorthStoring(value, info, demand) ||

@@ -30,6 +30,8 @@ LogicalResult checkLowerable(func::FuncOp function);
 /// The same, and reports a transform over several axes.
 LogicalResult checkSplit(func::FuncOp function);
 
+void eraseDeadOps(func::FuncOp function);
+
 template <typename T>
 Value createTable(ImplicitLocOpBuilder &b, Type element, ArrayRef<T> values) {
   auto type = RankedTensorType::get(std::ssize(values), element);

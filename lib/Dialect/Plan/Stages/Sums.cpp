@@ -8,12 +8,6 @@
 using namespace mlir;
 using namespace mlir::plan;
 
-/// Each part of a scatter has a whole result to clear and to add up.
-static constexpr int64_t minTermsPerBin = 2, maxScatterParts = 16;
-/// A block of a tall product takes this fraction of the cache, and is this many
-/// times as large as its result. Fewer blocks are no gain.
-static constexpr int64_t blockShare = 4, minBlockGain = 8, minBlocks = 16;
-
 /// Leaves `cel.reduce` as the only sum.
 static void expandDot(cel::DotOp dot) {
   ImplicitLocOpBuilder b(dot.getLoc(), dot);
@@ -35,7 +29,9 @@ static void splitSum(cel::ReduceOp sum) {
   ArrayRef<int64_t> axes = sum.getAxes();
   int64_t maxNarrowTerms = Thresholds::of(sum.getResult()).maxNarrowTerms;
   if (axes.size() < 2 || getSize(sum) == 1 || getSize(sum) >= maxNarrowTerms ||
-      getSize(sum.getInput()) < maxNarrowTerms * maxNarrowTerms)
+      getSize(sum.getInput()) < maxNarrowTerms * maxNarrowTerms ||
+      (getSize(sum) >= minContractionTerms &&
+       !getProducts(sum.getInput()).empty()))
     return;
   SmallVector<int64_t> shape(plan::getShape(sum));
   shape.insert(shape.begin() + axes[0], getShape(sum.getInput())[axes[0]]);
@@ -43,80 +39,6 @@ static void splitSum(cel::ReduceOp sum) {
   sum.getInputMutable().assign(cel::ReduceOp::create(
       b, sum.getType().clone(shape), sum.getInput(), axes.drop_front()));
   sum.setAxes(axes.take_front());
-}
-
-/// `parts` blocks of `each` planes along `axis`, from plane `first` on. The
-/// blocks are a new axis before that one. Broadcasts stay outermost.
-static Value cutBlocks(OpBuilder &builder, Value field, int64_t axis,
-                       int64_t first, int64_t parts, int64_t each) {
-  cel::Indices shape(getShape(field)), starts(shape.size(), 0);
-  cel::Term x(builder, field.getLoc(), field);
-  auto broadcast = field.getDefiningOp<cel::BroadcastOp>();
-  if (!broadcast) {
-    std::tie(shape[axis], starts[axis]) = std::pair(parts * each, first);
-    x = x.slice(shape, starts);
-  }
-  shape[axis] = each;
-  shape.insert(shape.begin() + axis, parts);
-  if (!broadcast)
-    return x.reshape(shape);
-  Value input = broadcast.getInput();
-  cel::Indices axes;
-  for (auto [inner, outer] : llvm::enumerate(broadcast.getAxes())) {
-    if (outer == axis && getShape(input)[inner] > 1) {
-      input = cutBlocks(builder, input, inner, first, parts, each);
-      axes.push_back(axis);
-    }
-    axes.push_back(outer + (outer >= axis));
-  }
-  return x.with(input).broadcast(shape, axes);
-}
-
-/// A product of tall matrices, summed over their rows, passes over both once
-/// for each register tile. Blocks of rows stay in the cache meanwhile.
-static void splitTallProduct(cel::ReduceOp sum) {
-  Operation *product = sum.getInput().getDefiningOp();
-  if (sum.getAxes().size() != 1 || sum.getAxes()[0] != 0 ||
-      getShape(sum.getInput()).size() != 3 ||
-      !isa_and_present<cel::MulOp, cel::StrongMulOp>(product) ||
-      !product->hasOneUse() ||
-      !llvm::all_of(product->getOperands(), [](Value x) {
-        return x.getDefiningOp<cel::BroadcastOp>();
-      }))
-    return;
-  ArrayRef<int64_t> shape = getShape(sum.getInput());
-  Thresholds limits = Thresholds::of(sum.getResult());
-  int64_t rowBytes =
-      (shape[1] + shape[2]) * getBytes(sum.getResult()) / getSize(sum);
-  int64_t each = limits.cacheBytes / blockShare / rowBytes;
-  // Each block has a result of its own to store and to add.
-  if (each < minBlockGain * std::min(shape[1], shape[2]) ||
-      shape[0] < minBlocks * each || std::min(shape[1], shape[2]) < 2)
-    return;
-  OpBuilder builder(sum);
-  auto addBlocks = [&](int64_t first, int64_t parts, int64_t rows) {
-    auto cut = [&](unsigned index) {
-      return cel::Term(builder, sum.getLoc(),
-                       cutBlocks(builder, product->getOperand(index), 0, first,
-                                 parts, rows));
-    };
-    cel::Term lhs = cut(0), rhs = cut(1);
-    return (isa<cel::MulOp>(product) ? lhs * rhs : lhs.strongMul(rhs))
-        .reduce(1)
-        .reduce(0);
-  };
-  cel::Term total = addBlocks(0, shape[0] / each, each);
-  if (int64_t rest = shape[0] % each)
-    total = total + addBlocks(shape[0] - rest, 1, rest);
-  sum.replaceAllUsesWith(Value(total));
-  sum.erase();
-  llvm::SetVector<Operation *> unused;
-  for (Value operand : product->getOperands())
-    unused.insert(operand.getDefiningOp());
-  product->erase();
-  for (Operation *op : unused)
-    if (op->use_empty())
-      op->erase();
 }
 
 /// Cuts the positions into parts along their first axis. Each part is scattered
@@ -132,7 +54,10 @@ static void splitScatter(cel::ScatterAddOp scatter) {
                 rows, terms / (minTermsPerBin * getSize(scatter)),
                 terms / static_cast<int64_t>(
                             Thresholds::of(scatter.getResult()).minChunkWork)});
-  if (parts < 2)
+  // Then each chunk of a loop can have a partial sum, and the loop be shared.
+  bool isDense = axis == 0 && rows >= maxScatterParts &&
+                 terms >= maxScatterParts * minTermsPerBin * getSize(scatter);
+  if (parts < 2 || isDense)
     return;
   parts = llvm::bit_floor<uint64_t>(parts);
   int64_t each = llvm::divideCeilSigned(rows, parts);
@@ -165,6 +90,6 @@ static void splitScatter(cel::ScatterAddOp scatter) {
 void plan::prepareSums(func::FuncOp function) {
   function.walk(expandDot);
   function.walk(splitSum);
-  function.walk(splitTallProduct);
+
   function.walk(splitScatter);
 }

@@ -14,6 +14,15 @@ def SimplifyLoopsPass : Pass<"cel-simplify-loops", "::mlir::ModuleOp"> {
   }];
 }
 
+def RetimeLoopsPass : Pass<"cel-retime-loops", "::mlir::ModuleOp"> {
+  let summary = "Cuts a loop's steps where its adjoint needs their fields";
+  let description = [{
+    A step that transforms its states, and only then meets an input or a
+    variable, passes on the transformed fields instead. Those are what the
+    adjoint reads, so it need not transform again. Run it before differentiation.
+  }];
+}
+
 def MergeLoopsPass : Pass<"cel-merge-loops", "::mlir::ModuleOp"> {
   let summary = "Lets each loop read the histories of one other at most";
   let description = [{

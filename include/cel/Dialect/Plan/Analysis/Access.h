@@ -44,6 +44,8 @@ void walkUses(Value root, function_ref<bool(Value, const AxisMap &)> visit);
 /// axis.
 struct Reach {
   int64_t axis, halo;
+  /// Whether it goes around the end of that axis.
+  bool wraps = false;
 };
 
 struct Access {
@@ -64,6 +66,8 @@ struct Access {
   int64_t getAxisSameAs(int64_t stageAxis) const;
   /// The buffer axis that is confined to the current tile of `loop`.
   int64_t getAxisTiledBy(LoopOp loop) const;
+  /// From the stage's position. Nothing if it may go anywhere.
+  std::optional<Reach> getReachAlong(int64_t stageAxis) const;
   /// Nothing if it may go anywhere during one tile of `loop`.
   std::optional<Reach> getReach(LoopOp loop) const;
 };

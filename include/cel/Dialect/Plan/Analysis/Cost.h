@@ -44,11 +44,16 @@ struct Thresholds {
   int64_t maxBlockTerms;
 };
 
-/// Whether a sum of `terms` products, each of that cost, is short of arithmetic
-/// unless a block of sums shares its loads.
-bool isContraction(double cost, int64_t terms);
+/// Whether `sums` sums over `term`, which has that cost, are short of
+/// arithmetic unless a block of them shares its loads.
+bool isContraction(Value term, double cost, int64_t sums);
+/// The products in each element of `term`, or else 1.
+int64_t countProducts(Value term);
 /// A contraction has at least this many terms in each sum.
 constexpr int64_t minContractionTerms = 12;
+
+/// Each part of a scatter has a whole result to clear and to add up.
+constexpr int64_t minTermsPerBin = 2, maxScatterParts = 16;
 
 inline target::CostsAttr getCosts(Operation *op) {
   return target::getMachine(op).getCosts();

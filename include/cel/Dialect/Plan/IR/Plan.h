@@ -24,6 +24,8 @@ constexpr StringLiteral resultAttrName = "plan.result";
 constexpr StringLiteral lanesAttrName = "plan.lanes";
 /// On a take whose positions increase, so that its loads are cheap.
 constexpr StringLiteral orderedAttrName = "plan.ordered";
+/// On an op: its result is computed in a stage of its own.
+constexpr StringLiteral storedAttrName = "plan.stored";
 /// On an argument: it belongs to the program, and not to its caller.
 constexpr StringLiteral temporaryAttrName = "plan.temporary";
 /// On an argument: the number of the one that it is part of, and its offset
@@ -120,7 +122,14 @@ int64_t getSweepAxis(StageOp stage);
 int64_t getWholeAxis(StageOp stage);
 /// The accumulation of a stage that has no other, and no write.
 AccumulateOp getLoneSum(StageOp stage);
-/// How many positions along `axis` a stage covers in one step.
+/// Whether a stage is a contraction with a block of sums in registers.
+bool hasRegisterTile(StageOp stage);
+/// Whether one step of a stage goes through the whole tile along `axis`, as a
+/// register tile and a scatter do along the axes that they sum.
+bool sumsInStep(StageOp stage, int64_t axis);
+/// The products that `term` is a sum of, if each has a broadcast factor.
+SmallVector<Operation *> getProducts(Value term);
+/// How many positions along `axis` a stage covers in one step, or at the least.
 int64_t getStep(StageOp stage, int64_t axis);
 
 } // namespace mlir::plan

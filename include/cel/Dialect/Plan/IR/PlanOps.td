@@ -104,15 +104,20 @@ def Plan_LoopOp : Plan_Op<"loop",
     | `serial` | A loop inside a kernel |
     | `stream` | A loop around kernels, which is unrolled into the stream |
 
+    A loop with chunks and tiles of 1 may be `sliding`. A chunk then computes
+    each position of a halo once, and its buffers are rings that keep what the
+    next iterations need. If it is also `periodic`, halos wrap around the axis.
+
     Example: `plan.loop 256 by 64 chunks 4 { ^bb0(%tile: index): ... }`
   }];
   let arguments = (ins Plan_Positive:$extent, Plan_Positive:$tile,
       Optional<Index>:$within, OptionalAttr<Plan_Mapping>:$mapping,
-      OptionalAttr<Plan_Positive>:$chunks);
+      OptionalAttr<Plan_Positive>:$chunks, UnitAttr:$sliding,
+      UnitAttr:$periodic);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $extent `by` $tile (`within` $within^)? `` custom<Mapping>($mapping, $chunks)
-    attr-dict-with-keyword $region
+    (`sliding` $sliding^)? (`periodic` $periodic^)? attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{ int64_t getTrips(); }];
   let hasVerifier = 1;
@@ -140,9 +145,9 @@ def Plan_StageOp : Plan_Op<"stage", [SingleBlock, NoTerminator,
 
     | Kind | Body | Its own attributes |
     |---|---|---|
-    | `map` | Pointwise ops and views | `peel` splits the innermost loop into a core with no masks, and its edges. `band` runs the kernel's loop once for so many rows at a time |
+    | `map` | Pointwise ops and views | `peel` splits the innermost loop into a core with no masks, and its edges. `band` runs the kernel's loop once for so many rows at a time. `registers` has the extents of the block of positions that one step computes |
     | `sweep` | Transforms along one axis, each of which feeds the next, with the ops between them in registers | `radices` of its passes, which work in place in `work`. The first transform decimates in frequency unless `reversed`, and the following ones alternate |
-    | `contraction` | One sum of products | `registers` has the extents of the block of sums that one step computes |
+    | `contraction` | One sum of products | `registers` has the extents of the block of sums that one step computes, and `peel` gives it a core with no masks |
     | `transpose` | A copy to a buffer whose lanes run along `across` | |
     | `pack` | A write under a mask | |
     | `scatter` | One accumulation at positions | |
@@ -152,11 +157,12 @@ def Plan_StageOp : Plan_Op<"stage", [SingleBlock, NoTerminator,
 
     - (C1) The body suits the kind, and only that kind's attributes are set.
     - (C2) A tile and a halo are whole numbers of the stage's steps. A stage with
-      a halo has no sum.
+      a halo sums over that axis only to one element, in a sliding loop.
     - (C3) The radices multiply to the transform's length. Each is from 2 to 64,
       and has no prime factor above 31.
-    - (C4) A register tile holds the summed axes whole, and whole vectors along
-      the lanes. It has at most 64 vectors.
+    - (C4) A register tile has at most 64 vectors. That of a contraction holds
+      the summed axes whole, as far as loops allow. That of a map divides the
+      shape, is one vector wide, and sums only to one element.
   }];
   let arguments = (ins Plan_StageKind:$kind, DenseI64ArrayAttr:$shape,
       Variadic<Index>:$tiles, DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$axes,

@@ -13,7 +13,7 @@ class Plan_Pass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 def HalveSpectraPass : Plan_Pass<"plan-halve-spectra"> {
   let summary = "Filters a real field on half of its spectrum";
   let description = [{
-    Matches `real(ift(p * ft(x)))` over two or more axes, where `x` is real and
+    Matches `real(ift(p * ft(x)))`, where `x` is real and
     `p` depends on no variable or is itself the spectrum of a real field. A fixed
     filter may also cut the spectrum and pad it again, as `rfftn` and `irfftn` do.
   }];
@@ -36,6 +36,14 @@ def PruneTransformsPass : Plan_Pass<"plan-prune-transforms"> {
   }];
 }
 
+def PairRealsPass : Plan_Pass<"plan-pair-reals"> {
+  let summary = "Transforms a real line as a complex one of half its length";
+  let description = [{
+    Applies to a transform of an even length that takes a real field to half of
+    its spectrum, and to its adjoint. Run it after `--plan-prune-transforms`.
+  }];
+}
+
 def ExpandPrimesPass : Plan_Pass<"plan-expand-primes"> {
   let summary = "Turns a length with a large prime factor into a convolution";
 }
@@ -43,6 +51,22 @@ def ExpandPrimesPass : Plan_Pass<"plan-expand-primes"> {
 def FoldLinesPass : Plan_Pass<"plan-fold-lines"> {
   let summary = "Applies the four-step factorisation to a long 1-D transform";
   let description = "That gives it an axis to vectorise and to share among cores.";
+}
+
+def MergeSumsPass : Plan_Pass<"plan-merge-sums"> {
+  let summary = "Makes one contraction of several that are added";
+  let description = [{
+    Slices and pads between them move onto the factors. The taps of a
+    convolution with channels, or of its adjoint, then share a register tile.
+  }];
+}
+
+def SkewLookupsPass : Plan_Pass<"plan-skew-lookups"> {
+  let summary = "Pads a field that fixed positions read or add to many times";
+  let description = [{
+    Positions that go down a column of a flattened image would all meet in a few
+    sets of the cache, if its rows are a multiple of 256 long.
+  }];
 }
 
 def FormStagesPass : Plan_Pass<"plan-form-stages"> {
@@ -59,7 +83,7 @@ def FormStagesPass : Plan_Pass<"plan-form-stages"> {
 
 def ChooseLanesPass : Plan_Pass<"plan-choose-lanes"> {
   let summary = "Picks each stage's SIMD axis and inserts transposing copies";
-  let description = "Also gives each contraction a register tile, if one helps.";
+  let description = "Also gives a contraction or a map a register tile, if one helps.";
 }
 
 def PackSamplesPass : Plan_Pass<"plan-pack-samples"> {
@@ -74,8 +98,8 @@ def FuseLoopsPass : Plan_Pass<"plan-fuse-loops"> {
   let summary = "Nests stages in shared loops and cuts those into chunks";
   let description = [{
     The costliest stage seeds a group, which takes the axis that keeps the most
-    bytes inside one iteration. The same is then done within the loop. Each
-    buffer moves into the innermost loop around all of its uses. A loop that is
+    bytes inside one iteration. The same is then done within the loop. A stencil joins what it
+    reads in a sliding loop, if that saves more than its halos cost. Each buffer moves into the innermost loop around all of its uses. A loop that is
     there already keeps its stages, and gets a mapping if it has none.
   }];
   let options = [
