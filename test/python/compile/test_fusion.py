@@ -85,7 +85,7 @@ def test_an_infinite_weight_stays_out_of_the_padding():
     assert np.isinf(got[0, 1:]).all()
 
 
-@pytest.mark.parametrize(("rows", "rank", "bands"), [(1001, 12, 37), (2500, 13, 46), (777, 17, 50)])
+@pytest.mark.parametrize(("rows", "rank", "bands"), [(2001, 17, 37), (2500, 13, 46), (777, 17, 50)])
 @pytest.mark.parametrize("cpu", [",bits=256,scale=16", ",bits=512,scale=16"])
 def test_a_residual_of_tall_matrices_stays_in_its_loop(rows, rank, bands, cpu):
     (a, s), point = variables(
