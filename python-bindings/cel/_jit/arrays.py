@@ -1,28 +1,22 @@
 """Arrays and their views, as memrefs and arithmetic on indices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from .arithmetic import index_math
-from .casts import for_element, to_index
-from .ir import (
-    BOOL,
-    INT,
-    Array,
-    Axis,
-    Memory,
-    Number,
-    OutOfRange,
-    Printer,
-    Type,
-    Unsupported,
-    literal,
-)
+from .casts import to_double, to_index
+from .ir import FLOAT, INT, Array, Axis, Memory, Number, Printer, Type, Unsupported, literal
 
 
-def whole(memory: Memory, shape: Sequence[Number]) -> Array:
-    return Array(memory, tuple(Axis(i, size) for i, size in enumerate(shape)))
+def whole(memory: Memory) -> Array:
+    return Array(memory, tuple(Axis(i, size) for i, size in enumerate(memory.shape)))
+
+
+def as_array(x: object) -> Array:
+    if not isinstance(x, Array):
+        raise Unsupported("this function is compiled only for an array")
+    return x
 
 
 def memref_type(type: Type, shape: Sequence[Any], strides: Sequence[Any] | None = None) -> str:
@@ -44,14 +38,22 @@ def _position(p: Printer, axis: Axis, k: str) -> str:
 
 def item(p: Printer, array: Array, k: str, axis: int = 0) -> Array:
     """At a position that is known to be in range."""
-    fixed = (*array.fixed, (array.axes[axis].source, _position(p, array.axes[axis], k)))
+    along, fixed = array.axes[axis], array.fixed
+    if along.source >= 0:
+        fixed = (*fixed, (along.source, _position(p, along, k)))
     return replace(array, axes=array.axes[:axis] + array.axes[axis + 1 :], fixed=fixed)
 
 
+def element_at(p: Printer, array: Array, indices: Sequence[str]) -> Array:
+    for k in indices:
+        array = item(p, array, k)
+    return array
+
+
 def _slice(p: Printer, axis: Axis, piece: slice) -> Axis:
-    step = 1 if piece.step is None else to_index(p, piece.step).literal
+    step = 1 if piece.step is None else known(p, piece.step, "the step of a slice")
     if not step or abs(step * axis.step) >= 2**20:
-        raise Unsupported("the step of a slice must be a small literal other than 0")
+        raise Unsupported("the step of a slice must be small, and not 0")
     if (piece.start, piece.stop, step) == (None, None, 1):
         return axis
     low, high = (
@@ -65,7 +67,7 @@ def _slice(p: Printer, axis: Axis, piece: slice) -> Axis:
         before = index_math(
             p, "max", index_math(p, "add", index_math(p, "min", k, 0), axis.size), low
         )
-        within = index_math(p, "min", k, high)
+        within = index_math(p, "min", index_math(p, "max", k, 0), high)
         if k.literal is not None:
             return before if k.literal < 0 else within
         negative = p.test("slt", INT, k.name, 0)
@@ -91,104 +93,105 @@ def count_steps(p: Printer, start: Number, stop: Number, step: Number) -> Number
 
 def subscript(p: Printer, array: Array, index: object) -> Array:
     pieces = list(index) if isinstance(index, tuple) else [index]
+    count = sum(piece is not None and piece is not Ellipsis for piece in pieces)
+    if count > len(array.axes):
+        raise Unsupported(f"{count} indices are too many for {len(array.axes)} axes")
     dots = [i for i, piece in enumerate(pieces) if piece is Ellipsis]
     if dots:
-        pieces[dots[0] : dots[0] + 1] = [slice(None)] * (len(array.axes) - len(pieces) + 1)
-    if len(pieces) > len(array.axes):
-        raise Unsupported(f"{len(pieces)} indices are too many for {len(array.axes)} axes")
-    at = 0
-    for number, piece in enumerate(pieces):
-        axis = array.axes[at]
-        if isinstance(piece, slice):
-            axes = (*array.axes[:at], _slice(p, axis, piece), *array.axes[at + 1 :])
-            array, at = replace(array, axes=axes), at + 1
-            continue
-        k = to_index(p, piece).name
-        site = p.site(IndexError, f"index {{0}} is out of bounds for axis {number} with size {{1}}")
-        array = item(
-            p, array, p.op(f"jit.index {k}, {axis.size.name} site {site}", k, axis.size.name), at
-        )
+        pieces[dots[0] : dots[0] + 1] = [slice(None)] * (len(array.axes) - count)
+    at, number = 0, 0
+    for piece in pieces:
+        before, rest = array.axes[:at], array.axes[at:]
+        if piece is None:
+            added = Axis(-1, to_index(p, literal(1)))
+            array, at = replace(array, axes=(*before, added, *rest)), at + 1
+        elif isinstance(piece, slice):
+            array, at = replace(array, axes=(*before, _slice(p, rest[0], piece), *rest[1:])), at + 1
+        else:
+            array = item(p, array, checked_index(p, piece, rest[0].size, number), at)
+        number += piece is not None
     return array
 
 
-def _places(p: Printer, element: Array) -> list[str]:
-    """The operands of a load or a store, for each part."""
-    memory = element.memory
-    indices = [position for _, position in sorted(element.fixed)]
-    parts = [] if memory.type.kind != "c" else [0, 1] if element.part is None else [element.part]
-    lists = [[*indices, p.constant(part, INT)] for part in parts] or [indices]
-    if memory.offset:
-        total = memory.offset
-        for index, stride in zip(indices, memory.strides, strict=True):
-            total = p.apply("addi", INT, total, p.apply("muli", INT, index, stride))
-        lists = [[p.apply("addi", INT, total, each[-1]) if parts else total] for each in lists]
-    return [f"{memory.name}[{', '.join(each)}] : {memory.mlir}" for each in lists]
+def checked_index(p: Printer, index: object, size: Number, axis: int) -> str:
+    k = to_index(p, index).name
+    site = p.site(IndexError, f"index {{0}} is out of bounds for axis {axis} with size {{1}}")
+    return p.op(f"jit.index {k}, {size.name} site {site}", k, size.name)
 
 
-def load(p: Printer, element: Array) -> Number:
-    element.memory.is_read = True
-    parts = tuple(p.op(f"memref.load {place}") for place in _places(p, element))
-    if element.type.kind == "b":
-        parts = (p.test("ne", element_type(element.type), parts[0], 0),)
-    return Number(element.type, parts)
+def through(p: Printer, view: Array, base: Array) -> Array:
+    """For a view of a memory that stands for `base`, the same view of `base`."""
+    if view == whole(view.memory):
+        return base
+
+    def follow(axis: Axis) -> Axis:
+        if axis.source < 0:
+            return axis
+        under = base.axes[axis.source]
+        start = Number(INT, (_position(p, under, axis.start.name),)) if axis.start else under.start
+        return Axis(under.source, axis.size, start, axis.step * under.step)
+
+    fixed = [(base.axes[k].source, _position(p, base.axes[k], at)) for k, at in view.fixed]
+    return Array(
+        base.memory,
+        tuple(map(follow, view.axes)),
+        (*base.fixed, *(x for x in fixed if x[0] >= 0)),
+        base.part if view.part is None else view.part,
+    )
 
 
-def value_of(p: Printer, view: Array) -> Array | Number:
-    return view if view.axes else load(p, view)
+def resolve(p: Printer, array: Array) -> Array:
+    """The array that this is on the path being printed, as far as that is decided."""
+    while array.memory.tag in p.setting.decided:
+        array = through(p, array, array.memory.options[p.setting.decided[array.memory.tag]])
+    return array
 
 
-def _each(p: Printer, arrays: Sequence[Array], body: Callable[..., None]) -> None:
-    if not arrays[0].axes:
-        return body(*arrays)
-    zero, one, k = p.constant(0, INT), p.constant(1, INT), p.fresh()
-    p.open(f"scf.for {k} = {zero} to {arrays[0].shape[0].name} step {one}", 0)
-    _each(p, [item(p, array, k) for array in arrays], body)
-    p.do("}")
+def memrefs(memory: Memory) -> set[str]:
+    """The names of all the memories that this may be."""
+    return {memory.name}.union(*(memrefs(option.memory) for option in memory.options))
 
 
-def assign(p: Printer, target: Array, value: object) -> None:
-    if target.memory.is_read_only:
-        return p.fail(ValueError, "assignment destination is read-only")
-    target.memory.is_written = True
-
-    def store(element: Array, x: Number) -> None:
-        parts = x.parts
-        if x.type.kind == "b":
-            parts = (p.cast("extui", x.name, BOOL, element_type(x.type)),)
-        for part, place in zip(parts, _places(p, element), strict=True):
-            p.do(f"memref.store {part}, {place}")
-
-    if isinstance(value, Number):
-        number = for_element(p, value, target.type)
-        return _each(p, [target], lambda element: store(element, number))
-    if not isinstance(value, Array) or (value.type, len(value.axes)) != (
-        target.type,
-        len(target.axes),
-    ):
-        raise Unsupported("only a number, or an array of the same type and rank, can be assigned")
-    if value.memory.name == target.memory.name:
-        value = copy(p, value)
-    for wanted, given in zip(target.shape, value.shape, strict=True):
-        message = "an assigned array has another shape, and compiled code does not broadcast"
-        p.check(p.test("eq", INT, wanted.name, given.name), given.name, INT, OutOfRange, message)
-    _each(p, [target, value], lambda to, source: store(to, load(p, source)))
+def known(p: Printer, x: object, what: str) -> int:
+    """An integer that decides which code is printed."""
+    if not isinstance(value := p.terms[to_index(p, x).name], int):
+        raise Unsupported(f"{what} must be known when compiling")
+    return value
 
 
-def allocate(p: Printer, shape: Sequence[object], type: Type) -> Array:
-    sizes, count = [], literal(1)
-    for extent in shape:
-        size = to_index(p, extent).name
-        message = "negative dimensions are not allowed"
-        size = p.check(p.test("sge", INT, size, 0), size, INT, ValueError, message)
-        sizes.append(Number(INT, (size,)))
-        count = index_math(p, "mul", count, sizes[-1])
-    index_math(p, "mul", count, type.size)
-    mlir = memref_type(type, ["?"] * len(sizes))
-    name = p.op(f"memref.alloc({', '.join(size.name for size in sizes)}) : {mlir}")
-    return whole(Memory(name, mlir, type, is_local=True, is_outermost=not p.depth), sizes)
+def count_elements(p: Printer, shape: Sequence[Number]) -> Number:
+    count = to_index(p, literal(1))
+    for size in shape:
+        count = index_math(p, "mul", count, size)
+    return count
 
 
-def copy(p: Printer, array: Array) -> Array:
-    result = allocate(p, array.shape, array.type)
-    assign(p, result, array)
-    return result
+def local(p: Printer, shape: Sequence[Number], type: Type) -> Memory:
+    """A new memory, which has no memref until it is reserved."""
+    mlir, birth = memref_type(type, ["?"] * len(shape)), p.mark()
+    return Memory(
+        p.fresh(), mlir, type, tuple(shape), is_local=True, birth=birth, loop=p.setting.loop
+    )
+
+
+def reserve(p: Printer, memory: Memory) -> None:
+    sizes, total = [x.name for x in memory.shape], p.constant(memory.type.size, FLOAT)
+    for size in memory.shape:
+        total = p.apply("mulf", FLOAT, total, to_double(p, size))
+    if sizes:
+        fits = p.test("olt", FLOAT, total, 2.0**63)
+        sizes[0] = p.check(fits, sizes[0], INT, ValueError, "array is too big")
+    p.do(f"{memory.name} = memref.alloc({', '.join(sizes)}) : {memory.mlir}")
+
+
+def checked_shape(p: Printer, shape: Sequence[object]) -> list[Number]:
+    message = "negative dimensions are not allowed"
+    return [
+        Number(INT, (p.check(p.test("sge", INT, size, 0), size, INT, ValueError, message),))
+        for size in (to_index(p, extent).name for extent in shape)
+    ]
+
+
+def allocate(p: Printer, shape: Sequence[Number], type: Type) -> Array:
+    reserve(p, memory := local(p, shape, type))
+    return whole(memory)

@@ -1,7 +1,6 @@
 """The elementary functions of `math` and NumPy, with their special values and exceptions."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -65,16 +64,6 @@ def math_function(name: str, p: Printer, *arguments: Value) -> Number:
     return Number(FLOAT, (check_overflow(p, result, *operands) if name in _GROWING else result,))
 
 
-def _loop_types(ufunc: np.ufunc, arguments: tuple[Value, ...]) -> tuple[list[Number], Type]:
-    values = [number(x) for x in arguments]
-    weak: dict[str, Any] = {"b": np.dtype(bool), "i": int, "u": int, "f": float, "c": complex}
-    given = [x.type.dtype if x.type.size else weak[x.type.kind] for x in values]
-    try:
-        return values, Type.of(ufunc.resolve_dtypes((*given, None))[0])
-    except TypeError:
-        raise Unsupported(f"{ufunc.__name__} does not take these arguments") from None
-
-
 def _as_root(p: Printer, power: Number, x: Number, y: Number) -> Number:
     """Some versions of `np.power` take a square root, which differs at -0.0 and minus infinity."""
     with np.errstate(invalid="ignore"):
@@ -87,9 +76,17 @@ def _as_root(p: Printer, power: Number, x: Number, y: Number) -> Number:
     return Number(type, (p.apply("select", type, differs, root, power.name),))
 
 
-def numpy_function(name: str, ufunc: np.ufunc, p: Printer, *arguments: Value) -> Number:
-    values, type = _loop_types(ufunc, arguments)
-    values = [convert(p, x, type) for x in values]
+def power(p: Printer, x: Number, y: Number, exponent: complex | None) -> Number:
+    """`np.power`, where `y` is the exponent in the type of `x`."""
+    is_weak = exponent is not None and (x.type.kind in "fc" or exponent in range(17))
+    result = binary(p, "pow", x, literal(exponent) if is_weak else y)
+    may_be_root = x.type.kind == "f" and exponent in (None, 0.5)
+    return _as_root(p, result, x, y) if may_be_root else result
+
+
+def numpy_function(name: str, p: Printer, *values: Number) -> Number:
+    """Of numbers that have the type of NumPy's loop."""
+    type = values[0].type
     if name in ("abs", "square", "conjugate"):
         x = values[0]
         return (
@@ -99,15 +96,13 @@ def numpy_function(name: str, ufunc: np.ufunc, p: Printer, *arguments: Value) ->
             if name == "square"
             else conjugate(p, x)
         )
-    if name == "pow":
-        is_weak = type.kind in "fc" and not arguments[1].type.size
-        result = binary(p, name, values[0], arguments[1] if is_weak else values[1])
-        return _as_root(p, result, *values) if type.kind == "f" else result
     if type.kind == "c":
         if name != "exp":
-            raise Unsupported(f"{ufunc.__name__} of a complex number is not supported")
+            raise Unsupported(f"{name} of a complex number is not supported")
         return complexes.exp(p, values[0])
     if name in ("min", "max"):
+        if type.kind == "b":
+            return binary(p, "and_" if name == "min" else "or_", *values)
         if type.kind != "f":
             return extreme(p, name, *values)
         return Number(type, (p.apply(f"{name}imumf", type, values[0].name, values[1].name),))
@@ -121,12 +116,15 @@ def numpy_function(name: str, ufunc: np.ufunc, p: Printer, *arguments: Value) ->
     if type.kind != "f" and name in ("floor", "ceil", "trunc"):
         return values[0]
     if type.kind != "f":
-        raise Unsupported(f"{ufunc.__name__} of integers is not supported")
+        raise Unsupported(f"{name} of integers is not supported")
     return Number(type, (_call(p, name, type, [x.name for x in values]),))
 
 
 def classify(name: str, result: Type, p: Printer, x: Value, /) -> Number:
     x = number(x)
+    if x.type.kind == "c" and result.size:
+        tests = [classify(name, result, p, Number(x.type.real, (part,))).name for part in x.parts]
+        return Number(result, (p.apply("andi" if name == "isfinite" else "ori", BOOL, *tests),))
     type = x.type if x.type.kind == "f" else FLOAT
     size = p.apply("math.absf", type, convert(p, x, type).name)
     predicate = {"isnan": "uno", "isinf": "oeq", "isfinite": "olt"}[name]

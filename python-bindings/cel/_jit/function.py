@@ -1,6 +1,5 @@
 """A jitted function: its compiled versions, and when to make another."""
 
-import ast
 import functools
 import os
 import re
@@ -16,6 +15,7 @@ from .._core.expression import Expression
 from .._core.native import native
 from . import signature
 from .definition import Place, Source
+from .explanation import describe
 from .ir import OutOfRange, Site, Unsupported
 from .merging import MISSING
 from .module import Module, NeedsInput, look_up
@@ -65,28 +65,6 @@ class _Version(NamedTuple):
 def _compile(text: str, threads: int, cpu: str) -> Any:
     """Functions that are composed anew for each use share their code."""
     return native(_native.Loops, text, threads, cpu)
-
-
-def _describe(
-    lines: list[str],
-    notes: list[tuple[int, str]],
-    loops: dict[ast.stmt, tuple[Location, int]],
-    file: str,
-) -> str:
-    found: dict[int, list[str]] = {}
-    for number, note in notes:
-        if note not in found.setdefault(number, []):
-            found[number].append(note)
-    for number, (node, (location, depth)) in enumerate(loops.items()):
-        place = (
-            f"line {location.line}" if location.file == file else f"{location.file}:{location.line}"
-        )
-        head = ast.unparse(node).partition(":\n")[0]
-        default = "removed, as it runs at most once or has no effect"
-        lines.append(
-            f"{'  ' * (depth + 1)}{place}: {head}: {'; '.join(found.get(number, [default]))}"
-        )
-    return "\n".join(lines)
 
 
 class Function(Source, Generic[P, R]):
@@ -283,7 +261,7 @@ class Function(Source, Generic[P, R]):
             )
         else:
             pins |= module.pins
-            decode, sites, nests = module.decode, module.printer.sites, module.loops
+            decode, sites, nests = module.decode, module.printer.sites, module.entries
             restarts = [k for k in loops.sites() if k >= 0 and sites[k].error is OutOfRange]
             saved = module.find_updated() if restarts and not self._strict else {}
             journal = module.text(journal=True) if saved else ""
@@ -307,12 +285,12 @@ class Function(Source, Generic[P, R]):
                 ),
                 loops,
                 watches,
-                (lambda words, given: decode(iter(words), given)) if module.returns else None,
+                (lambda words, given: decode(iter(words), [*given])) if module.returns else None,
                 fail,
                 functools.cache(lambda: _compile(journal, self._threads, self._cpu)),
                 pins,
                 assume,
-                lambda: _describe([*head], loops.notes(), nests, self._location.file),
+                lambda: describe([*head], loops.notes(), nests, self._location.file),
                 kept,
             )
         versions, inputs = self._state

@@ -164,3 +164,17 @@ def power(p: Printer, x: Number, y: Number) -> str:
     p.do(f"scf.yield {total}, {base}, {left} : {types}")
     p.do("}")
     return results[0]
+
+
+def gcd(p: Printer, x: Number, y: Number) -> Number:
+    """By Euclid's method, with both read as unsigned."""
+    type, a, b = x.type, p.fresh(), p.fresh()
+    t, types = type.mlir, f"{type.mlir}, {type.mlir}"
+    results = p.open(f"scf.while ({a} = {x.name}, {b} = {y.name}) : ({types}) -> ({types})", 2)
+    p.do(f"scf.condition({p.test('ne', type, b, 0)}) {a}, {b} : {types}")
+    p.lines.append(f"}} do {{ ^bb0({a}: {t}, {b}: {t}):")
+    # A lane that has finished must not divide by 0.
+    divisor = p.apply("maxui", type, b, p.constant(1, type))
+    p.do(f"scf.yield {b}, {p.apply('remui', type, a, divisor)} : {types}")
+    p.do("}")
+    return Number(type, (results[0],))

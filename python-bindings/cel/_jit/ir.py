@@ -1,15 +1,16 @@
 """Types, values, and the text of the function being printed."""
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._core.emit import quote
 from .._core.errors import Location
+from .terms import Term, Terms
 
 MAX_LINES = 50_000
 MAX_DEPTH = 40
@@ -118,6 +119,47 @@ def literal(value: Any) -> Number:
     return Number(kinds[type(value)], literal=value)
 
 
+# A nested list is a place that may be filled later.
+Lines: TypeAlias = "list[str | Lines]"
+
+
+def text_of(lines: Lines) -> Iterator[str]:
+    for line in lines:
+        yield from [line] if isinstance(line, str) else text_of(line)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What holds at the place in the function that is being printed."""
+
+    # Stands for the innermost loop of the source.
+    loop: object = None
+    # The label for the loops that array operations become.
+    nest: str | None = None
+    # The value that each of these tags has on this path.
+    decided: Mapping[str, int] = field(default_factory=dict)
+    # How many of the printer's writes come before, unless all do.
+    time: int | None = None
+    # Collects the pairs of sizes that the loops take to be equal.
+    doubts: dict[tuple[Term, Term], tuple[str, str]] | None = None
+    is_cold: bool = False
+    # The element that is about to be stored, and the memory's axes that the loops run along.
+    target: "tuple[Array, set[int]] | None" = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """How to compute the elements of a new array, which then may never need memory."""
+
+    element: Callable[[Sequence[str]], Number]
+    operands: "Sequence[Array]"
+    # The names of the memories that it depends on.
+    sources: frozenset[str]
+    cost: int
+    # Where the array was made.
+    place: "Bookmark"
+
+
 @dataclass(eq=False)
 class Memory:
     """A memref. A complex one has a last axis of two parts."""
@@ -125,19 +167,33 @@ class Memory:
     name: str
     mlir: str
     type: Type
+    shape: tuple[Number, ...] = ()
     # For arrays that overlap, which share a memref with one axis.
     offset: str | None = None
     strides: Sequence[str] = ()
     is_local: bool = False
-    # Whether it exists wherever the function returns.
-    is_outermost: bool = True
+    # The printer's count, and the loop, when it was made.
+    birth: int = 0
+    loop: object = None
+    # Until the memref is needed.
+    formula: Formula | None = None
+    # For a copy of what NumPy may give as a view: the memories that it would share, and since when.
+    original: tuple[frozenset[str], int] | None = None
+    # Where paths have met, it is no memref, but stands for `options[tag]`.
+    tag: str = ""
+    options: "Sequence[Array]" = ()
+    # The values of the tag for which the variable has not been assigned.
+    unset: Sequence[int] = ()
     is_read_only: bool = False
     is_read: bool = False
     is_written: bool = False
 
 
 class Axis(NamedTuple):
-    """Position k along this is `start + k * step` along axis `source` of the memory."""
+    """Position k along this is `start + k * step` along axis `source` of the memory.
+
+    An axis that `None` has added has the source -1.
+    """
 
     source: int
     size: Number
@@ -165,7 +221,7 @@ class Array:
 
 def number(x: object) -> Number:
     if isinstance(x, Array):
-        raise Unsupported("a whole array is used as a number; write a loop over its elements")
+        raise Unsupported("a whole array is used as a number")
     if not isinstance(x, Number):
         raise Unsupported(f"a {type(x).__name__} is used as a number")
     return x
@@ -180,9 +236,24 @@ class Site(NamedTuple):
     is_template: bool = True
 
 
+class Bookmark(NamedTuple):
+    """A place in the text, with the printer's state there."""
+
+    lines: Lines
+    setting: Setting
+    location: Location
+    label: str | None
+    depth: int
+
+
 class Printer:
     def __init__(self, location: Location) -> None:
-        self.lines: list[str] = []
+        self.lines: Lines = []
+        self.setting = Setting()
+        # The name of the memory that each assignment so far has written.
+        self.writes: list[str] = []
+        # The originals of copies that are read in a later loop, which nothing may write any more.
+        self.frozen: set[str] = set()
         self.sites: list[Site] = []
         self.location = location
         # What the current statement assigns, so that explanations can name it.
@@ -192,15 +263,20 @@ class Printer:
         # Arguments that are now 2**k or one less, with their values, and those taken for literals.
         self.masks: dict[str, int] = {}
         self.pinned: set[str] = set()
+        self.terms = Terms(self.pinned)
         self._count = 0
         self.depth = 0
         self._operands: dict[str, tuple[str, ...]] = {}
 
-    def fresh(self) -> str:
+    def mark(self) -> int:
+        """A count above those of all names so far, and below those to come."""
         self._count += 1
         if self._count > MAX_LINES:
             raise Unsupported(f"the function needs more than {MAX_LINES} operations")
-        return f"%v{self._count}"
+        return self._count
+
+    def fresh(self) -> str:
+        return f"%v{self.mark()}"
 
     def loc(self, label: str | None = None) -> str:
         file, line, column = self.location
@@ -214,7 +290,7 @@ class Printer:
     def op(self, text: str, *operands: str) -> str:
         """`operands` are the numbers that the result is computed from, other than addresses."""
         name = self.fresh()
-        self._operands[name] = operands
+        self._operands[name], self.terms.texts[name] = operands, text
         self.do(f"{name} = {text}")
         return name
 
@@ -225,7 +301,7 @@ class Printer:
         return names
 
     @contextmanager
-    def into(self, lines: list[str]) -> Iterator[None]:
+    def into(self, lines: Lines) -> Iterator[None]:
         if self.depth == MAX_DEPTH:
             raise Unsupported(f"loops and branches nest more than {MAX_DEPTH} deep")
         outer, self.lines = self.lines, lines
@@ -235,6 +311,29 @@ class Printer:
         finally:
             self.lines = outer
             self.depth -= 1
+
+    @contextmanager
+    def within(self, **changes: Any) -> Iterator[None]:
+        outer, self.setting = self.setting, replace(self.setting, **changes)
+        try:
+            yield
+        finally:
+            self.setting = outer
+
+    def bookmark(self) -> Bookmark:
+        lines: Lines = []
+        self.lines.append(lines)
+        setting = replace(self.setting, time=len(self.writes))
+        return Bookmark(lines, setting, self.location, self.label, self.depth)
+
+    @contextmanager
+    def back_at(self, place: Bookmark) -> Iterator[None]:
+        now = self.lines, self.setting, self.location, self.label, self.depth
+        self.lines, self.setting, self.location, self.label, self.depth = place
+        try:
+            yield
+        finally:
+            self.lines, self.setting, self.location, self.label, self.depth = now
 
     def constant(self, value: Any, type: Type) -> str:
         if type.kind in "fc":

@@ -10,16 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from . import arrays, complexes, elementary
-from .arithmetic import binary, extreme, fold, index_math, unary
-from .casts import convert, loaded, to_double, to_index, truth
-from .flags import cases_of
+from . import (
+    arrays,
+    complexes,
+    creation,
+    elementary,
+    elements,
+    indexing,
+    integers,
+    reductions,
+    series,
+    ufuncs,
+    views,
+)
+from .arithmetic import binary, fold, unary
+from .casts import convert, loaded, to_double, to_index
 from .ir import (
     BOOL,
     COMPLEX,
+    F64,
     FLOAT,
     INT,
-    NP_BOOL,
     U64,
     UINT,
     Array,
@@ -50,41 +61,8 @@ def popcount(x: Any) -> Any:
     return counts if array.ndim else int(counts)
 
 
-@dataclass(frozen=True)
-class Series:
-    """What a `for` can run over: `item(k)` for each k from `lower` to before `upper`."""
-
-    lower: Number
-    upper: Number
-    item: Callable[[Number], Value]
-
-
-def _array(x: Value) -> Array:
-    if not isinstance(x, Array):
-        raise Unsupported("this function is compiled only for an array")
-    return x
-
-
-def series(p: Printer, x: Value, from_zero: bool = False) -> Series:
-    if isinstance(x, Array) and x.axes:
-        zero = to_index(p, literal(0))
-        return Series(zero, x.shape[0], lambda k: arrays.value_of(p, arrays.item(p, x, k.name)))
-    if not isinstance(x, Series):
-        raise Unsupported("a loop must run over a range, an array or a tuple")
-    if not from_zero or x.lower.literal == 0:
-        return x
-    count = index_math(p, "sub", x.upper, x.lower)
-    return Series(
-        to_index(p, literal(0)), count, lambda k: x.item(index_math(p, "add", k, x.lower))
-    )
-
-
-def _define(*functions: object) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
-    def register(rule: Callable[..., Value]) -> Callable[..., Value]:
-        FUNCTIONS.update(dict.fromkeys(functions, rule))
-        return rule
-
-    return register
+def is_known(function: object) -> bool:
+    return callable(function) and any(function is known for known in FUNCTIONS)
 
 
 def _casewise(rule: Callable[..., Value], *given: object) -> Callable[..., Value]:
@@ -92,69 +70,17 @@ def _casewise(rule: Callable[..., Value], *given: object) -> Callable[..., Value
     return lambda p, *values: by_case(p, functools.partial(_checked, rule, *given, p), *values)
 
 
-def _checked(rule: Callable[..., Value], *arguments: object) -> Value:
+def _checked(rule: Callable[..., Value], /, *arguments: object, **named: object) -> Value:
     try:
-        inspect.signature(rule).bind(*arguments)
+        inspect.signature(rule).bind(*arguments, **named)
     except TypeError as problem:
         raise Unsupported(f"this call is not supported: {problem}") from None
-    return rule(*arguments)
-
-
-@_define(range)
-def _range(p: Printer, first: Value, second: Value = None, step: Value = None, /) -> Series:
-    start, stop = (literal(0), first) if second is None else (first, second)
-    start, stop, step = (to_index(p, x) for x in (start, stop, step or literal(1)))
-    if step.literal == 1:
-        return Series(start, stop, lambda k: k)
-    if not step.literal:
-        message = "range() arg 3 must not be zero"
-        step = Number(INT, (p.check(truth(p, step), step.name, INT, ValueError, message),))
-    count = arrays.count_steps(p, start, stop, step)
-    return Series(
-        to_index(p, literal(0)),
-        count,
-        lambda k: index_math(p, "add", start, index_math(p, "mul", k, step)),
-    )
-
-
-@_define(reversed)
-def _reversed(p: Printer, x: Value, /) -> Series:
-    forward = series(p, x, from_zero=True)
-    last = index_math(p, "sub", forward.upper, 1)
-    return replace(forward, item=lambda k: forward.item(index_math(p, "sub", last, k)))
-
-
-@_define(enumerate)
-def _enumerate(p: Printer, iterable: Value, start: Value = None) -> Series:
-    inner, first = series(p, iterable, from_zero=True), to_index(p, start or literal(0))
-    return replace(inner, item=lambda k: (index_math(p, "add", k, first), inner.item(k)))
-
-
-@_define(zip)
-def _zip(p: Printer, first: Value, /, *others: Value, strict: Value = None) -> Series:
-    each = [series(p, x, from_zero=True) for x in (first, *others)]
-    if strict is not None and number(strict).literal is not False:
-        raise Unsupported("zip is compiled only without `strict`")
-    count = functools.reduce(lambda a, b: index_math(p, "min", a, b), [x.upper for x in each])
-    return Series(each[0].lower, count, lambda k: tuple(x.item(k) for x in each))
-
-
-@_define(len)
-def _len(p: Printer, x: Value, /) -> Number:
-    if isinstance(x, tuple):
-        return literal(len(x))
-    count = series(p, x, from_zero=True).upper
-    return count if isinstance(x, Array) else index_math(p, "max", count, 0)
-
-
-def _extreme(op: str, p: Printer, first: Value, /, *others: Value) -> Number:
-    if not (others or (isinstance(first, tuple) and first)):
-        raise Unsupported(f"{op} is compiled only for numbers")
-    values = map(number, (first, *others) if others else first)
-    return functools.reduce(functools.partial(extreme, p, op), values)
+    return rule(*arguments, **named)
 
 
 def _cast(type: Type, p: Printer, x: Value = None, /) -> Number:
+    if isinstance(x, Array) and type.size:
+        raise Unsupported("an array is converted by `astype`")
     x = number(x or literal(0))
     function = type.dtype.type if type.size else {"b": bool, "i": int, "f": float}[type.kind]
     if folded := fold(function, x):
@@ -164,7 +90,6 @@ def _cast(type: Type, p: Printer, x: Value = None, /) -> Number:
     return convert(p, x, type, True if type == INT else None)
 
 
-@_define(complex)
 def _complex(p: Printer, real: Value, imag: Value = None) -> Number:
     if imag is None:
         return convert(p, number(real), COMPLEX)
@@ -187,46 +112,37 @@ def _round(op: str, p: Printer, x: Value, /) -> Number:
     return _cast(INT, p, x)
 
 
-def _element_type(dtype: Value, default: Type) -> Type:
-    if isinstance(dtype, Number | Array | tuple):
-        raise Unsupported("a dtype must be known when compiling")
+def _round_builtin(p: Printer, x: Value, ndigits: Value = None, /) -> Value:
+    if ndigits is None:
+        return _round("roundeven", p, x)
+    if not number(x).type.size:
+        raise Unsupported("Python's own numbers are rounded to digits only by `np.round`")
+    return ufuncs.FUNCTIONS[np.round](p, x, ndigits)
+
+
+def _abs(p: Printer, x: Value, /) -> Value:
+    return ufuncs.apply(np.abs, p, x) if isinstance(x, Array) else unary(p, "abs", number(x))
+
+
+def _gcd(p: Printer, x: Value, y: Value, /) -> Number:
+    sizes = (unary(p, "abs", to_index(p, z)) for z in (x, y))
+    return integers.gcd(p, *(loaded(p, size) for size in sizes))
+
+
+def _limits(kind: Callable[[Any], object], dtype: Value) -> object:
     try:
-        return default if dtype is None else Type.of(dtype)
-    except TypeError:
-        raise Unsupported(f"{dtype!r} is not a dtype") from None
-
-
-def _new(fill: Value, p: Printer, shape: Value, dtype: Value = None) -> Array:
-    array = arrays.allocate(
-        p, shape if isinstance(shape, tuple) else [shape], _element_type(dtype, Type("f", 8))
-    )
-    if fill is not None:
-        arrays.assign(p, array, number(fill))
-    return array
-
-
-def _new_like(fill: Value, p: Printer, a: Value, dtype: Value = None) -> Array:
-    return _new(fill, p, _array(a).shape, a.type.dtype if dtype is None else dtype)
-
-
-@_define(np.full)
-def _full(p: Printer, shape: Value, fill_value: Value, dtype: Value = None) -> Array:
-    if dtype is None:
-        dtype, *others = {case.type.dtype for case in cases_of(number(fill_value))}
-        if others:
-            raise Unsupported("the type of the fill value depends on the path; give a dtype")
-    return _new(fill_value, p, shape, dtype)
+        return kind(creation.element_type(dtype, F64).dtype)
+    except ValueError as problem:
+        raise Unsupported(str(problem)) from None
 
 
 def _define_all() -> None:
     partial = functools.partial
-    for name in ("min", "max"):
-        FUNCTIONS[{"min": min, "max": max}[name]] = partial(_extreme, name)
     for builtin, type in ((bool, BOOL), (int, INT), (float, FLOAT)):
         FUNCTIONS[builtin] = partial(_cast, type)
     for code in "?bhilqBHILQfdFD":
         FUNCTIONS[np.dtype(code).type] = partial(_cast, Type.of(code))
-    FUNCTIONS[round] = _casewise(_round, "roundeven")
+    FUNCTIONS[round] = _casewise(_round_builtin)
     FUNCTIONS[popcount] = _casewise(_popcount)
     for name in ("floor", "ceil", "trunc"):
         FUNCTIONS[getattr(math, name)] = _casewise(_round, name)
@@ -235,26 +151,17 @@ def _define_all() -> None:
         *elementary.TWO,
     ]:
         FUNCTIONS[getattr(math, name)] = partial(elementary.math_function, name)
-    others = "floor ceil trunc rint abs square sign conjugate"
-    for name in [
-        *f"{elementary.ONE} {elementary.INVERSES} {others}".split(),
-        *elementary.TWO,
-        "min",
-        "max",
-    ]:
-        ufunc = getattr(np, name + "imum" * (name in ("min", "max")))
-        FUNCTIONS[ufunc] = _casewise(elementary.numpy_function, name, ufunc)
     for name in ("isnan", "isinf", "isfinite"):
         FUNCTIONS[getattr(math, name)] = _casewise(elementary.classify, name, BOOL)
-        FUNCTIONS[getattr(np, name)] = _casewise(elementary.classify, name, NP_BOOL)
-    for name, fill in (("empty", None), ("zeros", literal(0)), ("ones", literal(1))):
-        FUNCTIONS[getattr(np, name)] = partial(_new, fill)
-        FUNCTIONS[getattr(np, f"{name}_like")] = partial(_new_like, fill)
+    for module in (creation, reductions, series, ufuncs, views):
+        FUNCTIONS.update(module.FUNCTIONS)
 
 
 _define_all()
 FUNCTIONS |= {
-    abs: lambda p, x, /: unary(p, "abs", number(x)),
+    abs: _abs,
+    complex: _complex,
+    math.gcd: _gcd,
     pow: lambda p, base, exp: binary(p, "pow", number(base), number(exp)),
     divmod: lambda p, x, y, /: tuple(
         binary(p, op, number(x), number(y)) for op in ("floordiv", "mod")
@@ -263,18 +170,15 @@ FUNCTIONS |= {
     math.degrees: lambda p, x, /: binary(p, "mul", _cast(FLOAT, p, x), literal(180 / math.pi)),
     cmath.exp: lambda p, z, /: complexes.exp(p, convert(p, number(z), COMPLEX)),
     cmath.phase: lambda p, z, /: elementary.angle(p, COMPLEX, z),
-    np.angle: _casewise(
-        lambda p, z: elementary.angle(
-            p, Type.of(np.result_type(number(z).type.dtype, np.complex64)), z
-        )
-    ),
     np.real: lambda p, val: attribute(p, val, "real"),
     np.imag: lambda p, val: attribute(p, val, "imag"),
-    np.clip: lambda p, a, low, high, /: FUNCTIONS[np.minimum](
-        p, FUNCTIONS[np.maximum](p, a, low), high
+    np.nonzero: indexing.nonzero,
+    np.where: lambda p, condition, /, *sides: _checked(
+        ufuncs.where if sides else indexing.nonzero, p, condition, *sides
     ),
-    np.copy: lambda p, a: arrays.copy(p, _array(a)),
-    np.full_like: lambda p, a, fill_value, dtype=None: _new_like(fill_value, p, a, dtype),
+    np.shape: lambda p, a: arrays.as_array(a).shape,
+    np.iinfo: lambda p, type, /: _limits(np.iinfo, type),
+    np.finfo: lambda p, type, /: _limits(np.finfo, type),
 }
 
 
@@ -283,19 +187,35 @@ class Method:
     rule: Callable[..., Value]
 
 
+# NumPy's functions that are methods of an array as well.
+_METHODS = """sum prod min max mean var std any all argmin argmax cumsum cumprod dot clip round conj
+    conjugate copy astype ravel nonzero trace"""
+
+
 def _array_attribute(p: Printer, array: Array, name: str) -> Value:
+    def method(rule: Callable[..., Value]) -> Method:
+        bound = functools.partial(rule, p, array)
+        return Method(lambda _, /, *given, **named: _checked(bound, *given, **named))
+
+    if name in _METHODS.split():
+        return method(FUNCTIONS[getattr(np, name)])
+    if name in views.METHODS:
+        return method(views.METHODS[name])
     if name == "size":
-        return functools.reduce(lambda a, b: index_math(p, "mul", a, b), array.shape, literal(1))
+        return arrays.count_elements(p, array.shape)
     if name in ("real", "imag") and array.type.kind == "c":
         return replace(array, part=int(name == "imag"))
+    if name == "imag":
+        zero = convert(p, literal(0), array.type)
+        return elements.as_view(p, array, elements.new(p, array.shape, array.type, lambda _: zero))
     return {
         "shape": array.shape,
         "ndim": literal(len(array.axes)),
         "dtype": array.type.dtype,
         "itemsize": literal(array.type.size),
+        "real": array,
         "T": replace(array, axes=array.axes[::-1]),
-        "copy": Method(lambda p: arrays.copy(p, array)),
-        "fill": Method(lambda p, value, /: arrays.assign(p, array, number(value))),
+        "fill": Method(lambda p, value, /: elements.assign(p, array, number(value))),
     }.get(name)
 
 
@@ -316,6 +236,8 @@ def attribute(p: Printer, x: Value, name: str) -> Value:
         found = Method(lambda p: FUNCTIONS[popcount](p, unary(p, "abs", x)))
     elif isinstance(x, np.dtype) and name == "type":
         found = x.type
+    elif isinstance(x, np.iinfo | np.finfo) and name in ("min", "max", "eps", "tiny"):
+        found = literal(getattr(x, name)) if hasattr(x, name) else None
     if found is None:
         raise Unsupported(f"the attribute `{name}` is not supported")
     return found

@@ -1,4 +1,4 @@
-"""Variables where paths meet: after a branch, and at the head of a loop."""
+"""Numbers where paths meet: after a branch, and at the head of a loop."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from .cases import join, narrow, store
 from .flags import cases_of, flags_for, name_of, shortcut
-from .ir import BOOL, Array, Case, Number, Printer, Unsupported, literal
+from .ir import BOOL, Case, Lines, Number, Printer, Unsupported, literal
 
 # A number, an array, a tuple of values, or a Python object that is known when compiling.
 Value: TypeAlias = Any
@@ -20,7 +20,7 @@ class _Missing:
 MISSING = _Missing()
 
 
-def _describe(name: str) -> str:
+def describe(name: str) -> str:
     return "the result" if name.startswith(".") else f"`{name}`"
 
 
@@ -37,11 +37,9 @@ def common(name: str, a: Value, b: Value, hopeful: bool = False) -> Value:
         return _partly(name, b if a is MISSING else a)
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(common(name, x, y, hopeful) for x, y in zip(a, b, strict=True))
-    if a is b or (isinstance(a, Array | str) and a == b):
+    if a is b or (isinstance(a, str) and a == b):
         return a
-    if isinstance(a, Array) and isinstance(b, Array):
-        raise Unsupported(f"{_describe(name)} is not the same array on every path")
-    raise Unsupported(f"{_describe(name)} is not the same kind of value on every path")
+    raise Unsupported(f"{describe(name)} is not the same kind of value on every path")
 
 
 def _partly(name: str, value: Value) -> Value:
@@ -49,8 +47,6 @@ def _partly(name: str, value: Value) -> Value:
         return Number(value.type, cases=value.cases, assigned=None if name.startswith(".") else "?")
     if isinstance(value, tuple):
         return tuple(_partly(name, item) for item in value)
-    if isinstance(value, Array) and not (name.startswith(".") and value.memory.is_outermost):
-        raise Unsupported(f"{_describe(name)} is an array that is set only on some paths")
     return value
 
 
@@ -115,9 +111,9 @@ def choose(
 ) -> Variables:
     """Prints a branch. Each side gives the variables that are wanted after it."""
     location = p.location
-    sides: list[tuple[list[str], Variables]] = []
+    sides: list[tuple[Lines, Variables]] = []
     for side in (yes, no):
-        lines: list[str] = []
+        lines: Lines = []
         with p.into(lines):
             sides.append((lines, side()))
     p.location = location

@@ -2,24 +2,21 @@
 
 import ast
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from types import CellType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from .._core.errors import Location
 from . import arrays
 from .casts import convert
 from .definition import Place, Source
-from .flags import cases_of, name_of
-from .ir import BOOL, I64, INT, Array, Memory, Number, Printer, Type, Unsupported
+from .ir import INT, Array, Memory, Number, Printer, Type, Unsupported, text_of
 from .merging import MISSING, Value
+from .results import Results
+from .scope import Entry
 from .signature import MISALIGNED, READ_ONLY, SMALL, TANGLED, Argument
 from .translate import Frame, static
-
-# Builds a result from the kernel's words and the call's arguments.
-Decoder: TypeAlias = Callable[[Iterator[Any], Sequence[Any]], Any]
 
 
 class NeedsInput(Exception):
@@ -44,11 +41,6 @@ def _is_data(value: object) -> bool:
     return isinstance(value, np.ndarray | float | complex | np.inexact)
 
 
-def _maker(type: Type) -> Callable[[Any], Any]:
-    python = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
-    return type.dtype.type if type.size else python[type.kind]
-
-
 class Module:
     """`symbolic` holds the words that the code must read at each call. The others are pinned."""
 
@@ -63,14 +55,13 @@ class Module:
         self.function, self.words, self.symbolic = function, words, symbolic
         self.arguments, self.inputs = arguments, inputs
         self.printer = Printer(function._location)
-        self.loops: dict[ast.stmt, tuple[Location, int]] = {}
+        self.entries: dict[ast.stmt | ast.expr, Entry] = {}
         self.bounds: list[str] = []
         self.watches: dict[tuple[int, str], tuple[Any, ...]] = {}
         self.pins: dict[int, int] = {}
         self.feeds: list[int] = []
         self.letters = ""
         self._parameters: list[str] = []
-        self._results: list[tuple[str, str]] = []
         self._integers: list[Argument] = []
         self._memories: dict[int, Memory] = {}
         self._values: list[Value] = []
@@ -126,7 +117,7 @@ class Module:
             if not first:
                 self._feed(x.at + 1, mlir, f" {label}")
                 self.feeds.append(x.at)
-            memory = Memory(f"%w{group + 1}", mlir, x.type, self._integer(x.at + 3))
+            memory = Memory(f"%w{group + 1}", mlir, x.type, offset=self._integer(x.at + 3))
             memory.strides = [self._integer(k) for k in x.strides]
             sizes = [self._integer(k, bool(x.flags & SMALL)) for k in x.sizes]
         else:
@@ -146,9 +137,13 @@ class Module:
                 p.op(f"memref.dim {memory.name}, {p.constant(axis, INT)} : {memory.mlir}")
                 for axis in range(x.rank)
             ]
+        for name, position in zip(sizes, x.sizes, strict=True):
+            if position not in self.symbolic:
+                p.terms.known[name] = self.words[position]
+        memory.shape = tuple(Number(INT, (size,)) for size in sizes)
         memory.is_read_only = bool(x.flags & READ_ONLY)
         self._memories[x.at] = memory
-        return arrays.whole(memory, [Number(INT, (size,)) for size in sizes])
+        return arrays.whole(memory)
 
     def _bind(self, x: Argument) -> Value:
         if x.letter == "t":
@@ -167,75 +162,12 @@ class Module:
             parts = tuple(self._feed(k, "f64") for k in range(x.at + 1, x.end))
             return convert(self.printer, Number(Type(x.type.kind), parts), x.type)
         self._integers.append(x)
+        if x.at + 1 not in self.symbolic:
+            self.printer.terms.arguments[f"%w{x.at + 1}"] = self.words[x.at + 1]
         is_long = type(x.value) is int and x.value >= 2**31 - 1 and x.at + 1 not in self.symbolic
         if is_long and 1 in (x.value.bit_count(), (x.value + 1).bit_count()):
             self.printer.masks[f"%w{x.at + 1}"] = x.value
         return convert(self.printer, Number(INT, (f"%w{x.at + 1}",)), x.type, checked=False)
-
-    def _encode(self, x: Number, type: Type) -> None:
-        for part in convert(self.printer, x, type, checked=False).parts:
-            self._results.append((part, type.mlir))
-            self.letters += type.mlir[0]
-
-    def _decoder(self, value: Value) -> Decoder:
-        if isinstance(value, tuple):
-            items = [self._decoder(item) for item in value]
-            return lambda words, given: tuple([item(words, given) for item in items])
-        if isinstance(value, Number):
-            return self._number_decoder(value)
-        if value is None or isinstance(value, str):
-            return lambda words, given: value
-        count = len(self.arguments) - len(self.inputs)
-        for position, argument in enumerate(self._values[:count]):
-            if isinstance(value, Array) and value == argument:
-                return lambda words, given: given[position]
-        if (
-            not isinstance(value, Array)
-            or not value.memory.is_local
-            or value.fixed
-            or value.part is not None
-            or value != arrays.whole(value.memory, value.shape)
-        ):
-            raise Unsupported("only numbers, whole arrays and tuples of them can be returned")
-        memory, rank, dtype = value.memory, len(value.axes), value.type.dtype
-        address = self.printer.op(
-            f"memref.extract_aligned_pointer_as_index {memory.name} : {memory.mlir} -> index"
-        )
-        if (memory.name, "") in self._results:
-            raise Unsupported("one array is returned twice")
-        self._results += [(address, "index"), (memory.name, "")]
-        self.letters += "p"
-        for size in value.shape:
-            self._encode(size, INT)
-
-        def decode(words: Iterator[Any], given: Sequence[Any]) -> Any:
-            block = next(words)
-            return np.ndarray([next(words) for _ in range(rank)], dtype, block)
-
-        return decode
-
-    def _number_decoder(self, x: Number) -> Decoder:
-        type, cases = x.type, cases_of(x)
-        if x.literal is not None:
-            constant = _maker(type)(x.literal)
-            return lambda words, given: constant
-        self._encode(Number(type, x.parts), Type(type.kind) if type.kind in "fc" else I64)
-        for flag in x.flags:
-            self._encode(Number(BOOL, (name_of(self.printer, flag),)), I64)
-        makers = [_maker(case.type) for case in cases]
-
-        def decode(words: Iterator[Any], given: Sequence[Any]) -> Any:
-            value = next(words)
-            if type.kind in "uc":
-                value = value % 2**64 if type.kind == "u" else complex(value, next(words))
-            if not x.flags:
-                return makers[0](value)
-            k = sum(k * next(words) for k in range(1, len(cases)))
-            if cases[k].literal is not None:
-                return cases[k].literal
-            return makers[k](value if cases[k].type.kind == "c" else value.real)
-
-        return decode
 
     def print(self, assume: int, flat: Collection[int] = ()) -> None:
         """Prepares `text` and `decode`. Overlapping arrays share a flat memref if written to."""
@@ -247,7 +179,8 @@ class Module:
             x.name: value for x, value in zip(self.arguments[:count], self._values, strict=False)
         }
         result = Frame(self, self.function).run(named)
-        self.decode = self._decoder(result)
+        results = Results(p, self._values[:count])
+        self.decode, self.letters = results.decoder(result), results.letters
         self.returns = result is not None
         body, p.lines = p.lines, []
         bounds = p.sources(self.bounds) | p.pinned
@@ -257,14 +190,12 @@ class Module:
                 p.do(f"{name} = arith.constant {self._static(x.at + 1)} : index")
             else:
                 self._feed(x.at + 1, "index", " {jit.small}" * (x.flags & SMALL))
-        results = [(name, type) for name, type in self._results if type]
-        names, types = (", ".join(result[k] for result in results) for k in (0, 1))
+        names, types = (", ".join(word[k] for word in results.words) for k in (0, 1))
         self._assume = assume
         self._function_text = "\n".join(
             [
                 f"func.func @main({', '.join(self._parameters)}) -> ({types}) {{",
-                *p.lines,
-                *body,
+                *text_of([p.lines, body]),
                 f"return {names} : {types}" if names else "return",
                 "}",
             ]

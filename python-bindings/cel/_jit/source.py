@@ -1,6 +1,7 @@
 """A function's statements, with jumps turned into flags, and what is live after each."""
 
 import ast
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -27,6 +28,8 @@ class Loop:
     stop: str | None
     # What passes from one iteration to the next, or to the code after the loop.
     carried: list[str] = field(default_factory=list)
+    # What an iteration may read, or pass on, without having assigned it.
+    inputs: set[str] = field(default_factory=set)
 
 
 Statement: TypeAlias = ast.stmt | Branch | Loop
@@ -115,6 +118,18 @@ def _names(node: ast.AST, context: type) -> set[str]:
     return {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, context)}
 
 
+def count_reads(node: ast.AST) -> Counter[str]:
+    names = [x for x in ast.walk(node) if isinstance(x, ast.Name)]
+    return Counter(x.id for x in names if isinstance(x.ctx, ast.Load))
+
+
+def head(statement: Statement) -> ast.stmt | ast.expr:
+    """The statement without any that it encloses."""
+    if isinstance(statement, Loop):
+        return statement.node.iter if isinstance(statement.node, ast.For) else statement.node.test
+    return statement.test if isinstance(statement, Branch) else statement
+
+
 def assigned(body: Sequence[Statement]) -> set[str]:
     names: set[str] = set()
     for statement in body:
@@ -145,7 +160,7 @@ def _find_live(body: Sequence[Statement], live: set[str], final: bool = True) ->
                 head |= _names(node.test, ast.Load)
             head |= _find_live(statement.body, set(), final=False) - _targets(statement)
             if final:
-                _find_live(statement.body, head)
+                statement.inputs = _find_live(statement.body, head) - _targets(statement)
             statement.carried = sorted(head & assigned([statement]))
             live = head | (_names(node.iter, ast.Load) if isinstance(node, ast.For) else set())
         else:

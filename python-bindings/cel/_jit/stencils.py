@@ -7,13 +7,13 @@ everything that involves no field is plain Python.
 import ast
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._core.errors import Error, error
+from .._core.errors import Error, Location, error
 from .._core.expression import FUNCTIONS, Expression
 from .._lang.pointwise import maximum, minimum, where
 from . import source
@@ -23,12 +23,12 @@ from .merging import MISSING
 from .module import look_up
 from .source import Branch, Loop, Statement
 from .symbolic import Grid, Index, Read, Sweep, Term, apply, build_stencil, locate
-from .translate import OPERATORS
+from .walk import Walk
 
 MAX_STEPS = 20_000
 
 
-class _Tracer:
+class _Tracer(Walk):
     def __init__(
         self, function: Source, variables: dict[str, Any], caller: "_Tracer | None"
     ) -> None:
@@ -45,35 +45,22 @@ class _Tracer:
         self.root.grids += [] if found else [Grid(value)]
         return found[0] if found else self.root.grids[-1]
 
-    def block(self, statements: Iterable[Statement]) -> None:
-        for statement in statements:
-            node = statement if isinstance(statement, ast.stmt) else statement.node
-            self.root.location = self.function._location._replace(
-                line=node.lineno, column=node.col_offset + 1
-            )
-            self.root.steps += 1
-            if self.root.steps > MAX_STEPS:
-                raise Unsupported(f"its loops unroll to more than {MAX_STEPS} statements")
-            match statement:
-                case Branch():
-                    self.branch(statement)
-                case Loop(ast.For() as node, _, None):
-                    self.loop(statement, node)
-                case ast.Assign(targets, value):
-                    result = self.evaluate(value)
-                    for target in targets:
-                        self.assign(target, result)
-                case ast.AugAssign(target, op, value):
-                    self.assign(target, self.evaluate(ast.BinOp(target, op, value)))
-                case ast.Expr(value):
-                    self.evaluate(value)
-                case ast.Pass():
-                    pass
-                case _:
-                    raise Unsupported("this statement is not supported in a stencil")
+    def move_to(self, location: Location) -> None:
+        self.root.location = location
+
+    def execute(self, statement: Statement) -> None:
+        self.root.steps += 1
+        if self.root.steps > MAX_STEPS:
+            raise Unsupported(f"its loops unroll to more than {MAX_STEPS} statements")
+        super().execute(statement)
+
+    def either(self, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+        if not isinstance(test, Term | Read | Index | Expression):
+            return yes() if test else no()
+        return _choose(test, yes(), no())
 
     def branch(self, branch: Branch) -> None:
-        test = self.evaluate(branch.test)
+        test = self.condition(branch.test)
         if not isinstance(test, Term | Read | Index):
             return self.block(branch.yes if test else branch.no)
         variables, grids = self.variables, list(self.root.grids)
@@ -96,8 +83,12 @@ class _Tracer:
                 values = [x[1] if x else Read(grid, place) for x in (yes, no)]
                 grid.pending = place, _choose(test, *values)
 
-    def loop(self, loop: Loop, node: ast.For) -> None:
-        items, root = self.evaluate(node.iter), self.root
+    def loop(self, loop: Loop) -> None:
+        node, root = loop.node, self.root
+        if not isinstance(node, ast.For) or loop.stop:
+            raise Unsupported("a loop that may end early is not supported in a stencil")
+        items = self.evaluate(node.iter)
+        self.point_at(node)
         addressing = {
             name.id
             for store in ast.walk(node)
@@ -137,51 +128,36 @@ class _Tracer:
         for grid, result in updates:
             grid.content, grid.is_written = result, True
 
-    def element(self, node: ast.Subscript) -> Any:
-        owner = (
-            self.element(node.value)
-            if isinstance(node.value, ast.Subscript)
-            else self.evaluate(node.value)
-        )
-        index = self.evaluate(node.slice)
-        if not isinstance(owner, Grid | Read):
-            return owner[index]
+    def element(self, owner: Grid | Read, index: Any) -> Read:
         read = owner if isinstance(owner, Read) else Read(owner, ())
         indices = index if isinstance(index, tuple) else (index,)
         if not all(isinstance(x, Index | int | np.integer) for x in indices):
             raise Unsupported("an index must be an integer, or a loop's index plus an integer")
         return Read(read.grid, read.indices + indices)
 
-    def assign(self, target: ast.expr, value: Any) -> None:
-        if isinstance(target, ast.Name):
-            self.variables[target.id] = value
-        elif isinstance(target, ast.Tuple):
-            for item, part in zip(target.elts, value, strict=True):
-                self.assign(item, part)
-        else:
-            read = self.element(target) if isinstance(target, ast.Subscript) else None
-            place = read.indices if isinstance(read, Read) else ()
-            sweeps = [
-                x.sweep for x in place if isinstance(x, Index) and x == Index(x.sweep, x.offset)
-            ]
-            if (
-                not read
-                or not len(sweeps) == len(place) == read.grid.content.ndim
-                or sorted(sweeps, key=id) != sorted(self.root.sweeps, key=id)
-            ):
-                raise Unsupported("each axis of an assigned element needs a loop of its own")
-            if read.grid.pending and read.grid.pending[0] != place:
-                raise Unsupported("a nest writes two elements of one array")
-            if any(
-                locate(x, size)[1] for x, size in zip(place, read.grid.content.shape, strict=True)
-            ):
-                raise Unsupported("an assigned index is negative")
-            read.grid.pending = place, value
+    def store(self, owner: Any, index: Any, value: Any) -> None:
+        read = self.element(owner, index) if isinstance(owner, Grid | Read) else None
+        place = read.indices if read else ()
+        sweeps = [x.sweep for x in place if isinstance(x, Index) and x == Index(x.sweep, x.offset)]
+        if (
+            not read
+            or not len(sweeps) == len(place) == read.grid.content.ndim
+            or sorted(sweeps, key=id) != sorted(self.root.sweeps, key=id)
+        ):
+            raise Unsupported("each axis of an assigned element needs a loop of its own")
+        if read.grid.pending and read.grid.pending[0] != place:
+            raise Unsupported("a nest writes two elements of one array")
+        if any(locate(x, size)[1] for x, size in zip(place, read.grid.content.shape, strict=True)):
+            raise Unsupported("an assigned index is negative")
+        read.grid.pending = place, value
 
-    def load(self, read: Any) -> Any:
-        if not isinstance(read, Read) or len(read.indices) < read.grid.content.ndim:
-            return read
+    def load(self, owner: Any, index: Any) -> Any:
+        if not isinstance(owner, Grid | Read):
+            return owner[index]
+        read = self.element(owner, index)
         grid = read.grid
+        if len(read.indices) < grid.content.ndim:
+            return read
         grid.read += [read.indices] if self.root.sweeps else []
         if grid.pending and grid.pending[0] == read.indices:
             return grid.pending[1]
@@ -189,56 +165,31 @@ class _Tracer:
             read if any(isinstance(x, Index) for x in read.indices) else grid.content[read.indices]
         )
 
+    def look_up(self, name: str) -> Any:
+        value = self.variables.get(name, MISSING)
+        if value is MISSING and (value := look_up(self.function._find(name))) is MISSING:
+            raise Unsupported(f"`{name}` is not defined")
+        return self.wrap(value)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if not isinstance(owner, Grid):
+            return apply(operator.attrgetter(name), owner)
+        if name == "copy":
+            return functools.partial(self.copy, owner)
+        return float if name == "dtype" else getattr(owner.content, name)
+
+    def operate(self, op: str, *operands: Any) -> Any:
+        if op == "not_":
+            return _choose(operands[0], False, True)
+        function = getattr(operator, op)
+        moves = op == "add" or (op in ("sub", "mod") and type(operands[0]) is Index)
+        if op in ("is_", "is_not") or (moves and {*map(type, operands)} == {Index, int}):
+            return function(*operands)
+        return apply(function, *operands)
+
     def evaluate(self, node: ast.expr) -> Any:
-        match node:
-            case ast.Constant(value):
-                return value
-            case ast.Name(name):
-                value = self.variables.get(name, MISSING)
-                if value is MISSING and (value := look_up(self.function._find(name))) is MISSING:
-                    raise Unsupported(f"`{name}` is not defined")
-                return self.wrap(value)
-            case ast.Tuple(items) | ast.List(items):
-                return tuple(map(self.evaluate, items))
-            case ast.Subscript():
-                return self.load(self.element(node))
-            case ast.Attribute(owner, name):
-                x = self.evaluate(owner)
-                if isinstance(x, Grid) and name == "copy":
-                    return functools.partial(self.copy, x)
-                if isinstance(x, Grid):
-                    return float if name == "dtype" else getattr(x.content, name)
-                return apply(operator.attrgetter(name), x)
-            case ast.BinOp(left, op, right) if type(op) in OPERATORS:
-                x, y = self.evaluate(left), self.evaluate(right)
-                function = getattr(operator, OPERATORS[type(op)])
-                kinds = {type(x), type(y)}
-                moves = isinstance(op, ast.Add) or (
-                    isinstance(op, ast.Sub | ast.Mod) and type(x) is Index
-                )
-                return function(x, y) if moves and kinds == {Index, int} else apply(function, x, y)
-            case ast.UnaryOp(ast.Not(), operand):
-                return _choose(self.evaluate(operand), False, True)
-            case ast.UnaryOp(op, operand):
-                return apply(getattr(operator, OPERATORS[type(op)]), self.evaluate(operand))
-            case ast.Compare(left, ops, others) if all(type(op) in OPERATORS for op in ops):
-                sides = [self.evaluate(x) for x in (left, *others)]
-                tests = (
-                    apply(getattr(operator, OPERATORS[type(op)]), x, y)
-                    for op, x, y in zip(ops, sides, sides[1:], strict=False)
-                )
-                return functools.reduce(functools.partial(apply, operator.and_), tests)
-            case ast.BoolOp(op, values):
-                both = operator.and_ if isinstance(op, ast.And) else operator.or_
-                return functools.reduce(functools.partial(apply, both), map(self.evaluate, values))
-            case ast.IfExp(test, yes, no):
-                return _choose(self.evaluate(test), self.evaluate(yes), self.evaluate(no))
-            case ast.Call(callee, arguments, keywords):
-                named = {x.arg or "": self.evaluate(x.value) for x in keywords}
-                return self.call(
-                    self.evaluate(callee), [self.evaluate(x) for x in arguments], named
-                )
-        raise Unsupported(f"`{ast.unparse(node)}` is not supported in a stencil")
+        """No statement of a stencil can change a list."""
+        return self.listed(node) if isinstance(node, ast.List) else super().evaluate(node)
 
     def copy(self, grid: Grid) -> Grid:
         self.root.grids.append(Grid(grid.content))

@@ -72,9 +72,9 @@ def test_globals_and_captured_variables_are_read_at_each_call():
 @pytest.mark.parametrize(
     ("statement", "reason"),
     [
-        ("total += len([i])", r"`\[i\]` is not supported"),
-        ("total += sum(a)", "a call of `sum` is not supported"),
-        ("total += (a * 2)[i]", "a whole array is used as a number"),
+        ("total += [i][0]", r"`\[i\]` is not supported"),
+        ("total += np.median(a)", "a call of `np.median` is not supported$"),
+        ("total += float(a[i : i + 1].any()) if a[:1] else 0", "a whole array is used as a number"),
         ("total += f(a[:0]) if i else 0", "a call of `f` is not supported; decorate"),
         ("total += (i + 2**70) % 3", "a Python integer needs more than 64 bits"),
     ],
