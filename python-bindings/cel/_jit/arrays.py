@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from .arithmetic import index_math
-from .casts import to_double, to_index
+from .casts import to_double, to_index, truth
 from .ir import FLOAT, INT, Array, Axis, Memory, Number, Printer, Type, Unsupported, literal
+
+# Sums and products of a few such constants and a size cannot overflow.
+SMALL = 2**20
 
 
 def whole(memory: Memory) -> Array:
@@ -30,9 +33,19 @@ def element_type(type: Type) -> Type:
     return Type("u", 1) if type.kind == "b" else type
 
 
+def step_name(p: Printer, step: int | str) -> str:
+    return step if isinstance(step, str) else p.constant(step, INT)
+
+
+def _product(p: Printer, x: int | str, y: int | str) -> int | str:
+    if isinstance(x, int) and isinstance(y, int) and abs(x * y) < SMALL:
+        return x * y
+    return p.apply("muli", INT, step_name(p, x), step_name(p, y))
+
+
 def _position(p: Printer, axis: Axis, k: str) -> str:
     if axis.step != 1:
-        k = p.apply("muli", INT, k, p.constant(axis.step, INT))
+        k = p.apply("muli", INT, k, step_name(p, axis.step))
     return p.apply("addi", INT, axis.start.name, k) if axis.start else k
 
 
@@ -50,32 +63,65 @@ def element_at(p: Printer, array: Array, indices: Sequence[str]) -> Array:
     return array
 
 
+def _extreme(p: Printer, op: str, x: Number, y: Number) -> Number:
+    for least, most in ((x, y), (y, x)):
+        if p.terms.is_at_most(least.name, most.name):
+            return least if op == "min" else most
+    return index_math(p, op, x, y)
+
+
+def _select(p: Printer, test: str, yes: Number, no: Number) -> Number:
+    return Number(INT, (p.apply("select", INT, test, yes.name, no.name),))
+
+
+def _ends(p: Printer, size: Number, piece: slice, is_forward: bool) -> list[Number]:
+    """As `slice.indices`, but the ends of an empty slice may lie beyond each other."""
+    zero = to_index(p, literal(0))
+    low, high = (zero, size) if is_forward else (index_math(p, "sub", x, 1) for x in (zero, size))
+
+    def clip(end: object, is_upper: bool) -> Number:
+        if end is None:
+            return high if is_upper else low
+        k = to_index(p, end)
+        is_small = k.literal is not None and abs(k.literal) < SMALL
+        before = index_math(p, "add", _extreme(p, "min", k, zero), size)
+        before = before if is_small and is_upper else _extreme(p, "max", before, low)
+        within = _extreme(p, "max", k, zero)
+        within = within if is_small and not is_upper else _extreme(p, "min", within, high)
+        if p.terms.is_at_most(zero.name, k.name):
+            return within
+        if p.terms.is_at_most(k.name, p.constant(-1, INT)):
+            return before
+        return _select(p, p.test("slt", INT, k.name, 0), before, within)
+
+    return [clip(piece.start, not is_forward), clip(piece.stop, is_forward)]
+
+
 def _slice(p: Printer, axis: Axis, piece: slice) -> Axis:
-    step = 1 if piece.step is None else known(p, piece.step, "the step of a slice")
-    if not step or abs(step * axis.step) >= 2**20:
-        raise Unsupported("the step of a slice must be small, and not 0")
+    given = to_index(p, literal(1) if piece.step is None else piece.step)
+    step = p.terms[given.name]
     if (piece.start, piece.stop, step) == (None, None, 1):
         return axis
-    low, high = (
-        (literal(0), axis.size) if step > 0 else (literal(-1), index_math(p, "sub", axis.size, 1))
-    )
-
-    def clip(end: object, default: Number) -> Number:
-        if end is None:
-            return to_index(p, default)
-        k = to_index(p, end)
-        before = index_math(
-            p, "max", index_math(p, "add", index_math(p, "min", k, 0), axis.size), low
-        )
-        within = index_math(p, "min", index_math(p, "max", k, 0), high)
-        if k.literal is not None:
-            return before if k.literal < 0 else within
-        negative = p.test("slt", INT, k.name, 0)
-        return Number(INT, (p.apply("select", INT, negative, before.name, within.name),))
-
-    start = clip(piece.start, low if step > 0 else high)
-    size = count_steps(p, start, clip(piece.stop, high if step > 0 else low), literal(step))
-    return Axis(axis.source, size, Number(INT, (_position(p, axis, start.name),)), axis.step * step)
+    if isinstance(step, int) and 0 < abs(step) < SMALL:
+        start, stop = _ends(p, axis.size, piece, step > 0)
+        size = count_steps(p, start, stop, literal(step))
+        if abs(step) == 1:
+            span = index_math(p, "mul", index_math(p, "sub", stop, start), step)
+            size = _extreme(p, "max", span, to_index(p, literal(0)))
+    else:
+        p.check(truth(p, given), given.name, INT, ValueError, "slice step cannot be zero")
+        is_back, limit = p.test("slt", INT, given.name, 0), index_math(p, "add", axis.size, 1)
+        # Any longer step takes one element as well.
+        back = index_math(p, "max", given, index_math(p, "mul", limit, -1))
+        forth = index_math(p, "max", index_math(p, "min", given, limit), 1)
+        ends = (_ends(p, axis.size, piece, is_forward) for is_forward in (False, True))
+        start, stop = (_select(p, is_back, *pair) for pair in zip(*ends, strict=True))
+        given = _select(p, is_back, index_math(p, "min", back, -1), forth)
+        step, size = given.name, count_steps(p, start, stop, given)
+    if isinstance(count := p.terms[size.name], int):
+        size = Number(INT, (p.constant(count, INT),))
+    first = Number(INT, (_position(p, axis, start.name),))
+    return Axis(axis.source, size, first, _product(p, axis.step, step))
 
 
 def count_steps(p: Printer, start: Number, stop: Number, step: Number) -> Number:
@@ -129,7 +175,7 @@ def through(p: Printer, view: Array, base: Array) -> Array:
             return axis
         under = base.axes[axis.source]
         start = Number(INT, (_position(p, under, axis.start.name),)) if axis.start else under.start
-        return Axis(under.source, axis.size, start, axis.step * under.step)
+        return Axis(under.source, axis.size, start, _product(p, axis.step, under.step))
 
     fixed = [(base.axes[k].source, _position(p, base.axes[k], at)) for k, at in view.fixed]
     return Array(

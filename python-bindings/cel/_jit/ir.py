@@ -198,7 +198,8 @@ class Axis(NamedTuple):
     source: int
     size: Number
     start: Number | None = None
-    step: int = 1
+    # A constant, or a name.
+    step: int | str = 1
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from . import (
     elements,
     indexing,
     integers,
+    products,
     reductions,
     series,
     ufuncs,
@@ -153,7 +154,7 @@ def _define_all() -> None:
         FUNCTIONS[getattr(math, name)] = partial(elementary.math_function, name)
     for name in ("isnan", "isinf", "isfinite"):
         FUNCTIONS[getattr(math, name)] = _casewise(elementary.classify, name, BOOL)
-    for module in (creation, reductions, series, ufuncs, views):
+    for module in (creation, products, reductions, series, ufuncs, views):
         FUNCTIONS.update(module.FUNCTIONS)
 
 

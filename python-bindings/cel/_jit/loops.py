@@ -113,6 +113,8 @@ class _LoopPrinter:
             here = name_of(p, any_of(p, tests))
             return choose(p, here, lambda: copy(groups[0]), lambda: copies(groups[1:]))
 
+        if self.series:
+            p.terms.ranges[index] = self.series.lower.name, self.series.upper.name
         frame.depth += 1
         after = copies(joint.groups(inputs))
         frame.depth -= 1

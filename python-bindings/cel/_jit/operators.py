@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from . import reductions, ufuncs
+from . import products, ufuncs
 from .arithmetic import binary, compare, unary
 from .casts import loaded
 from .ir import BOOL, FLOAT, INT, Array, Number, Printer, Unsupported, literal, number
@@ -45,7 +45,7 @@ def apply(p: Printer, op: str, *operands: Value) -> Value:
     if op in ("eq", "ne") and known:
         return literal(bool(getattr(operator, op)(x, y)))
     if op == "matmul":
-        return reductions.matmul(p, x, y)
+        return products.matmul(p, x, y)
     if any(isinstance(z, Array) for z in operands):
         return _on_arrays(p, op, operands, None)
     if len(operands) == 1:

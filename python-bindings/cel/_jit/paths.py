@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from . import arrays, elements, merging
 from .broadcasting import is_same
-from .ir import BOOL, INT, Array, Memory, Number, Printer, Unsupported
+from .ir import BOOL, INT, Array, Axis, Memory, Number, Printer, Unsupported
 from .merging import MISSING, Value, Variables, describe
 from .terms import Term, is_older
 
@@ -66,7 +66,12 @@ def _rename(array: Array, rule: Callable[[str], str]) -> Array:
     def change(x: Number) -> Number:
         return x if (name := rule(x.name)) == x.name else Number(INT, (name,))
 
-    axes = [x._replace(size=change(x.size), start=x.start and change(x.start)) for x in array.axes]
+    axes = [
+        Axis(
+            k, change(size), start and change(start), rule(step) if isinstance(step, str) else step
+        )
+        for k, size, start, step in array.axes
+    ]
     return replace(array, axes=tuple(axes), fixed=tuple((k, rule(at)) for k, at in array.fixed))
 
 
@@ -133,7 +138,9 @@ class Joint:
                     raise elements.refuse_view()
                 moved[memory] = self._find_home(path[0], memory, taken)
                 taken.add(moved[memory].name)
-                elements.assign(p, arrays.whole(moved[memory]), arrays.whole(memory))
+                # The loops belong to the statement that made the array, if they compute it.
+                with p.within(nest=memory.formula and memory.formula.place.setting.nest):
+                    elements.assign(p, arrays.whole(moved[memory]), arrays.whole(memory))
             if view == arrays.whole(memory):
                 state[path] = arrays.whole(moved.get(memory, memory))
             else:

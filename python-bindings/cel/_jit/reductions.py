@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from . import arrays, broadcasting, elements, ufuncs
+from . import arrays, elements, ufuncs
 from .arithmetic import binary, compare, extreme
 from .arrays import as_array
 from .casts import convert, loaded, promote, to_index, truth
-from .creation import diag, element_type
+from .creation import element_type
 from .elements import COSTLY, Indices, load_at
 from .ir import (
     BOOL,
@@ -39,7 +39,7 @@ def _flag(x: Value) -> bool:
     return x is not None and bool(x.literal)
 
 
-def _result(
+def result(
     p: Printer,
     shape: Sequence[Number],
     type: Type,
@@ -65,7 +65,7 @@ def _reduce(
             part = part if k in axes else arrays.item(p, part, index, k)
         return convert(p, line(part), type, checked=False)
 
-    return _result(p, shape, type, element, [a])
+    return result(p, shape, type, element, [a])
 
 
 def _fold(p: Printer, ufunc: np.ufunc, part: Array, start: Number) -> Number:
@@ -242,58 +242,21 @@ def _logical(
 def _running(ufunc: np.ufunc, p: Printer, a: Value, axis: Value = None) -> Array:
     a = flattened(p, as_array(a)) if axis is None else as_array(a)
     (along,), type = axes_of(p, a, axis)[:1], _widened(a.type)
-    result = arrays.allocate(p, a.shape, type)
+    out = arrays.allocate(p, a.shape, type)
     others = [k for k in range(len(a.axes)) if k != along]
 
     def line(outer: Indices, _: Variables) -> None:
         def step(inner: Indices, state: Variables) -> Variables:
             indices = [*outer[:along], *inner, *outer[along:]]
             total = RULES[ufunc](p, state[""], convert(p, load_at(p, a, indices), type))
-            elements.store(p, arrays.element_at(p, result, indices), total)
+            elements.store(p, arrays.element_at(p, out, indices), total)
             return {"": total}
 
         start = convert(p, literal(ufunc.identity), type)
         elements.nest(p, [a.shape[along]], step, {"": start})
 
     elements.sweep(p, [a], lambda: elements.nest(p, [a.shape[k] for k in others], line))
-    return result
-
-
-def matmul(p: Printer, a: Value, b: Value, /) -> Value:
-    """Of vectors and matrices."""
-    if not all(len(as_array(x).axes) in (1, 2) for x in (a, b)):
-        raise Unsupported("a matrix product is compiled only for arrays of one or two axes")
-    type, rows = promote(a.type, b.type), len(a.axes) - 1
-    length = broadcasting.aligned(p, a.shape[-1], b.shape[0], [a.shape, b.shape])
-    for x, other in ((a, b), (b, a)):
-        if len(other.axes) == 2:
-            elements.share(p, x)
-
-    def element(indices: Indices) -> Number:
-        def step(k: Indices, state: Variables) -> Variables:
-            x = convert(p, load_at(p, a, [*indices[:rows], *k]), type)
-            y = convert(p, load_at(p, b, [*k, *indices[rows:]]), type)
-            return {"": binary(p, "add", state[""], binary(p, "mul", x, y))}
-
-        return number(elements.nest(p, [length], step, {"": convert(p, literal(0), type)})[""])
-
-    return _result(p, [*a.shape[:-1], *b.shape[1:]], type, element, [a, b])
-
-
-def _vdot(p: Printer, a: Value, b: Value, /) -> Value:
-    a, b = (flattened(p, as_array(x)) for x in (a, b))
-    return matmul(p, ufuncs.apply(np.conjugate, p, a) if a.type.kind == "c" else a, b)
-
-
-def _outer(p: Printer, a: Value, b: Value) -> Value:
-    a, b = (flattened(p, as_array(x)) for x in (a, b))
-    return ufuncs.apply(np.multiply, p, arrays.subscript(p, a, (slice(None), None)), b)
-
-
-def _trace(p: Printer, a: Value) -> Value:
-    if len(as_array(a).axes) != 2:
-        raise Unsupported("trace is compiled only for a matrix")
-    return _sum(p, diag(p, a))
+    return out
 
 
 def _vector(name: str, x: Value) -> Array:
@@ -345,7 +308,6 @@ FUNCTIONS: dict[object, Callable[..., Value]] = {
     np.any: partial(_logical, False), np.all: partial(_logical, True),
     np.count_nonzero: count_nonzero,
     np.cumsum: partial(_running, np.add), np.cumprod: partial(_running, np.multiply),
-    np.matmul: matmul, np.dot: matmul, np.vdot: _vdot, np.outer: _outer, np.trace: _trace,
     sum: _builtin_sum, min: partial(_builtin_extreme, "min"), max: partial(_builtin_extreme, "max"),
     any: partial(_builtin_logical, False), all: partial(_builtin_logical, True),
 }  # fmt: skip

@@ -87,18 +87,19 @@ class Results:
     def _view_decoder(self, view: Array, base: Decoder) -> Decoder:
         zero = Number(INT, (self.printer.constant(0, INT),))
         fixed = [Number(INT, (at,)) for _, at in view.fixed]
-        for x in (*fixed, *(axis.start or zero for axis in view.axes), *view.shape):
+        steps = [Number(INT, (arrays.step_name(self.printer, x.step),)) for x in view.axes]
+        for x in (*fixed, *(axis.start or zero for axis in view.axes), *view.shape, *steps):
             self._encode(x, INT)
         sources = [source for source, _ in view.fixed] + [axis.source for axis in view.axes]
-        steps, part = [(axis.source, axis.step) for axis in view.axes], view.part
+        along, part = [axis.source for axis in view.axes], view.part
 
         def decode(words: Iterator[Any], given: list[Any]) -> Any:
             array = base(words, given)
             array = array if part is None else array.imag if part else array.real
             starts = {source: next(words) for source in sources}
-            shape = [max(next(words), 0) for _ in steps]
+            shape = [max(next(words), 0) for _ in along]
             corner = array[(*(slice(starts[k], None) for k in range(array.ndim)), ...)]
-            strides = [array.strides[k] * step if k >= 0 else 0 for k, step in steps]
+            strides = [next(words) * (*array.strides, 0)[k] for k in along]
             return np.lib.stride_tricks.as_strided(corner, shape, strides, subok=True)
 
         return decode

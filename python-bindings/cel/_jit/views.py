@@ -1,5 +1,6 @@
 """NumPy's functions that rearrange the elements of an array."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -10,8 +11,8 @@ from .arithmetic import index_math
 from .arrays import as_array
 from .casts import to_index
 from .elements import Indices, load_at
-from .ir import INT, Array, Number, Printer, Unsupported, literal
-from .merging import Value
+from .ir import INT, Array, Axis, Number, Printer, Unsupported, literal
+from .merging import MISSING, Value
 
 EVERYTHING = slice(None)
 
@@ -136,11 +137,43 @@ def _roll(p: Printer, a: Value, shift: Value, axis: Value = None) -> Array:
     return result
 
 
+def _concatenate(p: Printer, parts: Value, /, axis: Value = MISSING) -> Array:
+    if not (isinstance(parts, tuple) and parts and axis is not None):
+        raise Unsupported("only a tuple or a list of arrays is joined, along an axis")
+    first = as_array(parts[0])
+    k = axes_of(p, first, literal(0) if axis is MISSING else axis)[0]
+    ends, message = [to_index(p, literal(0))], "the arrays differ along an axis that is not joined"
+    for part in map(as_array, parts):
+        if len(part.axes) != len(first.axes):
+            raise Unsupported("the arrays that are joined differ in rank")
+        for own, size in zip(*(x.shape[:k] + x.shape[k + 1 :] for x in (part, first)), strict=True):
+            p.check(p.test("eq", INT, own.name, size.name), own.name, INT, ValueError, message)
+        ends.append(index_math(p, "add", ends[-1], part.shape[k]))
+    shape = [*first.shape[:k], ends[-1], *first.shape[k + 1 :]]
+    result = arrays.allocate(p, shape, ufuncs.common_type(*(x.type for x in parts)))
+    for part, start in zip(parts, ends, strict=False):
+        axes = (*result.axes[:k], Axis(k, part.shape[k], start), *result.axes[k + 1 :])
+        elements.assign(p, replace(result, axes=axes), part)
+    return result
+
+
+def _stacked(is_vertical: bool, p: Printer, parts: Value, /) -> Array:
+    if not (isinstance(parts, tuple) and parts):
+        raise Unsupported("only a tuple or a list of arrays is joined")
+    if not is_vertical:
+        return _concatenate(p, parts, literal(int(len(as_array(parts[0]).axes) > 1)))
+    rows = (x if len(as_array(x).axes) > 1 else arrays.subscript(p, x, None) for x in parts)
+    return _concatenate(p, tuple(rows))
+
+
 FUNCTIONS: dict[object, Callable[..., Value]] = {
     np.transpose: lambda p, a, axes=None: _transpose(p, a, axes),
     np.reshape: lambda p, a, shape, /: _reshape(p, a, shape),
     np.ravel: _ravel,
     np.ascontiguousarray: _contiguous,
+    np.concatenate: _concatenate,
+    np.hstack: functools.partial(_stacked, False),
+    np.vstack: functools.partial(_stacked, True),
     np.flip: _flip,
     np.diff: _diff,
     np.roll: _roll,

@@ -304,17 +304,3 @@ def primes(limit):
         if sieve[i]:
             sieve[i * i :: i] = False
     return np.nonzero(sieve)[0]
-
-
-@called_with(100.0, 95.0, 0.05, 0.2, 40)
-def american_put(spot, strike, rate, sigma, steps):
-    dt = 1.0 / steps
-    up = math.exp(sigma * math.sqrt(dt))
-    q = (math.exp(rate * dt) - 1 / up) / (up - 1 / up)
-    prices = spot * up ** np.arange(-steps, steps + 1, 2)
-    values = np.maximum(strike - prices, 0.0)
-    for _ in range(steps):
-        prices = prices[:-1] * up
-        values = math.exp(-rate * dt) * (q * values[1:] + (1 - q) * values[:-1])
-        values = np.maximum(values, strike - prices)
-    return values[0]

@@ -18,7 +18,7 @@ from random_loops import Writer, compare, compare_mixed, define
 SLICES = {
     "all": [":", ":", ":", "::-1", ":n", "-n:", ":1000"],
     "inner": ["1:-1", "1:-1", "2:", ":-2", "-2:0:-1", "1:n - 1", "q:q + n - 2"],
-    "half": ["::2", "1::2", "::-2", ":n // 2", "n // 2:"],
+    "half": ["::2", "1::2", "::-2", ":n // 2", "n // 2:", "::2 + p[0] % 1", "::p[0] % 1 - 2"],
     "three": [":3", "-3:", "1:6:2", "2::-1", "q:q + 3"],
     "one": [":1", "-1:", "2:3"],
 }
@@ -76,7 +76,9 @@ class ArrayWriter(Writer):
         if self.chance(0.004):
             extent = self.pick(*SLICES)
         if extent == "three" and self.loops and self.chance(0.5):
-            return f"{self.loops[-1]}:{self.loops[-1]} + 3"
+            return self.pick("i:i + 3", "i:i + 3", "i + 2:i - 1:-1", "-4 - i:-1 - i").replace(
+                "i", self.loops[-1]
+            )
         return self.pick(*SLICES[extent])
 
     def view(self, shape):
