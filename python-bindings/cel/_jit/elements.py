@@ -192,6 +192,12 @@ def sweep(p: Printer, views: Sequence[Array], body: Callable[[], Value]) -> Valu
     return unswitch(p, views, versions)
 
 
+def for_each(
+    p: Printer, views: Sequence[Array], shape: Shape, body: Callable[[Indices, Variables], None]
+) -> None:
+    sweep(p, views, lambda: nest(p, shape, body) or None)
+
+
 def _places(p: Printer, element: Array) -> list[str]:
     """The operands of a load or a store, for each part."""
     memory = element.memory

@@ -89,7 +89,7 @@ class _Selection:
             if not isinstance(x, Array):
                 arrays.checked_index(p, x, self.view.shape[k], k)
         elements.share(p, tuple(self.lists))
-        elements.sweep(p, self.lists, lambda: elements.nest(p, self.common, self._check))
+        elements.for_each(p, self.lists, self.common, self._check)
         # The new axes take the place of those indexed if these are adjacent, or else come first.
         first, last = min(self.indices), max(self.indices)
         self.at = first if last - first < len(self.indices) else 0

@@ -4,6 +4,7 @@ import cmath
 import functools
 import inspect
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -62,16 +63,18 @@ def popcount(x: Any) -> Any:
     return counts if array.ndim else int(counts)
 
 
-def is_known(function: object) -> bool:
-    return callable(function) and any(function is known for known in FUNCTIONS)
+def rule_for(function: object) -> Callable[..., Value] | None:
+    if isinstance(function, type) and function is getattr(sys.modules.get("numba"), "prange", None):
+        function = range
+    return next((rule for known, rule in FUNCTIONS.items() if known is function), None)
 
 
 def _casewise(rule: Callable[..., Value], *given: object) -> Callable[..., Value]:
     """For a rule that reads the types of its arguments, and not only their values."""
-    return lambda p, *values: by_case(p, functools.partial(_checked, rule, *given, p), *values)
+    return lambda p, *values: by_case(p, functools.partial(checked, rule, *given, p), *values)
 
 
-def _checked(rule: Callable[..., Value], /, *arguments: object, **named: object) -> Value:
+def checked(rule: Callable[..., Value], /, *arguments: object, **named: object) -> Value:
     try:
         inspect.signature(rule).bind(*arguments, **named)
     except TypeError as problem:
@@ -79,9 +82,9 @@ def _checked(rule: Callable[..., Value], /, *arguments: object, **named: object)
     return rule(*arguments, **named)
 
 
-def _cast(type: Type, p: Printer, x: Value = None, /) -> Number:
+def _cast(type: Type, p: Printer, x: Value = None, /) -> Value:
     if isinstance(x, Array) and type.size:
-        raise Unsupported("an array is converted by `astype`")
+        return FUNCTIONS[np.astype](p, x, type.dtype)
     x = number(x or literal(0))
     function = type.dtype.type if type.size else {"b": bool, "i": int, "f": float}[type.kind]
     if folded := fold(function, x):
@@ -106,7 +109,7 @@ def _popcount(p: Printer, x: Value, /) -> Number:
     return convert(p, Number(type, (count,)), INT, checked=False)
 
 
-def _round(op: str, p: Printer, x: Value, /) -> Number:
+def _round(op: str, p: Printer, x: Value, /) -> Value:
     x = number(x)
     if x.type.kind == "f":
         x = Number(x.type, (p.apply(f"math.{op}", x.type, loaded(p, x).name),))
@@ -174,7 +177,7 @@ FUNCTIONS |= {
     np.real: lambda p, val: attribute(p, val, "real"),
     np.imag: lambda p, val: attribute(p, val, "imag"),
     np.nonzero: indexing.nonzero,
-    np.where: lambda p, condition, /, *sides: _checked(
+    np.where: lambda p, condition, /, *sides: checked(
         ufuncs.where if sides else indexing.nonzero, p, condition, *sides
     ),
     np.shape: lambda p, a: arrays.as_array(a).shape,
@@ -196,7 +199,7 @@ _METHODS = """sum prod min max mean var std any all argmin argmax cumsum cumprod
 def _array_attribute(p: Printer, array: Array, name: str) -> Value:
     def method(rule: Callable[..., Value]) -> Method:
         bound = functools.partial(rule, p, array)
-        return Method(lambda _, /, *given, **named: _checked(bound, *given, **named))
+        return Method(lambda _, /, *given, **named: checked(bound, *given, **named))
 
     if name in _METHODS.split():
         return method(FUNCTIONS[getattr(np, name)])

@@ -128,6 +128,7 @@ class _LoopPrinter:
         before = self.joint.leave(before)
         with p.within(loop=self):
             results = self.print_settled(carried, before)
+        self.joint.reserve()
         variables |= self.joint.join(results)
 
     def print_settled(self, carried: list[str], before: Variables) -> Variables:

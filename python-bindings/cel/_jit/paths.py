@@ -5,7 +5,8 @@ way in which the variables can name arrays is a state, and the paths pass on its
 An array that is made on the way is copied to a home, which is allocated beforehand.
 """
 
-from collections.abc import Callable, Collection, Iterator
+import itertools
+from collections.abc import Callable, Collection
 from dataclasses import is_dataclass, replace
 from typing import TypeAlias
 
@@ -82,6 +83,9 @@ class Joint:
         self.p, self.mark, self.place = p, p.mark(), p.bookmark()
         self.states: list[State] = []
         self.homes: dict[str, list[Memory]] = {}
+        # For a branch, the value of its condition on the side being printed.
+        self.side = True
+        self._sides: dict[Memory, set[bool]] = {}
         self._hoisted: dict[Term, str | None] = {}
 
     def _hoist(self, name: str) -> str | None:
@@ -102,12 +106,8 @@ class Joint:
             raise Unsupported(
                 f"{describe(name)} is an array that outlives the loop or branch that finds its size"
             )
-        with p.back_at(self.place):
-            # The path that makes it has checked the sizes, but may not be taken.
-            zero = p.constant(0, INT)
-            natural = [Number(INT, (p.apply("maxsi", INT, x.name, zero),)) for x in shape]
-            home = arrays.allocate(p, natural, memory.type).memory
-        home.birth, home.shape = self.mark, tuple(shape)
+        home = arrays.local(p, shape, memory.type)
+        home.birth, home.loop = self.mark, self.place.setting.loop
         self.homes[name].append(home)
         return home
 
@@ -138,6 +138,7 @@ class Joint:
                     raise elements.refuse_view()
                 moved[memory] = self._find_home(path[0], memory, taken)
                 taken.add(moved[memory].name)
+                self._sides.setdefault(moved[memory], set()).add(self.side)
                 # The loops belong to the statement that made the array, if they compute it.
                 with p.within(nest=memory.formula and memory.formula.place.setting.nest):
                     elements.assign(p, arrays.whole(moved[memory]), arrays.whole(memory))
@@ -155,12 +156,16 @@ class Joint:
 
     def _detach(self, path: Path, view: Array, numbers: Variables) -> Array:
         """A size or a position that cannot be computed beforehand becomes a variable."""
-        keys: Iterator[str] = (f".{path}{k}" for k in range(2**8))
+        hoisted = _rename(view, lambda name: self._hoist(name) or name)
+        seen = [x[path] for x in self.states[1:] if path in x and x[path].memory is view.memory]
+        # So does one that keeps changing, as after `a = a[1:]`, which would make endless states.
+        is_moving = bool(seen) and hoisted not in seen
+        keys = (f".{path}{k}" for k in itertools.count())
 
         def rule(name: str) -> str:
             key = next(keys)
-            if hoisted := self._hoist(name):
-                return hoisted
+            if is_older(name, self.mark) or (self._hoist(name) and not is_moving):
+                return str(self._hoist(name))
             numbers[key] = Number(INT, (name,))
             return key
 
@@ -169,6 +174,21 @@ class Joint:
     def leave(self, variables: Variables) -> Variables:
         """At the end of a path: the same variables, with numbers in place of the arrays."""
         return _replace_all(variables, lambda *_: HOLE) | self._settle(arrays_in(variables))
+
+    def reserve(self, condition: str | None = None) -> None:
+        """Allocates the homes. A side that is not taken may have ruled out an absurd size."""
+        p = self.p
+        with p.back_at(self.place):
+            for home, sides in self._sides.items():
+                if home.birth != self.mark:
+                    continue
+                zero = p.constant(0, INT)
+                sizes = [p.apply("maxsi", INT, x.name, zero) for x in home.shape]
+                is_small = all(p.terms[x] in range(2**10) for x in sizes[:2])
+                if condition and len(sides) == 1 and not is_small:
+                    pair = (sizes[0], zero) if True in sides else (zero, sizes[0])
+                    sizes[0] = p.apply("select", INT, condition, *pair)
+                arrays.reserve(p, replace(home, shape=tuple(Number(INT, (x,)) for x in sizes)))
 
     def _attach(self, view: Array, variables: Variables) -> Array:
         return _rename(view, lambda name: variables[name].name if name in variables else name)
@@ -234,8 +254,14 @@ def choose(
 ) -> Variables:
     """Prints a branch. Each side gives the variables that are wanted after it."""
     joint = Joint(p)
-    sides = (lambda: joint.leave(yes()), lambda: joint.leave(no()))
-    return joint.join(merging.choose(p, condition, *sides))
+
+    def side(value: bool) -> Variables:
+        joint.side = value
+        return joint.leave(yes() if value else no())
+
+    merged = merging.choose(p, condition, lambda: side(True), lambda: side(False))
+    joint.reserve(condition)
+    return joint.join(merged)
 
 
 def either(p: Printer, condition: str, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:

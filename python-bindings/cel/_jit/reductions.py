@@ -255,7 +255,7 @@ def _running(ufunc: np.ufunc, p: Printer, a: Value, axis: Value = None) -> Array
         start = convert(p, literal(ufunc.identity), type)
         elements.nest(p, [a.shape[along]], step, {"": start})
 
-    elements.sweep(p, [a], lambda: elements.nest(p, [a.shape[k] for k in others], line))
+    elements.for_each(p, [a], [a.shape[k] for k in others], line)
     return out
 
 

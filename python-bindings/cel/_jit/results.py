@@ -1,5 +1,6 @@
 """How a function's result leaves the kernel as words, and becomes Python's objects again."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -77,9 +78,10 @@ class Results:
         rank, dtype = len(memory.shape), memory.type.dtype
 
         def decode(words: Iterator[Any], given: list[Any]) -> Any:
-            block = next(words)
-            # An array that the call has not chosen may have any sizes.
-            given.append(np.ndarray([max(next(words), 0) for _ in range(rank)], dtype, block))
+            block, shape = next(words), [max(next(words), 0) for _ in range(rank)]
+            # An array that the call has not chosen may have been given no room.
+            has_room = math.prod(shape) * dtype.itemsize <= block.size
+            given.append(np.ndarray(shape if has_room else [0] * rank, dtype, block))
             return given[-1]
 
         return decode

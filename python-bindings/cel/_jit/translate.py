@@ -206,7 +206,7 @@ class Frame(Walk):
 
     def callee(self, node: ast.expr) -> Value:
         function = self.evaluate(node)
-        if isinstance(function, Source | Method) or library.is_known(function):
+        if isinstance(function, Source | Method) or library.rule_for(function):
             return function
         self.point_at(node)
         hint = "; decorate it with cel.jit" * (
@@ -218,17 +218,13 @@ class Frame(Walk):
         return self.evaluate(node) if isinstance(function, Source) else self.listed(node)
 
     def call(self, function: Any, values: list[Value], named: Variables) -> Value:
-        if isinstance(function, Source):
-            signature = function._signature
-        else:
-            rule = function.rule if isinstance(function, Method) else library.FUNCTIONS[function]
-            signature, values = inspect.signature(rule), [self.p, *values]
+        if rule := function.rule if isinstance(function, Method) else library.rule_for(function):
+            return library.checked(rule, self.p, *values, **named)
+        signature = function._signature
         try:
             bound = signature.bind(*values, **named).arguments
         except TypeError as problem:
             raise Unsupported(f"this call is not supported: {problem}") from None
-        if not isinstance(function, Source):
-            return rule(*values, **named)
         for name, parameter in signature.parameters.items():
             if name not in bound:
                 keyword = parameter.kind is parameter.KEYWORD_ONLY

@@ -77,9 +77,10 @@ def _loop_types(ufunc: np.ufunc, *types: Type) -> tuple[Type, ...]:
     weak: dict[str, Any] = {"b": np.dtype(bool), "i": int, "u": int, "f": float, "c": complex}
     given = [type.dtype if type.size else weak[type.kind] for type in types]
     try:
-        return tuple(map(Type.of, ufunc.resolve_dtypes((*given, None))[:-1]))
+        *loop, result = ufunc.resolve_dtypes((*given, None))
     except TypeError:
         raise Unsupported(f"{ufunc.__name__} does not take these arguments") from None
+    return tuple(Type.of("f4" if x == "f2" and result.kind == "b" else x) for x in loop)
 
 
 def _by_value(p: Printer, ufunc: np.ufunc, values: Sequence[Number]) -> Number:
@@ -106,7 +107,7 @@ def _apply(p: Printer, ufunc: np.ufunc, *operands: Value) -> Value:
 
     def rule(*values: Number) -> Number:
         given = [convert(p, x, type) for x, type in zip(values, types, strict=True)]
-        if ufunc is np.power:
+        if ufunc is np.power and isinstance(operands[1], Number):
             return elementary.power(p, given[0], given[1], exponent)
         return RULES[ufunc](p, *given)
 

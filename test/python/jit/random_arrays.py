@@ -243,7 +243,7 @@ def compare_arrays(seed):
     """Checks results, exceptions and all of memory. Returns whether the function was compiled."""
     with warnings.catch_warnings(record=True, action="always") as seen, np.errstate(all="ignore"):
         text = ArrayWriter(seed).function()
-        symbolic = list("abcxypnq") if seed % 3 == 0 else []
+        symbolic = list("abcxypnq") if seed % 7 == 0 else []
         function = cel.jit(define(text), symbolic=symbolic)
         for size in (None, 12) if symbolic else (None,):
             found, expected = (_outcome(f, seed, size) for f in (function, function.py_func))

@@ -1,7 +1,8 @@
-"""Random loop nests, with carried dependences, overlapping views and empty ranges."""
+"""Random functions, with carried dependences, overlapping views and empty ranges."""
 
 import pytest
 
+from random_arrays import compare_arrays
 from random_loops import compare, compare_mixed
 
 
@@ -17,3 +18,7 @@ def test_random_nests_agree_with_the_interpreter(first, options):
 
 def test_mixed_types_agree_with_the_interpreter():
     assert sum(map(compare_mixed, range(40))) >= 34
+
+
+def test_whole_arrays_agree_with_the_interpreter():
+    assert sum(map(compare_arrays, range(30))) >= 26

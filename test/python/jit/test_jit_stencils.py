@@ -50,13 +50,24 @@ def valid_then_threshold(u):
     return out
 
 
+@cel.jit
+def gated(u, low=None):
+    out = np.zeros_like(u)
+    for i in range(u.shape[:1][0]):
+        for j in range(u.shape[1]):
+            x: float = u[i, j]
+            if (low is None or x > low) and (-0.5 < x < 0.5 or not x < 1):
+                out[i, j] = x * x
+    return out
+
+
 def with_output(u):
     out = np.full(u.shape, 0.5)
     result = laplacian(u, out)
     return out if result is None else result
 
 
-@pytest.mark.parametrize("function", [with_output, wrapped, valid_then_threshold])
+@pytest.mark.parametrize("function", [with_output, wrapped, valid_then_threshold, gated])
 def test_value_and_gradient_match_the_loop(function):
     u, direction = RNG.standard_normal((2, 7, 9))
     field = function(cel.variable("u", u.shape))
