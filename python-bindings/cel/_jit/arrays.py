@@ -143,6 +143,8 @@ def subscript(p: Printer, array: Array, index: object) -> Array:
     if count > len(array.axes):
         raise Unsupported(f"{count} indices are too many for {len(array.axes)} axes")
     dots = [i for i, piece in enumerate(pieces) if piece is Ellipsis]
+    if len(dots) > 1:
+        raise Unsupported("an index can have only one ellipsis")
     if dots:
         pieces[dots[0] : dots[0] + 1] = [slice(None)] * (len(array.axes) - count)
     at, number = 0, 0

@@ -114,6 +114,7 @@ def stretched(p: Printer, array: Array, shape: Shape, indices: Sequence[str]) ->
             index = zero = p.constant(0, INT)
             if k <= len(shape):
                 index = p.apply("select", INT, p.test("eq", INT, size.name, 1), zero, indices[-k])
-            at = arrays.checked_index(p, Number(INT, (index,)), size, len(array.axes) - k)
-            positions.append(at)
+            # A parallel loop may come here before the check of the shapes fails.
+            site = p.site(ValueError, "an axis of size {1} could not be broadcast")
+            positions.append(p.op(f"jit.index {index}, {size.name} site {site}", index, size.name))
     return arrays.element_at(p, array, positions[::-1])

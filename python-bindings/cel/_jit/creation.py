@@ -8,13 +8,15 @@ import numpy as np
 from . import arrays, elements, ufuncs
 from .arithmetic import binary, index_math
 from .arrays import as_array
-from .casts import convert, to_index
+from .casts import convert, to_index, truth
 from .elements import Indices, load_at
 from .ir import (
+    BOOL,
     F64,
     I64,
     INT,
     NP_BOOL,
+    U64,
     Array,
     Number,
     Printer,
@@ -102,21 +104,36 @@ def _asarray(p: Printer, a: Value, dtype: Value = None) -> Array:
     return as_array(a) if is_same else from_items(p, a, dtype)
 
 
+def _real_range(p: Printer, start: Number, stop: Number, step: Number, dtype: Value) -> Array:
+    if element_type(dtype, F64) != F64 or any(x.type.bits < 64 for x in (start, stop, step)):
+        raise Unsupported("arange of floats is compiled only in double precision")
+    start, stop, step = (convert(p, x, F64) for x in (start, stop, step))
+    steps = binary(p, "truediv", binary(p, "sub", stop, start), step).name
+    fine = p.test("olt", F64, p.apply("math.absf", F64, steps), 2.0**62)
+    steps = p.check(fine, steps, F64, ValueError, "arange: cannot compute length")
+    count = convert(p, Number(F64, (p.apply("math.ceil", F64, steps),)), INT, checked=False)
+    # NumPy's step is the difference of the first two elements.
+    delta = binary(p, "sub", binary(p, "add", start, step), start)
+
+    def element(indices: Indices) -> Number:
+        return binary(p, "add", start, binary(p, "mul", Number(INT, (indices[0],)), delta))
+
+    return elements.new(p, [index_math(p, "max", count, 0)], F64, element, cost=2)
+
+
 def _arange(
     p: Printer, first: Value, second: Value = None, step: Value = None, /, dtype: Value = None
 ) -> Array:
     given = [number(x) for x in (first, second, step) if x is not None]
-    if any(x.type.kind != "i" for x in given):
-        raise Unsupported("arange is compiled only for signed integers")
+    if step is not None and not any(x.type.size for x in given):
+        moves = truth(p, step)
+        p.check(moves, moves, BOOL, ZeroDivisionError, "division by zero")
+    if any(x.type == U64 for x in given):
+        raise Unsupported("arange of uint64 is not supported")
+    if _own_type(*given).kind == "f":
+        start, stop = (literal(0), first) if second is None else (first, second)
+        return _real_range(p, start, stop, step or literal(1), dtype)
     type, items = element_type(dtype, I64), BUILTINS[range](p, first, second, step)
-    if step is not None:
-        p.check(
-            p.test("ne", INT, to_index(p, step).name, 0),
-            items.upper.name,
-            INT,
-            ZeroDivisionError,
-            "division by zero",
-        )
     start, stride = to_index(p, items.item(items.lower)), to_index(p, step or literal(1))
     count = index_math(p, "max", index_math(p, "sub", items.upper, items.lower), 0)
 

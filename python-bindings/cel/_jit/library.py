@@ -84,7 +84,7 @@ def checked(rule: Callable[..., Value], /, *arguments: object, **named: object) 
 
 def _cast(type: Type, p: Printer, x: Value = None, /) -> Value:
     if isinstance(x, Array) and type.size:
-        return FUNCTIONS[np.astype](p, x, type.dtype)
+        return FUNCTIONS[np.asarray](p, x, type.dtype)
     x = number(x or literal(0))
     function = type.dtype.type if type.size else {"b": bool, "i": int, "f": float}[type.kind]
     if folded := fold(function, x):

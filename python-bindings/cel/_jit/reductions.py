@@ -240,8 +240,10 @@ def _logical(
 
 
 def _running(ufunc: np.ufunc, p: Printer, a: Value, axis: Value = None) -> Array:
+    if isinstance(axis, tuple):
+        raise Unsupported("a running sum or product takes one axis")
     a = flattened(p, as_array(a)) if axis is None else as_array(a)
-    (along,), type = axes_of(p, a, axis)[:1], _widened(a.type)
+    (along,), type = axes_of(p, a, axis), _widened(a.type)
     out = arrays.allocate(p, a.shape, type)
     others = [k for k in range(len(a.axes)) if k != along]
 

@@ -120,6 +120,12 @@ def test_symbolic_sizes_broadcast_or_raise():
         ("a[:, :0].argmin(1)", ValueError, "argmin of an empty sequence"),
         ("x, y = b", ValueError, "unpack"),
         ("b[:: b[0]]", ValueError, "step cannot be zero"),
+        ("np.arange(0, 5, int(b[0]))", ZeroDivisionError, "division by zero"),
+        (
+            "for i in range(9):\n    a[:, 1:] *= 2\n    a[0] = b[i : i + 3] * 0",
+            ValueError,
+            "broadcast",
+        ),
         ("b.reshape(2, -1)", ValueError, "cannot reshape array of size 5"),
         ("b ** (b - 1)", ValueError, "negative integer powers"),
         ("b.astype(np.uint8)[:0] + 300", OverflowError, "300 out of bounds for uint8"),
@@ -206,10 +212,11 @@ def test_other_functions_of_arrays():
         a[0][k > 0], np.where(k)[0], a[None, ..., None, 1], a.transpose(1, 0, 2), np.flip(a, 1),
         a.reshape(-1, 3) + 0, a.flatten(), np.diff(a), np.roll(k, -4), np.diag(k), np.eye(2, 3),
         np.concatenate((a, a[:, :1]), 1), np.hstack([k, a[0, 0]]), np.vstack((k, k)),
+        np.arange(0.1, 2, 0.3), np.arange(a[0, 0, 0], 4), np.arange(-1.0), np.float32(a),
         np.arange(7, 0, -2), np.linspace(0, 1, 7), np.linspace(1, 2, 3, endpoint=False),
         np.array([[1, 2.5], [k[0], True]]), np.array((k, k), np.int8), np.cross(k, a[0, 0]))"""
     check(function_of("a, k", body), RNG.random((3, 3, 3)), np.array([2, 0, -1]))
-    body = """a[k] += 1\nk[k] = k[::-1]\na[a > 1.5] *= 2\na[0, 0] = 1, 2, 3
+    body = """a[k] += 1\nk[k] = k[::-1]\na[a > 1.5] *= 2\na[0, 0] = 1, 2, 3\na[1, 0] = [k[0], 0.5, 3]
 np.multiply(a[1], 2, a[2])\nnp.sqrt(a[0], out=a[0].T)"""
     check(function_of("a, k", body), RNG.random((3, 3, 3)), np.array([2, 2, -3]))
 
