@@ -17,6 +17,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
@@ -50,6 +51,11 @@ void cel::initializeNativeTarget() {
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    // Kernels come in an order that spares registers. Scheduled from the top,
+    // they mostly keep it, and butterflies spill a third as much.
+    StringRef direction = "misched-prera-direction";
+    llvm::cl::getRegisteredOptions().lookup(direction)->addOccurrence(
+        0, direction, "topdown");
   });
 }
 

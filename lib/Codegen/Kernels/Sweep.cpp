@@ -101,6 +101,11 @@ public:
         next(std::move(next)), streams(streams) {
     for (Operation *sink : sinks.back())
       wanted[sink] = findWantedLines(sink, passes.axis);
+    for (const Access &access : getAccesses(stage))
+      if (auto read = dyn_cast<ReadOp>(access.op);
+          read && read.getPrefetch().value_or(false) &&
+          access.jumpsWith(passes.axis))
+        regrouped.insert(&context.storage.at(access.buffer));
   }
 
   void emit() {
@@ -144,11 +149,34 @@ private:
     issued = end;
   }
 
+  /// After a reshape, only an address says where the next strip is.
+  void prefetchAfter(Places touched) {
+    int64_t lanes = axisOrNone(stage.getLanes());
+    Index strip = lanes == noAxis ? 0 : passes.strip[lanes].atFirstLane();
+    if (strip.terms.size() != 1)
+      return;
+    DenseMap<const Storage *, int64_t> leads;
+    for (const Place &place : touched)
+      if (regrouped.contains(place.storage))
+        leads[place.storage] =
+            place.address.getCoefficient(strip.terms[0].first);
+    std::erase_if(touched, [&](const Place &place) {
+      return leads.lookup(place.storage) == 0;
+    });
+    for (Place &place : touched)
+      place.address = place.address + 2 * leads.at(place.storage);
+    prefetch(context, touched);
+  }
+
   void emitButterflies(size_t level, function_ref<void(const Legs &)> body) {
     passes.forEachButterfly(level, [&](const Legs &legs) {
       findPrefetches(legs);
       issued = steps = 0;
+      Places touched;
+      context.memory.log = &touched;
       body(legs);
+      context.memory.log = nullptr;
+      prefetchAfter(std::move(touched));
       prefetchUpTo(pending.size());
     });
     ++passesDone;
@@ -288,6 +316,7 @@ private:
   Position next;
   ArrayRef<Access> streams;
   DenseMap<Operation *, llvm::BitVector> wanted;
+  DenseSet<const Storage *> regrouped;
   int64_t passesDone = 0;
   /// The current butterfly's prefetches, how many of them are out, and how many
   /// legs it has taken and given.

@@ -128,6 +128,9 @@ Lanes Memory::load(const Storage &storage, const Position &position) {
   for (int64_t part : llvm::seq(layout.parts)) {
     Value mask = target.masks[part];
     if (target.pattern == Pattern::Scattered) {
+      if (log && part == 0 && indices.isLinear(target.address) &&
+          target.address.getLaneStep() == 2)
+        log->push_back({&storage, target.address.atFirstLane()});
       value[part] = vector::GatherOp::create(
           b, type, storage.memref, b.index(part * layout.partStride),
           indices.toVector(target.address),
@@ -222,6 +225,43 @@ void Memory::startStrip(const Storage &storage, const Position &position) {
   memref::StoreOp::create(b, start, storage.cursor);
 }
 
+static Value toBits(KernelBuilder &b, Value mask) {
+  Value bits = vector::BitCastOp::create(
+      b, VectorType::get(1, b.getIntegerType(b.width)), mask);
+  return vector::ExtractOp::create(b, bits, 0);
+}
+
+/// Only AVX-512 expands and compresses in one instruction.
+static bool packsByTable(KernelBuilder &b, Type scalar) {
+  constexpr int64_t maxLanes = 8;
+  return b.width <= maxLanes && b.width * scalar.getIntOrFloatBitWidth() < 512;
+}
+
+/// Moves the first lanes of `x` to those in `mask`, or the other way round.
+static Value permute(KernelBuilder &b, Value x, Value mask, bool expands) {
+  SmallVector<double> sources(b.width << b.width);
+  for (int64_t bits : llvm::seq(int64_t{1} << b.width))
+    for (int64_t lane = 0, rank = 0; lane < b.width; ++lane)
+      if (bits >> lane & 1) {
+        sources[bits * b.width + (expands ? lane : rank)] =
+            static_cast<double>(expands ? rank : lane);
+        ++rank;
+      }
+  Value row = arith::MulIOp::create(
+      b, arith::IndexCastUIOp::create(b, b.getIndexType(), toBits(b, mask)),
+      b.index(b.width));
+  Value order = vector::LoadOp::create(b, b.vectorOf(b.getI32Type()),
+                                       b.table(b.getI32Type(), sources), row);
+  // LLVM makes one variable shuffle of this.
+  auto lanes =
+      llvm::map_to_vector(llvm::seq(b.width), [&](int64_t lane) -> Value {
+        Value source = arith::IndexCastUIOp::create(
+            b, b.getIndexType(), vector::ExtractOp::create(b, order, lane));
+        return vector::ExtractOp::create(b, x, OpFoldResult(source));
+      });
+  return vector::FromElementsOp::create(b, x.getType(), lanes);
+}
+
 /// Claims room for the lanes in `mask`, and returns the address of each part.
 Lanes Memory::advance(const Storage &storage, Position position, Value mask) {
   const Layout &layout = storage.layout;
@@ -230,11 +270,8 @@ Lanes Memory::advance(const Storage &storage, Position position, Value mask) {
     position[layout.chainedAxis] = 0;
   Index strip = storage.getAddress(indices, position).atFirstLane();
 
-  Value bits = vector::BitCastOp::create(
-      b, VectorType::get(1, b.getIntegerType(b.width)), mask);
   Value count = arith::IndexCastUIOp::create(
-      b, b.getIndexType(),
-      math::CtPopOp::create(b, vector::ExtractOp::create(b, bits, 0)));
+      b, b.getIndexType(), math::CtPopOp::create(b, toBits(b, mask)));
   Value used = memref::LoadOp::create(b, storage.cursor);
   // The cursor never passes `last`, but the verifier must be able to see that.
   int64_t lanes = layout.chainedAxis == noAxis
@@ -264,16 +301,30 @@ Lanes Memory::loadPacked(const Storage &storage, Position position,
   Type scalar = storage.layout.scalar;
   for (int64_t part : llvm::seq(storage.layout.parts))
     value[part] =
-        vector::ExpandLoadOp::create(b, b.vectorOf(scalar), storage.memref,
-                                     addresses[part], mask, b.splat(0, scalar));
+        packsByTable(b, scalar)
+            ? permute(b,
+                      vector::LoadOp::create(b, b.vectorOf(scalar),
+                                             storage.memref, addresses[part]),
+                      mask, /*expands=*/true)
+            : vector::ExpandLoadOp::create(b, b.vectorOf(scalar),
+                                           storage.memref, addresses[part],
+                                           mask, b.splat(0, scalar));
+  // The other lanes do not count, as the mask drops all that is made of them.
   return value;
 }
 
 void Memory::storePacked(const Storage &storage, Position position, Value mask,
                          Lanes value) {
   Lanes addresses = advance(storage, std::move(position), mask);
-  for (int64_t part : llvm::seq(storage.layout.parts))
-    vector::CompressStoreOp::create(
-        b, storage.memref, addresses[part], mask,
-        math.orZero(value[part], storage.layout.scalar), IntegerAttr());
+  Type scalar = storage.layout.scalar;
+  for (int64_t part : llvm::seq(storage.layout.parts)) {
+    Value x = math.orZero(value[part], scalar);
+    // The next store overwrites what a whole vector puts past its own lanes.
+    if (packsByTable(b, scalar))
+      vector::StoreOp::create(b, permute(b, x, mask, /*expands=*/false),
+                              storage.memref, addresses[part]);
+    else
+      vector::CompressStoreOp::create(b, storage.memref, addresses[part], mask,
+                                      x, IntegerAttr());
+  }
 }

@@ -5,6 +5,8 @@
 #include "cel/Dialect/Plan/Analysis/Layout.h"
 
 #include "cel/Dialect/AVOp/IR/AVOp.h"
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -55,6 +57,41 @@ static int64_t getTraffic(const Kernel &kernel) {
   return traffic;
 }
 
+/// As FFTW counts them for a transform, and by their cost for functions.
+static double countFlops(Operation *op) {
+  if (isa<WriteOp, ReadOp, TableOp, cel::TakeOp>(op) || cel::isView(op))
+    return 0;
+  if (isa<AccumulateOp, cel::ReduceOp>(op))
+    return static_cast<double>(getSize(op->getOperand(0)) *
+                               getParts(op->getOperand(0)));
+  Value result = op->getResult(0);
+  double each = getCost(op);
+  if (auto transform = Transform::match(op))
+    each = 5 * std::log2(getShape(result)[transform->getAxis()]);
+  else if (isa<cel::MulOp, cel::StrongMulOp>(op) && cel::isComplex(result))
+    each = 6;
+  return each * static_cast<double>(getSize(result));
+}
+
+/// The code cache ignores lines and files, so a caller that wants them names
+/// its locations, as `#3`, and puts the lines in their place.
+static void describeWork(const Kernel &kernel, raw_ostream &os) {
+  double flops = 0;
+  std::set<StringRef> names;
+  kernel.root->walk([&](StageOp stage) {
+    for (Operation &op : *stage.getBody()) {
+      flops += countFlops(&op);
+      if (auto named = dyn_cast<NameLoc>(op.getLoc());
+          named && named.getName().strref().starts_with("#") &&
+          (countFlops(&op) > 0 || isa<WriteOp>(op)))
+        names.insert(named.getName());
+    }
+  });
+  os << llvm::format(", %.3g flops", flops);
+  if (!names.empty())
+    os << "; at " << llvm::join(names, " ");
+}
+
 static void describe(const Kernel &kernel, raw_ostream &os) {
   os << "  " << kernel.name.getValue() << ":";
   for (LoopOp loop : kernel.outerLoops)
@@ -64,6 +101,7 @@ static void describe(const Kernel &kernel, raw_ostream &os) {
      << ", up to " << formatBytes(getTraffic(kernel)) << " moved";
   if (kernel.localBytes > 0)
     os << ", " << formatBytes(kernel.localBytes) << " for each core";
+  describeWork(kernel, os);
   os << "\n";
 }
 

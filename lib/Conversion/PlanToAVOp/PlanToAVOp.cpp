@@ -209,6 +209,36 @@ void ProgramEmitter::emitCall(Operation *root, Span chunk) {
                       builder.getArrayAttr(boxes), IntegerAttr());
 }
 
+/// The numbers in `span`, taken in turn from its halves, and so on within
+/// those. Dealt out in this order, each core's chunks are neighbours, and the
+/// same in each kernel, which spares traffic between their caches.
+static SmallVector<int64_t> interleaveHalves(Span span) {
+  if (span.size() == 1)
+    return {span.begin};
+  int64_t middle = span.end - span.size() / 2;
+  SmallVector<int64_t> order;
+  for (auto [first, second] :
+       llvm::zip_longest(interleaveHalves({span.begin, middle}),
+                         interleaveHalves({middle, span.end})))
+    for (std::optional<int64_t> number : {first, second})
+      if (number)
+        order.push_back(*number);
+  return order;
+}
+
+static bool canRunInAnyOrder(LoopOp loop) {
+  return loop.getChunks() &&
+         !loop.walk([&](AccumulateOp sum) {
+                auto stage = cast<StageOp>(sum->getParentOp());
+                return !sum.getPartial() &&
+                               llvm::is_contained(sum.getAxes(),
+                                                  getTiledAxis(stage, loop))
+                           ? WalkResult::interrupt()
+                           : WalkResult::advance();
+              })
+              .wasInterrupted();
+}
+
 void ProgramEmitter::emitCalls(Operation *op) {
   if (isa<StageOp>(op))
     return emitCall(op, {0, 1});
@@ -217,11 +247,10 @@ void ProgramEmitter::emitCalls(Operation *op) {
     return;
   int64_t trips = loop.getTrips();
   auto steps = static_cast<int64_t>(loop.getChunks().value_or(trips));
-  // The longer chunks come first, so that dealing them out in turn is fair.
-  auto getStart = [&](int64_t step) {
-    return step * (trips / steps) + std::min(step, trips % steps);
-  };
-  for (int64_t step : llvm::seq(steps)) {
+  auto getStart = [&](int64_t step) { return step * trips / steps; };
+  for (int64_t step : canRunInAnyOrder(loop)
+                          ? interleaveHalves({0, steps})
+                          : llvm::to_vector(llvm::seq(steps))) {
     Span tiles{getStart(step), getStart(step + 1)};
     current.emplace_back(loop, tiles);
     if (loop.getChunks())

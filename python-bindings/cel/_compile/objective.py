@@ -10,6 +10,7 @@ from .._core.errors import error
 from .._core.expression import Expression
 from .._core.native import native
 from .fields import Binding
+from .lines import name_lines, number_lines
 from .parts import Parts
 from .program import emit_objective, load, run, thread_count
 from .rules import Rules, kept
@@ -63,7 +64,7 @@ class Objective:
     ) -> None:
         if dispatcher and threads is None:
             threads = max(thread_count(None) - 1, 1)
-        self._program = load(self._module, parameters, threads, cpu, plan)
+        self._program = load(number_lines(self._module), parameters, threads, cpu, plan)
         self._program.set_dispatcher(bool(dispatcher))
         self._parameters, self._threads = parameters, threads
         self._parts = Parts(self._module.text, parameters, threads, whole=self._program)
@@ -133,7 +134,7 @@ class Objective:
 
     def explain(self) -> str:
         """The plan that the compiler chose, in a few lines."""
-        return self._program.explain()
+        return name_lines(self._program.explain(), self._module)
 
     def profile(self, /, **variables: ArrayLike) -> list[KernelTime]:
         """Times one call: (kernel, calls, seconds summed over threads), slowest first."""

@@ -34,8 +34,8 @@ func.func @radices(%x: memref<64x16xcomplex<f32>> {cel.variable = "x"},
 // PLAN-NEXT: plan.alloc[%[[INNER]]] on [0] {{.*}}in local
 // CHECK: avop.buffer @local local {{.*}}bytes 512
 // CHECK: avop.run @map [0, 1, 0] {{.*}}<write @result at 0 sizes [2560]
-// CHECK: avop.run @map [1, 2, 1] {{.*}}<write @result at 2560 sizes [2560]
-// CHECK: avop.run @map [2, 3, 2] {{.*}}<write @result at 5120 sizes [1280]
+// CHECK: avop.run @map [2, 3, 1] {{.*}}<write @result at 5120 sizes [1280]
+// CHECK: avop.run @map [1, 2, 2] {{.*}}<write @result at 2560 sizes [2560]
 func.func @nested_tiles(%x: memref<100x16xf32> {cel.variable = "x"},
                         %y: memref<100x16xf32> {plan.result}) attributes {plan.width = 16} {
   %squares = plan.alloc : memref<100x16xf32>

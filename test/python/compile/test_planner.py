@@ -33,6 +33,17 @@ def test_random_products(seed):
     check(model.objective, model.point, cpu=["", *OTHER_CPUS][seed % (1 + len(OTHER_CPUS))])
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", [(3, 48, 40), (100, 37)])
+def test_samples_are_packed_without_avx512(dtype, shape):
+    rng = np.random.default_rng(0)
+    x, mask = cel.variable("x", shape, dtype), rng.random(shape) < 0.4
+    data = np.where(mask, noise(rng, shape), np.nan).astype(dtype)
+    f = cel.norm2(mask * (cel.ft(x, (-2, -1)) - data))
+    point = {"x": noise(rng, shape).astype(dtype)}
+    assert "pack" in check(f, point, cpu=",bits=256,scale=16384").explain()
+
+
 def test_a_scale_gives_a_small_model_the_plan_of_a_large_one():
     rng = np.random.default_rng(0)
     x, mask = cel.variable("x", (48, 40), np.complex64), rng.random((48, 40)) < 0.3

@@ -94,11 +94,32 @@ static bool interleave(const Use &a, const Use &b) {
   return false;
 }
 
+static Use getRow(const Use &use, int64_t first) {
+  Use row{use.space, first, first, use.sizes.drop_front(),
+          use.strides.drop_front()};
+  row.last += getReach(row, INT64_MAX);
+  return row;
+}
+
+static bool mayMeet(const Use &a, const Use &b) {
+  if (a.space != b.space || a.first > b.last || b.first > a.last ||
+      interleave(a, b) || interleave(b, a))
+    return false;
+  if (a.sizes.size() < 2 || b.sizes.size() < 2 || a.strides[0] != b.strides[0])
+    return true;
+  // A row that is shorter than the pitch can meet only the two nearest others.
+  int64_t pitch = a.strides[0];
+  Use row = getRow(a, 0);
+  if (row.last >= pitch || getRow(b, 0).last >= pitch)
+    return true;
+  int64_t gap = wrap(b.first - a.first, pitch);
+  return mayMeet(row, getRow(b, gap)) || mayMeet(row, getRow(b, gap - pitch));
+}
+
 static bool mayMeet(ArrayRef<Use> some, ArrayRef<Use> others) {
   for (const Use &a : some)
     for (const Use &b : others)
-      if (a.space == b.space && a.first <= b.last && b.first <= a.last &&
-          !interleave(a, b) && !interleave(b, a))
+      if (mayMeet(a, b))
         return true;
   return false;
 }

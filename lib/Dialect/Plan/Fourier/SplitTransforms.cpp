@@ -1,6 +1,7 @@
 //===- SplitTransforms.cpp - One axis for each transform ------------------===//
 
 #include "Reals.h"
+#include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -35,10 +36,49 @@ static int64_t chooseLanes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes,
   return best;
 }
 
+static bool isNearVariable(Value field, int steps = 3) {
+  Operation *op = field.getDefiningOp();
+  if (!op)
+    return !hasRole(field, cel::parameterAttrName);
+  return steps > 0 && op->hasTrait<cel::Pointwise>() &&
+         llvm::any_of(op->getOperands(), [&](Value operand) {
+           return isNearVariable(operand, steps - 1);
+         });
+}
+
+/// Whether a transform would start on columns of a caller's array that evict
+/// one another, as rows of a power of two meet in few sets of the cache.
+static bool startsOnThrashingColumns(const Transform &whole) {
+  Value input = whole.getInput();
+  ArrayRef<int64_t> shape = getShape(input);
+  if (whole.inverse || whole.axes.size() != 2 ||
+      whole.axes.back() != getContiguousAxis(shape) || !isNearVariable(input))
+    return false;
+  int64_t pitch =
+      getBytes(input) / llvm::product_of(shape.take_front(whole.getAxis() + 1));
+  return 2 * shape[whole.getAxis()] * (pitch & -pitch) >=
+         Thresholds::of(input).cacheBytes;
+}
+
+/// A round trip can start and end on rows, for two more transpositions. A mask
+/// of known lines is worth more.
+static bool goesByRows(const Transform &whole, ArrayRef<Transform> all) {
+  auto alike = llvm::make_filter_range(all, [&](const Transform &other) {
+    return other.axes == whole.axes &&
+           other.getResult().getType() == whole.getResult().getType();
+  });
+  return llvm::any_of(alike, startsOnThrashingColumns) &&
+         llvm::any_of(alike, std::mem_fn(&Transform::inverse)) &&
+         llvm::none_of(whole.op->getBlock()->getArguments(),
+                       [](Value argument) {
+                         return hasRole(argument, cel::countAttrName);
+                       });
+}
+
 /// An axis that is cut afterwards goes first and one that was padded last, so
 /// that the others skip those lines. The halved axis of a real field is at the
 /// real end, with its neighbours next so that they can share a loop.
-static SmallVector<int64_t> orderAxes(const Transform &whole) {
+static SmallVector<int64_t> orderAxes(const Transform &whole, bool rowsFirst) {
   SmallVector<int64_t> axes(whole.axes);
   auto pad = whole.getInput().getDefiningOp<cel::PadOp>();
   auto slice = whole.op->hasOneUse()
@@ -57,7 +97,7 @@ static SmallVector<int64_t> orderAxes(const Transform &whole) {
         canBePaired(getShape(whole.getResult())[axis]) && !whole.centered &&
         (fromReal ? isCut : isPadded && isUsedAsReal(whole.getResult())))
       halved = axis;
-  bool descends = halved == axes.back() ? fromReal : whole.inverse;
+  bool descends = halved == axes.back() ? fromReal : whole.inverse != rowsFirst;
   auto getPlace = [&](int64_t axis) {
     auto [isPadded, isCut] = getShift(axis);
     int place = axis != halved ? isPadded - isCut : fromReal ? -2 : 2;
@@ -68,11 +108,11 @@ static SmallVector<int64_t> orderAxes(const Transform &whole) {
   return axes;
 }
 
-static void split(const Transform &whole, int64_t width) {
+static void split(const Transform &whole, int64_t width, bool rowsFirst) {
   OpBuilder builder(whole.op);
   Value value = whole.getInput();
   ArrayRef<int64_t> shape = getShape(value);
-  SmallVector<int64_t> axes = orderAxes(whole);
+  SmallVector<int64_t> axes = orderAxes(whole, rowsFirst);
   for (int64_t axis : axes)
     if (shape[axis] > 1)
       value = createTransform(builder, whole.op->getLoc(), value, axis,
@@ -103,8 +143,11 @@ struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
           Builder(function).getI64IntegerAttr(
               target::getMachine(function).getVectorBits() / bits));
 
-    for (const Transform &transform : transforms)
-      split(transform, getWidth(function));
+    auto byRows = llvm::map_to_vector(transforms, [&](const Transform &whole) {
+      return goesByRows(whole, transforms);
+    });
+    for (auto [transform, rowsFirst] : llvm::zip(transforms, byRows))
+      split(transform, getWidth(function), rowsFirst);
   }
 };
 } // namespace

@@ -213,6 +213,11 @@ bool StageGraph::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
       if (shifted.insert(edge.read.buffer).second)
         grown.shiftedBytes += bytes;
     }
+    // A vector of planes that the cache cannot keep is no gain.
+    if (candidate.tile > 1 &&
+        2 * bytes >
+            static_cast<double>(limits.cacheBytes * candidate.getTrips()))
+      return false;
     if (kept.insert(edge.read.buffer).second)
       grown.keptBytes += bytes;
     grown.largestBytes =
@@ -227,10 +232,16 @@ bool StageGraph::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
        grown.keptBytes >
            static_cast<double>(limits.cacheBytes * grown.getTrips())))
     return false;
-  if (!staysAcyclic(candidate, stage))
-    return false;
   grown.ops += ops[stage];
   grown.maxChunks = std::min(grown.maxChunks, countPartials(stage, axis));
+  // The cores cannot share one iteration of a scatter.
+  if (!grown.isIndependent() && grown.axes.size() > 1 &&
+      llvm::any_of(grown.axes.keys(), [&](unsigned member) {
+        return stages[member].getKind() == StageKind::scatter;
+      }))
+    return false;
+  if (!staysAcyclic(candidate, stage))
+    return false;
   candidate = std::move(grown);
   return true;
 }

@@ -23,6 +23,8 @@ static constexpr int64_t maxUnrolled = 512, maxUnrolledSerial = 8192;
 /// The cores share an iteration only if it has work for this many chunks.
 static constexpr double minSharedChunks = 4;
 
+/// Up to so many, it is better kept on one core, if there are a few others.
+static constexpr double maxPrivateChunks = 256;
 /// Each chunk reads its halo again, so a large stencil's has this many tiles.
 static constexpr int64_t minTilesPerHalo = 8;
 
@@ -65,7 +67,10 @@ std::optional<int64_t> Fuser::chooseChunks(const Candidate &candidate) const {
       copies <= (candidate.isIndependent() ? maxUnrolled : maxUnrolledSerial);
   if (!candidate.isIndependent())
     return canShare ? std::optional<int64_t>() : 1;
-  bool tooFew = trips < enoughChunks && innerTrips > trips;
+  // Cores that share a short iteration mostly pass it between their caches.
+  bool isShort = trips % 2 == 0 && 2 * trips >= enoughChunks &&
+                 perTrip(total) <= maxPrivateChunks * limits.minChunkWork;
+  bool tooFew = trips < enoughChunks && innerTrips > trips && !isShort;
   bool tooLarge =
       perTrip(candidate.largestBytes) > static_cast<double>(limits.largeBytes);
   // Only the chunks of an outermost loop have partial sums.

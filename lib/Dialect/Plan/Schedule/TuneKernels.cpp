@@ -36,7 +36,9 @@ static void choosePartial(AccumulateOp sum) {
 
 /// A plain store first reads its line, which is a waste if no cache keeps it.
 static void chooseStreaming(WriteOp write) {
+  // The streams of a block would take turns within each line.
   if (!write.getStreaming() &&
+      !cast<StageOp>(write->getParentOp()).getRegisters() &&
       Layout::of(write.getBuffer()).getBytes() >
           Thresholds::of(write).streamingBytes &&
       canStream(write))

@@ -77,9 +77,13 @@ static void pack(ReadOp read, const DenseMap<Value, Parameters> &constants) {
 namespace {
 struct PackSamples : plan::impl::PackSamplesPassBase<PackSamples> {
   void runOnOperation() override {
-    // Only AVX-512 expands a packed vector in one instruction.
-    if (target::getMachine(getOperation()).getVectorBits() != 512)
+    // Narrower vectors come with no variable shuffle. On AVX2 it slows a sweep
+    // by a twentieth, so it is for when memory matters more.
+    int64_t bits = target::getMachine(getOperation()).getVectorBits();
+    if (bits < 256)
       return;
+    Thresholds limits = Thresholds::of(getOperation());
+    int64_t minBytes = bits < 512 ? limits.hugeBytes : limits.largeBytes;
     DenseMap<Value, Parameters> constants = findConstantBuffers(getOperation());
     for (auto &[buffer, accesses] : getAccessesByBuffer(getOperation())) {
       const Access &read = accesses.back();
@@ -87,7 +91,7 @@ struct PackSamples : plan::impl::PackSamplesPassBase<PackSamples> {
       StageOp sweep = read.getStage();
       // Only between two transforms is a strip visited in a simple order.
       if (alloc && constants.contains(buffer) && accesses.size() == 2 &&
-          getBytes(buffer) > Thresholds::of(sweep).largeBytes &&
+          getBytes(buffer) > minBytes &&
           !alloc.getPacked() && sweep.getTiles().empty() && read.isIdentity() &&
           read.segment > 0 && read.segment < getTransforms(sweep).size() &&
           alloc.getLanes() && alloc.getLanes() == sweep.getLanes() &&
