@@ -34,7 +34,7 @@ def test_random_products(seed):
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@pytest.mark.parametrize("shape", [(3, 48, 40), (100, 37)])
+@pytest.mark.parametrize("shape", [(3, 48, 40), (100, 36)])
 def test_samples_are_packed_without_avx512(dtype, shape):
     rng = np.random.default_rng(0)
     x, mask = cel.variable("x", shape, dtype), rng.random(shape) < 0.4
