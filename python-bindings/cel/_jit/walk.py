@@ -92,8 +92,8 @@ class Walk(ABC):
                 self.branch(statement)
             case Loop():
                 self.loop(statement)
-            case ast.Assign([ast.Subscript() as target], ast.List() as expression):
-                self.assign(target, self.listed(expression))
+            case ast.Assign([ast.Subscript() as row], ast.List() as items):
+                self.assign(row, self.listed(items))
             case ast.Assign(targets, expression):
                 value = self.evaluate(expression)
                 for target in targets:
