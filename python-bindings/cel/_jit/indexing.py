@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from . import arrays, broadcasting, creation, elements, merging, paths, reductions, ufuncs
 from .casts import convert, for_element, to_index, truth
 from .elements import Indices, load_at
-from .ir import I64, INT, Array, Number, Printer, Unsupported, literal, number
+from .ir import BOOL, I64, INT, Array, Number, Printer, Unsupported, literal, number
 from .merging import Value, Variables
 
 
@@ -51,12 +51,18 @@ def nonzero(p: Printer, a: Value) -> tuple[Array, ...]:
     return tuple(results)
 
 
-def _check_mask(p: Printer, mask: Array, shape: Sequence[Number], first: int) -> None:
+def _check_mask(p: Printer, mask: Array, shape: Sequence[Number], first: int) -> str:
+    """Gives whether it has that shape. NumPy also allows an empty axis, which selects nothing."""
     if len(mask.axes) > len(shape):
         raise Unsupported("a mask has more axes than the array")
+    matches = p.constant(True, BOOL)
     for axis, (own, size) in enumerate(zip(mask.shape, shape, strict=False), first):
         message = f"boolean index did not match indexed array along axis {axis} of size {{0}}"
-        p.check(p.test("eq", INT, own.name, size.name), size.name, INT, IndexError, message)
+        same = p.test("eq", INT, own.name, size.name)
+        fine = p.apply("ori", BOOL, same, p.test("eq", INT, own.name, 0))
+        p.check(fine, size.name, INT, IndexError, message)
+        matches = p.apply("andi", BOOL, matches, same)
+    return matches
 
 
 class _Selection:
@@ -183,9 +189,13 @@ def write(p: Printer, owner: Value, index: Value, value: Value) -> None:
     is_mask = not others and mask.type.kind == "b" and len(mask.axes) == len(owner.axes)
     if not is_mask or isinstance(value, Array) or owner.memory.offset:
         return _scatter(p, owner, pieces, value)
-    _check_mask(p, mask, owner.shape, 0)
+    matches = _check_mask(p, mask, owner.shape, 0)
     x = for_element(p, number(value), owner.type)
-    return elements.assign(p, owner, ufuncs.where(p, mask, x, owner))
+
+    def blend() -> None:
+        elements.assign(p, owner, ufuncs.where(p, mask, x, owner))
+
+    merging.either(p, matches, blend, lambda: None)
 
 
 def unpack(p: Printer, array: Array, count: int) -> list[Value]:

@@ -217,7 +217,8 @@ def test_other_functions_of_arrays():
         np.array([[1, 2.5], [k[0], True]]), np.array((k, k), np.int8), np.cross(k, a[0, 0]))"""
     check(function_of("a, k", body), RNG.random((3, 3, 3)), np.array([2, 0, -1]))
     body = """a[k] += 1\nk[k] = k[::-1]\na[a > 1.5] *= 2\na[0, 0] = 1, 2, 3
-a[1, 0] = [k[0], 0.5, 3]\nnp.multiply(a[1], 2, a[2])\nnp.sqrt(a[0], out=a[0].T)"""
+a[1, 0] = [k[0], 0.5, 3]\nnp.multiply(a[1], 2, a[2])\nnp.sqrt(a[0], out=a[0].T)
+k[k[:0] > 0] = 9"""
     check(function_of("a, k", body), RNG.random((3, 3, 3)), np.array([2, 2, -3]))
 
 
