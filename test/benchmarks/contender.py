@@ -59,9 +59,7 @@ class Cel(Contender):
         return self.objective.explain(), self.objective.profile(**self.variables)
 
     def describe(self) -> str:
-        plan, kernels = self.plan_and_profile()
-        lines = (f"{1e3 * time:10.3f} ms {calls:7} x {kernel}" for kernel, calls, time in kernels)
-        return "\n".join([plan, *lines])
+        return "\n".join(map(str, self.plan_and_profile()))
 
 
 class CelUnpruned(Cel):
@@ -87,5 +85,8 @@ class CelField(Cel):
         return {"value": self.run()[0]}
 
     def plan_and_profile(self):
+        from cel._compile.profile import annotate
+
         arguments = self.module.arguments(self.variables)
-        return self.program.explain(), self.program.profile(arguments, self.run())
+        plan, timings = self.program.explain(), self.program.profile(arguments, self.run())
+        return plan, annotate(timings, plan, self.threads, double=False)

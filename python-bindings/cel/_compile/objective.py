@@ -1,7 +1,7 @@
 """A compiled objective: its value and gradient, and the parameters that are bound to it."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
@@ -12,17 +12,12 @@ from .._core.native import native
 from .fields import Binding
 from .lines import name_lines, number_lines
 from .parts import Parts
+from .profile import Profile, annotate
 from .program import emit_objective, load, run, thread_count
 from .rules import Rules, kept
 
 if TYPE_CHECKING:
     from os import PathLike
-
-
-class KernelTime(NamedTuple):
-    kernel: str
-    calls: int
-    seconds: float
 
 
 class Objective:
@@ -136,11 +131,19 @@ class Objective:
         """The plan that the compiler chose, in a few lines."""
         return name_lines(self._program.explain(), self._module)
 
-    def profile(self, /, **variables: ArrayLike) -> list[KernelTime]:
-        """Times one call: (kernel, calls, seconds summed over threads), slowest first."""
+    def profile(self, /, **variables: ArrayLike) -> Profile:
+        """Times one call: (kernel, calls, seconds summed over threads), slowest first.
+
+        A row also has the model's `lines`, its `flops` and `bytes`, its `share` of the machine's
+        limit, and the `bound` that sets the limit. The list prints as a table.
+        """
         results = [empty(slot.shape, slot.dtype) for slot in self._module.results]
         rows = native(self._program.profile, self._module.arguments(variables), results)
-        return sorted((KernelTime(*row) for row in rows), key=lambda row: -row.seconds)
+        return self._annotate(rows)
+
+    def _annotate(self, timings: list[tuple[str, int, float]]) -> Profile:
+        double = any(slot.dtype.char in "dD" for slot in self._module.variables.values())
+        return annotate(timings, self.explain(), thread_count(self._threads), double)
 
     def __repr__(self) -> str:
         return f"<cel objective of {', '.join(self._module.variables)}>"

@@ -6,7 +6,8 @@ from typing import NoReturn
 
 from numpy.typing import ArrayLike
 
-from .._compile.objective import KernelTime, Objective
+from .._compile.objective import Objective
+from .._compile.profile import Profile
 from .._compile.program import emit_objective
 from .._compile.rules import Rules, kept
 from .._core.arrays import Array, empty
@@ -49,6 +50,7 @@ class DistributedObjective(Objective):
             self._parts = SharedParts(module, sources, ranks, threads, gather)
             self._module, self._program = self._parts.module, self._parts.program("whole")
         self._program.set_dispatcher(dispatcher)
+        self._threads = threads or ranks.threads
         self._bindings = {}
         for name in module.named:
             self._note_binding(name)
@@ -85,10 +87,10 @@ class DistributedObjective(Objective):
             gradients = dict(zip(self._module.variables, results[1:], strict=True))
             return float(results[0]), self._parts.publish(gradients, copy=False)
 
-    def profile(self, /, **variables: ArrayLike) -> list[KernelTime]:
+    def profile(self, /, **variables: ArrayLike) -> Profile:
         with self._call("profile"):
             rows = native(self._program.profile, *self._arrays(variables))
-        return sorted((KernelTime(*row) for row in rows), key=lambda row: -row.seconds)
+        return self._annotate(rows)
 
     def bind(self, /, **parameters: ArrayLike) -> None:
         def check() -> dict[str, Source]:
