@@ -15,6 +15,15 @@ def resident_bytes(field: str) -> int:
     return 1024 * int(status[field].split()[0])
 
 
+def reset_peak() -> None:
+    """VmHWM starts again from the present size."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def has_avx512() -> bool:
+    return "avx512f" in Path("/proc/cpuinfo").read_text()
+
+
 def seconds(call) -> float:
     start = time.perf_counter()
     call()

@@ -1,5 +1,7 @@
 """The benchmarks' models, each written once: `xp` is `cel`, or a namespace from peers.py."""
 
+import numpy as np
+
 SPACE = (-3, -2, -1)
 MASS, SMOOTH, RIDGE = 1.0, 0.1, 0.01
 PENALTY, KNEE, TV_FLOOR = 0.05, 0.5, 1e-4
@@ -51,3 +53,8 @@ def phase_retrieval(xp, x, magnitude):
 def transform(xp, x):
     """A field, not an objective."""
     return xp.ft(x)
+
+
+def real_transform(xp, x):
+    """Also a field."""
+    return np.fft.rfftn(x, norm="ortho")

@@ -127,3 +127,8 @@ def phase_retrieval(shape) -> Problem:
 def transform(shape) -> Problem:
     x = noise(np.random.default_rng(0), shape)
     return Problem("transform", {"x": x}, expected={"value": np.fft.fftn(x, norm="ortho")})
+
+
+def real_transform(shape) -> Problem:
+    x = noise(np.random.default_rng(0), shape, np.float32)
+    return Problem("real_transform", {"x": x}, expected={"value": np.fft.rfftn(x, norm="ortho")})

@@ -8,12 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from chart import draw
+from chart import draw, draw_gallery
 from launcher import RunFailed, launch
+from measuring import has_avx512
 from rows import Quantity, Row, Run, table
 
 UNITS = {"seconds": (1e3, "ms"), "compile_seconds": (1e3, "ms"), "bytes": (1e-6, "MB")}
-UNITS["ratio"] = (1, "times")
+UNITS["ratio"] = UNITS["other_ratio"] = (1, "times")
 LINE = "{:31} {:23} {:>6} {:>7}  {:8} {}"
 
 
@@ -25,7 +26,7 @@ class Session:
         self.outcomes: dict[Run, dict[str, float] | RunFailed] = {}
 
     def wants(self, run: Run) -> bool:
-        if run.contender == "HandTuned" and "avx512f" not in Path("/proc/cpuinfo").read_text():
+        if run.contender == "HandTuned" and not has_avx512():
             return False
         return run.name.lower().startswith(self.options.only)
 
@@ -53,6 +54,7 @@ class Session:
             found = {"name": run.name, "key": quantity.key, "amount": values[-1]}
             if len(quantity.runs) == 1 and "times" in self.measure(run):
                 found["times"] = self.measure(run)["times"]
+            found |= self.measure(run).get("facts", {})
             measurements.append(dataclasses.asdict(run) | found)
         complete = len(values) == len(quantity.runs)
         return quantity.scale * quantity.combine(values) if complete else None
@@ -80,6 +82,8 @@ def format_row(row: Row, record: dict) -> str:
     for measurement in record["measurements"]:
         if "times" in measurement:
             details = [f"{name} {1e3 * time:.4g} ms" for name, time in measurement["times"].items()]
+            if "share" in measurement:
+                details.insert(0, f"{measurement['share']:.0%} of the {measurement['bound']} limit")
     ratio = "-" if record["ratio"] is None else f"{record['ratio']:.2f}"
     target = f"{'>=' if row.at_least else '<='} {row.target:g}"
     note = record.get("error", ", ".join(details))
@@ -100,6 +104,7 @@ def main() -> int:
     add("--quick", action="store_true", help="use small sizes, where the targets do not apply")
     add("--json", type=Path, metavar="FILE", help="also write the results to FILE")
     add("--plot", type=Path, metavar="FILE", help="also draw each ratio beside its target")
+    add("--plot-gallery", type=Path, metavar="FILE", help="draw the gallery's ratios and shares")
     options = parser.parse_args()
 
     def selects(name: str, row: Row) -> bool:
@@ -123,6 +128,8 @@ def main() -> int:
         options.json.write_text(json.dumps(records, indent=2) + "\n")
     if options.plot:
         draw(records, options.plot)
+    if options.plot_gallery:
+        draw_gallery(records, options.plot_gallery)
     return int(any(record["status"] == "failed" for record in records))
 
 

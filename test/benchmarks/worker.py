@@ -9,7 +9,7 @@ import numpy as np
 
 import models
 from contender import Cel, CelField, CelUnpruned
-from measuring import check, median_seconds, resident_bytes, seconds
+from measuring import check, median_seconds, reset_peak, resident_bytes, seconds
 from peers import Jax, Torch
 from yardsticks import Fftw, HandTuned
 
@@ -25,7 +25,7 @@ def measure(contender: str, threads: int, folder: str, profile: bool) -> dict[st
     variables, data = load(Path(folder, "variables")), load(Path(folder, "data"))
     instance = CONTENDERS[contender](model, variables, data, threads)
 
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    reset_peak()
     loaded = resident_bytes("VmRSS")
     compile_seconds = seconds(instance.compile)
     for _ in range(2):

@@ -70,7 +70,7 @@ class HandTuned(Contender):
 
 
 class Fftw(Contender):
-    """Out of place, on aligned arrays, and without the unitary scaling."""
+    """Out of place, on aligned arrays, and without the unitary scaling. Real data use r2c."""
 
     FORWARD, MEASURE = -1, 0
 
@@ -78,13 +78,16 @@ class Fftw(Contender):
         self.fftw = ctypes.CDLL("libfftw3f_omp.so.3")
         self.fftw.fftwf_init_threads()
         self.fftw.fftwf_plan_with_nthreads(threads)
-        self.fftw.fftwf_plan_dft.restype = ctypes.c_void_p
         x = variables["x"]
-        self.x, self.y = aligned(x), aligned(x)
+        if np.iscomplexobj(x):
+            planner, options, last = self.fftw.fftwf_plan_dft, [self.FORWARD], x.shape[-1]
+        else:
+            planner, options, last = self.fftw.fftwf_plan_dft_r2c, [], x.shape[-1] // 2 + 1
+        planner.restype = ctypes.c_void_p
+        self.x, self.y = aligned(x), aligned(np.empty((*x.shape[:-1], last), np.complex64))
         shape = np.array(x.shape, np.intc)
         arrays = (a.ctypes for a in (shape, self.x, self.y))
-        plan = self.fftw.fftwf_plan_dft(x.ndim, *arrays, self.FORWARD, self.MEASURE)
-        self.plan = ctypes.c_void_p(plan)
+        self.plan = ctypes.c_void_p(planner(x.ndim, *arrays, *options, self.MEASURE))
         self.x[...] = x  # Planning overwrites the input.
 
     def run(self):
@@ -92,4 +95,4 @@ class Fftw(Contender):
 
     def results(self):
         self.run()
-        return {"value": self.y / np.sqrt(self.y.size)}
+        return {"value": self.y / np.sqrt(self.x.size)}

@@ -65,6 +65,10 @@ def rows(quick: bool) -> list[Row]:
     for shape in ((128,) * 3, (96,) * 3, (64, 230, 180), (256, 256, 64), (1024, 1024)):
         times = (_of(contender, ("transform", size(*shape))) for contender in ("CelField", "Fftw"))
         table.append(Row("ft/" + "x".join(map(str, shape)), "CEL / FFTW", *times, False, 1))
+    for shape in ((1024, 1024), (64, 256, 256), (2**22,)):
+        problem = "real_transform", tuple(min(n, 2**14) for n in size(*shape)) if quick else shape
+        times = (_of(contender, problem) for contender in ("Fftw", "CelField"))
+        table.append(Row("rfftn/" + "x".join(map(str, shape)), "FFTW / CEL", *times, True, 1))
     return [
         *table,
         Row("scaling", "256 / 128, per N log N", *scaling, False, 1.5),
