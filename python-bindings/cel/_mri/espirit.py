@@ -18,6 +18,7 @@ from .blas import serial_blas
 from .centre import REGION, amplitude, calibration, waves_of
 from .coils import covariance, mix
 from .inputs import check_kspace, check_number, memory_order, reorder
+from .sampling import check_is_kspace
 
 _KERNEL = 6
 # The most samples in a patch, for each width of kernel. The time grows with their cube.
@@ -38,6 +39,7 @@ def espirit(kspace: ArrayLike, *, frames: bool = False, crop: float | None = Non
     """
     data = check_kspace(kspace, ("frames", "coils") if frames else ("coils",))
     stack = list(data) if frames else [data]
+    check_is_kspace(stack[0])
     return Espirit(crop).maps(stack, [amplitude(frame) for frame in stack])
 
 

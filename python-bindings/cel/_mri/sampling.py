@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.arrays import Array
+from .._core.errors import error
 from .._core.stored import Stored
 from .._io.dimensions import COIL, MAPS, RANK, SLICE
 
@@ -14,6 +15,7 @@ from .._io.dimensions import COIL, MAPS, RANK, SLICE
 _STEEP, _FLAT, _FLAT_IF_SHORT = 4, 1.4, 2
 _PEAKED_COILS, _MOST_COILS = 8, 64
 _SMALLEST_PLANE = 16  # Samples along each axis, for telling what a plane holds.
+_SPARSER = 3  # In the sum of squared powers, which grows as the energy gathers in fewer samples.
 
 
 def measured_frames(samples: Stored) -> Iterator[tuple[int, Array]]:
@@ -36,9 +38,24 @@ def _central_line(samples: Stored, axis: int) -> Array:
 
 def find_impostor(samples: Stored) -> str | None:
     """What the first frame is, if its central plane shows that it is not k-space at all."""
-    shortest = int(np.argmin(samples.shape[:COIL]))
-    space = [n // 2 if a == shortest else slice(None) for a, n in enumerate(samples.shape[:COIL])]
-    plane = samples[(*space, slice(None), *[0] * (RANK - MAPS))]
+    space = _central_plane(samples.shape[:COIL])
+    return _impostor(samples[(*space, slice(None), *[0] * (RANK - MAPS))])
+
+
+def check_is_kspace(frame: Array) -> None:
+    """Refuses the same in an array of (coils, *space)."""
+    volume = frame.reshape(*frame.shape, *[1] * (4 - frame.ndim))
+    if impostor := _impostor(np.moveaxis(volume[:, *_central_plane(volume.shape[1:])], 0, 2)):
+        raise error(f"the array {impostor}")
+
+
+def _central_plane(shape: tuple[int, ...]) -> list[int | slice]:
+    shortest = int(np.argmin(shape))
+    return [n // 2 if axis == shortest else slice(None) for axis, n in enumerate(shape)]
+
+
+def _impostor(plane: Array) -> str | None:
+    """For samples of (x, y, coil)."""
     if min(plane.shape[:2]) < _SMALLEST_PLANE or not plane.any():
         return None
     plane = plane.astype(np.result_type(plane, np.complex64))
@@ -69,33 +86,40 @@ def _is_magnitude(plane: Array) -> bool:
 
 
 def _is_coil_images(plane: Array) -> bool:
-    """Then it is their transform that has its energy in a few central samples.
+    """Then it is their transform that has its energy in few samples.
 
     So has the image of a tiny object, but in that the coils' ratios hardly change between pixels.
+    Noise is the same in both domains, and is allowed for.
     """
-    spectrum = np.fft.fftshift(np.fft.fft2(plane, axes=(0, 1), norm="ortho"), (0, 1))
-    own, other = ((abs(x) ** 2).sum(axis=2) for x in (plane, spectrum))
-    x, y = (slice(n // 2 - (half := 2 + n // 32), n // 2 + half + 1) for n in own.shape)
-    if other[x, y].sum() < other.sum() / 2 or _holding_half(own) < 4 * _holding_half(other):
+    own = (abs(plane) ** 2).sum(axis=2, dtype=float)
+    # By the uncertainty principle, the transform of most k-space need not be looked at.
+    if plane.shape[2] == 1 or own.sum() ** 2 < (own**2).sum() * math.sqrt(own.size):
         return False
+    if not all(np.trim_zeros(own.any(axis)).all() for axis in (0, 1)):  # Lines were skipped.
+        return False
+    spectrum = np.fft.fftshift(np.fft.fft2(plane, axes=(0, 1), norm="ortho"), (0, 1))
+    other = (abs(spectrum) ** 2).sum(axis=2, dtype=float)
+    if (other**2).sum() < _SPARSER * (own**2).sum():
+        return False
+    quiet = spectrum[other <= np.quantile(other, 0.9)]
+    noise = np.einsum("ni,nj->ij", quiet, quiet.conj()) / len(quiet)
     of_maps = 45 / own.size  # Even quickly varying ones turn less than this in one pixel.
-    return _turning(spectrum[x, y]) > max(0.04, of_maps, 4 * _turning(plane))
+    return _turning(spectrum, noise) > max(0.04, of_maps, 4 * _turning(plane, noise))
 
 
-def _turning(plane: Array) -> float:
-    """The squared sine of the angle between neighbours' vectors of coils, where both are strong."""
-    power = (abs(plane) ** 2).sum(axis=2).astype(float)
-    areas = (
-        (power[a] * power[b] - abs((plane[a] * plane[b].conj()).sum(axis=2)) ** 2).sum()
-        for a, b in (np.s_[1:, :-1], (np.s_[:, 1:], np.s_[:, :-1]))
-    )
-    return float(sum(areas) / 2 / (power**2).sum())
+def _turning(plane: Array, noise: Array) -> float:
+    """The squared sine of the angle between neighbours' vectors of coils, where both are strong.
 
-
-def _holding_half(power: Array) -> int:
-    """The fewest samples that have half of the energy."""
-    totals = np.cumsum(np.sort(power, axis=None)[::-1], dtype=float)
-    return int(np.searchsorted(totals, totals[-1] / 2)) + 1
+    Each vector's outer product is taken less the covariance of the `noise`.
+    """
+    power = (abs(plane) ** 2).sum(axis=2, dtype=float) - noise.trace().real
+    along = np.einsum("xyi,ij,xyj->xy", plane.conj(), noise, plane).real
+    along -= (abs(noise) ** 2).sum() / 2
+    areas = 0.0
+    for a, b in (np.s_[1:, :-1], (np.s_[:, 1:], np.s_[:, :-1])):
+        shared = abs((plane[a] * plane[b].conj()).sum(axis=2)) ** 2 - along[a] - along[b]
+        areas += (power[a] * power[b] - shared).sum()
+    return float(areas / 2 / (power**2).sum())
 
 
 def find_misfit(kspace: Stored, *, labelled: bool) -> str | None:

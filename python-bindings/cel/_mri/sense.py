@@ -22,6 +22,7 @@ from .inputs import (
     unweighted_as_zero,
 )
 from .model import Problem, Solver
+from .sampling import check_is_kspace
 
 PENALTIES = {
     "l2": "the image's squared norm",
@@ -88,6 +89,7 @@ def sense(
     sizes = np.stack([amplitude(frame) for frame in data])
     if not sizes.any():
         raise error("k-space holds only zeros" + ("" if weights is None else " where weighted"))
+    check_is_kspace(data[0])
     section = Section(settings, list(data), list(sizes))
     if sets is None:
         section.estimate_maps(settings.espirit(), list(data), list(sizes))

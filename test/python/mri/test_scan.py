@@ -95,6 +95,8 @@ def test_data_that_contradict_the_usual_axes_are_refused(file, array, capsys):
     [
         (COILS * IMAGE, "coil images, not k-space"),
         (COILS * IMAGE + 0.03 * random(COILS.shape, complex), "coil images, not k-space"),
+        (COILS * IMAGE + 0.1 * random(COILS.shape, complex), "coil images, not k-space"),
+        (COILS * IMAGE * np.exp(1j * np.arange(28)), "coil images, not k-space"),
         (abs(COILS * IMAGE), "only magnitudes"),
         (abs(STACK[0]), "only magnitudes"),
         (abs(STACK[0]) * (np.arange(28) % 2) + 0j, "only magnitudes"),
@@ -104,6 +106,9 @@ def test_what_is_not_kspace_is_refused(array, cause, flags):
     save("k.npy", array)
     assert failure(f"sense k.npy x.npy {flags}").startswith(f"cel: error: k.npy: holds {cause}")
     assert os.listdir() == ["k.npy"]
+    for function in (cel.mri.sense, cel.mri.espirit, lambda k: cel.mri.flow([k, k], venc=1)):
+        with pytest.raises(cel.Error, match=f"test_scan.py.*the array holds {cause}"):
+            function(array)
 
 
 def test_kspace_that_resembles_it_is_not():
@@ -113,9 +118,11 @@ def test_kspace_that_resembles_it_is_not():
         (abs(x) < 2) & (abs(y) < 2),
         (abs(x) == 5) & (y == 3),
         x**2 + y**2 < 9,
+        (x == 0) & np.isin(y, (-7, 8)),
     )
     window = np.outer(*map(np.hamming, IMAGE.shape))
-    arrays = [taper * centred(COILS * image) for image in objects for taper in (1, window)]
+    arrays = [gain * centred(COILS * image) for image in objects for gain in (1, window, y % 2)]
+    arrays += [array + 0.1 * random(array.shape, complex) * (array != 0) for array in arrays]
     blobs = np.exp(-(x**2 + x * y + y**2) / 9), np.sinc(x / 5) ** 2 * (y % 2), np.ones(x.shape)
     for array in (*arrays, *(blob[None] for blob in blobs), abs(random(COILS.shape))):
         save("k.npy", array)

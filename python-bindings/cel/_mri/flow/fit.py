@@ -13,6 +13,7 @@ from ..._solve.minimize import Result
 from ..blas import serial_blas
 from ..coils import coil_matrix, mix
 from ..inputs import check_kspace, check_maps, check_number, reorder
+from ..sampling import check_is_kspace
 from .encoding import Encoding
 from .measurement import Measurement
 from .models import Model, Weights
@@ -150,6 +151,7 @@ def _with_all_axes(kspace: Array, maps: ArrayLike | None) -> tuple[Array, Array 
     data = data if has_phases else data[None]
     if math.prod(data.shape[3:]) == 1:
         raise error(f"flow needs more than one voxel, not shape {kspace.shape}")
+    check_is_kspace(data[0, 0])
     coils = None if maps is None else check_maps(maps, data.shape[2:])
     if data.ndim == 6:
         return data, coils
