@@ -62,6 +62,10 @@ def check_accuracy(scan):
         (cases.pipe, SLICE, {"coils": 1, "window": partial(np.kaiser, beta=3)} | THROUGH),
         (cases.bend, CUBE, {"window": np.hamming}),
         (cases.pipe, SLICE, {"window": lambda n: signal.windows.gaussian(n, n / 2)} | THROUGH),
+        (cases.bend, CUBE, {"noise": 0.002}),
+        (cases.stenosis, CUBE, {"noise": 0.003, "tissue": 0}),
+        (partial(UPRIGHT, slip=0.75, radius=0.125), SLICE, {"peak": 1.6, "noise": 0.06} | THROUGH),
+        (partial(UPRIGHT, slip=0, radius=0.12, power=6), SLICE, {"peak": 1.75} | THROUGH),
         (partial(UPRIGHT, slip=0.85), SLICE, {"peak": 1.3} | THROUGH),
         (partial(UPRIGHT, slip=0.67), CUBE, {"peak": 1.8} | BALANCED),
         (partial(UPRIGHT, slip=1), SLICE, {"peak": 0.9, "tissue": 0} | THROUGH),
@@ -110,6 +114,28 @@ def test_a_jet_whose_wall_divides_voxels_is_unwrapped(slip, peak, settings):
     assert abs(solve(scan).x["velocity"] - scan.velocity)[:, whole].max() < 0.15
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("flow", "settings"),
+    [({"slip": 0, "radius": 0.06}, {}), ({"slip": 1}, {"peak": 0.9, "tissue": 0})],
+    ids=["a narrow peak", "a plug in air"],
+)
+def test_a_large_step_under_venc_gets_no_wrap(flow, settings, seed):
+    scan = cases.scan(*UPRIGHT(SLICE, **flow), seed=seed, **settings, **THROUGH)
+    assert scan.error(solve(scan).x["velocity"]) < 0.05
+
+
+def test_a_tiny_vessel_is_as_good_as_with_a_known_image():
+    """Six voxels cannot be smoothed. All that can be gained is the noise of the reference."""
+    ours, best = [], []
+    for seed in range(6):
+        scan = cases.scan(*cases.pipe(SLICE, radius=0.06), noise=0.002, seed=seed, **THROUGH)
+        images = (scan.maps.conj() * cases.centred(np.fft.ifftn, scan.kspace)).sum(1)
+        ours.append(scan.error(solve(scan).x["velocity"]))
+        best.append(scan.error(np.angle(images[1:] * scan.image.conj()) / np.pi))
+    assert np.linalg.norm(ours) < 1.05 * np.linalg.norm(best)
+
+
 def test_partial_volume_leaves_the_truth_open():
     """No estimate is a quarter nearer than the phase difference to both of two fair truths."""
     velocity, lumen = cases.pipe(cases.grid((40, 40, 1), 5), radius=0.06)
@@ -123,6 +149,15 @@ def test_partial_volume_leaves_the_truth_open():
     least = distance(of_voxels, of_blood)
     assert least > 0.95 * (distance(plain, of_voxels) + distance(plain, of_blood))
     assert distance(found, of_voxels) + distance(found, of_blood) < 1.05 * least
+
+
+@pytest.mark.parametrize("coils", [1, 2])
+@pytest.mark.parametrize("flow", [cases.pipe, UPRIGHT, cases.stenosis])
+@pytest.mark.parametrize("noise", [0.005, 0.05])
+def test_a_window_is_found_with_few_coils(flow, coils, noise):
+    settings = {"coils": coils, "noise": noise, "eddy": 0.05, "window": np.hamming}
+    found = estimate_window(cases.scan(*flow(SLICE), **settings, **THROUGH).kspace)
+    assert np.log(found[..., 0] / np.outer(np.hamming(40), np.hamming(40))).std() < 0.2
 
 
 @pytest.mark.parametrize("seed", range(4))

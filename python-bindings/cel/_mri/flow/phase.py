@@ -8,17 +8,26 @@ from ..blas import serial_blas
 from .polynomial import Polynomials, least_squares
 
 _DEGREE, _SAMPLES = 5, 10_000
-_BLUR = 1.5  # In voxels.
-_DIM = 0.03  # Anything brighter counts alike, or a vessel would pull the phase beside it along.
+_BLURS = 1.5, 3, 6  # In voxels.
 
 
 def smooth_phase(image: Array) -> Array:
-    """As phasors. A blur alone would bend the phase at the object's surface and the grid's."""
-    flat = image / (abs(image) + _DIM)
+    """As phasors. A blur alone would bend the phase at the object's surface and the grid's.
+
+    Any noise left in it goes into the velocity, so the blur is as wide as the image bears out.
+    """
     with serial_blas():
         trend = np.exp(1j * _polynomial(image).astype(np.float32))
-    rest = scipy.ndimage.gaussian_filter(flat / trend, _BLUR)
-    return np.asarray(trend * np.exp(1j * np.angle(rest)))
+    rest = image / trend
+    blurred = (_cross_validated(rest, blur) for blur in _BLURS)
+    return np.asarray(trend * np.exp(1j * np.angle(min(blurred, key=lambda x: x[0])[1])))
+
+
+def _cross_validated(image: Array, blur: float) -> tuple[float, Array]:
+    """The error in predicting each voxel's phase from the others, and the blurred image."""
+    blurred = scipy.ndimage.gaussian_filter(image, blur, mode="constant")
+    others = blurred - image * (2 * np.pi * blur**2) ** (-image.ndim / 2)
+    return float(((abs(image) * np.angle(image * others.conj())) ** 2).sum(dtype=float)), blurred
 
 
 def _polynomial(image: Array) -> Array:

@@ -65,7 +65,7 @@ def find_start(
     offset = 0 if found is None else found
     guide = tissue * encoding.wrap(guide - offset)
     if unwrap:
-        guide = unwrapped(guide, abs(smooth), encoding, scan.spacing)
+        guide = unwrapped(guide, abs(smooth), encoding, scan.spacing, noise)
     velocity = guide + encoding.wrap(velocity - offset - guide)
     # A faint voxel's phase may be anything, and would be kept as an edge.
     around = [scipy.ndimage.uniform_filter(signal**2 * x, 3, axes=SPACE) for x in (guide, 1)]

@@ -12,8 +12,9 @@ import scipy  # type: ignore[import-untyped]
 
 from ..._core.arrays import Array
 from .encoding import Encoding
-from .slip import settle_slips
+from .jets import unwrap_jets
 
+_CLEAR = 1.2  # Times the noise. The phase of anything fainter would vote at random.
 _CALM = 0.15  # The inside of a region that is slower than this holds no wrap, and is one node.
 _SMOOTH = 0.05  # The doubt that halves an edge's weight.
 _CONTRAST = 8  # The doubt where one side has no signal.
@@ -32,18 +33,22 @@ class _Edges(NamedTuple):
     normal: Array  # Weighted by how much the edge looks like a wall.
 
 
-def unwrapped(velocity: Array, magnitudes: Array, encoding: Encoding, spacing: Array) -> Array:
+def unwrapped(
+    velocity: Array, magnitudes: Array, encoding: Encoding, spacing: Array, noise: float
+) -> Array:
     """Adds the wraps that make `velocity` most nearly continuous within each kind of tissue.
 
-    `magnitudes` are those of each encoding's image.
+    `magnitudes` are those of each encoding's image, and `noise` is in their units.
     """
-    steps = (np.diff(velocity, axis=axis) for axis in (0, 2, 3, 4))
+    magnitude = magnitudes.mean(axis=1)
+    clear = velocity * (magnitude > _CLEAR * noise)[:, None]
+    steps = (np.diff(clear, axis=axis) for axis in (0, 2, 3, 4))
     if not all((encoding.wrap(step) == step).all() for step in steps):
-        velocity = _by_cuts(velocity, magnitudes.mean(axis=1), encoding, spacing)
-    return settle_slips(velocity, magnitudes.min(axis=1), encoding)
+        velocity = velocity + _wraps_by_cuts(clear, magnitude, encoding, spacing)
+    return unwrap_jets(velocity, magnitudes, encoding, spacing, noise)
 
 
-def _by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
+def _wraps_by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
     calm = scipy.ndimage.binary_erosion((velocity**2).sum(axis=1) < _CALM**2, border_value=1)
     nodes, regions = scipy.ndimage.label(calm)
     nodes[~calm] = regions + 1 + np.arange(np.count_nonzero(~calm))
@@ -60,7 +65,7 @@ def _by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Arr
             wraps[_best_move(wrapped + wraps, wrap, edges, slowness)] += wrap
         if (wraps == before).all():
             break
-    return np.asarray(velocity + np.moveaxis(wraps[nodes], -1, 1))
+    return np.asarray(np.moveaxis(wraps[nodes], -1, 1))
 
 
 def _edges(
@@ -80,7 +85,9 @@ def _edges(
         steps = np.moveaxis(encoding.wrap(np.diff(velocity, axis=axis + (axis > 0))), 1, -1)
         a, b = magnitude[before], magnitude[after]
         wall = _CONTRAST * ((a - b) / (a + b + 1e-9)) ** 2
-        inner = steps * np.maximum(1 - wall, 0)[..., None]
+        # A step predicts less as it nears venc, or a narrow peak would vouch for its own wrap.
+        trust = np.clip(1 / (np.linalg.norm(steps, axis=-1) + 1e-9) - 1, 0, 1)
+        inner = steps * (trust * np.maximum(1 - wall, 0))[..., None]
         beside = scipy.ndimage.correlate1d(inner, [1, 0, 1], axis, mode="constant")[joined]
         expected = beside / np.maximum(np.linalg.norm(beside, axis=1, keepdims=True) / _STEEPEST, 1)
         wall = wall[joined]

@@ -20,13 +20,17 @@ _SAMPLES = 20_000  # A larger grid is thinned for the fits.
 _FEWEST = 400
 _CENTRE = 0.3  # Within this share of the highest frequency, even a quiet part has signal.
 _DEGREES = 1, 2, 3, 5
+_SMOOTH = 2  # In voxels. A narrower blur would fit the noise beyond the centre.
 _QUIET = 2  # The most local power that is noise alone, against that of the quietest tenth.
-_EVEN = 1.27  # How far the power of noise may differ between places or channels.
+_EVEN = 1.27  # How far the power of noise may differ between channels.
+_FALL = 5  # Of the power, over about an octave. A sharp edge in a slice gives 8.
 _SHALLOWEST = 0.75  # A window is left alone if it is above this in three quarters of the samples.
 # It must fall below these at one of its ends. Missing samples spread signal, which falls too.
 _HIGHEST_END, _HIGHEST_IF_PARTIAL, _HIGHEST_IF_ALIASED = 0.75, 0.5, 0.3
 _ALIASED = 0.75  # With a smaller share of the samples, signal is spread over all of an image.
 _LEAST_NOISE = 1e-3  # Of the samples' root mean square. Anything less may be a trace of signal.
+
+_blur = functools.partial(scipy.ndimage.gaussian_filter, mode="wrap", axes=_SPACE)
 
 
 def estimate_window(kspace: Array) -> Array | None:
@@ -39,20 +43,22 @@ def estimate_window(kspace: Array) -> Array | None:
     if len(channels) < 2 or len(outer) < _FEWEST or not mask[radius2 <= _CENTRE**2].any():
         return None
     points = np.unravel_index(np.random.default_rng(0).permutation(outer)[:_SAMPLES], mask.shape)
-    weak, window = _weakest(channels), np.ones(mask.shape, np.float32)
+    sums, window = _strongest_and_weakest(channels), np.ones(mask.shape, np.float32)
     # A steep window leaks into its own estimate, but what is left of it no longer does.
     for _ in range(5):
-        spectrum, local = _noise_spectrum(weak / window, mask)
+        spectrum, levels = _noise_spectrum(_residuals(sums / window), mask)
         window = _fitted(np.log(spectrum[points] * window[points] ** 2 + 1e-30) / 2, points, mask)
         if np.quantile(window[points], 0.25) > _SHALLOWEST:
             return None
-    return window if _is_noise(local, mask) and _is_rounded(window, mask) else None
+    is_found = _is_noise(levels, sums[0] / window, mask) and _is_rounded(window, mask)
+    return window if is_found else None
 
 
-def _weakest(channels: Array) -> Array:
-    """The sums of coils and encodings with the least signal, in units of a typical sample.
+def _strongest_and_weakest(channels: Array) -> Array:
+    """The sum of coils and encodings with the most signal, and then a few with the least.
 
     By Tyler's estimate of scatter, in which a bright vessel cannot outweigh the static tissue.
+    They are in units of a typical sample.
     """
     middle = (slice(max(n // 2 - 10, 0), n // 2 + 10) for n in channels.shape[1:])
     block = channels[:, *middle].astype(np.complex128)
@@ -64,24 +70,34 @@ def _weakest(channels: Array) -> Array:
         strengths = np.maximum(strengths / strengths[-1], 1e-9)
         lengths = (abs(vectors.conj().T @ voxels) ** 2 / strengths[:, None]).sum(axis=0)
         lengths += 1e-9 * lengths.max()
-    rows = vectors.conj().T[: np.clip(len(channels) // 2, 2, 4)] / unit
+    count = min(np.clip(len(channels) // 2, 3, 4), len(channels) - 1)
+    rows = vectors.conj().T[[-1, *range(count)]] / unit
     return np.tensordot(rows.astype(np.complex64), channels, 1)
 
 
-def _noise_spectrum(channels: Array, mask: Array) -> tuple[Array, Array]:
-    """The power spectrum of the quiet parts of the images, and their local power."""
-    blur = functools.partial(scipy.ndimage.gaussian_filter, mode="wrap", axes=_SPACE)
-    images = scipy.fft.ifftn(channels, axes=_SPACE, norm="ortho")
-    local = blur(abs(images) ** 2, 1.5 if min(mask.shape) > 1 else 2.5)
-    level = np.quantile(local, 0.1, axis=_SPACE).min()
-    quiet = blur((local <= _QUIET * level).astype(np.float32), 1)
+def _residuals(sums: Array) -> Array:
+    """The images of the weak sums, less the strong one times a smooth factor.
+
+    Coils and eddy currents vary in space, so no one sum cancels the tissue everywhere.
+    """
+    images = scipy.fft.ifftn(sums, axes=_SPACE, norm="ortho")
+    strong, weak = images[0], images[1:]
+    factors = _blur(weak * strong.conj(), _SMOOTH) / (_blur(abs(strong) ** 2, _SMOOTH) + 1e-30)
+    return np.asarray(weak - factors * strong)
+
+
+def _noise_spectrum(images: Array, mask: Array) -> tuple[Array, Array]:
+    """The power spectrum of the quiet parts of the images, and the level of each one's quietest."""
+    local = _blur(abs(images) ** 2, 1.5 if min(mask.shape) > 1 else 2.5)
+    levels = np.sort(np.quantile(local, 0.1, axis=_SPACE))
+    quiet = _blur((local <= _QUIET * levels[0]).astype(np.float32), 1)
     power, spread = (
         (abs(scipy.fft.fftn(x, axes=_SPACE, norm="ortho")) ** 2).sum(axis=0)
         for x in (quiet * images, quiet)
     )
     # Cutting those parts out spreads each sample over its neighbours, measured or not.
     white = scipy.fft.ifftn(scipy.fft.fftn(spread) * scipy.fft.fftn(mask)).real
-    return power / np.maximum(white, 1e-6 * white.max()), local
+    return power / np.maximum(white, 1e-6 * white.max()), levels
 
 
 def _fitted(logarithms: Array, points: tuple[Array, ...], mask: Array) -> Array:
@@ -121,15 +137,21 @@ def _squares(shape: tuple[int, ...], *, between: bool) -> list[Array]:
     return [(x**2).astype(np.float32) for x in np.ix_(*lines) if x.size > 1]
 
 
-def _is_noise(local: Array, mask: Array) -> bool:
-    """Noise is as loud in every place and channel. Aliasing is even too, but only in space."""
-    levels = np.sort(np.quantile(local, 0.1, axis=_SPACE))
+def _is_noise(levels: Array, signal: Array, mask: Array) -> bool:
+    """Whether the quiet parts hold noise, and not a trace of the `signal`, which is unfiltered.
+
+    Noise is as loud in every channel. Failing that, a trace would have lent its own spectrum to the
+    window, so the signal would no longer fall as that of an object with edges does.
+    """
     if levels[0] < _LEAST_NOISE**2:
         return False
-    if mask.mean() < _ALIASED:
-        return len(levels) > 2 and bool(levels[2] < _EVEN * levels[0])
-    is_even = np.quantile(local, 0.4, axis=_SPACE).min() < _EVEN * levels[0]
-    return bool(is_even or levels[1] < _EVEN * levels[0])
+    if len(levels) > 2 and levels[2] < _EVEN * levels[0]:
+        return True
+    radius, power = np.sqrt(sum(_squares(mask.shape, between=False)))[mask], abs(signal[mask]) ** 2
+    inner, outer = power[(radius > _CENTRE) & (radius < 2 * _CENTRE)], power[radius > 0.8]
+    if mask.mean() < _ALIASED or not (inner.size and outer.size):
+        return False
+    return bool(inner.mean() > _FALL * (outer.mean() - _QUIET * levels[0]))
 
 
 def _is_rounded(window: Array, mask: Array) -> bool:
