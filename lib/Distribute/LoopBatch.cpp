@@ -3,6 +3,7 @@
 #include "LoopBatch.h"
 
 #include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/IR/Sampling.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/IntEqClasses.h"
 
@@ -116,9 +117,11 @@ bool AxisClasses::findPartials(unsigned batch,
             return classes.findLeader(first + axis) == batch;
           });
       auto terms = llvm::count_if(op->getOperands(), isPartial);
-      bool isLinear = isa<DivOp>(op) ? !isPartial(op->getOperand(1))
-                                     : isa<LinearOpInterface, WhereOp>(op) &&
-                                           !(isProduct(op) && terms > 1);
+      bool isLinear = isa<DivOp>(op)
+                          ? !isPartial(op->getOperand(1))
+                          : isa<LinearOpInterface, WhereOp>(op) &&
+                                !(isProduct(op) && terms > 1) &&
+                                llvm::none_of(getCoordinates(op), isPartial);
       if (axes.size() > 1 || (terms > 0 && (!isLinear || !axes.empty())))
         return false;
       if (terms > 0 ||

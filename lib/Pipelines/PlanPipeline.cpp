@@ -43,6 +43,7 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
       functions.addPass(createHalveSpectraPass());
     functions.addPass(createSplitTransformsPass());
     if (optimize) {
+      functions.addPass(createSortSamplesPass());
       functions.addPass(createPruneTransformsPass());
       functions.addPass(createPairRealsPass());
     }

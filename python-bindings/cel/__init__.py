@@ -3,9 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import penalties
+from . import ct, penalties
 from ._api import compile
 from ._compile.check import check_gradient
+from ._compile.density import density_compensation
 from ._compile.fields import evaluate
 from ._core import pickling as _pickling  # noqa: F401 (registers pickle)
 from ._core.errors import Error
@@ -44,8 +45,10 @@ from ._lang.elementary import (
 )
 from ._lang.graphviz import to_dot
 from ._lang.indexing import take
+from ._lang.interpolate import interpolate
 from ._lang.iterate import iterate
 from ._lang.linear import dot, ft, ift, mean, norm, norm2, sum, tensordot
+from ._lang.nufft import nufft
 from ._lang.pointwise import (
     abs,
     add,
@@ -139,8 +142,10 @@ __all__ = [
     "convolve",
     "cos",
     "cosh",
+    "ct",
     "cumprod",
     "cumsum",
+    "density_compensation",
     "diagonal",
     "diff",
     "divide",
@@ -166,6 +171,7 @@ __all__ = [
     "ift",
     "imag",
     "implicit_vjp",
+    "interpolate",
     "io",
     "ir",
     "isfinite",
@@ -193,6 +199,7 @@ __all__ = [
     "negative",
     "norm",
     "norm2",
+    "nufft",
     "outer",
     "pad",
     "parameter",

@@ -182,3 +182,61 @@ class ProductModel(IndexedModel):
         for _ in range(self.rng.integers(2, 6)):
             x = self.pick(steps)(x)
         return x
+
+
+class SampledModel(Model):
+    """Each chain also samples its last axes between their points."""
+
+    def coordinates(self, values):
+        """They may be an unknown. Interpolants have kinks, so they keep clear of whole numbers."""
+        values = (np.floor(values) + self.rng.uniform(0.05, 0.95, values.shape)).astype(self.real)
+        if self.flip(0.6):
+            return values
+        name = f"x{len(self.point)}"
+        self.point[name] = values
+        return cel.variable(name, values.shape, self.real)
+
+    def samples(self, x, rank):
+        """The shape of some samples, and how many of its axes are those of `x`."""
+        leading = x.shape[:-rank]
+        batch = int(self.rng.integers(len(leading) + 1)) * self.flip()
+        room = max(self.max_size // int(np.prod(leading)), 1)
+        count = min(self.pick([1, 5, 24, 90, 400]), room)
+        out = (count,) if self.flip() else (self.pick([1, 3]), count // 3 + 1)
+        return (*(n if self.flip(0.7) else 1 for n in leading[:batch]), *out), batch
+
+    def warp(self, x):
+        rank = int(self.rng.integers(1, min(x.ndim, 3) + 1))
+        out, batch = self.samples(x, rank)
+        spill = self.pick([0, 3])
+        at = np.stack([self.rng.uniform(-spill, n - 1 + spill, out) for n in x.shape[-rank:]])
+        order = self.pick([1, 1, 3]) if x.size < self.max_size // 4**rank else 1
+        return cel.interpolate(
+            x, self.coordinates(at), order, self.pick(BOUNDARIES[:4]), batch=batch
+        )
+
+    def nufft(self, x):
+        rank = int(self.rng.integers(1, min(x.ndim, 3) + 1))
+        out, batch = self.samples(x, rank)
+        k = self.rng.uniform(-0.7, 0.7, (*out, rank)) * x.shape[-rank:]
+        return cel.nufft(x, self.coordinates(k), self.pick([1e-2, 1e-3, 1e-5]), batch=batch)
+
+    def project(self, x):
+        if x.ndim < 2 or x.size > self.max_size or x.size * max(x.shape) > 16 * self.max_size:
+            return self.warp(x)
+        angles, bins = self.rng.uniform(0, 7, self.pick([1, 4])), self.pick([3, 8, 21])
+        options = {"spacing": self.pick([0.6, 1.7]), "offset": self.rng.normal()}
+        if self.flip():
+            return cel.ct.project(x, cel.ct.Parallel(angles, bins, **options))
+        options |= {"source": 2.0 * max(x.shape), "detector": 9}
+        if x.ndim > 2 and self.flip():
+            return cel.ct.project(x, cel.ct.Cone(angles, (5, bins), **options))
+        return cel.ct.project(x, cel.ct.Fan(angles, bins, **options))
+
+    def chain(self, x):
+        if self.flip():
+            x = super().chain(x)
+        if self.flip(0.3):
+            x = self.add_coils(x)
+        x = self.pick([self.warp, self.nufft, self.nufft, self.project])(x)
+        return self.pick([super().chain, self.weigh, self.mask, self.nonlinear, lambda y: y])(x)

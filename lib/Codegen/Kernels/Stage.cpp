@@ -4,6 +4,7 @@
 
 #include "RegisterTile.h"
 #include "Remainders.h"
+#include "Spread.h"
 #include "Sweep.h"
 #include "Transpose.h"
 #include "cel/Codegen/Vector/Prefetch.h"
@@ -259,6 +260,10 @@ private:
       return emitRegisterTile(context, evaluator, stage, withLanes(), ranges);
     if (stage.getKind() == StageKind::scatter)
       return emitScatter(context, evaluator, stage, withLanes(), ranges);
+    if (stage.getKind() == StageKind::spread)
+      return emitSpread(context, evaluator, stage, withLanes());
+    if (stage.getKind() == StageKind::sort)
+      return emitSort(context, evaluator, stage, position);
     SmallVector<Access> streams = findStreams();
     if (stage.getKind() == StageKind::transpose) {
       if (!movesChannels(stage))

@@ -5,6 +5,7 @@
 #include "cel/Dialect/Plan/Analysis/KnownLines.h"
 
 #include "Taps.h"
+#include "cel/Codegen/Vector/Footprint.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Analysis/Kernels.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -35,9 +36,9 @@ Evaluator::Evaluator(KernelContext &context, StageOp stage)
 
 bool Evaluator::canEvaluate(Operation *op) {
   return op->hasTrait<cel::SumOfTaps>() || Arithmetic::canEmit(op) ||
-         Transform::match(op) ||
-         isa<cel::ConstantOp, cel::TakeOp, ReadOp, WriteOp, AccumulateOp,
-             TableOp>(op);
+         Transform::match(op) || Sampling::match(op) ||
+         isa<cel::ConstantOp, cel::TakeOp, SortOp, ReadOp, WriteOp,
+             AccumulateOp, TableOp>(op);
 }
 
 static std::optional<double> findElement(Value field,
@@ -72,6 +73,10 @@ Lanes Evaluator::compute(Operation *op, Position position) {
       .Case([&](TableOp op) { return readTable(op, position); })
       .Case([&](cel::TakeOp op) { return take(op, position); })
 
+      .Case([&](cel::InterpolateOp op) {
+        return interpolate(context, *this, *Sampling::match(op), position,
+                           real);
+      })
       .Case([&](cel::ConstantOp op) {
         auto part = [&](const APFloat &value) {
           if (value.isZero())

@@ -110,6 +110,9 @@ def emit(
     check_operation_count(len(everything))
     leaves = [node for node in nodes if node._op in _LEAVES]
     printer = _Printer(_is_single(leaves) and not double)
+    for node in everything:
+        if "needs_double" in node._attrs and printer.dtypes[Kind.REAL] == np.float32:
+            raise error(node._attrs["needs_double"], node._location)
     owners = _owners(leaves)
     printer.watched = {id(x) for node in everything for x in node._attrs.get("wrt", ())}
     formal = _formal(everything, roots)
@@ -195,7 +198,8 @@ def _is_single(leaves: list[Expression]) -> bool:
     """Whether the widest variable, or without variables the widest array, is 32-bit."""
     dtypes = [leaf._attrs["dtype"] for leaf in leaves if leaf._op == "variable"]
     numeric = [leaf for leaf in leaves if leaf._kind in (Kind.REAL, Kind.COMPLEX)]
-    dtypes = dtypes or [leaf._attrs["array"].dtype for leaf in numeric]
+    given = [leaf for leaf in numeric if not leaf._attrs.get("derived")]
+    dtypes = dtypes or [leaf._attrs["array"].dtype for leaf in given]
     return bool(dtypes) and all(dtype.char in "efF" for dtype in dtypes)
 
 

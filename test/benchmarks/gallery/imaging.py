@@ -158,12 +158,12 @@ def tgv(rng, small):
 @model(name="registration-8px", reach=8)
 @model(name="registration-2px", reach=2)
 def registration(rng, small, reach):
-    """A dense displacement. CEL cannot index by a variable, so it sums every shift in reach."""
+    """A dense displacement of up to `reach` pixels."""
     n = 24 if small else 1024
 
     def loss(xp, shift, moving, fixed):
         bending = sum(xp.norm2(step_along(xp, shift, axis)) for axis in PLANE)
-        return xp.norm2(xp.warp(moving, shift, reach) - fixed) + 0.01 * bending
+        return xp.norm2(xp.warp(moving, shift) - fixed) + 0.01 * bending
 
     whole = rng.integers(-reach, reach, (2, n, n))  # Keeps clear of the interpolant's kinks.
     variables = {"shift": whole + rng.uniform(0.05, 0.95, (2, n, n))}

@@ -69,14 +69,9 @@ class Cel(Namespace):
             for i, j in np.ndindex(3, 3)
         )
 
-    def warp(self, image, shift, reach):
-        offsets = range(-reach, reach + 1)
-        hats = [{k: self.maximum(1 - abs(shift[a] - k), 0) for k in offsets} for a in (0, 1)]
-
-        def blend(u):
-            return sum(hats[0][i] * sum(hats[1][j] * u[i, j] for j in offsets) for i in offsets)
-
-        return self.stencil(blend, image)
+    def warp(self, image, shift):
+        rows, columns = np.indices(image.shape, sparse=True)
+        return self.interpolate(image, [rows + shift[0], columns + shift[1]])
 
     def expression(self, loss, variables, data):
         unknowns = {name: self.variable(name, a.shape, a.dtype) for name, a in variables.items()}
@@ -119,7 +114,7 @@ class Jax(Peer):
     def layer(self, x, weights):
         return self.jax.lax.conv(x[None], weights, (1, 1), "SAME")[0]
 
-    def warp(self, image, shift, reach):
+    def warp(self, image, shift):
         return self.jax.scipy.ndimage.map_coordinates(image, self.indices(image.shape) + shift, 1)
 
     def prepare(self, loss, variables, data):
@@ -162,7 +157,7 @@ class Torch(Peer):
     def layer(self, x, weights):
         return self.functional.conv2d(x[None], weights, padding=1)[0]
 
-    def warp(self, image, shift, reach):
+    def warp(self, image, shift):
         line = self.arange(len(image))
         grid = self.stack([line + shift[1], line[:, None] + shift[0]], -1) * (2 / (len(image) - 1))
         warped = self.functional.grid_sample(image[None, None], grid[None] - 1, align_corners=True)

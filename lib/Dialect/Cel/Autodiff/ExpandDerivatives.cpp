@@ -7,6 +7,7 @@
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Autodiff/Passes.h"
 #include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Dialect/Cel/IR/Sampling.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 
 namespace mlir::cel {
@@ -165,9 +166,10 @@ LogicalResult LinearityCheck::check(Operation *op) {
   StringRef name = op->getName().stripDialect();
   if (!isa<LinearOpInterface, DivOp, WhereOp, WatchOp>(op) ||
       (isProduct(op) && llvm::all_of(op->getOperands(), isMoved)) ||
-      (isa<DivOp>(op) && isMoved(op->getOperand(1))))
+      (isa<DivOp>(op) && isMoved(op->getOperand(1))) ||
+      llvm::any_of(getCoordinates(op), isMoved))
     return refuse(op->getLoc()) << "'" << name << "' here is nonlinear";
-  if (!isProduct(op) && !isa<DivOp>(op) &&
+  if (!isProduct(op) && !isa<DivOp, InterpolateOp, SpreadOp>(op) &&
       llvm::any_of(op->getOperands(), [&](Value x) { return isOffset(x); }))
     return refuse(op->getLoc())
            << "'" << name << "' here brings in a fixed term, so it is affine";

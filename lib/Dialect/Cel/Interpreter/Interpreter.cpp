@@ -7,6 +7,7 @@
 
 #include "cel/Dialect/Cel/Interpreter/Interpreter.h"
 
+#include "cel/Dialect/Cel/IR/Sampling.h"
 #include "cel/Dialect/Cel/IR/Scalar.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -144,6 +145,7 @@ private:
   void evaluateConcat(ConcatOp op, Field &y);
   void evaluateConvolve(ConvolveOp op, Field &y);
   void evaluateContract(ContractOp op, Field &y);
+  void evaluateSampling(const Sampling &op, Field &y);
   LogicalResult evaluateStencil(StencilZipOp op);
   LogicalResult evaluateLoop(IterateOp op);
   const Field &get(Value value) const { return fields.at(value); }
@@ -225,6 +227,39 @@ void Interpreter::evaluateContract(ContractOp op, Field &y) {
       Scalar right = read(b, op.getRhsAxes(), k, i.drop_front(split));
       if (!op.getStrong() || (left != 0.0 && right != 0.0))
         at(y, i) += complex ? left * right : left.real() * right.real();
+    });
+  });
+}
+
+void Interpreter::evaluateSampling(const Sampling &op, Field &y) {
+  const Field &x = get(op.getInput());
+  auto kernels =
+      llvm::map_to_vector(llvm::seq(op.getRank()),
+                          [&](int64_t axis) { return op.getKernel(axis); });
+  auto widths = llvm::map_to_vector(kernels, std::mem_fn(&Polynomials::taps));
+  forEachIndex(op.sampled, [&](Index i) {
+    Indices place = gather(i, op.getCoordinateAxes());
+    forEachIndex(widths, [&](Index taps) {
+      Indices j(i.take_front(op.getLeading()));
+      double weight = 1;
+      for (auto [axis, tap, kernel, n] :
+           llvm::enumerate(taps, kernels, op.getGrid())) {
+        auto last =
+            static_cast<int64_t>(at(get(op.positions[axis]), place).real());
+        if (op.periodic && (last < 0 || last >= n))
+          last = n - 1;
+        j.push_back(resolveTap(last - (kernel.taps - 1) + tap, n,
+                               op.periodic ? "periodic" : "zero"));
+        double t = at(get(op.fractions[axis]), place).real(), sum = 0;
+        for (int64_t power : llvm::seq(kernel.terms))
+          sum += kernel.get(tap, power) * std::pow(t, power);
+        weight *= sum;
+      }
+      bool inside = !llvm::is_contained(j, -1);
+      if (!op.spreads())
+        at(y, i) += weight * (inside ? at(x, j) : 0);
+      else if (inside)
+        at(y, j) += weight * at(x, i);
     });
   });
 }
@@ -365,6 +400,8 @@ LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
     evaluateConcat(concat, y);
   } else if (auto contract = dyn_cast<ContractOp>(op)) {
     evaluateContract(contract, y);
+  } else if (auto sampling = Sampling::match(op)) {
+    evaluateSampling(*sampling, y);
   } else {
     return op->emitOpError("has no value; run --cel-extract-gradient first");
   }

@@ -5,6 +5,7 @@
 #include "Problems.h"
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
 #include "cel/Dialect/Cel/Autodiff/Passes.h"
+#include "cel/Dialect/Cel/IR/Sampling.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
@@ -66,8 +67,9 @@ Structure::Degrees Structure::findDegrees(ArrayRef<Value> heldFixed) const {
       continue;
     if (isProduct(&op))
       degree = std::min(sum, higher);
-    else if (isa<DivOp>(op) ? sum > found.lookup(op.getOperand(0))
-                            : !isa<LinearOpInterface, WhereOp>(op))
+    else if (isa<DivOp, InterpolateOp, SpreadOp>(op)
+                 ? sum > found.lookup(op.getOperand(0))
+                 : !isa<LinearOpInterface, WhereOp>(op))
       degree = higher;
     for (Value result : op.getResults())
       if (!held.contains(result))
@@ -84,7 +86,7 @@ bool Structure::passesOn(OpOperand &use) const {
     return isFixed(op->getOperand(1));
   if (isa<WhereOp, ProjectOp>(op))
     return isFixed(op->getOperand(0));
-  return isa<LinearOpInterface>(op);
+  return isa<LinearOpInterface>(op) && areFixed(getCoordinates(op));
 }
 
 bool Structure::collectSquares(Value sum, SmallVector<Value> &found,
@@ -181,6 +183,10 @@ bool Structure::isLeastSquares() const {
          llvm::all_of(body.without_terminator(), [&](Operation &op) {
            if (isa<TakeOp, ScatterAddOp>(op))
              return isFixed(op.getOperand(1));
+           // Taps on a spectrum interfere, which a diagonal would not show.
+           if (Sampling::match(&op) && !isFixed(op.getResult(0)))
+             return isa<InterpolateOp>(op) && areFixed(getCoordinates(&op)) &&
+                    !op.getOperand(0).getDefiningOp<FtOp>();
            return op.hasTrait<Pointwise>() || isa<LinearOpInterface>(op) ||
                   areFixed(op.getOperands());
          });

@@ -234,6 +234,9 @@ SmallVector<Access> plan::getAccesses(StageOp stage) {
         if (sum.getPositions())
           map.insert(map.begin() + sum.getAxes().front(), AxisUse());
       }
+      // A spread adds to its last axis at any offset.
+      if (stage.getKind() == StageKind::spread)
+        map.back().kind = AxisUse::Shifted;
       accesses.push_back({sink->getOperand(1), sink, map, segment});
     }
   }

@@ -1,6 +1,7 @@
 //===- Cost.cpp - The planner's cost model --------------------------------===//
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -59,6 +60,8 @@ double plan::getCost(Operation *op) {
   if (auto transform = Transform::match(op))
     return butterflyCost *
            std::log2(getShape(op->getResult(0))[transform->getAxis()]);
+  if (auto sampling = Sampling::match(op))
+    return getSamplingCost(*sampling);
   if (isa<TakeOp>(op) && !op->hasAttr(orderedAttrName))
     return price(getCosts(op).getGather());
   if (isView(op))

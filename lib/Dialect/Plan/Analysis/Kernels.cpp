@@ -3,6 +3,7 @@
 #include "cel/Dialect/Plan/Analysis/Kernels.h"
 
 #include "cel/Dialect/Plan/Analysis/Layout.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -47,7 +48,7 @@ SmallVector<int64_t> plan::getLoopAxes(StageOp stage) {
 
 bool plan::loopsInStep(StageOp stage) {
   return getWholeAxis(stage) != noAxis || hasRegisterTile(stage) ||
-         stage.getKind() == StageKind::scatter;
+         stage.getKind() == StageKind::scatter || getWholeOp(stage);
 }
 
 static bool isOnlyUseInKernel(Operation *access, Value buffer) {

@@ -1,5 +1,6 @@
 //===- PlanDialect.cpp - The plan dialect ---------------------------------===//
 
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 
 using namespace mlir;
@@ -216,6 +217,9 @@ SmallVector<Operation *> plan::getProducts(Value term) {
 }
 
 int64_t plan::getStep(StageOp stage, int64_t axis) {
+  if (Operation *op = getWholeOp(stage))
+    if (int64_t step = getWholeStep(op, axis))
+      return step;
   if (stage.getRegisters() && !sumsInStep(stage, axis))
     return (*stage.getRegisters())[axis];
   return axis == axisOrNone(stage.getLanes()) ||

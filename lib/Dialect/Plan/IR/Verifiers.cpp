@@ -1,5 +1,6 @@
 //===- Verifiers.cpp - What makes a schedule legal ------------------------===//
 
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "cel/Dialect/Plan/IR/Plan.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -97,6 +98,8 @@ LogicalResult LoopOp::verify() {
 static StageKind findKind(StageOp stage) {
   if (!getTransforms(stage).empty())
     return StageKind::sweep;
+  if (std::optional<StageKind> kind = findWholeKind(stage))
+    return *kind;
   if (llvm::any_of(stage.getOps<WriteOp>(),
                    [](WriteOp write) { return bool(write.getMask()); }))
     return StageKind::pack;
@@ -169,6 +172,26 @@ static LogicalResult verifySweep(StageOp stage) {
   return success();
 }
 
+/// A spread or a sort cannot be computed element by element.
+static LogicalResult verifyWhole(StageOp stage) { // C1
+  auto isWhole = llvm::IsaPred<cel::SpreadOp, SortOp>;
+  Block &body = *stage.getBody();
+  if (llvm::none_of(body, isWhole))
+    return success();
+  Operation *op = getWholeOp(stage);
+  if (!op || !isWhole(op) || llvm::count_if(body, isWhole) > 1 ||
+      !op->hasOneUse() ||
+      llvm::count_if(body, llvm::IsaPred<WriteOp, AccumulateOp>) > 1)
+    return stage.emitOpError("spreads or sorts, and so may do nothing else");
+  int64_t lanes = axisOrNone(stage.getLanes());
+  std::optional<Sampling> spread = Sampling::match(op);
+  if (lanes != noAxis && (!spread || llvm::is_contained(spread->batch, lanes) ||
+                          (lanes >= spread->getLeading() &&
+                           lanes + 1 < std::ssize(stage.getShape()))))
+    return stage.emitOpError() << "cannot have lanes along axis " << lanes;
+  return success();
+}
+
 static LogicalResult verifyBlock(StageOp map) { // C4
   for (auto [axis, size, extent] :
        llvm::enumerate(*map.getRegisters(), map.getShape()))
@@ -230,7 +253,7 @@ LogicalResult StageOp::verifyRegions() {
     if ((isa<WriteOp, AccumulateOp>(op) || Transform::match(&op)) &&
         plan::getShape(op.getOperand(0)) != getShape())
       return op.emitOpError("must have the shape of its stage");
-  if (failed(verifySweep(*this)) ||
+  if (failed(verifySweep(*this)) || failed(verifyWhole(*this)) ||
       (getRegisters() && failed(verifyRegisters(*this))))
     return failure();
   for (int64_t axis : getAxes()) { // C2

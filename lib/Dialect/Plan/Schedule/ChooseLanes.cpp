@@ -3,6 +3,7 @@
 #include "Lanes.h"
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 namespace mlir::plan {
@@ -221,8 +222,10 @@ void LaneChooser::run() {
     if (stage.getOrder())
       return;
     int64_t lanes = axisOrNone(stage.getLanes());
+    if (stage.getKind() == StageKind::sort)
+      return setLanes(stage, noAxis, noAxis);
     if (!sweeps) {
-      open[stage] = lanes;
+      open[stage] = lanes == noAxis ? findSamplingLanes(stage) : lanes;
       return;
     }
     if (lanes == noAxis)

@@ -6,6 +6,7 @@
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -103,10 +104,12 @@ Root StageFormer::makeRoot(Value value, Value buffer, bool copy) const {
   return root;
 }
 
-/// A scatter has a stage of its own. So has a contraction that gains from a
-/// register tile: one of several products, of very long sums, or that reads
-/// each element of its factors many times.
+/// A scatter, a spread or a sort has a stage of its own. So has a contraction
+/// that gains from a register tile: one of several products, of very long sums,
+/// or that reads each element of its factors many times.
 static bool staysAlone(const Root &root, const FieldInfo &info) {
+  if (isa_and_present<cel::SpreadOp, SortOp>(root.value.getDefiningOp()))
+    return true;
   int64_t points = getSize(root.term), sums = getSize(root.value);
   if (root.positions || !root.accumulated ||
       !isContraction(root.term, info.cost, sums))
@@ -124,6 +127,8 @@ static bool staysAlone(const Root &root, const FieldInfo &info) {
 static StageKind findKind(StageOp stage) {
   if (!getTransforms(stage).empty())
     return StageKind::sweep;
+  if (std::optional<StageKind> kind = findWholeKind(stage))
+    return *kind;
   AccumulateOp sum = getLoneSum(stage);
   if (!sum)
     return StageKind::map;

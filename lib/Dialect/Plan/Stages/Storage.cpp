@@ -5,6 +5,7 @@
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Analysis/Phases.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -182,7 +183,8 @@ static Demand passDemand(Operation *op, unsigned operand, const FieldInfo &info,
   }
   own.evaluations *= rule.countTaps(operand);
   own.byStencil |= shiftsRows(op, rule, operand);
-  own.asPositions = operand > 0 && cel::isDiscrete(op->getOperand(operand));
+  own.asPositions = operand > 0 && cel::isDiscrete(op->getOperand(operand)) &&
+                    !Sampling::match(op);
   own.byGather |= !op->hasAttr(orderedAttrName) &&
                   llvm::any_of(rule.operands[operand].indices,
                                [](const cel::AxisIndex &index) {
@@ -281,6 +283,7 @@ static double countReads(const cel::AxisRule &rule) {
 DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
   DenseMap<Value, FieldInfo> fields = findDependences(function);
   DenseMap<Value, Demand> demands = findDemands(function, fields);
+  DenseSet<Value> implicit = findImplicitFields(function);
   DenseMap<Value, unsigned> depths;
   // The largest temporary buffer that reading each field needs.
   DenseMap<Value, int64_t> held;
@@ -309,10 +312,11 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
     depths[value] = depth;
     Demand demand = demands.lookup(value);
     info.stored = op.hasAttr(storedAttrName) || Transform::match(&op) ||
-                  accumulated || info.cost > maxCost || depth > maxDepth ||
+                  accumulated || isa<cel::SpreadOp, SortOp>(op) ||
+                  info.cost > maxCost || depth > maxDepth ||
                   selectsLines(&op, info) ||
                   needsOwnLayout(value, info, demand) ||
-                  (!cel::isView(&op) &&
+                  (!cel::isView(&op) && !implicit.contains(value) &&
                    (isWorthStoring(value, info, demand) ||
                     outlastsItsSources(value, info, demand, heldBytes)));
     held[value] = info.stored && info.variable ? getBytes(value) : heldBytes;

@@ -6,6 +6,7 @@
 include "cel/Dialect/Cel/IR/CelDerivativeOps.td"
 include "cel/Dialect/Cel/IR/CelLoopOps.td"
 include "cel/Dialect/Cel/IR/CelPointwiseOps.td"
+include "cel/Dialect/Cel/IR/CelSamplingOps.td"
 include "cel/Dialect/Cel/IR/CelShapeOps.td"
 
 def Cel_ConstantOp : Cel_Op<"constant", [Cel_Axes]> {

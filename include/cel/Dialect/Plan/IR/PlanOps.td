@@ -3,6 +3,7 @@
 #ifndef CEL_DIALECT_PLAN_IR_PLANOPS_TD
 #define CEL_DIALECT_PLAN_IR_PLANOPS_TD
 
+include "cel/Dialect/Cel/IR/CelInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -45,7 +46,8 @@ def Plan_Mapping : Plan_Enum<"Mapping", "how a loop maps to the machine",
 def Plan_Space : Plan_Enum<"Space", "memory space",
                            ["shared", "prepared", "local"]>;
 def Plan_StageKind : Plan_Enum<"StageKind", "kind of stage",
-    ["map", "sweep", "contraction", "transpose", "pack", "scatter"]>;
+    ["map", "sweep", "contraction", "transpose", "pack", "scatter", "spread",
+     "sort"]>;
 
 def Plan_Positive : ConfinedAttr<I64Attr, [IntPositive]>;
 
@@ -55,6 +57,25 @@ def Plan_TableOp : Plan_Op<"table",
   let arguments = (ins ElementsAttr:$values);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$values attr-dict";
+}
+
+def Plan_SortOp : Plan_Op<"sort", [Pure, Cel_Axes]> {
+  let summary = "Sorts samples by the cell of a grid that they lie in";
+  let description = [{
+    The samples are the last axis. A position that is negative or above its
+    limit counts as that limit, and is then shifted right to give a bin. Bins are
+    in C order, and the sort is stable. The result holds, end to end: the sample
+    at each place, the place of each sample, each operand in sorted order, the
+    first place of each bin, and the number of samples twice.
+  }];
+  let arguments = (ins Variadic<StaticShapeTensorOf<[I32]>>:$positions,
+                       DenseI64ArrayAttr:$limits, DenseI64ArrayAttr:$shifts);
+  let results = (outs StaticShapeTensorOf<[I32]>:$result);
+  let assemblyFormat = [{
+    $positions `limits` $limits `shifts` $shifts attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
 }
 
 def Plan_AllocOp : Plan_Op<"alloc"> {
@@ -151,6 +172,8 @@ def Plan_StageOp : Plan_Op<"stage", [SingleBlock, NoTerminator,
     | `transpose` | A copy to a buffer whose lanes run along `across` | |
     | `pack` | A write under a mask | |
     | `scatter` | One accumulation at positions | |
+    | `spread` | The write of one `cel.spread`. A step covers the whole grid or, if the samples are sorted, a slab of it. Lanes run along the last axis, or along one that the coordinates lack | |
+    | `sort` | The write of one `plan.sort`, with no lanes | |
 
     `unrolled` lists the segments, between transforms, whose loop over known
     lines is unrolled.

@@ -28,6 +28,16 @@ def SplitTransformsPass : Plan_Pass<"plan-split-transforms"> {
   }];
 }
 
+def SortSamplesPass : Plan_Pass<"plan-sort-samples"> {
+  let summary = "Visits the samples of a wide kernel in the order of the grid";
+  let description = [{
+    An interpolation then reads what is in the cache, and a spread is cut into
+    slabs that cores share. Pointwise ops and sums between them use the sorted
+    samples, so that only the data is permuted. The transforms beside such an op
+    get its lanes. Run it after `--plan-split-transforms`.
+  }];
+}
+
 def PruneTransformsPass : Plan_Pass<"plan-prune-transforms"> {
   let summary = "Skips lines that are dropped afterwards or known to be zero";
   let description = [{

@@ -1,0 +1,272 @@
+//===- SortSamples.cpp - Samples in the order of the grid -----------------===//
+//
+// A sum over all samples does not depend on their order, and pointwise ops
+// commute with it. So between an interpolation and its adjoint the samples stay
+// sorted, and the permutation moves onto the data.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Storage.h"
+#include "cel/Dialect/Cel/IR/Term.h"
+#include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
+#include "cel/Dialect/Plan/Transforms/Passes.h"
+
+namespace mlir::plan {
+#define GEN_PASS_DEF_SORTSAMPLESPASS
+#include "cel/Dialect/Plan/Transforms/Passes.h.inc"
+} // namespace mlir::plan
+
+using namespace mlir;
+using namespace mlir::plan;
+using mlir::cel::Indices;
+using mlir::cel::Term;
+
+/// With fewer taps, a sample costs no more than moving it would.
+static constexpr int64_t minSortedTaps = 16;
+/// Keeps the tables of a `plan.sort` within the range of an i32.
+static constexpr int64_t maxSamples = int64_t{1} << 27;
+
+namespace {
+/// The order of one set of samples, for fields with one shape.
+class Order {
+public:
+  explicit Order(const Sampling &first);
+
+  bool serves(const Sampling &sampling) const {
+    return llvm::equal(sampling.positions, positions) &&
+           sampling.sampled == ArrayRef(shape) && sampling.batch == batch &&
+           getLimits(sampling) == limits;
+  }
+  void sort(const Sampling &sampling);
+  /// Lets `op` use sorted fields, if it can.
+  void follow(Operation *op);
+
+private:
+  static Indices getLimits(const Sampling &sampling);
+  Term term(Value field) { return {builder, field.getLoc(), field}; }
+  Term flatten(Value field, int64_t leading);
+  Term getRow(int64_t offset, int64_t count, int64_t stride = 1);
+  Term getRow(SortRow row, int64_t axis = 0) {
+    return getRow((llvm::to_underlying(row) + axis) * samples, samples);
+  }
+  Value permute(Value flat, ArrayRef<int64_t> axes, SortRow row);
+  Value getSorted(Value field);
+
+  OpBuilder builder;
+  SmallVector<Value> positions;
+  Indices shape, limits, bins;
+  ArrayRef<int64_t> batch;
+  int64_t leading, samples;
+  Value table;
+  /// The fields that are computed in sorted order, and those permuted into it.
+  DenseMap<Value, Value> computed, permuted;
+};
+} // namespace
+
+/// A position that misses the grid goes to one more bin.
+Indices Order::getLimits(const Sampling &sampling) {
+  return llvm::map_to_vector(llvm::seq(sampling.getRank()), [&](int64_t axis) {
+    return sampling.countPositions(axis) - sampling.periodic;
+  });
+}
+
+Order::Order(const Sampling &first)
+    : builder(first.op), positions(first.positions), shape(first.sampled),
+      limits(getLimits(first)), batch(first.batch), leading(first.getLeading()),
+      samples(llvm::product_of(first.getSamples())) {
+  // The later axes get coarser, until there are no more bins than samples.
+  Indices shifts(limits.size(), 0);
+  for (size_t axis = limits.size() - 1; axis > 0; --axis)
+    while (limits[axis] >> shifts[axis] > 0 &&
+           llvm::product_of(countBins(limits, shifts)) > samples)
+      ++shifts[axis];
+  bins = countBins(limits, shifts);
+  Indices extents = cel::gather(shape, batch);
+  extents.push_back(getBinsOffset(samples, first.getRank()) +
+                    llvm::product_of(bins) + 2);
+  auto flat = llvm::map_to_vector(positions, [&](Value field) -> Value {
+    return flatten(field, std::ssize(batch));
+  });
+  table = SortOp::create(builder, first.op->getLoc(),
+                         RankedTensorType::get(extents, builder.getI32Type()),
+                         flat, limits, shifts);
+}
+
+Term Order::flatten(Value field, int64_t leading) {
+  Indices flat(getShape(field).take_front(leading));
+  flat.push_back(getSize(field) / llvm::product_of(flat));
+  return term(field).reshape(flat);
+}
+
+Term Order::getRow(int64_t offset, int64_t count, int64_t stride) {
+  Indices extents(getShape(table)), starts(extents.size(), 0),
+      strides(extents.size(), 1);
+  std::tie(extents.back(), starts.back(), strides.back()) =
+      std::tuple(count, offset, stride);
+  return term(table).slice(extents, starts, strides);
+}
+
+/// `axes` are those of `flat` that belong to the batch.
+Value Order::permute(Value flat, ArrayRef<int64_t> axes, SortRow row) {
+  int64_t last = std::ssize(getShape(flat)) - 1;
+  int64_t first = axes.empty() ? last : axes.front();
+  auto places =
+      llvm::map_to_vector(axes, [&](int64_t axis) { return axis - first; });
+  places.push_back(last - first);
+  return cel::TakeOp::create(
+      builder, flat.getLoc(), flat.getType(), flat,
+      getRow(row).broadcast(getShape(flat).drop_front(first), places), last,
+      last - first);
+}
+
+Value Order::getSorted(Value field) {
+  if (Value known = computed.lookup(field))
+    return known;
+  if (Value known = permuted.lookup(field))
+    return known;
+  // A broadcast is permuted before it grows.
+  uint64_t uniform = cel::getUniformAxes(field);
+  bool varies = llvm::any_of(llvm::seq<size_t>(leading, shape.size()),
+                             [&](size_t axis) { return ~uniform >> axis & 1; });
+  Indices small(shape), whole(ArrayRef(shape).take_front(leading));
+  whole.push_back(samples);
+  if (auto constant = cel::matchConstant(field))
+    return cel::createConstant(builder, field.getLoc(),
+                               cel::getFieldType(field).clone(whole),
+                               *constant);
+  for (auto [axis, extent] : llvm::enumerate(small))
+    if (std::cmp_less(axis, leading)
+            ? (uniform >> axis & 1) && !llvm::is_contained(batch, axis)
+            : !varies)
+      extent = 1;
+  Value flat =
+      flatten(term(field).slice(small, Indices(small.size(), 0)), leading);
+  return permuted[field] =
+             term(varies ? permute(flat, batch, SortRow::Order) : flat)
+                 .broadcast(whole, cel::getOtherAxes({}, leading + 1));
+}
+
+void Order::sort(const Sampling &sampling) {
+  Operation *op = sampling.op;
+  builder.setInsertionPoint(op);
+  int64_t rank = sampling.getRank(), items = std::ssize(batch);
+  SmallVector<Value> places, fractions;
+  for (auto [axis, fraction] : llvm::enumerate(sampling.fractions)) {
+    places.push_back(getRow(SortRow::Positions, static_cast<int64_t>(axis)));
+    fractions.push_back(permute(flatten(fraction, items),
+                                cel::getOtherAxes({}, items), SortRow::Order));
+  }
+  Value result = op->getResult(0);
+  if (sampling.spreads()) {
+    Value input = getSorted(sampling.getInput());
+    Value starts =
+        getRow(getBinsOffset(samples, rank), sampling.countPositions(0) + 1,
+               llvm::product_of(ArrayRef(bins).drop_front()));
+    return result.replaceAllUsesWith(cel::SpreadOp::create(
+        builder, op->getLoc(), result.getType(), input, places, fractions,
+        starts, sampling.kernels, batch, sampling.periodic));
+  }
+  Indices flat(ArrayRef(shape).take_front(leading));
+  flat.push_back(samples);
+  Value sorted = cel::InterpolateOp::create(
+      builder, op->getLoc(), cel::getFieldType(result).clone(flat),
+      sampling.getInput(), places, fractions, sampling.kernels, batch,
+      sampling.periodic);
+  Value unsorted = term(permute(sorted, batch, SortRow::Ranks)).reshape(shape);
+  computed[unsorted] = sorted;
+  result.replaceAllUsesWith(unsorted);
+}
+
+void Order::follow(Operation *op) {
+  if (llvm::none_of(op->getOperands(),
+                    [&](Value field) { return computed.contains(field); }) ||
+      llvm::any_of(op->getOperands(), [](Value field) {
+        return cel::isDiscrete(field) && !cel::isMask(field);
+      }))
+    return;
+  builder.setInsertionPoint(op);
+  auto sortOperands = [&](Operation *user) {
+    for (OpOperand &operand : user->getOpOperands())
+      operand.set(getSorted(operand.get()));
+  };
+  if (op->hasTrait<cel::Pointwise>()) {
+    Operation *copy = op->clone();
+    sortOperands(copy);
+    Value sorted = builder.insert(copy)->getResult(0);
+    sorted.setType(
+        cel::getFieldType(sorted).clone(getShape(copy->getOperand(0))));
+    computed[op->getResult(0)] = sorted;
+  } else if (isa<cel::DotOp>(op)) {
+    sortOperands(op);
+  } else if (auto sum = dyn_cast<cel::ReduceOp>(op)) {
+    Indices axes = llvm::filter_to_vector(
+        sum.getAxes(), [&](int64_t axis) { return axis <= leading; });
+    if (sum.getAxes().size() - axes.size() == shape.size() - leading - 1 &&
+        llvm::is_contained(axes, leading)) {
+      sortOperands(op);
+      sum.setAxes(axes);
+    }
+  }
+}
+
+/// Positions that vary are sorted on each call, which only a spread repays.
+static bool isWorthSorting(const Sampling &sampling,
+                           const DenseMap<Value, FieldInfo> &fields) {
+  int64_t samples = llvm::product_of(sampling.getSamples());
+  auto isFixed = [&](Value field) { return !fields.lookup(field).variable; };
+  return !sampling.starts && sampling.getRank() > 1 &&
+         countTaps(sampling) >= minSortedTaps &&
+         samples >= Thresholds::of(sampling.op).maxBlockTerms &&
+         samples <= maxSamples &&
+         (llvm::all_of(sampling.positions, isFixed) ||
+          llvm::any_of(sampling.positions.front().getUsers(),
+                       llvm::IsaPred<cel::SpreadOp>));
+}
+
+/// The transforms beside a sampling op share its lanes, so that the grid is
+/// never transposed.
+static void shareLanes(const Sampling &sampling) {
+  int64_t lanes = findSharedLanes(sampling);
+  auto next = [&](Operation *op) -> Operation * {
+    if (!sampling.spreads())
+      return op->getOperand(0).getDefiningOp();
+    return op->hasOneUse() ? *op->user_begin() : nullptr;
+  };
+  for (Operation *op = next(sampling.op); lanes != noAxis; op = next(op)) {
+    std::optional<Transform> transform = Transform::match(op);
+    if (!transform || llvm::is_contained(transform->axes, lanes))
+      return;
+    op->setAttr(lanesAttrName, Builder(op).getI64IntegerAttr(lanes));
+  }
+}
+
+namespace {
+struct SortSamples : plan::impl::SortSamplesPassBase<SortSamples> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (failed(checkLowerable(function)))
+      return signalPassFailure();
+    DenseMap<Value, FieldInfo> fields = findDependences(function);
+    std::vector<Order> orders;
+    for (Operation *op : llvm::to_vector(
+             llvm::make_pointer_range(function.front().without_terminator()))) {
+      std::optional<Sampling> sampling = Sampling::match(op);
+      if (!sampling) {
+        for (Order &order : orders)
+          order.follow(op);
+        continue;
+      }
+      shareLanes(*sampling);
+      if (!isWorthSorting(*sampling, fields))
+        continue;
+      auto order = llvm::find_if(
+          orders, [&](const Order &known) { return known.serves(*sampling); });
+      (order == orders.end() ? orders.emplace_back(*sampling) : *order)
+          .sort(*sampling);
+    }
+    if (!orders.empty())
+      eraseDeadOps(function);
+  }
+};
+} // namespace

@@ -1,0 +1,91 @@
+"""The grid and the kernel of a NUFFT: the cheapest pair that meets a tolerance.
+
+The taper is the Fourier transform of a Kaiser-Bessel window (Beatty, Nishimura and Pauly, 2005).
+Given that, the weights are those with the least squared error, as in Fessler and Sutton (2003).
+"""
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.expression import Shape
+
+_OVERSAMPLINGS = (1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0)
+_WIDTHS = range(4, 19)
+_TERMS = range(3, 16)
+# For each cell of the grid and each factor of 2 in its size, where one tap of a sample costs 1.
+_TRANSFORM_COST = 1.4
+# A grid with more cells than this is limited by memory, and costs twice as much.
+_LARGE_GRID = 2**24
+
+
+class Gridding(NamedTuple):
+    grid: Shape
+    oversampling: float
+    kernel: Array
+
+    def taper(self, axis: int, extent: int) -> Array:
+        """What interpolation multiplies each position along an axis by."""
+        frequencies = (np.arange(extent) - extent // 2) / self.grid[axis]
+        return _taper(frequencies, self.oversampling, len(self.kernel))
+
+
+def choose(shape: Shape, samples: int, tolerance: float, roundoff: float) -> Gridding:
+    def cost(plan: Gridding) -> float:
+        cells, (width, terms) = math.prod(plan.grid), plan.kernel.shape
+        transform = _TRANSFORM_COST * cells * math.log2(cells) * (1 + (cells > _LARGE_GRID))
+        return transform + samples * float(width ** len(shape) + len(shape) * terms)
+
+    plans = []
+    for oversampling in _OVERSAMPLINGS:
+        # The errors of the axes add up in squares.
+        kernel = _narrowest(oversampling, tolerance / math.sqrt(len(shape)))
+        if kernel is None:
+            continue
+        # Undoing the taper magnifies the transform's rounding errors.
+        growth = _taper(np.array(0.5 / oversampling), oversampling, len(kernel)) ** -len(shape)
+        if 4 * roundoff * growth <= tolerance or oversampling == _OVERSAMPLINGS[-1]:
+            grid = tuple(_smooth(math.ceil(oversampling * n)) for n in shape)
+            plans.append(Gridding(grid, oversampling, kernel))
+    return min(plans, key=cost)
+
+
+def _smooth(least: int) -> int:
+    """The first number from `least` on that has no prime factor above 7."""
+    return next(n for n in itertools.count(least) if pow(210, n.bit_length(), n) == 0)
+
+
+def _taper(frequencies: Array, oversampling: float, width: int) -> Array:
+    # Beatty's shape has 0.8 here. Fitted weights do better with a smaller beta.
+    beta = np.pi * math.sqrt((width * (1 - 0.5 / oversampling)) ** 2 - 1.25)
+    root = np.sqrt(beta**2 - (np.pi * width * frequencies) ** 2)
+    taper: Array = np.sinh(root) / root * (beta / np.sinh(beta))
+    return taper
+
+
+@functools.lru_cache(256)
+def _narrowest(oversampling: float, tolerance: float) -> Array | None:
+    for width in _WIDTHS:
+        if _fit(oversampling, width, _TERMS[-1])[1] < tolerance:
+            fits = (_fit(oversampling, width, terms) for terms in _TERMS)
+            return next(kernel for kernel, error in fits if error < tolerance)
+    return None
+
+
+@functools.cache
+def _fit(oversampling: float, width: int, terms: int) -> tuple[Array, float]:
+    """A kernel for fractions from -1/2 to 1/2, and its largest relative error."""
+    frequencies = np.sin(np.linspace(0, np.pi / 2, 48))[:, None] * (0.5 / oversampling)
+    fractions = np.cos(np.linspace(0, np.pi, 33)) / 2
+    waves = np.exp(-2j * np.pi * frequencies * (np.arange(width) - (width - 1) / 2))
+    waves /= _taper(frequencies, oversampling, width)
+    wanted = np.exp(-2j * np.pi * frequencies * fractions)
+    series = np.polynomial.polynomial.polyfit(fractions, wanted.T, terms - 1).T
+    parts = (np.vstack([z.real, z.imag]) for z in (waves, series))
+    kernel = np.linalg.lstsq(next(parts), next(parts))[0]
+    weights = np.polynomial.polynomial.polyval(fractions, kernel.T)
+    return kernel, float(abs(waves @ weights - wanted).max())

@@ -1,0 +1,71 @@
+"""The plans of models that sample a grid, against the interpreter."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+
+import cel
+from cel._compile.objective import Objective
+from planned import check
+from random_models import SampledModel
+from support import random
+
+SEEDS = int(os.environ.get("CEL_TEST_SEEDS", "24"))
+# With a scale, small models sort their samples and are cut into chunks.
+LARGE = ",bits=256,scale=4096"
+OPTIONS = [{"cpu": LARGE}, {}, {"cpu": ",bits=512,scale=4096"}, {"plan": False}, {"cpu": "x86-64"}]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_objective(seed):
+    model = SampledModel(seed, max_size=2000)
+    check(model.objective, model.point, threads=1 + seed % 3, **OPTIONS[seed % len(OPTIONS)])
+
+
+def sense(shape, coils, frames=()):
+    k = np.random.default_rng(0).normal(0, 0.2, (*frames, 6, 50, len(shape))) * shape
+    x = cel.variable("x", (*frames, 1, *shape), np.complex64)
+    y = cel.nufft(random((coils, *shape), complex) * x, k, 1e-3, batch=len(frames))
+    weights = random(y.shape[-2:]) ** 2
+    return cel.norm2(weights * (y - random(y.shape, complex))), {"x": random(x.shape, x.dtype)}
+
+
+@pytest.mark.parametrize(
+    ("shape", "coils", "frames"),
+    [
+        ((16, 13), 1, ()),
+        ((16, 13), 11, ()),
+        ((9, 8), 8, (3,)),
+        ((6, 5, 9), 1, ()),
+        ((6, 2, 7), 8, ()),
+    ],
+)
+def test_a_spread_in_slabs_has_the_same_bits_on_any_threads(shape, coils, frames):
+    f, point = sense(shape, coils, frames)
+    objective = check(f, point, cpu=LARGE, threads=1)
+    assert "sort" in objective.explain()
+    value, gradients = Objective(f, cpu=LARGE, threads=3).value_and_grad(**point)
+    assert value == objective.value_and_grad(**point)[0]
+    assert np.array_equal(gradients["x"], objective.value_and_grad(**point)[1]["x"])
+
+
+@pytest.mark.parametrize("channels", [1, 8])
+def test_sorted_samples_that_miss_the_grid(channels):
+    x, c = (
+        cel.variable("x", (channels, 3, 2, 4), np.float32),
+        cel.variable("c", (3, 200), np.float32),
+    )
+    f = cel.norm2(cel.interpolate(x, c, order=3) - 1)
+    point = {"x": random(x.shape, x.dtype), "c": 9 * random(c.shape, c.dtype) ** 3}
+    assert "sort" in check(f, point, cpu=LARGE).explain()
+
+
+def test_a_projection_stores_no_matrix():
+    x, angles = cel.variable("x", (128, 128), np.float32), cel.variable("angles", 90, np.float32)
+    beam = cel.ct.Fan(angles, 200, source=400, detector=100)
+    text = cel.compile(cel.norm2(cel.ct.project(x, beam) - 1)).explain()
+    sizes = re.search(r"up to (\d+) KiB prepared, (\d+) KiB temporary", text).groups()
+    # One number for each point along each ray would take 9,000 KiB.
+    assert sum(map(int, sizes)) < 1000
