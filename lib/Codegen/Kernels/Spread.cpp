@@ -10,11 +10,16 @@
 
 #include "cel/Codegen/Vector/Footprint.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::plan;
+
+/// Tallies must fit on the stack, and are worth adding up for so many samples
+/// in each cell.
+static constexpr int64_t maxTallyBytes = 1 << 16, minSamplesPerTally = 8;
 
 namespace {
 class Spreader {
@@ -22,13 +27,7 @@ public:
   Spreader(KernelContext &context, Evaluator &evaluator, StageOp stage,
            const Position &corner);
 
-  void run() {
-    clear(0);
-    if (sampling.starts)
-      addSlab();
-    else
-      addSamples(0);
-  }
+  void run();
 
 private:
   void clear(int64_t axis);
@@ -36,10 +35,13 @@ private:
   void addRow(Footprint &footprint, Lanes term);
   void addTaps(Footprint &footprint, int64_t axis, Lanes term, bool inLanes);
   void addSample(function_ref<void(Footprint &, Lanes, bool)> add);
-  void addInside(const Footprint::Coordinates &coordinates, Lanes term);
+  void addInside(const Corners &corners, ArrayRef<Index> addresses,
+                 Footprint footprint, Lanes term);
   void addVectorOfSamples();
   void addSamples(size_t axis);
   void addSlab();
+  void createTallies();
+  void addTallies(int64_t axis);
 
   KernelContext &context;
   KernelBuilder &b;
@@ -57,6 +59,9 @@ private:
   /// The rows of the grid's first axis that this step owns.
   Index firstRow;
   int64_t rows;
+  /// For each cell of the grid, the sums of the rows of taps that start there.
+  /// No two rows overlap in part, so each is added as one short vector.
+  std::optional<Storage> tallies;
 };
 } // namespace
 
@@ -73,6 +78,58 @@ Spreader::Spreader(KernelContext &context, Evaluator &evaluator, StageOp stage,
       firstRow(corner[leading].atFirstLane()),
       rows(getWholeStep(sampling.op, leading)) {
   source.resize(sampling.sampled.size());
+}
+
+void Spreader::run() {
+  clear(0);
+  if (sampling.starts)
+    return addSlab();
+  createTallies();
+  addSamples(0);
+  if (tallies) {
+    llvm::SaveAndRestore scalar(b.width, int64_t{1});
+    addTallies(0);
+  }
+}
+
+void Spreader::createTallies() {
+  int64_t taps = sampling.getTaps(sampling.getRank() - 1);
+  cel::Indices shape(leading, 1);
+  llvm::append_range(shape, sampling.getGrid());
+  Layout layout = Layout::ofArray(shape, real);
+  layout.parts = storage.layout.parts;
+  int64_t cells = layout.size, row = taps * layout.parts;
+  layout.size = llvm::alignTo(cells * row, b.width);
+  for (int64_t &stride : layout.strides)
+    stride *= row;
+  if (!alongGrid || !isNarrow(sampling) || row == 1 ||
+      !llvm::isPowerOf2_64(row) || layout.getBytes() > maxTallyBytes ||
+      llvm::product_of(sampling.getSamples()) < minSamplesPerTally * cells)
+    return;
+  ImplicitLocOpBuilder entry = b.atEntry();
+  tallies = {memref::AllocaOp::create(entry, layout.getFlatType()), layout};
+  Storage flat{tallies->memref, Layout::ofArray({layout.size}, real)};
+  indices.loop(layout.size / b.width, [&](const Index &counter) {
+    context.memory.store(flat, {counter * b.width + Index::lane()}, {});
+  });
+}
+
+void Spreader::addTallies(int64_t axis) {
+  bool isLast = axis + 1 == sampling.getRank();
+  int64_t taps = isLast ? sampling.getTaps(axis) : 1;
+  indices.loop(sampling.getGrid()[axis] - taps + 1, [&](const Index &first) {
+    target[leading + axis] = first;
+    if (!isLast)
+      return addTallies(axis + 1);
+    Position cell(leading);
+    llvm::append_range(cell, llvm::drop_begin(target, leading));
+    for (int64_t tap : llvm::seq(taps)) {
+      Storage own = *tallies;
+      own.base = tap * own.layout.parts;
+      target.back() = first + tap;
+      addAt(context.memory.load(own, cell));
+    }
+  });
 }
 
 void Spreader::clear(int64_t axis) {
@@ -148,70 +205,63 @@ static Lanes takeLane(KernelContext &context, Lanes lanes, const Index &lane) {
   return lanes;
 }
 
+/// For each lane, a vector of its element of each of `vectors`.
+static SmallVector<Value> transpose(KernelBuilder &b,
+                                    SmallVector<Value> vectors) {
+  int64_t count = std::ssize(vectors);
+  for (int64_t size = 2 * b.width; vectors.size() > 1; size *= 2) {
+    for (size_t i : llvm::seq(vectors.size() / 2))
+      vectors[i] =
+          vector::ShuffleOp::create(b, vectors[2 * i], vectors[2 * i + 1],
+                                    llvm::to_vector(llvm::seq(size)));
+    vectors.truncate(vectors.size() / 2);
+  }
+  return llvm::map_to_vector(llvm::seq(b.width), [&](int64_t lane) -> Value {
+    return vector::ShuffleOp::create(
+        b, vectors[0], vectors[0],
+        llvm::map_to_vector(llvm::seq(count),
+                            [&](int64_t own) { return own * b.width + lane; }));
+  });
+}
+
 /// Adds a sample for each lane, all of whose taps are in the grid. Neighbours
 /// share cells, so each tap goes through all lanes before the next starts.
-void Spreader::addInside(const Footprint::Coordinates &coordinates,
-                         Lanes term) {
-  Footprint footprint(context, sampling, coordinates);
-  int64_t width = b.width;
-  std::vector<Position> corners(width);
-  for (auto [axis, own] : llvm::enumerate(coordinates)) {
-    int64_t taps = sampling.getTaps(static_cast<int64_t>(axis));
-    int64_t starts = sampling.getGrid()[axis] - taps + 1;
-    Value first = arith::MinUIOp::create(
-        b,
-        arith::SubIOp::create(
-            b, own.position,
-            b.splat(static_cast<double>(taps - 1), b.getI32Type())),
-        b.splat(static_cast<double>(starts - 1), b.getI32Type()));
-    for (int64_t lane : llvm::seq(width))
-      corners[lane].push_back(lane == 0 || own.varies
-                                  ? evaluator.toIndex(first, lane, starts)
-                                  : corners.front().back());
+void Spreader::addInside(const Corners &corners, ArrayRef<Index> addresses,
+                         Footprint footprint, Lanes term) {
+  SmallVector<Lanes> terms{term};
+  for (int64_t axis : llvm::seq(sampling.getRank()))
+    for (Lanes outer : std::exchange(terms, {}))
+      for (int64_t tap : llvm::seq(sampling.getTaps(axis)))
+        terms.push_back(math.mul(outer, {footprint.weigh(axis, tap)}));
+  const Storage &sums = tallies ? *tallies : storage;
+  const Layout &layout = sums.layout;
+  SmallVector<Value> scalars;
+  for (Lanes own : terms)
+    for (int64_t part : llvm::seq(layout.parts))
+      scalars.push_back(
+          math.orZero(math.convert(own[part], layout.scalar), layout.scalar));
+  int64_t row = tallies ? layout.strides.back() : 1;
+  for (int64_t first = 0; first < std::ssize(scalars); first += row) {
+    int64_t offset = corners.getOffset(first / layout.parts) +
+                     first % layout.parts * layout.partStride;
+    for (auto [corner, own] : llvm::zip(
+             addresses, transpose(b, llvm::to_vector(ArrayRef(scalars).slice(
+                                         first, row))))) {
+      Value address = indices.toScalar(corner + offset);
+      Value before =
+          vector::LoadOp::create(b, own.getType(), sums.memref, address);
+      vector::StoreOp::create(b, math.add(before, own), sums.memref, address);
+    }
   }
-  cel::Indices taps;
-  auto add = [&](auto &self, Lanes value) -> void {
-    if (int64_t axis = std::ssize(taps); axis < sampling.getRank()) {
-      for (taps.push_back(0); taps.back() < sampling.getTaps(axis);
-           ++taps.back())
-        self(self, math.mul(value, {footprint.weigh(axis, taps.back())}));
-      return taps.pop_back();
-    }
-    llvm::SaveAndRestore scalar(b.width, int64_t{1});
-    for (int64_t lane : llvm::seq(width)) {
-      for (auto [axis, corner, tap] : llvm::enumerate(corners[lane], taps))
-        target[leading + axis] = corner + tap;
-      addAt(takeLane(context, value, lane));
-    }
-  };
-  add(add, term);
 }
 
 void Spreader::addVectorOfSamples() {
   Footprint::Coordinates coordinates =
       Footprint::evaluate(context, evaluator, sampling, source, real);
-  Value exists = indices.testWithin(source.back(), sampling.sampled.back());
-  Value inside = exists, touches = exists;
-  for (auto [axis, own] : llvm::enumerate(coordinates)) {
-    auto isIn = [&](int64_t begin, int64_t end) -> Value {
-      auto splat = [&](int64_t n) {
-        return b.splat(static_cast<double>(n), b.getI32Type());
-      };
-      return arith::CmpIOp::create(
-          b, arith::CmpIPredicate::ult,
-          arith::SubIOp::create(b, own.position, splat(begin)),
-          splat(std::max<int64_t>(end - begin, 0)));
-    };
-    auto number = static_cast<int64_t>(axis);
-    inside = math.both(
-        inside, isIn(sampling.getTaps(number) - 1, sampling.getGrid()[axis]));
-    if (!sampling.periodic)
-      touches = math.both(touches, isIn(0, sampling.countPositions(number)));
-  }
   auto evaluateTerm = [&] {
     return math.convert(evaluator.evaluate(sampling.getInput(), source), real);
   };
-  auto addLanes = [&] {
+  auto addLanes = [&](Value touching) {
     Lanes term = evaluateTerm();
     int64_t width = b.width;
     llvm::SaveAndRestore scalar(b.width, int64_t{1});
@@ -221,30 +271,22 @@ void Spreader::addVectorOfSamples() {
                       Footprint::getLane(context, coordinates, lane));
         addTaps(one, 0, takeLane(context, term, lane), false);
       };
-      if (!touches)
+      if (!touching)
         return add();
-      emitBranch(context,
-                 vector::ExtractOp::create(
-                     b, touches, OpFoldResult(indices.toScalar(lane))),
-                 add, {});
+      OpFoldResult number = indices.toScalar(lane);
+      emitBranch(context, vector::ExtractOp::create(b, touching, number), add,
+                 {});
     });
   };
-  auto reduce = [&](vector::CombiningKind kind, Value lanes) -> Value {
-    return vector::ReductionOp::create(b, kind, lanes);
-  };
-  auto addAtEdge = [&] {
-    if (!touches)
-      return addLanes();
-    emitBranch(context, reduce(vector::CombiningKind::OR, touches), addLanes,
-               {});
-  };
-  if (llvm::any_of(llvm::seq(sampling.getRank()), [&](int64_t axis) {
-        return sampling.getTaps(axis) > sampling.getGrid()[axis];
-      }))
-    return addAtEdge();
-  emitBranch(
-      context, reduce(vector::CombiningKind::AND, inside),
-      [&] { addInside(coordinates, evaluateTerm()); }, addAtEdge);
+  Corners corners(context, sampling, tallies ? *tallies : storage,
+                  ArrayRef(source).take_front(leading));
+  corners.branch(
+      coordinates, indices.testWithin(source.back(), sampling.sampled.back()),
+      [&](ArrayRef<Index> addresses) {
+        addInside(corners, addresses, {context, sampling, coordinates},
+                  evaluateTerm());
+      },
+      addLanes);
 }
 
 void Spreader::addSamples(size_t axis) {

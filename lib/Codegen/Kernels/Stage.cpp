@@ -11,6 +11,7 @@
 
 #include "Scatter.h"
 #include "cel/Dialect/Plan/Analysis/Kernels.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -185,7 +186,7 @@ private:
     int64_t lanes = axisOrNone(stage.getLanes()), sweep = getSweepAxis(stage);
     SmallVector<Access> streams;
     for (const Access &a : getAccesses(stage))
-      if (!counters.empty() && isPrefetched(a) &&
+      if (!counters.empty() && isPrefetched(a) && !isGrid(a) &&
           a.getAxisMovingWith(lanes) != noAxis &&
           (sweep == noAxis || a.getAxisMovingWith(sweep) != noAxis) &&
           context.fetched.insert(a.buffer).second)

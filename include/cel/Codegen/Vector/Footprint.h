@@ -70,6 +70,35 @@ private:
   SmallVector<Axis, 4> axes;
 };
 
+/// A narrow kernel with a sample in each lane, on a grid that they all share.
+class Corners {
+public:
+  /// `item` has the leading axes of the grid.
+  Corners(KernelContext &context, const Sampling &sampling,
+          const Storage &storage, ArrayRef<Index> item)
+      : context(context), sampling(sampling), storage(storage), item(item) {}
+
+  /// Whether each tap lies at a fixed distance from a sample's first.
+  bool isStrided() const;
+  /// Emits `inside` for where the grid is strided and holds every tap of every
+  /// lane, and gives it the address of each lane's first. Elsewhere `atEdge`
+  /// gets the lanes that have some tap in the grid, unless there is none. Null
+  /// stands for all lanes, there and in `exists`.
+  void branch(const Footprint::Coordinates &coordinates, Value exists,
+              function_ref<void(ArrayRef<Index>)> inside,
+              function_ref<void(Value)> atEdge);
+  /// Of the tap with this number in C order, from the first.
+  int64_t getOffset(int64_t tap) const;
+
+private:
+  SmallVector<Index> locate(const Footprint::Coordinates &coordinates);
+
+  KernelContext &context;
+  const Sampling &sampling;
+  const Storage &storage;
+  ArrayRef<Index> item;
+};
+
 /// Emits a loop over `[begin, end)`, which the caller knows to be in `range`.
 /// Its bounds may be data.
 void emitLoop(KernelContext &context, Value begin, Value end, Span range,

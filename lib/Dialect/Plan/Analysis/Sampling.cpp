@@ -54,6 +54,15 @@ int64_t plan::findSamplingLanes(StageOp stage) {
   return noAxis;
 }
 
+bool plan::isGrid(const Access &access) {
+  if (!access.isRead())
+    return access.getStage().getKind() == StageKind::spread;
+  return llvm::any_of(access.op->getUses(), [](OpOperand &use) {
+    return isa<cel::InterpolateOp>(use.getOwner()) &&
+           use.getOperandNumber() == 0;
+  });
+}
+
 double plan::getSamplingCost(const Sampling &sampling) {
   // A load and a product for each tap, and a store if it spreads.
   constexpr double tapCost = 2, weightsCost = 16;

@@ -1,6 +1,7 @@
 //===- AssignLayouts.cpp - Axis order, and buffers updated in place -------===//
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 namespace mlir::plan {
@@ -29,6 +30,11 @@ static void orderAxes(AllocOp alloc, ArrayRef<Access> accesses) {
       visited.push_back(axis);
 
   int64_t lanes = axisOrNone(alloc.getLanes());
+  // The taps of a sample are a small box, which C order keeps together.
+  if (lanes + 1 == std::ssize(leader.map) && llvm::any_of(accesses, isGrid)) {
+    alloc.setOrder(llvm::to_vector(llvm::seq(lanes + 1)));
+    return alloc.setRows(true);
+  }
   bool rows = llvm::any_of(accesses, [&](const Access &access) {
     AxisUse use = access.map[lanes];
     // A register tile broadcasts one element after another.

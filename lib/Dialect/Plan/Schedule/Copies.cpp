@@ -3,6 +3,7 @@
 #include "Lanes.h"
 
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -89,11 +90,20 @@ bool Copier::runsOnce(StageOp stage) const {
          });
 }
 
-/// A sweep reads a parameter best in strips with split parts, and a register
-/// tile reads the same panel again for each block of rows.
+/// Whether its rows all fall in the same sets of the first-level cache.
+static bool hasAliasedRows(Value buffer) {
+  constexpr int64_t aliasingBytes = 4096;
+  int64_t rows = getSize(buffer) / getShape(buffer).back();
+  return rows > 1 && getBytes(buffer) / rows % aliasingBytes == 0;
+}
+
+/// A grid needs gaps between such rows. A sweep reads a parameter best in
+/// strips with split parts, and a register tile reads the same panel again for
+/// each block of rows.
 bool Copier::needsRepacking(const Access &read, Value buffer) const {
   StageOp stage = read.getStage();
-  if (stage.getKind() == StageKind::sweep)
+  if (stage.getKind() == StageKind::sweep ||
+      (isGrid(read) && hasAliasedRows(buffer)))
     return hasRole(buffer, cel::parameterAttrName) && !runsOnce(stage);
   return isa<BlockArgument>(buffer) && hasRegisterTile(stage) &&
          getSize(buffer) * minPanelReuse <= llvm::product_of(stage.getShape());

@@ -311,14 +311,14 @@ DenseMap<Value, FieldInfo> plan::chooseStoredFields(func::FuncOp function) {
       info.cost = 0;
     depths[value] = depth;
     Demand demand = demands.lookup(value);
-    info.stored = op.hasAttr(storedAttrName) || Transform::match(&op) ||
-                  accumulated || isa<cel::SpreadOp, SortOp>(op) ||
-                  info.cost > maxCost || depth > maxDepth ||
-                  selectsLines(&op, info) ||
-                  needsOwnLayout(value, info, demand) ||
-                  (!cel::isView(&op) && !implicit.contains(value) &&
-                   (isWorthStoring(value, info, demand) ||
-                    outlastsItsSources(value, info, demand, heldBytes)));
+    info.stored =
+        op.hasAttr(storedAttrName) || Transform::match(&op) || accumulated ||
+        isa<cel::SpreadOp, SortOp>(op) || info.cost > maxCost ||
+        depth > maxDepth || selectsLines(&op, info) ||
+        needsOwnLayout(value, info, demand) ||
+        (!cel::isView(&op) && !implicit.contains(value) &&
+         (isa<cel::InterpolateOp>(op) || isWorthStoring(value, info, demand) ||
+          outlastsItsSources(value, info, demand, heldBytes)));
     held[value] = info.stored && info.variable ? getBytes(value) : heldBytes;
   }
   return fields;

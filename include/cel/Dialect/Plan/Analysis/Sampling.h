@@ -4,7 +4,7 @@
 #define CEL_DIALECT_PLAN_ANALYSIS_SAMPLING_H
 
 #include "cel/Dialect/Cel/IR/Sampling.h"
-#include "cel/Dialect/Plan/IR/Plan.h"
+#include "cel/Dialect/Plan/Analysis/Access.h"
 
 namespace mlir::plan {
 
@@ -19,6 +19,8 @@ bool isNarrow(const Sampling &sampling);
 int64_t findSharedLanes(const Sampling &sampling);
 /// The lanes that the sampling in a stage calls for, or `noAxis`.
 int64_t findSamplingLanes(StageOp stage);
+/// Whether the buffer is a grid that is interpolated, or spread to.
+bool isGrid(const Access &access);
 /// For each element of the result.
 double getSamplingCost(const Sampling &sampling);
 
