@@ -190,10 +190,9 @@ void Spreader::addSample(function_ref<void(Footprint &, Lanes, bool)> add) {
       Footprint::evaluate(context, evaluator, sampling, source, real));
   Lanes term =
       math.convert(evaluator.evaluate(sampling.getInput(), source), real);
-  if (!alongGrid)
-    return add(footprint, term, false);
-  footprint.branchOnRow([&] { add(footprint, term, true); },
-                        [&] { add(footprint, term, false); });
+  footprint.branchOnRow(
+      alongGrid, [&] { add(footprint, term, alongGrid); },
+      [&] { add(footprint, term, false); });
 }
 
 static Lanes takeLane(KernelContext &context, Lanes lanes, const Index &lane) {

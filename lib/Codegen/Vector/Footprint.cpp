@@ -177,11 +177,12 @@ Value Footprint::testRow(int64_t vector) {
                                     axes.back().kernel.taps);
 }
 
-void Footprint::branchOnRow(function_ref<void()> inside,
+void Footprint::branchOnRow(bool inLanes, function_ref<void()> inside,
                             function_ref<void()> outside) {
   IndexBuilder &indices = context.indices;
-  int64_t starts =
-      sampling.getGrid().back() - std::ssize(getRow()) * context.b.width + 1;
+  int64_t length = inLanes ? std::ssize(getRow()) * context.b.width
+                           : axes.back().kernel.taps;
+  int64_t starts = sampling.getGrid().back() - length + 1;
   if (starts < 1)
     return outside();
   Index first = axes.back().first;

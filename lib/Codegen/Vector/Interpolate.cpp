@@ -210,14 +210,23 @@ Lanes plan::interpolate(KernelContext &context, Evaluator &evaluator,
     return Gatherer{context, evaluator, sampling, {context, sampling, own},
                     grid,    real};
   };
-  if (!isOneGrid ||
-      llvm::none_of(coordinates, std::mem_fn(&Footprint::Coordinate::varies)))
+  bool varies =
+      llvm::any_of(coordinates, std::mem_fn(&Footprint::Coordinate::varies));
+  if (varies && !isOneGrid)
     return start(coordinates).sumTaps(0, nullptr);
-  if (isNarrow(sampling))
+  if (varies && isNarrow(sampling))
     return sumNarrow(start(coordinates), coordinates);
 
   Storage samples =
       context.memory.createScratch(1, real, getParts(sampling.getInput()));
+  if (!varies) {
+    Gatherer all = start(coordinates);
+    auto sum = [&] {
+      context.memory.setTotal(samples, all.sumTaps(0, nullptr));
+    };
+    all.footprint.branchOnRow(/*inLanes=*/false, sum, sum);
+    return context.memory.loadTotal(samples);
+  }
   emitLoop(context, context.b.width, [&](const Index &lane) {
     Gatherer one = start(Footprint::getLane(context, coordinates, lane));
     one.hasTapsInLanes = true;
@@ -227,7 +236,7 @@ Lanes plan::interpolate(KernelContext &context, Evaluator &evaluator,
           samples, {0, lane},
           {context.math.addLanes(taps.re), context.math.addLanes(taps.im)});
     };
-    one.footprint.branchOnRow(sum, sum);
+    one.footprint.branchOnRow(/*inLanes=*/true, sum, sum);
   });
   return context.memory.loadTotal(samples);
 }

@@ -14,12 +14,12 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.expression import Shape
 
-_OVERSAMPLINGS = (1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0)
+_OVERSAMPLINGS = (1.25, 1.35, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0)
 _WIDTHS = range(4, 19)
 _TERMS = range(3, 16)
 # For each cell of the grid and each factor of 2 in its size, where one tap of a sample costs 1.
 _TRANSFORM_COST = 1.4
-# A grid with more cells than this is limited by memory, and costs twice as much.
+# A grid with more cells than this is limited by memory, and costs three times as much.
 _LARGE_GRID = 2**24
 
 
@@ -37,7 +37,7 @@ class Gridding(NamedTuple):
 def choose(shape: Shape, samples: int, tolerance: float, roundoff: float) -> Gridding:
     def cost(plan: Gridding) -> float:
         cells, (width, terms) = math.prod(plan.grid), plan.kernel.shape
-        transform = _TRANSFORM_COST * cells * math.log2(cells) * (1 + (cells > _LARGE_GRID))
+        transform = _TRANSFORM_COST * cells * math.log2(cells) * (3 if cells > _LARGE_GRID else 1)
         return transform + samples * float(width ** len(shape) + len(shape) * terms)
 
     plans = []

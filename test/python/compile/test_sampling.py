@@ -62,10 +62,24 @@ def test_sorted_samples_that_miss_the_grid(channels):
     assert "sort" in check(f, point, cpu=LARGE).explain()
 
 
+def test_the_grids_of_many_coils_take_turns():
+    def measure(coils):
+        x = cel.variable("x", (64, 64), np.complex64)
+        y = cel.nufft(random((coils, 64, 64), complex) * x, 20 * random((300, 2)))
+        return count_kibibytes(Objective(cel.norm2(y - 1), cpu=",bits=256,scale=4096"))
+
+    assert measure(32) < 1.2 * measure(16)
+
+
+def count_kibibytes(objective):
+    sizes = re.search(
+        r"up to ([\d.]+) (.)iB prepared, ([\d.]+) (.)iB temporary", objective.explain()
+    )
+    return sum(float(sizes[i]) * {"K": 1, "M": 1024}[sizes[i + 1]] for i in (1, 3))
+
+
 def test_a_projection_stores_no_matrix():
     x, angles = cel.variable("x", (128, 128), np.float32), cel.variable("angles", 90, np.float32)
     beam = cel.ct.Fan(angles, 200, source=400, detector=100)
-    text = cel.compile(cel.norm2(cel.ct.project(x, beam) - 1)).explain()
-    sizes = re.search(r"up to (\d+) KiB prepared, (\d+) KiB temporary", text).groups()
     # One number for each point along each ray would take 9,000 KiB.
-    assert sum(map(int, sizes)) < 1000
+    assert count_kibibytes(cel.compile(cel.norm2(cel.ct.project(x, beam) - 1))) < 1000

@@ -119,6 +119,23 @@ def test_refusals(build, message):
         build()
 
 
+@pytest.mark.parametrize("kind", ["parallel", "fanflat"])
+def test_against_astra(kind):
+    astra = pytest.importorskip("astra")
+    angles, image = np.linspace(0.1, 6, 9), blob((40, 40))
+    if kind == "parallel":
+        beam, model, distances = cel.ct.Parallel(angles, 60, spacing=1.2), "linear", ()
+    else:
+        beam = cel.ct.Fan(angles, 60, source=70, detector=30, spacing=1.2)
+        model, distances = "line_fanflat", (70, 30)
+    geometry = astra.create_proj_geom(kind, 1.2, 60, angles, *distances)
+    theirs = astra.create_sino(
+        image, astra.create_projector(model, geometry, astra.create_vol_geom(40))
+    )
+    found = cel.evaluate(cel.ct.project(image[::-1], beam))
+    assert_close(found, theirs[1], 1e-4 if kind == "parallel" else 0.1)
+
+
 def test_degrees_are_noticed():
     with pytest.warns(UserWarning, match="seem to be in degrees; expected radians"):
         cel.ct.Parallel(np.arange(180), 4)

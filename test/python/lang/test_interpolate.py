@@ -106,6 +106,24 @@ def test_a_registration_finds_its_shift():
     assert_close(result.x["shift"].ravel(), [1.3, -0.6], 1e-4)
 
 
+@pytest.mark.parametrize("method", ["auto", "lbfgs", "gauss-newton"])
+def test_a_complex_image_is_found_from_its_samples(method):
+    truth, c = random((5, 6), complex), np.random.default_rng(0).uniform(-0.5, 5.5, (2, 600))
+    x = cel.variable("x", truth.shape, complex)
+    f = cel.norm2(cel.interpolate(x, c) - cel.evaluate(cel.interpolate(truth, c)))
+    assert_close(cel.minimize(f, 0 * truth, method=method, progress=False).x["x"], truth, 1e-4)
+
+
+def test_a_time_loop_carries_a_field_along():
+    u, speed = cel.variable("u", (6, 17)), cel.variable("speed", (2, 1, 1))
+    places = np.indices(u.shape) - speed
+    last = cel.iterate(lambda v: cel.interpolate(v, places, boundary="periodic"), u, 4)
+    point = {"u": random(u.shape), "speed": np.reshape([1.0, -2], speed.shape)}
+    assert_close(cel.evaluate(last, **point), np.roll(point["u"], (4, -8), (0, 1)))
+    point["speed"] += 0.3
+    assert cel.check_gradient(cel.norm2(last - random(u.shape, seed=1)), **point) < 1e-6
+
+
 @pytest.mark.parametrize(
     ("coordinates", "options", "message"),
     [

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+import scipy.io
 
 import cel
-from support import assert_close, random
+from support import assert_close, data_folder, random
 
 
 def matrix(k, shape):
@@ -97,6 +98,18 @@ def test_a_trajectory_that_is_bound_again_is_sorted_again():
         expected = 2 * (exact @ point.ravel() - data) @ exact.conj()
         assert distance(objective.value_and_grad(x=point)[1]["x"], expected) < 1e-6
         objective.bind(k=second)
+
+
+def test_a_measured_spiral_scan():
+    folder = data_folder("spiral")
+    samples = scipy.io.loadmat(folder / "kspace.mat")["dat"].transpose(2, 0, 1)
+    path = 0.384 * np.load(folder / "trajectory.npy")
+    maps = np.fromfile(folder / "maps.cfl", np.complex64).reshape(-1, 192, 192).swapaxes(1, 2)
+    x = cel.variable("x", (192, 192), np.complex64)
+    model = cel.nufft(maps * x, np.stack([path.real, path.imag], -1))
+    f = cel.norm2(model - samples / abs(samples).max()) + 0.01 * cel.norm2(x)
+    # The minimum that FINUFFT and SciPy find.
+    assert abs(cel.minimize(f, np.zeros(x.shape), progress=False).fun - 20.838237) < 1e-3
 
 
 def test_density_of_repeated_samples():

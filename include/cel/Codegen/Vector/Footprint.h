@@ -46,9 +46,10 @@ public:
   /// The lanes of a vector of that row which hold a tap; null if all do.
   Value testRow(int64_t vector);
 
-  /// Emits `inside` for where that row is contiguous and in the grid, and
-  /// `outside` for the rest.
-  void branchOnRow(function_ref<void()> inside, function_ref<void()> outside);
+  /// Emits `inside` for where one sample's row, of whole vectors or of single
+  /// taps, is contiguous and in the grid, and `outside` for the rest.
+  void branchOnRow(bool inLanes, function_ref<void()> inside,
+                   function_ref<void()> outside);
   /// Runs `body` on each tap of `axis`: in straight-line code if they are few.
   void forEachTap(int64_t axis, function_ref<void(Index)> body);
   bool isUnrolled(int64_t axis) const;

@@ -148,13 +148,13 @@ AxisRule SpreadOp::getAxisRule() {
 
 Value InterpolateOp::buildAdjoint(OpBuilder &builder, unsigned,
                                   Value cotangent) {
-  return SpreadOp::create(builder, getLoc(), getInput().getType(), cotangent,
+  return SpreadOp::create(builder, getLoc(), getFieldType(cotangent).clone(getShape(getInput())), cotangent,
                           getPositions(), getFractions(), Value(), getKernels(),
                           getBatch(), getPeriodic());
 }
 
 Value SpreadOp::buildAdjoint(OpBuilder &builder, unsigned, Value cotangent) {
-  return InterpolateOp::create(builder, getLoc(), getInput().getType(),
+  return InterpolateOp::create(builder, getLoc(), getFieldType(cotangent).clone(getShape(getInput())),
                                cotangent, getPositions(), getFractions(),
                                getKernels(), getBatch(), getPeriodic());
 }

@@ -12,7 +12,7 @@ static constexpr int64_t maxNarrowTaps = 16, maxNarrowRow = 4;
 /// The share of the lanes that beats lanes along samples, and along taps.
 static constexpr double minNarrowLaneUse = 0.6, minWideLaneUse = 0.35;
 /// A thicker slab computes a sample's weights less often, but takes more cache.
-static constexpr int64_t maxSlabRows = 4;
+static constexpr int64_t maxSlabRows = 8;
 /// A field is implicit if it is this many times the size of all its sources.
 static constexpr int64_t minImplicitGrowth = 16;
 
@@ -52,6 +52,12 @@ int64_t plan::findSamplingLanes(StageOp stage) {
       return std::ssize(stage.getShape()) - 1;
   }
   return noAxis;
+}
+
+bool plan::sharesCoordinates(StageOp stage) {
+  int64_t lanes = findSamplingLanes(stage);
+  return lanes != noAxis && lanes + 1 < std::ssize(stage.getShape()) &&
+         lanes == axisOrNone(stage.getLanes());
 }
 
 bool plan::isGrid(const Access &access) {
@@ -159,6 +165,14 @@ DenseSet<Value> plan::findImplicitFields(func::FuncOp function) {
     }
   }
   return implicit;
+}
+
+bool plan::isRepackedOnEachCall(Value buffer) {
+  return hasRole(buffer, cel::parameterAttrName) &&
+         getBytes(buffer) > Thresholds::of(buffer).hugeBytes &&
+         buffer.getParentBlock()
+             ->walk([](cel::SpreadOp) { return WalkResult::interrupt(); })
+             .wasInterrupted();
 }
 
 cel::Indices plan::countBins(ArrayRef<int64_t> limits,

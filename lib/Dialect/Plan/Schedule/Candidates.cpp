@@ -2,6 +2,8 @@
 
 #include "Candidates.h"
 
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -186,6 +188,19 @@ static bool readsAcross(StageOp stage, int64_t axis) {
   });
 }
 
+/// Whether a loop over vectors of this extent saves much memory: the buffer is
+/// a huge step of `prepare`, or the lanes are coils, each with a fine grid.
+static bool savesMemory(ArrayRef<StageOp> stages, int64_t extent,
+                        double bytes) {
+  if (stages.front()->getParentOfType<PrepareOp>())
+    return bytes >
+           static_cast<double>(Thresholds::of(stages.front()).hugeBytes);
+  return llvm::any_of(stages, [&](StageOp stage) {
+    return sharesCoordinates(stage) &&
+           stage.getShape()[*stage.getLanes()] == extent;
+  });
+}
+
 bool StageGraph::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
                           const Policy &policy) const {
   if (!admits(candidate, stage, axis, policy))
@@ -213,10 +228,11 @@ bool StageGraph::tryToAdd(Candidate &candidate, unsigned stage, int64_t axis,
       if (shifted.insert(edge.read.buffer).second)
         grown.shiftedBytes += bytes;
     }
-    // A vector of planes that the cache cannot keep is no gain.
+    // A vector of planes that the cache cannot keep is no gain, but to memory.
     if (candidate.tile > 1 &&
         2 * bytes >
-            static_cast<double>(limits.cacheBytes * candidate.getTrips()))
+            static_cast<double>(limits.cacheBytes * candidate.getTrips()) &&
+        !savesMemory(stages, candidate.extent, bytes))
       return false;
     if (kept.insert(edge.read.buffer).second)
       grown.keptBytes += bytes;
@@ -292,10 +308,11 @@ double StageGraph::getScore(const Candidate &candidate) const {
 
 std::optional<Candidate> StageGraph::findBest(unsigned seed) const {
   SmallVector<int64_t> axes = getFreeAxes(seed);
-  // Walking down columns wastes cache lines, unless a transform needs it.
+  // Walking down columns wastes cache lines, unless a transform needs it, or
+  // each column is a grid of its own.
   if (axes.size() > 1 && axes.back() == axisOrNone(stages[seed].getLanes()) &&
       getWholeAxis(stages[seed]) == noAxis && !stages[seed].getAcross() &&
-      !sumsOver(seed, axes.front()))
+      !sumsOver(seed, axes.front()) && !sharesCoordinates(stages[seed]))
     axes.pop_back();
   std::optional<Candidate> best;
   auto consider = [&](std::optional<Candidate> other) {

@@ -180,7 +180,10 @@ void Copier::reconcile(Value buffer, ArrayRef<Access> accesses) {
       continue;
     // A copy with one reader fuses with it and is never whole.
     Value own;
-    Value &copied = runsOnce(read.getStage()) ? own : copies[wanted];
+    Value &copied =
+        runsOnce(read.getStage()) || isRepackedOnEachCall(source.buffer)
+            ? own
+            : copies[wanted];
     if (!copied) {
       copied = createBuffer(source.buffer, wanted).buffer;
       OpBuilder builder(reader);

@@ -73,10 +73,18 @@ std::optional<int64_t> Fuser::chooseChunks(const Candidate &candidate) const {
   bool tooFew = trips < enoughChunks && innerTrips > trips && !isShort;
   bool tooLarge =
       perTrip(candidate.largestBytes) > static_cast<double>(limits.largeBytes);
+  // One core would spread each iteration's samples, while the others wait.
+  auto isIndivisible = [&](unsigned stage, int64_t own) {
+    return stages[stage].getKind() == StageKind::spread &&
+           llvm::none_of(getFreeAxes(stage), [&](int64_t axis) {
+             return axis != own && getTrips(stage, axis) > trips;
+           });
+  };
   // Only the chunks of an outermost loop have partial sums.
   if (canShare && (tooFew || tooLarge) &&
       llvm::none_of(candidate.axes, [&](auto member) {
-        return sumsInStep(stages[member.first], member.second);
+        return sumsInStep(stages[member.first], member.second) ||
+               isIndivisible(member.first, member.second);
       }))
     return std::nullopt;
   uint64_t affordable = std::min<uint64_t>(countAffordableChunks(total, limits),

@@ -2,6 +2,7 @@
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
+#include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
 #include <map>
@@ -31,8 +32,13 @@ struct HoistPrepare : plan::impl::HoistPreparePassBase<HoistPrepare> {
       if (writes.empty() || !constants.contains(writes[0].buffer))
         continue;
       Parameters parameters = constants.at(writes[0].buffer);
-      // A large step towards other prepared work is redone rather than kept.
       ArrayRef<Access> uses = byBuffer[writes[0].buffer];
+      if (isCopy(stage) && isRepackedOnEachCall(getAccesses(stage)[0].buffer) &&
+          llvm::none_of(uses, [&](const Access &use) {
+            return placed.contains(use.getStage());
+          }))
+        continue;
+      // A large step towards other prepared work is redone rather than kept.
       if (writes.size() == 1 && uses.size() == 2 &&
           getBytes(uses[0].buffer) > Thresholds::of(function).cacheBytes &&
           placed.contains(uses[1].getStage()))

@@ -19,6 +19,8 @@ bool isNarrow(const Sampling &sampling);
 int64_t findSharedLanes(const Sampling &sampling);
 /// The lanes that the sampling in a stage calls for, or `noAxis`.
 int64_t findSamplingLanes(StageOp stage);
+/// Whether each lane of a stage samples a grid of its own, at the same places.
+bool sharesCoordinates(StageOp stage);
 /// Whether the buffer is a grid that is interpolated, or spread to.
 bool isGrid(const Access &access);
 /// For each element of the result.
@@ -35,6 +37,10 @@ int64_t getWholeStep(Operation *op, int64_t axis);
 /// The fields around sampling ops that dwarf what they are computed from, such
 /// as the points along rays. To store them would be to store the matrix.
 DenseSet<Value> findImplicitFields(func::FuncOp function);
+
+/// Whether `buffer` is a huge parameter of a model that samples a grid. Beside
+/// that work, to repack it tile by tile on each call costs little.
+bool isRepackedOnEachCall(Value buffer);
 
 /// The rows of the result of a `plan.sort`, in order. `Positions` is one row
 /// for each operand.
