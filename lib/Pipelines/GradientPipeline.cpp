@@ -79,6 +79,10 @@ struct GradientPipeline
     if (plan) {
       if (loops)
         pm.addPass(createRetimeLoopsPass());
+      if (holds(getOperation(), llvm::IsaPred<InterpolateOp>)) {
+        pm.addPass(createEmbedToeplitzPass());
+        addSimplification(pm);
+      }
       pm.addPass(createSplitProjectionsPass());
       addSimplification(pm);
       pm.addPass(createHoistTransformsPass());

@@ -14,7 +14,7 @@ import numpy as np
 from .._core.arrays import Array, integer, integers
 from .._core.errors import error
 from .._core.expression import Expression, Operand, Shape
-from .sampling import Coordinate, coordinate, table, warn_of_units
+from .sampling import coordinate, table, warn_of_units
 
 
 def _length(value: object, what: str, may_be_zero: bool = False) -> float:
@@ -33,10 +33,6 @@ def _check_units(angles: Array) -> None:
     arcs = np.ptp(angles) * np.array([1, 1 + 1 / max(len(angles) - 1, 1)])
     if 4 * np.pi < reach <= 360 and np.isclose(arcs, arcs.round()).any():
         warn_of_units(f"the angles reach {reach:g}, and so seem to be in degrees; expected radians")
-
-
-def as_field(value: Coordinate) -> Expression:
-    return value if isinstance(value, Expression) else table(value)
 
 
 class Beam:

@@ -16,6 +16,7 @@ from .._core.expression import Shape
 
 _OVERSAMPLINGS = (1.25, 1.35, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0)
 _WIDTHS = range(4, 19)
+_FILTER_TAPS = 31
 _TERMS = range(3, 16)
 # For each cell of the grid and each factor of 2 in its size, where one tap of a sample costs 1.
 _TRANSFORM_COST = 1.4
@@ -32,6 +33,13 @@ class Gridding(NamedTuple):
         """What interpolation multiplies each position along an axis by."""
         frequencies = (np.arange(extent) - extent // 2) / self.grid[axis]
         return _taper(frequencies, self.oversampling, len(self.kernel))
+
+    def describe(self, roundoff: float) -> list[Array]:
+        """For the Toeplitz form: the filter whose spectrum is the taper, and a precise kernel."""
+        precise = _narrowest(2.0, max(4 * roundoff, 1e-13))
+        assert precise is not None
+        waves = _waves(self.oversampling, len(self.kernel), _FILTER_TAPS)[1]
+        return [_solve(waves, np.ones((len(waves), 1))), precise]
 
 
 def choose(shape: Shape, samples: int, tolerance: float, roundoff: float) -> Gridding:
@@ -79,13 +87,23 @@ def _narrowest(oversampling: float, tolerance: float) -> Array | None:
 @functools.cache
 def _fit(oversampling: float, width: int, terms: int) -> tuple[Array, float]:
     """A kernel for fractions from -1/2 to 1/2, and its largest relative error."""
-    frequencies = np.sin(np.linspace(0, np.pi / 2, 48))[:, None] * (0.5 / oversampling)
+    frequencies, waves = _waves(oversampling, width, width)
     fractions = np.cos(np.linspace(0, np.pi, 33)) / 2
-    waves = np.exp(-2j * np.pi * frequencies * (np.arange(width) - (width - 1) / 2))
-    waves /= _taper(frequencies, oversampling, width)
     wanted = np.exp(-2j * np.pi * frequencies * fractions)
-    series = np.polynomial.polynomial.polyfit(fractions, wanted.T, terms - 1).T
-    parts = (np.vstack([z.real, z.imag]) for z in (waves, series))
-    kernel = np.linalg.lstsq(next(parts), next(parts))[0]
+    kernel = _solve(waves, np.polynomial.polynomial.polyfit(fractions, wanted.T, terms - 1).T)
     weights = np.polynomial.polynomial.polyval(fractions, kernel.T)
     return kernel, float(abs(waves @ weights - wanted).max())
+
+
+def _waves(oversampling: float, width: int, taps: int) -> tuple[Array, Array]:
+    """Frequencies across the image, and what each tap adds at them once the taper is undone."""
+    frequencies = np.sin(np.linspace(0, np.pi / 2, 48))[:, None] * (0.5 / oversampling)
+    waves = np.exp(-2j * np.pi * frequencies * (np.arange(taps) - (taps - 1) / 2))
+    return frequencies, waves / _taper(frequencies, oversampling, width)
+
+
+def _solve(waves: Array, wanted: Array) -> Array:
+    """The real weights whose sums of waves are nearest."""
+    left, right = (np.vstack([z.real, z.imag]) for z in (waves, wanted))
+    weights: Array = np.linalg.lstsq(left, right)[0]
+    return weights

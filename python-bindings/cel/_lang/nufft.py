@@ -18,6 +18,8 @@ from .sampling import Coordinate, Taps, check_batch, coordinate, sample, table, 
 from .shapes import pad
 
 _COARSEST, _FINEST_SINGLE, _FINEST = 0.1, 1e-6, 1e-12
+# Positions on the finer grids of the Toeplitz form must be exact in float32.
+_LONGEST_EMBEDDED = 2**20
 # With fewer samples, or a smaller image, the reach of a trajectory says nothing of its units.
 _LEAST_SAMPLES, _LEAST_EXTENT = 256, 32
 
@@ -50,11 +52,18 @@ def transform(x: Expression, k: Coordinate, tolerance: float, batch: int) -> Exp
     ]
     before = [cells // 2 - n // 2 for n, cells in sizes]
     widths = [(start, cells - n - start) for start, (n, cells) in zip(before, sizes, strict=True)]
-    padded = pad(x * functools.reduce(operator.mul, factors), [(0, 0)] * first + widths)
-    taps = [_find_taps(k[..., axis], *size, plan.kernel) for axis, size in enumerate(sizes)]
-    return sample(
-        ft(padded, axes, centered=True), taps, k.shape[:-1], batch, periodic=True, **needs
+    padded = pad(
+        convert(x * functools.reduce(operator.mul, factors), Kind.COMPLEX),
+        [(0, 0)] * first + widths,
     )
+    taps = [_find_taps(k[..., axis], *size, plan.kernel) for axis, size in enumerate(sizes)]
+    # The compiler may replace the transform only with one that is clearly more precise.
+    is_coarse = (
+        tolerance >= max(100 * roundoff, 10 * _FINEST) and max(plan.grid) < _LONGEST_EMBEDDED
+    )
+    fourier = plan.describe(roundoff) if is_coarse else []
+    spectrum = ft(padded, axes, centered=True)
+    return sample(spectrum, taps, k.shape[:-1], batch, True, fourier, **needs)
 
 
 def check_trajectory(k: Coordinate, shape: Shape) -> None:

@@ -19,7 +19,7 @@ LINEAR = np.array([[1.0, -1], [0, 1]])
 # Positions are computed in the model's precision, which must hold them exactly.
 _LONGEST_SINGLE, _LONGEST = 2**24, 2**30 - 1
 _SYNTAX = (
-    "{names[0]} at (%s) plus (%s) batch {batch}{wrapping} kernels [{kernels}]"
+    "{names[0]} at (%s) plus (%s) batch {batch}{wrapping} kernels [{kernels}]{promise}"
     " : ({types}) -> {result}"
 )
 
@@ -38,6 +38,10 @@ def table(array: Array) -> Expression:
     """Data that takes the precision of the model, and has no say in it."""
     kind = Kind.INT32 if array.dtype == np.int32 else Kind.REAL
     return Expression("data", (), array.shape, kind, array=np.array(array, order="C"), derived=True)
+
+
+def as_field(value: Coordinate) -> Expression:
+    return value if isinstance(value, Expression) else table(value)
 
 
 def coordinate(value: object, what: str) -> Coordinate:
@@ -84,10 +88,16 @@ def check_batch(batch: object, leading: Shape, samples: Shape, what: str) -> int
 
 
 def sample(
-    x: Expression, taps: Sequence[Taps], shape: Shape, batch: int, periodic: bool, **attrs: object
+    x: Expression,
+    taps: Sequence[Taps],
+    shape: Shape,
+    batch: int,
+    periodic: bool,
+    fourier: Sequence[Array] = (),
+    **attrs: object,
 ) -> Expression:
     """Samples the last axes of `x`. The taps broadcast to `shape`, whose first `batch` axes go
-    with those of `x`.
+    with those of `x`. `fourier` has the kernels of the attribute `cel.fourier`.
     """
     leading, grid = x.shape[: -len(taps)], x.shape[-len(taps) :]
     if max(grid) > _LONGEST:
@@ -102,27 +112,34 @@ def sample(
         part = reshape(part, (*(own[axis] for axis in axes), *(own[batch:] or (1,))))
         return broadcast(part, (*(shape[axis] for axis in axes), *samples))
 
-    fractions = [own.fraction for own in taps]
-    parts = [_positions(own.last) for own in taps]
-    parts += [t if isinstance(t, Expression) else table(t) for t in fractions]
+    parts = [_positions(fit(_whole(own.last, bool(fourier)))) for own in taps]
+    parts += [fit(as_field(own.fraction)) for own in taps]
     names = [f"{{names[{i + 1}]}}" for i in range(len(parts))]
     y = Expression(
         "interpolate",
-        (x, *map(fit, parts)),
+        (x, *parts),
         (*leading, *samples),
         x._kind,
         syntax=_SYNTAX % (", ".join(names[: len(taps)]), ", ".join(names[len(taps) :])),
         batch=axes,
         periodic=periodic,
         kernels=", ".join(_dense(own.kernel) for own in taps),
+        promise=f" {{cel.fourier = [{', '.join(map(_dense, fourier))}]}}" if fourier else "",
         **attrs,
     )
     return reshape(y, (*leading, *shape[batch:]))
 
 
-def _positions(whole: Coordinate) -> Expression:
-    if not isinstance(whole, Expression):
-        return table(np.asarray(np.clip(whole, -1, np.iinfo(np.int32).max)).astype(np.int32))
+def _whole(numbers: Coordinate, as_reals: bool) -> Expression:
+    if isinstance(numbers, Expression):
+        return numbers
+    clipped = np.asarray(np.clip(numbers, -1, np.iinfo(np.int32).max))
+    return table(clipped.astype(np.float32 if as_reals else np.int32))
+
+
+def _positions(whole: Expression) -> Expression:
+    if whole._kind is Kind.INT32:
+        return whole
     syntax = "{operands} : {types} -> {result}"
     return Expression("to_position", (whole,), whole.shape, Kind.INT32, syntax=syntax)
 

@@ -10,12 +10,12 @@ from .._core.arrays import Array, integers
 from .._core.errors import error
 from .._core.expression import Expression, Kind, Operand, Shape
 from .._core.leaves import constant, convert
-from .beams import Beam, as_field, check_beam
+from .beams import Beam, check_beam
 from .derivatives import vjp
 from .elementary import floor
 from .linear import ft, ift, sum
 from .pointwise import cos, sin, sqrt, where
-from .sampling import LINEAR, NEAREST, Taps, sample, table
+from .sampling import LINEAR, NEAREST, Taps, as_field, sample, table
 from .shapes import moveaxis, pad, stack
 
 _WINDOWS: dict[str, Callable[[Array], Array]] = {

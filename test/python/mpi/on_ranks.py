@@ -182,6 +182,19 @@ def windows():
         assert_close(gradients["x"], wanted["x"])
 
 
+def sampling():
+    """A subspace model in the Toeplitz form, and one coil whose samples are sorted."""
+    c = cel.variable("c", (3, 24, 20), complex)
+    images = random((6, 24, 20), complex) * cel.tensordot(random((300, 3)), c, 1)[:, None]
+    k, point = 5 * random((300, 40, 2)), random(c.shape, complex)
+    for y in (cel.nufft(images, k, batch=1), cel.nufft(c[0], k)):
+        f = cel.norm2(y - random(y.shape, complex))
+        value, gradients = cel.compile(f, comm=WORLD).value_and_grad(c=point)
+        expected, wanted = cel.compile(f, threads=1).value_and_grad(c=point)
+        assert value == pytest.approx(expected, rel=1e-11)
+        assert_close(gradients["c"], wanted["c"], 1e-11)
+
+
 def operations():
     shape = (8, 6, 5)
     x, gain = cel.variable("x", shape), cel.variable("gain")

@@ -79,6 +79,7 @@ def test_more_ranks_than_slices(transport):
         (3, "in_batches frames_take_turns"),
         (3, "operations"),
         (3, "windows"),
+        (2, "sampling"),
         (2, "solvers"),
         (3, "shares_and_bindings"),
         (2, "refusals"),

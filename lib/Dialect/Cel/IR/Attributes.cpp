@@ -2,6 +2,7 @@
 
 #include "cel/Support/Attributes.h"
 #include "cel/Dialect/Cel/IR/Cel.h"
+#include "cel/Dialect/Cel/IR/Sampling.h"
 #include "cel/Dialect/Cel/IR/SolverInfo.h"
 
 using namespace mlir;
@@ -17,6 +18,7 @@ static const AttributeSpec specs[] = {
     {structureAttrName, Carrier::Function, AttributeSpec::strings},
     {solverAttrName, Carrier::Module, AttributeSpec::dictionary},
     {patchAttrName, Carrier::Op, AttributeSpec::unit},
+    {fourierAttrName, Carrier::Op, AttributeSpec::list},
     {spareAttrName, Carrier::Argument, AttributeSpec::integers},
     {updatesAttrName, Carrier::Module, AttributeSpec::integers},
     {scheduleAttrName, Carrier::Module, AttributeSpec::unit},

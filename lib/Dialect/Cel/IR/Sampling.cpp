@@ -148,15 +148,17 @@ AxisRule SpreadOp::getAxisRule() {
 
 Value InterpolateOp::buildAdjoint(OpBuilder &builder, unsigned,
                                   Value cotangent) {
-  return SpreadOp::create(builder, getLoc(), getFieldType(cotangent).clone(getShape(getInput())), cotangent,
-                          getPositions(), getFractions(), Value(), getKernels(),
-                          getBatch(), getPeriodic());
+  return SpreadOp::create(builder, getLoc(),
+                          getFieldType(cotangent).clone(getShape(getInput())),
+                          cotangent, getPositions(), getFractions(), Value(),
+                          getKernels(), getBatch(), getPeriodic());
 }
 
 Value SpreadOp::buildAdjoint(OpBuilder &builder, unsigned, Value cotangent) {
-  return InterpolateOp::create(builder, getLoc(), getFieldType(cotangent).clone(getShape(getInput())),
-                               cotangent, getPositions(), getFractions(),
-                               getKernels(), getBatch(), getPeriodic());
+  return InterpolateOp::create(
+      builder, getLoc(), getFieldType(cotangent).clone(getShape(getInput())),
+      cotangent, getPositions(), getFractions(), getKernels(), getBatch(),
+      getPeriodic());
 }
 
 /// The kernels with that of `axis` differentiated; null if it is constant.

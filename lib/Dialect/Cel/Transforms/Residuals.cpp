@@ -11,6 +11,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Residuals.h"
+
 #include "cel/Dialect/Cel/Autodiff/Objective.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Cel/Transforms/Passes.h"
@@ -27,11 +29,7 @@ using namespace mlir::cel;
 /// Keeps the run time linear when many norms share one long chain.
 static constexpr size_t maxChain = 32;
 
-/// For each op of a chain, the operand that depends on the variables. The op
-/// next to the norm comes first.
-using Chain = SmallVector<OpOperand *>;
-
-static Chain findChain(Value residual, const DenseSet<Value> &varying) {
+Chain cel::findChain(Value residual, const DenseSet<Value> &varying) {
   Chain chain;
   while (chain.size() < maxChain) {
     Operation *op = residual.getDefiningOp();
@@ -49,19 +47,11 @@ static Chain findChain(Value residual, const DenseSet<Value> &varying) {
   return chain;
 }
 
-static OpOperand &getFixedOperand(OpOperand *link) {
-  return link->getOwner()->getOpOperand(1 - link->getOperandNumber());
-}
-
 static bool isProjection(OpOperand *link) {
   return isa<ProjectOp>(link->getOwner());
 }
-static bool isOffset(OpOperand *link) {
-  return isa<AddOp, SubOp>(link->getOwner());
-}
-
-static void forEachNorm(ModuleOp module,
-                        function_ref<void(DotOp, DenseSet<Value> &)> visit) {
+void cel::forEachNorm(ModuleOp module,
+                      function_ref<void(DotOp, DenseSet<Value> &)> visit) {
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function.getBody().hasOneBlock())
       continue;
@@ -73,7 +63,7 @@ static void forEachNorm(ModuleOp module,
   }
 }
 
-static Value replay(OpBuilder &builder, OpOperand *link, Value input) {
+Value cel::replay(OpBuilder &builder, OpOperand *link, Value input) {
   Operation *clone = builder.clone(*link->getOwner());
   clone->setOperand(link->getOperandNumber(), input);
   return clone->getResult(0);

@@ -91,11 +91,11 @@ struct PackSamples : plan::impl::PackSamplesPassBase<PackSamples> {
       StageOp sweep = read.getStage();
       // Only between two transforms is a strip visited in a simple order.
       if (alloc && constants.contains(buffer) && accesses.size() == 2 &&
-          getBytes(buffer) > minBytes &&
-          !alloc.getPacked() && sweep.getTiles().empty() && read.isIdentity() &&
-          read.segment > 0 && read.segment < getTransforms(sweep).size() &&
-          alloc.getLanes() && alloc.getLanes() == sweep.getLanes() &&
-          sweep.getOrder() && sweep.getOrder()->back() == getSweepAxis(sweep) &&
+          getBytes(buffer) > minBytes && !alloc.getPacked() &&
+          sweep.getTiles().empty() && read.isIdentity() && read.segment > 0 &&
+          read.segment < getTransforms(sweep).size() && alloc.getLanes() &&
+          alloc.getLanes() == sweep.getLanes() && sweep.getOrder() &&
+          sweep.getOrder()->back() == getSweepAxis(sweep) &&
           !constants.contains(getAccesses(sweep).back().buffer))
         pack(cast<ReadOp>(read.op), constants);
     }

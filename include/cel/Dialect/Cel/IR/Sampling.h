@@ -7,6 +7,12 @@
 
 namespace mlir::cel {
 
+/// On a `cel.interpolate` of a padded, centred transform: it gives the Fourier
+/// sums of what was padded, times a taper. The first of two kernels is the
+/// filter whose spectrum is that taper. The second is for gridding to full
+/// precision.
+constexpr StringLiteral fourierAttrName = "cel.fourier";
+
 /// A polynomial for each tap along one axis of a grid.
 struct Polynomials {
   double get(int64_t tap, int64_t power) const {

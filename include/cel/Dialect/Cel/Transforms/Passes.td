@@ -38,6 +38,19 @@ def RulesPass : Pass<"cel-rules", "::mlir::ModuleOp"> {
   }];
 }
 
+def EmbedToeplitzPass : Pass<"cel-embed-toeplitz", "::mlir::ModuleOp"> {
+  let summary = "Writes a squared NUFFT residual as a convolution";
+  let description = [{
+    The NUFFT is a `cel.interpolate` with the attribute `cel.fourier`, at fixed
+    coordinates. Fixed weights, masks and offsets may lie between it and the
+    norm, and its frames may be sums over a fixed basis. The new value is a
+    difference of large terms, and so has fewer digits. It is chosen only where
+    it should be several times as fast.
+  }];
+  let options = [Option<"always", "always", "bool", "false",
+                        "Ignore the cost model">];
+}
+
 def SplitProjectionsPass : Pass<"cel-split-projections", "::mlir::ModuleOp"> {
   let summary = "Moves the projections in a residual out to its squared norm";
   let description = [{
