@@ -60,7 +60,8 @@ private:
   Index firstRow;
   int64_t rows;
   /// For each cell of the grid, the sums of the rows of taps that start there.
-  /// No two rows overlap in part, so each is added as one short vector.
+  /// No two rows overlap in part, so each is added as one short vector. A
+  /// margin takes the taps that miss the grid.
   std::optional<Storage> tallies;
 };
 } // namespace
@@ -95,14 +96,15 @@ void Spreader::run() {
 void Spreader::createTallies() {
   int64_t taps = sampling.getTaps(sampling.getRank() - 1);
   cel::Indices shape(leading, 1);
-  llvm::append_range(shape, sampling.getGrid());
+  for (int64_t axis : llvm::seq(sampling.getRank()))
+    shape.push_back(sampling.countPositions(axis) + sampling.getTaps(axis));
   Layout layout = Layout::ofArray(shape, real);
   layout.parts = storage.layout.parts;
   int64_t cells = layout.size, row = taps * layout.parts;
   layout.size = llvm::alignTo(cells * row, b.width);
   for (int64_t &stride : layout.strides)
     stride *= row;
-  if (!alongGrid || !isNarrow(sampling) || row == 1 ||
+  if (!alongGrid || !isNarrow(sampling) || sampling.periodic || row == 1 ||
       !llvm::isPowerOf2_64(row) || layout.getBytes() > maxTallyBytes ||
       llvm::product_of(sampling.getSamples()) < minSamplesPerTally * cells)
     return;
@@ -115,21 +117,20 @@ void Spreader::createTallies() {
 }
 
 void Spreader::addTallies(int64_t axis) {
-  bool isLast = axis + 1 == sampling.getRank();
-  int64_t taps = isLast ? sampling.getTaps(axis) : 1;
-  indices.loop(sampling.getGrid()[axis] - taps + 1, [&](const Index &first) {
-    target[leading + axis] = first;
-    if (!isLast)
-      return addTallies(axis + 1);
-    Position cell(leading);
-    llvm::append_range(cell, llvm::drop_begin(target, leading));
-    for (int64_t tap : llvm::seq(taps)) {
-      Storage own = *tallies;
-      own.base = tap * own.layout.parts;
-      target.back() = first + tap;
-      addAt(context.memory.load(own, cell));
-    }
-  });
+  if (axis < sampling.getRank())
+    return indices.loop(sampling.getGrid()[axis], [&](const Index &index) {
+      target[leading + axis] = index;
+      addTallies(axis + 1);
+    });
+  Position cell(leading);
+  for (int64_t own : llvm::seq(axis))
+    cell.push_back(target[leading + own] + (sampling.getTaps(own) - 1));
+  Storage row = *tallies;
+  for (int64_t tap : llvm::seq(sampling.getTaps(axis - 1))) {
+    row.base = tap * row.layout.parts;
+    addAt(context.memory.load(row, cell));
+    cell.back() = cell.back() - 1;
+  }
 }
 
 void Spreader::clear(int64_t axis) {
@@ -279,13 +280,33 @@ void Spreader::addVectorOfSamples() {
   };
   Corners corners(context, sampling, tallies ? *tallies : storage,
                   ArrayRef(source).take_front(leading));
-  corners.branch(
-      coordinates, indices.testWithin(source.back(), sampling.sampled.back()),
-      [&](ArrayRef<Index> addresses) {
-        addInside(corners, addresses, {context, sampling, coordinates},
-                  evaluateTerm());
-      },
-      addLanes);
+  auto addAll = [&](const Footprint::Coordinates &places) {
+    addInside(corners, corners.locate(places), {context, sampling, coordinates},
+              evaluateTerm());
+  };
+  Value exists = indices.testWithin(source.back(), sampling.sampled.back());
+  if (!tallies)
+    return corners.branch(
+        coordinates, exists, [&] { addAll(coordinates); }, addLanes);
+  corners.ifTouching(coordinates, exists, [&](Value) {
+    // Lanes that miss the grid, or hold no sample, go to the far margin.
+    Footprint::Coordinates places = coordinates;
+    for (int64_t axis : llvm::seq(sampling.getRank())) {
+      auto splat = [&](int64_t n) {
+        return b.splat(static_cast<double>(n), b.getI32Type());
+      };
+      Value &position = places[axis].position,
+            margin = splat(sampling.countPositions(axis));
+      position = arith::MinUIOp::create(b, position, margin);
+      if (exists && axis + 1 == sampling.getRank()) {
+        position = math.select(exists, {position}, {margin}).re;
+        places[axis].varies = true;
+      }
+      position =
+          arith::AddIOp::create(b, position, splat(sampling.getTaps(axis) - 1));
+    }
+    addAll(places);
+  });
 }
 
 void Spreader::addSamples(size_t axis) {

@@ -91,40 +91,46 @@ SmallVector<Index> Corners::locate(const Footprint::Coordinates &coordinates) {
                              [&](const Index &own) { return base + own; });
 }
 
-void Corners::branch(const Footprint::Coordinates &coordinates, Value exists,
-                     function_ref<void(ArrayRef<Index>)> inside,
-                     function_ref<void(Value)> atEdge) {
+/// Those of `lanes` whose positions all lie in the span that each axis is
+/// given.
+Value Corners::test(const Footprint::Coordinates &coordinates, Value lanes,
+                    function_ref<Span(int64_t)> getSpan) {
   KernelBuilder &b = context.b;
-  // The lanes whose positions all lie in the span that each axis is given.
-  auto test = [&](function_ref<Span(int64_t)> getSpan) {
-    Value lanes = exists;
-    for (int64_t axis : llvm::seq(sampling.getRank())) {
-      Span span = getSpan(axis);
-      Value offset = arith::SubIOp::create(b, coordinates[axis].position,
-                                           splat(b, span.begin));
-      lanes = context.math.both(
-          lanes, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, offset,
-                                       splat(b, span.size())));
-    }
-    return lanes;
-  };
-  auto emitEdge = [&] {
-    if (sampling.periodic)
-      return atEdge(exists);
-    Value touching = test(
-        [&](int64_t axis) { return Span{0, sampling.countPositions(axis)}; });
-    emitBranch(
-        context,
-        vector::ReductionOp::create(b, vector::CombiningKind::OR, touching),
-        [&] { atEdge(touching); }, {});
-  };
+  for (int64_t axis : llvm::seq(sampling.getRank())) {
+    Span span = getSpan(axis);
+    Value offset = arith::SubIOp::create(b, coordinates[axis].position,
+                                         splat(b, span.begin));
+    lanes = context.math.both(
+        lanes, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, offset,
+                                     splat(b, span.size())));
+  }
+  return lanes;
+}
+
+void Corners::ifTouching(const Footprint::Coordinates &coordinates,
+                         Value exists, function_ref<void(Value)> body) {
+  if (sampling.periodic)
+    return body(exists);
+  Value touching = test(coordinates, exists, [&](int64_t axis) {
+    return Span{0, sampling.countPositions(axis)};
+  });
+  emitBranch(context,
+             vector::ReductionOp::create(context.b, vector::CombiningKind::OR,
+                                         touching),
+             [&] { body(touching); }, {});
+}
+
+void Corners::branch(const Footprint::Coordinates &coordinates, Value exists,
+                     function_ref<void()> inside,
+                     function_ref<void(Value)> atEdge) {
+  auto emitEdge = [&] { ifTouching(coordinates, exists, atEdge); };
   if (!isStrided())
     return emitEdge();
-  Value within = test([&](int64_t axis) {
+  Value within = test(coordinates, exists, [&](int64_t axis) {
     return Span{sampling.getTaps(axis) - 1, sampling.getGrid()[axis]};
   });
-  emitBranch(
-      context,
-      vector::ReductionOp::create(b, vector::CombiningKind::AND, within),
-      [&] { inside(locate(coordinates)); }, emitEdge);
+  emitBranch(context,
+             vector::ReductionOp::create(context.b, vector::CombiningKind::AND,
+                                         within),
+             inside, emitEdge);
 }

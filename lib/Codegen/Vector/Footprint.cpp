@@ -44,6 +44,29 @@ Index plan::clampPosition(KernelContext &context, Value positions,
       arith::IndexCastOp::create(b, b.getIndexType(), clamped), 0, extent - 1);
 }
 
+/// Any position past the grid is as good as -1, so a conversion can saturate.
+static Value evaluatePosition(KernelContext &context, Evaluator &evaluator,
+                              Value field, const Position &place) {
+  KernelBuilder &b = context.b;
+  auto conversion = field.getDefiningOp<cel::ToPositionOp>();
+  Value found =
+      evaluator.evaluate(conversion ? conversion.getInput() : field, place).re;
+  if (!found || !conversion)
+    return context.math.orZero(found, b.getI32Type());
+  KernelBuilder::Key key{KernelBuilder::Clamp, reinterpret_cast<intptr_t>(
+                                                   found.getAsOpaquePointer())};
+  auto convert = [&]() -> Lanes {
+    using enum arith::CmpFPredicate;
+    for (auto [test, limit] : {std::pair(OGT, -1.0), {OLT, 0x1.8p30}}) {
+      Value bound = b.splat(limit, getElementTypeOrSelf(found));
+      found = arith::SelectOp::create(
+          b, arith::CmpFOp::create(b, test, found, bound), found, bound);
+    }
+    return {arith::FPToSIOp::create(b, b.vectorOf(b.getI32Type()), found)};
+  };
+  return b.remember(key, convert).re;
+}
+
 Footprint::Coordinates Footprint::evaluate(KernelContext &context,
                                            Evaluator &evaluator,
                                            const Sampling &sampling,
@@ -58,8 +81,7 @@ Footprint::Coordinates Footprint::evaluate(KernelContext &context,
   Coordinates all;
   for (auto [whole, part] : llvm::zip(sampling.positions, sampling.fractions))
     all.push_back(
-        {math.orZero(evaluator.evaluate(whole, place).re,
-                     context.b.getI32Type()),
+        {evaluatePosition(context, evaluator, whole, place),
          math.orZero(math.convert(evaluator.evaluate(part, place).re, real),
                      real),
          (varying &

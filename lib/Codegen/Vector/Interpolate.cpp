@@ -139,7 +139,8 @@ void Gatherer::loadTaps(const Storage &taps,
   int64_t row = sampling.getTaps(sampling.getRank() - 1);
   if (layout.strides.back() != parts || !llvm::isPowerOf2_64(row))
     row = 1;
-  auto loadRows = [&](ArrayRef<Index> addresses) {
+  auto loadRows = [&] {
+    SmallVector<Index> addresses = corners.locate(coordinates);
     for (int64_t first = 0; first < count; first += row)
       for (int64_t part = 0; part < layout.parts; part += parts) {
         SmallVector<Value> scalars = transposeRows(

@@ -62,6 +62,16 @@ def test_sorted_samples_that_miss_the_grid(channels):
     assert "sort" in check(f, point, cpu=LARGE).explain()
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "order"),
+    [((5,), complex, 1), ((5,), float, 3), ((4, 6), np.float32, 1), ((2, 3, 3), np.complex64, 1)],
+)
+def test_many_samples_in_each_cell(shape, dtype, order):
+    x = cel.variable("x", (2, *shape), dtype)
+    c = 2 + 4 * random((len(shape), 1801))
+    check(cel.norm2(cel.interpolate(x, c, order) - 1), {"x": random(x.shape, dtype)})
+
+
 def test_the_grids_of_many_coils_take_turns():
     def measure(coils):
         x = cel.variable("x", (64, 64), np.complex64)

@@ -82,17 +82,21 @@ public:
   /// Whether each tap lies at a fixed distance from a sample's first.
   bool isStrided() const;
   /// Emits `inside` for where the grid is strided and holds every tap of every
-  /// lane, and gives it the address of each lane's first. Elsewhere `atEdge`
-  /// gets the lanes that have some tap in the grid, unless there is none. Null
-  /// stands for all lanes, there and in `exists`.
+  /// lane, and `atEdge` as `ifTouching` does for the rest.
   void branch(const Footprint::Coordinates &coordinates, Value exists,
-              function_ref<void(ArrayRef<Index>)> inside,
-              function_ref<void(Value)> atEdge);
+              function_ref<void()> inside, function_ref<void(Value)> atEdge);
+  /// Gives `body` the lanes that have some tap in the grid, unless there is
+  /// none. Null stands for all lanes, there and in `exists`.
+  void ifTouching(const Footprint::Coordinates &coordinates, Value exists,
+                  function_ref<void(Value)> body);
+  /// The address of each lane's first tap, if all taps lie in the storage.
+  SmallVector<Index> locate(const Footprint::Coordinates &coordinates);
   /// Of the tap with this number in C order, from the first.
   int64_t getOffset(int64_t tap) const;
 
 private:
-  SmallVector<Index> locate(const Footprint::Coordinates &coordinates);
+  Value test(const Footprint::Coordinates &coordinates, Value lanes,
+             function_ref<Span(int64_t)> getSpan);
 
   KernelContext &context;
   const Sampling &sampling;
