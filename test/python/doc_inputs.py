@@ -135,3 +135,7 @@ def for_similarity():
     Path("compounds.fps").write_text(records)
     Path("targets.fps").write_text(records)
     Path("queries.fps.gz").write_bytes(gzip.compress(records.encode()))
+
+
+def for_sampling_examples():
+    shutil.copytree(ROOT / "docs/examples", "docs/examples")

@@ -1,6 +1,7 @@
 """What the tests share: random inputs, finite differences, and checks of many cases at once."""
 
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,10 @@ def assert_close(actual, expected, tolerance=1e-12):
     assert np.shape(actual) == np.shape(expected)
     actual, expected = np.asarray(actual, complex), np.asarray(expected, complex)
     assert np.abs(actual - expected).max() <= tolerance * np.abs(expected).max()
+
+
+def example(name):
+    return runpy.run_path(str(ROOT / "docs/examples" / name))
 
 
 def data_folder(name):

@@ -1,7 +1,6 @@
 """The manual's code and scripts, and the `cel` command, against the NumPy references."""
 
 import re
-import runpy
 
 import numpy as np
 import pytest
@@ -11,11 +10,7 @@ import cel
 import pca_problem
 import sense_problem
 from cel._cli import main
-from support import ROOT, assert_close, data_folder, random
-
-
-def example(name):
-    return runpy.run_path(str(ROOT / "docs/examples" / name))
+from support import ROOT, assert_close, data_folder, example, random
 
 
 @pytest.mark.parametrize("shape", [(48, 48, 48), (17, 23, 30)])
