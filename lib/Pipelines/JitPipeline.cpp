@@ -74,7 +74,6 @@ bool cel::isLoopModule(ModuleOp module) {
 void cel::buildJitPipeline(OpPassManager &pm, const PipelineOptions &options) {
   addParallelizer(pm, options);
   pm.addPass(createExpandPass());
-  pm.addPass(createCSEPass());
   pm.addPass(cel::createConvertJitToLLVMPass());
 }
 

@@ -104,7 +104,7 @@ bool Signature::addBuffer(PyObject *value, bool isArray) {
   return true;
 }
 
-/// Whether this is NumPy's array, or inherits all that jitted code may use.
+/// Whether this is NumPy's array, or a subclass that computes as it does.
 static bool isPlainArray(PyTypeObject *type) {
   static PyTypeObject *ndarray = getNumpyType("ndarray"),
                       *memmap = getNumpyType("memmap");
@@ -112,12 +112,18 @@ static bool isPlainArray(PyTypeObject *type) {
     return true;
   if (!PyType_IsSubtype(type, ndarray))
     return false;
-  nb::handle base(PyType_IsSubtype(type, memmap) ? memmap : ndarray);
-  for (const char *name :
-       {"__getitem__", "__setitem__", "__iter__", "__len__", "shape", "size",
-        "ndim", "dtype", "T", "real", "imag", "copy", "fill"})
-    if (!nb::getattr(nb::handle(type), name).is(nb::getattr(base, name)))
-      return false;
+  static constexpr std::string_view harmless[] = {
+      "__array_finalize__", "__doc__",  "__init__",     "__new__", "__reduce__",
+      "__reduce_ex__",      "__repr__", "__setstate__", "__str__"};
+  nb::object inherited = nb::handle(ndarray).attr("__dict__");
+  for (nb::handle base : nb::handle(type->tp_mro)) {
+    if (base.is(nb::handle(ndarray)) || base.is(nb::handle(memmap)))
+      break;
+    for (nb::handle name : base.attr("__dict__"))
+      if (PySequence_Contains(inherited.ptr(), name.ptr()) &&
+          !std::ranges::count(harmless, nb::str(name).c_str()))
+        return false;
+  }
   return true;
 }
 

@@ -12,6 +12,7 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::cel {
 #define GEN_PASS_DEF_CONVERTJITTOLLVMPASS
@@ -203,6 +204,15 @@ void ConvertJitToLLVM::runOnOperation() {
     if (!nest || llvm::is_contained(nests, nest) ||
         failed(avop::verifyProgram(nest))) {
       chunks.emitOpError("needs a verified stream of its own");
+      return signalPassFailure();
+    }
+    bool capturesVector = false;
+    visitUsedValuesDefinedAbove(chunks.getRegion(), [&](OpOperand *use) {
+      capturesVector |= isa<VectorType>(use->get().getType()) &&
+                        !matchPattern(use->get(), m_Constant());
+    });
+    if (capturesVector) {
+      chunks.emitOpError("uses a vector from outside, which no word can pass");
       return signalPassFailure();
     }
     nests.push_back(nest);

@@ -126,6 +126,28 @@ def test_arrays_from_files_are_compiled(tmp_path):
         total(np.ma.masked_less(a, 50))
 
 
+@pytest.mark.parametrize("method", ["__mul__", "sum", "__array_ufunc__"])
+def test_subclasses_keep_their_own_arithmetic(method):
+    def f(a):
+        return (a * a).sum()
+
+    own = type("Own", (np.ndarray,), {method: lambda *_, **__: np.float64(7)})
+    with pytest.raises(cel.Error, match="Own"):
+        cel.jit(f, strict=True)(np.ones(4).view(own))
+
+
+def test_a_threaded_sum_after_a_serial_one():
+    def f(small, big):
+        s = t = 0.0
+        for i in range(len(small)):
+            s += small[i]
+        for i in range(len(big)):
+            t += big[i]
+        return s, t
+
+    assert cel.jit(f, strict=True)(np.ones(64), np.ones(10**6)) == (64, 10**6)
+
+
 def test_it_pickles_whether_or_not_it_has_a_name():
     assert pickle.loads(pickle.dumps(total)) is total is copy.deepcopy(total)
     gain = np.array([3.0])
