@@ -57,6 +57,7 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createSetTargetPass(options.machine));
   pm.addPass(createGradientPipelinePass({options.plan}));
+  pm.addPass(createExpandMatricesPass());
   pm.addPass(createPlaceCheckpointsPass());
   if (options.plan) {
     pm.addPass(createSeparatePatchesPass());

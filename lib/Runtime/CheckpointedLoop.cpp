@@ -70,6 +70,15 @@ CelStatus CheckpointedLoop::seek(int64_t taken, const Fields &stacks) {
 }
 
 CelStatus CheckpointedLoop::runToEnd(const Fields &stacks, Fields &last) {
+  if (step.converges) {
+    Checkpoint now = std::move(kept.back());
+    while (now.taken < step.steps &&
+           *reinterpret_cast<double *>(now.states.back().data.get()) != 0)
+      if (CelStatus status = takeStep(now, stacks))
+        return status;
+    last = std::move(now.states);
+    return CEL_OK;
+  }
   if (step.steps > 0)
     if (CelStatus status = seek(step.steps - 1, stacks))
       return status;

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import ct, penalties
+from . import ct, linalg, penalties
 from ._api import compile
 from ._compile.check import check_gradient
 from ._compile.density import density_compensation
@@ -180,6 +180,7 @@ __all__ = [
     "iterate",
     "jit",
     "jvp",
+    "linalg",
     "log",
     "log1p",
     "log2",

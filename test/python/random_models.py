@@ -240,3 +240,26 @@ class SampledModel(Model):
             x = self.add_coils(x)
         x = self.pick([self.warp, self.nufft, self.nufft, self.project])(x)
         return self.pick([super().chain, self.weigh, self.mask, self.nonlinear, lambda y: y])(x)
+
+
+class MatrixModel(Model):
+    """Each chain also takes its last two axes as matrices."""
+
+    def chain(self, x):
+        x = super().chain(x)
+        if x.ndim < 2 or max(x.shape[-2:]) > 12:
+            count = min(x.size // 12, 40)
+            if not count:
+                return x
+            x = x.reshape(-1)[: 12 * count].reshape(count, *self.pick([(3, 4), (6, 2)]))
+        # The offset keeps singular values apart and above zero, where they are smooth.
+        x = x + self.rng.normal(0, 3, x.shape).astype(self.real)
+        gram = cel.einsum("...ij,...kj->...ik", x, cel.conj(x))
+        gram = gram + (10 * np.eye(x.shape[-2])).astype(self.real)
+        return self.pick(
+            [
+                lambda: cel.linalg.svdvals(x),
+                lambda: cel.linalg.eigh(gram)[0] / 100,
+                lambda: cel.linalg.solve(gram, x),
+            ]
+        )()

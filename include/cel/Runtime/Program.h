@@ -14,7 +14,7 @@
 namespace cel::runtime {
 
 /// Changes whenever a record below does.
-inline constexpr int64_t programVersion = 4;
+inline constexpr int64_t programVersion = 5;
 
 /// Numbered as `avop::Role` and `CelRole`.
 enum class Role : int64_t {

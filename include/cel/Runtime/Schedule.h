@@ -57,6 +57,8 @@ struct Block {
   int64_t numStates;
   int64_t numInputs;
   int64_t checkpoints;
+  /// Whether it may end once its last state, a double, is 0.
+  int64_t converges;
 };
 
 /// The kernels of the program that has this schedule are those of the segments,

@@ -56,10 +56,19 @@ void ScheduleTables::explain(StringRef text, unsigned depth) {
     explanation += std::string(size_t{2} * depth, ' ') + line.str() + '\n';
 }
 
+static bool converges(IterateOp loop) {
+  return loop->hasAttr(convergesAttrName) && !loop.getStates().empty() &&
+         loop.getNumResults() == loop.getNumStates() &&
+         getFieldType(loop.getStates().back()) ==
+             RankedTensorType::get({}, Float64Type::get(loop.getContext()));
+}
+
 static std::string describe(IterateOp loop) {
   auto steps = static_cast<int64_t>(loop.getSteps());
   std::string text = llvm::formatv("loop of {0:N} steps{1}", steps,
                                    loop.getReverse() ? ", backwards" : "");
+  if (converges(loop))
+    text += " at most";
   if (std::optional<int64_t> checkpoints = loop.getCheckpoints())
     text += llvm::formatv(
         ", with {0:N} checkpoints, so {1:N} steps in all", *checkpoints,
@@ -76,6 +85,7 @@ static runtime::Block describeStep(Block &block) {
     row.numInputs = std::ssize(loop.getInputs());
     row.checkpoints = std::min<int64_t>(loop.getCheckpoints().value_or(0),
                                         std::max<int64_t>(row.steps, 1));
+    row.converges = converges(loop);
   }
   return row;
 }

@@ -3,16 +3,20 @@
 import functools
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from .._core.arrays import Axes, check_axes
+import numpy as np
+
+from .._core.arrays import Axes, check_axes, integer
 from .._core.errors import error
 from .._core.expression import Expression, Kind, Operand
 from .._core.leaves import convert, field
 from .elementary import xlogy
 from .formula import called
 from .linear import norm2, sum
+from .matrices import svdvals
 from .pointwise import sqrt, where
+from .shapes import pad, transpose
 from .stencil import offset_along, stencil
 
 
@@ -60,6 +64,34 @@ def total_variation(
     groups = [differences] if isotropic else [[difference] for difference in differences]
     lengths = _total(_sum_of_lengths(group, epsilon) for group in groups)
     return called(lengths, "total_variation", x)
+
+
+def nuclear(x: Operand, axes: Axes = 0, block: int | Sequence[int] | None = None) -> Expression:
+    """The sum of the singular values of `x`, as a matrix with `axes` on one side.
+
+    With `block`, the other axes are cut into blocks of those extents, or of that one, and each
+    block is a matrix of its own. Those at the far edges may be smaller.
+    """
+    x = convert(x, Kind.REAL)
+    own = check_axes(axes, x.ndim)
+    others = [axis for axis in range(x.ndim) if axis not in own]
+    if not own or not others:
+        raise error(
+            f"a nuclear norm needs an axis on each side, but shape {x.shape} has axes={own}"
+        )
+    extents = [x.shape[axis] for axis in others]
+    given = extents if block is None else [block] * len(others) if np.ndim(block) == 0 else block
+    sides = [integer(side, "a block's extent", 1) for side in given]  # type: ignore[union-attr]
+    if len(sides) != len(others):
+        raise error(f"block needs an extent for each of the {len(others)} other axes, not {block}")
+    sides = list(map(min, sides, extents))
+    y = transpose(x, [*others, *own]).reshape(*extents, -1)
+    y = pad(y, [*((0, -n % side) for n, side in zip(extents, sides, strict=True)), (0, 0)])
+    split = [k for n, side in zip(y.shape, sides, strict=False) for k in (n // side, side)]
+    order = [*range(0, len(split), 2), *range(1, len(split), 2), len(split)]
+    y = transpose(y.reshape(*split, -1), order).reshape(-1, math.prod(sides), y.shape[-1])
+    lengths = sqrt(norm2(y, (1, 2))) if 1 in y.shape[1:] else svdvals(y)
+    return called(sum(lengths), "nuclear", x)
 
 
 def mass_conservation(v: Operand, form: str = "central") -> Expression:

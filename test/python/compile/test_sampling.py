@@ -9,7 +9,7 @@ import pytest
 import cel
 from cel._compile.objective import Objective
 from planned import check
-from random_models import SampledModel
+from random_models import MatrixModel, SampledModel
 from support import random
 
 SEEDS = int(os.environ.get("CEL_TEST_SEEDS", "24"))
@@ -19,8 +19,9 @@ OPTIONS = [{"cpu": LARGE}, {}, {"cpu": ",bits=512,scale=4096"}, {"plan": False},
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_random_objective(seed):
-    model = SampledModel(seed, max_size=2000)
+@pytest.mark.parametrize("kind", [SampledModel, MatrixModel])
+def test_random_objective(kind, seed):
+    model = kind(seed, max_size=2000)
     check(model.objective, model.point, threads=1 + seed % 3, **OPTIONS[seed % len(OPTIONS)])
 
 

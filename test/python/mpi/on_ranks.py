@@ -21,7 +21,7 @@ from cel._mpi import messages
 from cel._mpi.carrier import Carrier
 from cel._mpi.parts import SharedParts
 from cel._testing import interpret_value_and_grad
-from random_models import IndexedModel, Model, SampledModel
+from random_models import IndexedModel, MatrixModel, Model, SampledModel
 from support import assert_close, random
 
 WORLD = MPI.COMM_WORLD
@@ -150,7 +150,12 @@ def frames_take_turns():
 
 def random_objectives(first, count, kind="plain"):
     for seed in range(int(first), int(first) + int(count)):
-        model = {"plain": Model, "indexed": IndexedModel, "sampled": SampledModel}[kind](seed)
+        model = {
+            "plain": Model,
+            "indexed": IndexedModel,
+            "sampled": SampledModel,
+            "matrices": MatrixModel,
+        }[kind](seed)
         single = model.real == np.float32
         objective = cel.compile(model.objective, comm=WORLD, threads=1 + seed % 2)
         value, gradients = objective.value_and_grad(**model.point)

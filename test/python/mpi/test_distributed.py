@@ -92,6 +92,7 @@ def test_more_ranks_than_slices(transport):
         (3, "random_objectives 0 2"),
         (3, "random_objectives 0 3 indexed"),
         (3, "random_objectives 0 4 sampled"),
+        (3, "random_objectives 0 4 matrices"),
         # A rank's share of a transform has an axis of extent 1, which the same stage slices.
         (4, "random_objectives 100 1"),
         (2, "random_objectives 3027 1 indexed"),  # Joins channels within a gathered field.

@@ -19,6 +19,7 @@ static const AttributeSpec specs[] = {
     {solverAttrName, Carrier::Module, AttributeSpec::dictionary},
     {patchAttrName, Carrier::Op, AttributeSpec::unit},
     {fourierAttrName, Carrier::Op, AttributeSpec::list},
+    {convergesAttrName, Carrier::Op, AttributeSpec::unit},
     {spareAttrName, Carrier::Argument, AttributeSpec::integers},
     {updatesAttrName, Carrier::Module, AttributeSpec::integers},
     {scheduleAttrName, Carrier::Module, AttributeSpec::unit},

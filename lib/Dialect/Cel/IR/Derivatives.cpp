@@ -8,9 +8,9 @@
 
 #include "cel/Dialect/Cel/IR/Term.h"
 
+#include "cel/Dialect/Cel/IR/Matrices.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-#include <limits>
 #include <numbers>
 
 using namespace mlir;
@@ -45,15 +45,6 @@ static Term oneMinusSquare(Term x) {
   return square(x)
       .compare(Predicate::lt, 0.25)
       .apply<WhereOp>(one - square(x), (one - x) * (x + 1.0));
-}
-
-/// `1 / length`, but 0 at the kink, and so near it that this would overflow.
-static Term invertLength(Term length) {
-  double smallest = getFieldType(length).getElementType().isF32()
-                        ? std::numeric_limits<float>::min()
-                        : std::numeric_limits<double>::min();
-  return length.reciprocal().project(
-      length.compare(Predicate::lt, smallest).apply<NotOp>());
 }
 
 static bool isParameter(Value field) {
@@ -108,19 +99,19 @@ static bool isSumOfSquares(Value field) {
 static Term differentiateRoot(Term x, Term y, Term dx) {
   if (isComplex(x) || !isSumOfSquares(x))
     return overSingular(dx, y) * 0.5;
-  return dx * invertLength(y) * 0.5;
+  return dx * invertOrZero(y) * 0.5;
 }
 
 static Term differentiateMagnitude(Term z, Term length, Term dz) {
   if (!isComplex(z))
     return dz * z.apply<SignOp>();
-  Term inverse = invertLength(length);
+  Term inverse = invertOrZero(length);
   Term along = dz.apply<RealOp>() * (z.apply<RealOp>() * inverse);
   return along + dz.apply<ImagOp>() * (z.apply<ImagOp>() * inverse);
 }
 
 static Term differentiateAngle(Term re, Term im, Term dre, Term dim) {
-  Term inverse = invertLength(re.apply<ComplexOp>(im).apply<AbsOp>());
+  Term inverse = invertOrZero(re.apply<ComplexOp>(im).apply<AbsOp>());
   Term turn = dim * (re * inverse);
   return (turn - dre * (im * inverse)) * inverse;
 }

@@ -35,6 +35,18 @@ Term Term::constant(std::complex<double> number) const {
   return with(createConstant(*builder, loc, value.getType(), number));
 }
 
+/// By doubling a lone zero, as data are never constants.
+Term Term::ramp(int64_t count, int64_t step) const {
+  Term zero =
+      with(createConstant(*builder, loc, getFieldType(value).clone({1}), 0));
+  Term all = zero;
+  for (int64_t n = 1; n < count; n *= 2) {
+    Term rise = zero.constant(static_cast<double>(n * step)).pad(2, 1);
+    all = (rise.broadcast({2, n}, 0) + all.broadcast({2, n}, 1)).reshape(2 * n);
+  }
+  return all.slice(count, 0);
+}
+
 Term Term::compare(Predicate predicate, Value other) const {
   return with(CompareOp::create(*builder, loc, predicate, value, other));
 }

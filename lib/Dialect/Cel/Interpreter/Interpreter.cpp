@@ -7,6 +7,8 @@
 
 #include "cel/Dialect/Cel/Interpreter/Interpreter.h"
 
+#include "Matrices.h"
+#include "cel/Dialect/Cel/IR/Matrices.h"
 #include "cel/Dialect/Cel/IR/Sampling.h"
 #include "cel/Dialect/Cel/IR/Scalar.h"
 #include "cel/Dialect/Cel/IR/Term.h"
@@ -396,6 +398,8 @@ LogicalResult Interpreter::evaluate(Operation *op, Field &y) {
                     [&](Index i, Index j) { at(y, j) += at(x, i); });
   } else if (auto convolve = dyn_cast<ConvolveOp>(op)) {
     evaluateConvolve(convolve, y);
+  } else if (isMatrixOp(op)) {
+    evaluateMatrices(op, x, get(op->getOperands().back()), y);
   } else if (auto concat = dyn_cast<ConcatOp>(op)) {
     evaluateConcat(concat, y);
   } else if (auto contract = dyn_cast<ContractOp>(op)) {

@@ -9,6 +9,7 @@
 
 #include "Structure.h"
 #include "cel/Dialect/Cel/Autodiff/Derivatives.h"
+#include "cel/Dialect/Cel/IR/Matrices.h"
 #include "cel/Dialect/Cel/Solver/Passes.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -66,6 +67,8 @@ public:
 
   /// The norm of each group.
   Term measure(const Terms &parts) const {
+    if (length.isNuclear())
+      return buildSingularValues(parts[0]);
     if (weights.empty())
       return isComplex(parts[0]) ? squareMagnitude(parts[0]).apply<SqrtOp>()
                                  : parts[0].apply<AbsOp>();
@@ -79,6 +82,29 @@ public:
     return sum
         .with(buildJvp(builder, Value(sum), length.squares, squares)->front())
         .apply<SqrtOp>();
+  }
+
+  /// Projects each group onto its ball. Also gives, for each element, a number
+  /// that is 0 where the group's weight is.
+  std::pair<Terms, Terms> project(const Terms &parts, Term radius,
+                                  Term weight) const {
+    if (length.isNuclear()) {
+      Indices shape(getShape(radius));
+      int64_t last = std::ssize(shape) - 1;
+      shape.back() = 1;
+      Term share =
+          weight.broadcast(getShape(parts[0]), getOtherAxes(last, last + 2));
+      Term part = dropUnweighted(parts[0], share);
+      Term each = radius.slice(shape, Indices(shape.size(), 0)).reduce(last);
+      return {{part - Value(buildShrunk(part, each))}, {share}};
+    }
+    Term size = measure(parts);
+    Term factor = size.compare(Predicate::gt, radius)
+                      .apply<WhereOp>(radius / size, size.constant(1));
+    Terms shares = spread(dropUnweighted(factor, weight)), projected;
+    for (auto [part, share] : llvm::zip(parts, shares))
+      projected.push_back(scale(dropUnweighted(part, share), share));
+    return {projected, shares};
   }
 
   /// Broadcasts a value for each group to the elements of each part.
@@ -176,7 +202,7 @@ void DualStep::addTerm(const Length &length, Term weight, size_t index) {
   SmallVector<Value> linear = *buildJvp(builder, own, variables, variables);
   Term step = addScalar("step." + Twine(index));
   Term gain = term({});
-  if (length.squares.empty() && !isComplex(own[0]) &&
+  if (length.squares.empty() && !length.isNuclear() && !isComplex(own[0]) &&
       !getShape(own[0]).empty() &&
       getFieldType(own[0]).getNumElements() <= maxOwnSteps)
     gain = addVariable("gain." + Twine(index), own[0].getType());
@@ -196,14 +222,9 @@ void DualStep::addTerm(const Length &length, Term weight, size_t index) {
                    Value(scale(gain ? us[j] * Value(gain) : us[j], step)));
   }
 
-  // Projects each group onto its ball.
-  Term radius = weight.strongMul(conform(reach, weight));
-  Term size = grouping.measure(sums);
-  Term factor = size.compare(Predicate::gt, radius)
-                    .apply<WhereOp>(radius / size, size.constant(1));
-  for (auto [j, share] :
-       llvm::enumerate(grouping.spread(dropUnweighted(factor, weight)))) {
-    Term next = scale(dropUnweighted(sums[j], share), share);
+  auto [nexts, shares] =
+      grouping.project(sums, weight.strongMul(conform(reach, weight)), weight);
+  for (auto [j, next, share] : llvm::enumerate(nexts, shares)) {
     Term move = next - Value(aheads[j]);
     add(Pairing, widen(next.apply<DotOp>(dropUnweighted(us[j], share))));
     add(Moved, overStep(move, move));

@@ -111,6 +111,17 @@ bool Structure::collectSquares(Value sum, SmallVector<Value> &found,
          collectSquares(op->getOperand(0), found, budget);
 }
 
+/// Whether `op` gives singular values that all get the same weight.
+static bool isSummedSpectrum(Operation *op) {
+  return isa<SingularValuesOp>(op) &&
+         llvm::all_of(op->getUsers(), [](Operation *user) {
+           auto sum = dyn_cast<ReduceOp>(user);
+           return sum &&
+                  llvm::is_contained(sum.getAxes(),
+                                     getShape(sum.getInput()).size() - 1);
+         });
+}
+
 Structure::Structure(func::FuncOp function)
     : function(function), objective(function.front().back().getOperand(0)),
       body(function.front()), degrees(findDegrees({})) {
@@ -128,7 +139,7 @@ Structure::Structure(func::FuncOp function)
     int budget = maxOpsUnderRoot;
     if (matchSquare(value))
       squares.push_back(value);
-    else if (isa<AbsOp>(op)
+    else if (isa<AbsOp>(op) || isSummedSpectrum(&op)
                  ? isAffine(op.getOperand(0))
                  : isa<SqrtOp>(op) &&
                        collectSquares(op.getOperand(0), length.squares, budget))
@@ -153,7 +164,7 @@ SmallVector<Value> Structure::getLengthValues() const {
 
 bool Structure::isSeparable() const {
   return !lengths.empty() && llvm::all_of(lengths, [&](const Length &length) {
-    if (!length.squares.empty())
+    if (!length.squares.empty() || length.isNuclear())
       return false;
     Value field = length.value.getDefiningOp()->getOperand(0);
     while (Operation *op = field.getDefiningOp()) {

@@ -8,10 +8,12 @@
 
 namespace mlir::cel {
 
-/// A non-smooth term of the penalty: an L1 norm, or a sum of Euclidean norms of
-/// groups, such as isotropic total variation.
+/// A non-smooth term of the penalty: an L1 norm, a sum of Euclidean norms of
+/// groups, such as isotropic total variation, or a nuclear norm.
 struct Length {
-  /// An `abs` of an affine field, or a `sqrt`.
+  bool isNuclear() const { return value.getDefiningOp<SingularValuesOp>(); }
+
+  /// An `abs` or the `singular_values` of an affine field, or a `sqrt`.
   Value value;
   /// For a `sqrt`, the squares of affine fields whose weighted sum it takes.
   /// The groups do not overlap: each element of a square is in at most one.

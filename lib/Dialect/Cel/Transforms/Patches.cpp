@@ -21,17 +21,6 @@ static SliceOp findSlice(Value field) {
   return field.getDefiningOp<SliceOp>();
 }
 
-/// `0, step, 2 step, ...`, by doubling a lone `zero`.
-static Term createRamp(Term zero, int64_t count, int64_t step) {
-  Term ramp = zero;
-  for (int64_t n = 1; n < count; n *= 2) {
-    Term rise = zero.constant(static_cast<double>(n * step)).pad(2, 1);
-    ramp =
-        (rise.broadcast({2, n}, 0) + ramp.broadcast({2, n}, 1)).reshape(2 * n);
-  }
-  return ramp.slice(count, 0);
-}
-
 Value cel::takePatches(OpBuilder &builder, ConcatOp op) {
   auto slices = llvm::map_to_vector(op.getInputs(), findSlice);
   SliceOp first = slices.front();
@@ -59,7 +48,7 @@ Value cel::takePatches(OpBuilder &builder, ConcatOp op) {
   for (auto [own, extent, step, stride] :
        llvm::enumerate(getShape(first), first.getStrides(), strides))
     offsets =
-        offsets + createRamp(zero, extent, step * stride)
+        offsets + zero.ramp(extent, step * stride)
                       .broadcast(getShape(first), static_cast<int64_t>(own));
   ArrayRef<int64_t> shape = getShape(op);
   Term sum = corners.broadcast(shape, axis) +

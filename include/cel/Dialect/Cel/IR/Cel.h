@@ -54,6 +54,10 @@ constexpr StringLiteral structureAttrName = "cel.structure";
 /// On an addition: it is done in place, to the few elements of a pad.
 constexpr StringLiteral patchAttrName = "cel.patch";
 
+/// On a loop: once its last state, an f64 scalar, is 0, more steps change
+/// nothing and may be left out.
+constexpr StringLiteral convergesAttrName = "cel.converges";
+
 // One rank's share of a model is an ordinary function. What it sends are extra
 // results, and what it receives are extra variables.
 

@@ -5,6 +5,7 @@
 
 include "cel/Dialect/Cel/IR/CelDerivativeOps.td"
 include "cel/Dialect/Cel/IR/CelLoopOps.td"
+include "cel/Dialect/Cel/IR/CelMatrixOps.td"
 include "cel/Dialect/Cel/IR/CelPointwiseOps.td"
 include "cel/Dialect/Cel/IR/CelSamplingOps.td"
 include "cel/Dialect/Cel/IR/CelShapeOps.td"

@@ -39,8 +39,16 @@ public:
     return with(Op::create(*builder, loc, value, rest...));
   }
 
+  /// The same, for an op that needs its type.
+  template <typename Op, typename... Rest>
+  Term applyAs(Type type, Rest... rest) const {
+    return with(Op::create(*builder, loc, type, value, rest...));
+  }
+
   /// A constant of this term's type.
   Term constant(std::complex<double> number) const;
+  /// `0, step, 2 step, ...`, in this term's element type.
+  Term ramp(int64_t count, int64_t step = 1) const;
   Term compare(Predicate predicate, Value other) const;
   Term compare(Predicate predicate, double other) const;
   Term project(Value mask) const;

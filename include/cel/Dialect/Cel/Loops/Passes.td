@@ -32,6 +32,15 @@ def MergeLoopsPass : Pass<"cel-merge-loops", "::mlir::ModuleOp"> {
   }];
 }
 
+def ExpandMatricesPass : Pass<"cel-expand-matrices", "::mlir::ModuleOp"> {
+  let summary = "Turns inverses and decompositions into loops over whole batches";
+  let description = [{
+    An inverse is found by Gauss-Jordan elimination with partial pivoting, and
+    all else from eigenvectors by Jacobi's method, in sweeps that end once every
+    matrix has converged. Run it after differentiation.
+  }];
+}
+
 def PlaceCheckpointsPass : Pass<"cel-place-checkpoints", "::mlir::ModuleOp"> {
   let summary = "Turns each loop's memory budget into a number of checkpoints";
   let description = [{
