@@ -53,10 +53,18 @@ static bool sumsLongRows(StageOp stage, int64_t lanes) {
          llvm::any_of(getAccesses(stage), std::mem_fn(&Access::isIdentity));
 }
 
-/// Whether a contraction's lanes would be added only at the end of long rows.
+/// Whether a contraction's lanes would be added only at the end of long rows,
+/// or of many shorter ones.
 static bool isDotProducts(StageOp stage, int64_t lanes) {
-  return stage.getKind() == StageKind::contraction &&
-         stage.getShape()[lanes] >= Thresholds::of(stage).longRow;
+  constexpr int64_t manyRows = 16, leastVectors = 6;
+  if (stage.getKind() != StageKind::contraction)
+    return false;
+  int64_t row = stage.getShape()[lanes],
+          longRow = Thresholds::of(stage).longRow;
+  int64_t terms = llvm::product_of(stage.getShape()) /
+                  getSize(getLoneSum(stage).getBuffer());
+  return row >= longRow ||
+         (row >= leastVectors * getWidth(stage) && terms >= manyRows * longRow);
 }
 
 namespace {

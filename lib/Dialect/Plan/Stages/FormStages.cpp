@@ -118,7 +118,7 @@ static bool staysAlone(const Root &root, const FieldInfo &info) {
   size_t products = getProducts(root.term).size();
   return products > 1 ||
          (products == 1 && sums >= minContractionTerms &&
-          points / sums >= longRow * longRow) ||
+          points / sums >= minContractionTerms * longRow) ||
          llvm::all_of(llvm::make_first_range(root.leaves), [&](Value leaf) {
            return getSize(leaf) <= points / minContractionTerms;
          });
