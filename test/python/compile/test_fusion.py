@@ -113,3 +113,9 @@ def test_binning_after_a_filter(bins):
     blurred = cel.real(cel.ift(random((48, 72), np.complex64) * cel.ft(x, (1, 2)), (1, 2)))
     binned = cel.sum(blurred.reshape(3, -1, bins[0], 72 // bins[1], bins[1]), (2, 4))
     check(cel.norm2(binned - 1), point, cpu=NARROW)
+
+
+def test_a_thin_layers_weights_get_register_tiles():
+    (w,), point = variables(w=random((5, 3, 3, 3)))
+    y = cel.convolve(random((2, 3, 41, 53)), w, "same", channels=True)
+    assert "tile" in same_bits(cel.norm2(cel.tanh(y / 8)), point, ",bits=256")
