@@ -70,6 +70,8 @@ def check_trajectory(k: Coordinate, shape: Shape) -> None:
     most = min(len(shape), 3)
     if not k.ndim or k.shape[-1] > most:
         advice = "; move the axis of its components last" if k.ndim and len(k) <= most else ""
+        if k.ndim == 1:
+            advice = "; for one axis, pass k[:, None]"
         raise error(
             f"a trajectory of shape {k.shape} does not fit a field of shape {shape}; expected "
             f"(*samples, d), with one component for each of its last d axes, and d at most {most}"
@@ -84,6 +86,11 @@ def check_units(k: Coordinate, shape: Shape) -> None:
         k = np.asarray(k._attrs["array"])
     if k.size < _LEAST_SAMPLES * len(shape) or max(shape) < _LEAST_EXTENT:
         return
+    if len(shape) == 3 and shape[0] > 1 and not k[..., 2].any():
+        warn_of_units(
+            "the trajectory's third component is all zero, as in BART's 2-D scans, yet it "
+            f"transforms three axes, {shape}; for two, pass k[..., :2]"
+        )
     reach = float(abs(k).max())
     if reach <= 1.001 * np.pi:
         guess = "cycles per pixel" if reach <= 0.501 else "radians per pixel"

@@ -105,9 +105,17 @@ def fbp(y: Operand, beam: Beam, shape: Iterable[int], window: str = "ramp") -> E
     spread = beam._pixel / beam._source
     bins = [beam._locate_bins(axis) for axis in range(len(beam._bins))]
     pitches = [spacing / beam._magnification for spacing in beam._spacings]
-    weights = _weigh_views(beam._by_view(beam._angles), np.arctan(spread * bins[-1]))
+    weights = _weigh_views(beam._by_view(beam._angles), spread, bins[-1])
     secants = sqrt(builtins.sum((table(spread * own) ** 2 for own in bins), 1))
-    filtered = _filter(y * (table(weights / pitches[-1]) / secants), window)
+    # Filtering spreads a row past the short side of an offset detector, where the image has pixels.
+    step = pitches[-1] / beam._pixel
+    lean = int((bins[-1][..., 0] + bins[-1][..., -1]).mean() / step)
+    lean = min(max(lean, -y.shape[-1]), y.shape[-1])
+    weighted = y * (table(weights / pitches[-1]) / secants)
+    filtered = _filter(
+        pad(weighted, [(0, 0)] * (y.ndim - 1) + [(max(lean, 0), max(-lean, 0))]), window
+    )
+    bins[-1] = bins[-1] - max(lean, 0) * step
 
     def along(axis: int) -> Expression:
         centred = np.arange(shape[axis]) - (shape[axis] - 1) / 2
@@ -128,13 +136,13 @@ def fbp(y: Operand, beam: Beam, shape: Iterable[int], window: str = "ramp") -> E
     return sum(_sample_items(filtered, taps, first, shape) * scale**2, first)
 
 
-def _weigh_views(angles: Array, fan: Array) -> Array:
+def _weigh_views(angles: Array, spread: float, bins: Array) -> Array:
     """The angle that each ray stands for. A line that is measured twice shares its weight."""
     turns, views, counts = np.unique(angles % (2 * np.pi), False, True, True)
     gaps = np.diff(turns, append=turns[0] + 2 * np.pi)
     widest = gaps.argmax()
     usual = (2 * np.pi - gaps[widest]) / (len(gaps) - 1) if len(gaps) > 1 else np.pi
-    share: Any = 0.5
+    own, opposite = _fade_edges(bins)
     if gaps[widest] > min(_WIDEST_GAP * usual, 0.99 * np.pi):
         begin, gaps[widest] = turns[widest] + gaps[widest] - usual / 2, usual
         arc = gaps.sum()
@@ -144,9 +152,23 @@ def _weigh_views(angles: Array, fan: Array) -> Array:
             done = (angles - begin) % (2 * np.pi)
             return np.sin(np.pi / 2 * np.clip(np.minimum(done, arc - done) / _FADE, 0, 1)) ** 2
 
-        share = fade(angles) / (fade(angles) + fade(angles + np.pi - 2 * fan))
+        own = own * fade(angles)
+        opposite = opposite * fade(angles + np.pi - 2 * np.arctan(spread * bins))
+    share = own / (own + opposite)
     weights: Array = ((gaps + np.roll(gaps, 1)) / 2 / counts)[views].reshape(angles.shape) * share
     return weights
+
+
+def _fade_edges(bins: Array) -> tuple[Array, Array]:
+    """How much each ray counts, and the opposite one, which an offset detector may miss."""
+    low, high = bins[..., 0].max(), bins[..., -1].min()
+    overlap = max(2 * min(-low, high), 1)
+
+    def fade(at: Array) -> Any:
+        inside = np.clip(np.minimum(at - low, high - at) / overlap, 0, 1)
+        return np.sin(np.pi / 2 * inside) ** 2 + 1e-9
+
+    return fade(bins), fade(-bins)
 
 
 def _filter(y: Expression, window: str) -> Expression:

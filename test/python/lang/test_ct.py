@@ -81,6 +81,19 @@ def test_filtered_back_projection(kind, arc):
     assert_close(cel.evaluate(cel.ct.fbp(integrals(kind, angles), beam, shape)), blob(shape), 0.03)
 
 
+@pytest.mark.parametrize("offset", [-14, 13.3])
+@pytest.mark.parametrize("fan", [{}, {"source": 200, "detector": 10}])
+def test_filtered_back_projection_of_a_half_fan(fan, offset):
+    beam = (cel.ct.Fan if fan else cel.ct.Parallel)(
+        np.arange(360) * np.pi / 180, 40, offset=offset, **fan
+    )
+    rows, columns = np.ogrid[:64, :64]
+    image = np.exp(-((rows - 36) ** 2 + (columns - 25) ** 2) / 100)
+    found = cel.evaluate(cel.ct.fbp(cel.ct.project(image, beam), beam, (64, 64)))
+    in_view = np.hypot(rows - 31.5, columns - 31.5) < 29
+    assert_close(found[in_view], image[in_view], 0.02)
+
+
 @pytest.mark.parametrize("slices", [2, 8])
 def test_slices(slices):
     beam, shape = scan("fan", np.array([0.2, 1.1, 2.0]))

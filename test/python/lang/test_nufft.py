@@ -160,3 +160,9 @@ def test_a_tolerance_is_checked_against_the_whole_model():
     y = cel.nufft(np.ones(4), np.zeros((3, 1)), 1e-9)
     with pytest.raises(cel.Error, match="float32 cannot meet the tolerance 1e-09"):
         cel.compile(cel.norm2(y * cel.variable("gain", (), np.float32)))
+
+
+def test_a_flat_third_component_is_pointed_out():
+    k = np.random.default_rng(0).uniform(-16, 16, (900, 3)) * [1, 1, 0]
+    with pytest.warns(Warning, match="third component is all zero"):
+        cel.nufft(np.ones((4, 32, 32)), k)
