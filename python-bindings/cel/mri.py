@@ -1,4 +1,4 @@
-"""Reconstructions of Cartesian MRI scans, from centred k-space that is 0 where not measured."""
+"""Reconstructions of MRI scans, from k-space on a centred grid or along a trajectory."""
 
 from ._mri.espirit import espirit
 from ._mri.flow.fit import flow

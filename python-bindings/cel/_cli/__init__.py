@@ -55,7 +55,7 @@ _COMMANDS = {
         demo.declare,
     ),
     "info": ("Print the axes, sampling, coils and geometry of a scan.", info.declare),
-    "sense": ("Reconstruct an image from multi-coil Cartesian k-space.", sense.declare),
+    "sense": ("Reconstruct an image from multi-coil k-space.", sense.declare),
     "flow": ("Reconstruct velocities from phase-contrast k-space.", flow.declare),
     "solve": ("Minimize your own objective over data from files.", solve.declare),
     "similarity": ("Compare chemical fingerprints: all pairs, or a search.", similarity.declare),

@@ -109,6 +109,8 @@ def run(options: Namespace) -> None:
                 kspace,
                 maps,
                 venc=options.venc,
+                trajectory=_paths(scan, indices),
+                shape=None if scan.trajectory is None else scan.grid[:COIL],
                 encoding=options.encoding,
                 voxel_size=spacing,
                 model=options.model,
@@ -159,6 +161,14 @@ def _heartbeats(scan: Scan, axis: int) -> Iterator[tuple[list[Index], Array, Arr
             kspace = np.stack([k.transpose(4, 3, 0, 1, 2) for k in kspaces])
             del kspaces
             yield list(indices), kspace, maps[0]
+
+
+def _paths(scan: Scan, indices: list[Index]) -> Array | None:
+    """The trajectory of these frames, as `flow` takes it."""
+    if scan.trajectory is None:
+        return None
+    paths = np.broadcast_to(scan.trajectory, (*scan.shape[:COIL], 3, *scan.shape[COIL + 1 :]))
+    return np.stack([np.moveaxis(paths[index], -1, 0) for index in indices])
 
 
 def _plane(cut: _Cut, shape: list[int], scan: Scan) -> Plane:

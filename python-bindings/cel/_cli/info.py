@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._io.dimensions import COIL, MAPS
+from .._core.arrays import Array
+from .._io.dimensions import COIL, MAPS, RANK, at
 from .._io.files import format_of, guarded, open_stored, split_name
 from .._io.geometry import Geometry
 from .._io.nifti import read_geometry
@@ -28,7 +29,8 @@ def run(options: Namespace) -> None:
     file, name = split_name(options.file)
     rows = _describe_image(file, name) if format_of(file) == ".nii" else None
     if rows is None:
-        rows = _describe_scan(Scan(options.file, axes=options.axes, encoded=None))
+        scan = Scan(options.file, axes=options.axes, trajectory=options.trajectory, encoded=None)
+        rows = _describe_scan(scan)
     for label, text in rows.items():
         print(f"{label:<13}{text}")
 
@@ -46,7 +48,7 @@ def _describe_image(file: Path, name: str | None) -> dict[str, str] | None:
 
 
 def _describe_scan(scan: Scan) -> dict[str, str]:
-    axes = (f"{spell([a])} {n}" for a, n in enumerate(scan.shape) if n > 1 and a != COIL)
+    axes = (f"{spell([a])} {n}" for a, n in enumerate(scan.grid) if n > 1 and a != COIL)
     noise = "no noise scan" if scan.noise is None else f"{scan.noise.shape[1]} samples of noise"
     separate = ", and a separate calibration scan" * (scan.calibration is not None)
     rows = {"Format": scan.format, "Axes": ", ".join(axes), "Sampling": _describe_sampling(scan)}
@@ -61,7 +63,22 @@ def _describe_scan(scan: Scan) -> dict[str, str]:
     return rows
 
 
+def _describe_trajectory(scan: Scan, trajectory: Array) -> str:
+    counts = [np.count_nonzero(frame.any(axis=COIL)) for _, frame in measured_frames(scan.kspace)]
+    samples = " x ".join(str(n) for n in scan.shape[:COIL] if n > 1)
+    reach = np.linalg.norm(trajectory, axis=COIL).max()
+    text = f"off the grid, {samples} samples out to {reach:.4g} cycles"
+    text += f", or {np.mean(counts) / np.prod(scan.grid[:COIL]):.3g} for each voxel"
+    if np.prod(scan.shape[MAPS:]) > 1:
+        first = trajectory[at(dict.fromkeys(range(MAPS, RANK), 0))]
+        shared = (trajectory == first).all()
+        text += "; the frames share it" if shared else "; the frames have their own trajectories"
+    return text
+
+
 def _describe_sampling(scan: Scan) -> str:
+    if scan.trajectory is not None:
+        return _describe_trajectory(scan, scan.trajectory)
     measured = count = 0
     union, first = np.zeros(scan.shape[:COIL], bool), None
     for section, frame in measured_frames(scan.kspace):

@@ -12,13 +12,15 @@ from .._io.files import split_name
 from .._mri.inputs import ITERATIONS
 from .._mri.scan import Scan
 from .._solve.minimize import Result, Stop
-from .options import add_iterations, positive
+from .options import add_iterations, count, positive
 from .outputs import check_outputs
 
 
 def add_axes(parser: argparse.ArgumentParser) -> None:
     text = f"an array's axes in order, such as slice,coil,x,y; from {', '.join(AXES)}"
     parser.add_argument("--axes", metavar="A,B,...", help=text)
+    text = "3 x readout x spokes, in cycles across the field of view (default: the scan's own)"
+    parser.add_argument("--trajectory", metavar="FILE", help=text)
 
 
 def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
@@ -28,9 +30,18 @@ def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
     add("--maps", metavar="M", help="coil maps (default: estimated by ESPIRiT)")
     add_axes(parser)
     add("--maps-axes", metavar="A,B,...", help="the same for the maps")
+    text = "the image's, off the grid (default: from the maps, the header or the trajectory)"
+    add("--size", type=_size, metavar="X,Y[,Z]", help=text)
     add_iterations(parser, ITERATIONS)
     text = "in millimetres (default: from the scan's header)"
     add("--voxel-size", type=positive, nargs=3, metavar=("X", "Y", "Z"), help=text)
+
+
+def _size(text: str) -> list[int]:
+    parts = text.lower().replace("x", ",").split(",")
+    if len(parts) not in (2, 3):
+        raise argparse.ArgumentTypeError(f"must be like 192,192 or 128,128,64, not {text!r}")
+    return [int(count(part)) for part in parts]
 
 
 def open_scan(
@@ -42,10 +53,11 @@ def open_scan(
     encoded: bool = False,
 ) -> Scan:
     """Checks the outputs before any work, and reads the inputs."""
-    inputs = [split_name(name)[0] for name in (options.kspace, options.maps, *also_reads) if name]
+    names = options.kspace, options.maps, options.trajectory, *also_reads
+    inputs = [split_name(name)[0] for name in names if name]
     check_outputs(arrays=outputs, others=others, inputs=inputs)
-    axes = {"axes": options.axes, "maps_axes": options.maps_axes}
-    scan = Scan(options.kspace, options.maps, encoded=encoded, **axes)
+    layout = {name: getattr(options, name) for name in ("axes", "maps_axes", "trajectory", "size")}
+    scan = Scan(options.kspace, options.maps, encoded=encoded, **layout)
     if objection := scan.objection():
         raise error(f"{scan.name}: {objection}")
     if scan.assumption:

@@ -14,7 +14,7 @@ from .._core.arrays import Array
 from .._core.errors import error
 from .._io.dimensions import AXES, COIL, ECHO, MAPS, RANK, SET, SLICE, padded
 from .._io.files import format_of, load, split_name
-from .._mri.inputs import L2, check_weights
+from .._mri.inputs import BLOCK, L2, check_weights
 from .._mri.layouts import COLUMN_MAJOR
 from .._mri.scan import Scan
 from .._mri.sense import PENALTIES, Settings
@@ -36,6 +36,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("penalties", text).add_argument
     for name, what in PENALTIES.items():
         add(f"--{name.replace('_', '-')}", type=weight, metavar="W", help=f"the weight of {what}")
+    text = "the side of the blocks of --low-rank (default: %(default)s)"
+    add("--block", type=count, default=BLOCK, metavar="N", help=text)
     text = "multiplies each weight but --l2 (default: the level of the slice's bright tissue)"
     add("--scale", type=positive, metavar="S", help=text)
 
@@ -90,6 +92,7 @@ def _run(options: Namespace, ranks: "Ranks | None") -> None:
         None if options.no_whitening else noise,
         options.coils,
         options.crop,
+        options.block,
     )
     along = _joint_axis(scan, settings, options.along)
     weights = _read_weights(options.weights, scan) if options.weights else None
@@ -109,7 +112,7 @@ def _run(options: Namespace, ranks: "Ranks | None") -> None:
 
 
 def _joint_axis(scan: Scan, settings: Settings, chosen: int | None) -> int | None:
-    flags = "--temporal-tv, --joint-wavelet or --basis"
+    flags = "--temporal-tv, --joint-wavelet, --low-rank or --basis"
     if not settings.joins_frames:
         if chosen is not None:
             raise error(f"--along needs {flags}")
@@ -161,12 +164,12 @@ def _read_noise(argument: str, scan: Scan) -> Array:
 
 
 def _read_weights(argument: str, scan: Scan) -> Array:
-    """They broadcast to the image, as a file of their format would hold it."""
+    """They broadcast to the image, as a file of their format would hold it, or to the samples."""
     given, kind = _read(argument)
     shape = (*scan.shape[:COIL], 1, *scan.shape[MAPS:])
     axes = [a for a in range(RANK) if shape[a] > 1 or kind == ".cfl"]
     if kind not in COLUMN_MAJOR:
-        space = [a for a in scan.space_order if shape[a] > 1]
+        space = [a for a in scan.sample_order if shape[a] > 1]
         axes = axes[len(space) :][::-1] + space
     image = tuple(shape[axis] for axis in axes)
     weights, wanted = check_weights(given), image
@@ -179,6 +182,7 @@ def _read_weights(argument: str, scan: Scan) -> Array:
     except ValueError:
         while len(image) > 1 and image[-1] == 1:
             image = image[:-1]
+        whose = "image's" if scan.trajectory is None else "samples'"
         raise error(
-            f"{argument}: weights of shape {given.shape} do not broadcast to the image's, {image}"
+            f"{argument}: weights of shape {given.shape} do not broadcast to the {whose}, {image}"
         ) from None

@@ -22,13 +22,15 @@ class Geometry:
     # The slices' indices in the order in which they lie along z.
     slice_order: tuple[int, ...] | None = None
 
-    def resized(self, voxel_size: Sequence[float], shape: Sequence[int]) -> "Geometry":
-        """With other voxels, about the centre of a volume of this shape."""
+    def resized(
+        self, voxel_size: Sequence[float], shape: Sequence[int], new: Sequence[int] | None = None
+    ) -> "Geometry":
+        """With other voxels, about the centre of a volume of this shape, which may become `new`."""
         affine = self.affine
         if affine is not None:
             axes = affine[:3, :3] * voxel_size / np.linalg.norm(affine[:3, :3], axis=0)
             centre = np.array(shape) // 2
-            affine = _affine(axes, centre, (affine @ [*centre, 1])[:3])
+            affine = _affine(axes, np.array(new or shape) // 2, (affine @ [*centre, 1])[:3])
         return replace(self, voxel_size=tuple(voxel_size), affine=affine)
 
 

@@ -1,6 +1,7 @@
 """ISMRMRD raw data, and fastMRI's files, which keep its header beside an array of k-space."""
 
 import contextlib
+import dataclasses
 import math
 import threading
 from collections.abc import Iterator, Sequence
@@ -72,11 +73,13 @@ class _Header:
         sizes = tuple(length / n for length, n in zip(field, matrix, strict=True))
         return sizes if min(sizes) > 0 else None
 
-    def check_cartesian(self) -> None:
-        if (trajectory := self.text("encoding/trajectory")) not in ("", "cartesian"):
-            raise Refusal(f"has a {trajectory[:40]} trajectory; only cartesian is supported")
+    def path(self) -> str:
+        """The kind of trajectory, or "" if it is not given."""
+        if (trajectory := self.text("encoding/trajectory")) == "epi":
+            raise Refusal("has an epi trajectory, whose phase correction is not supported")
         if (self.number("encoding/parallelImaging/multiband/multiband_factor") or 1) > 1:
             raise Refusal("excites several slices at once, which is not supported")
+        return "non-Cartesian" if trajectory == "other" else trajectory[:40]
 
 
 def is_fastmri(root: Any) -> bool:
@@ -85,7 +88,8 @@ def is_fastmri(root: Any) -> bool:
 
 def fastmri_voxel_size(root: Any) -> tuple[float, ...] | None:
     header = _Header(root["ismrmrd_header"])
-    header.check_cartesian()
+    if (path := header.path()) not in ("", "cartesian"):
+        raise Refusal(f"has a {path} trajectory; only cartesian is supported")
     return header.voxel_size((*root["kspace"].shape[-2:], 1))
 
 
@@ -133,8 +137,9 @@ def open_readouts(root: Any, name: str) -> Readouts:
             earlier = heads[other] if other in heads else _read_heads(root, other)
             own = np.concatenate([own, earlier[earlier["noise"]]])
     protocol = _protocol(_header(root, group), own)
-    fetch = partial(_fetch, Path(root.filename).absolute(), groups)
-    return Readouts("ISMRMRD", own, protocol, fetch, tuple(f"user[{i}]" for i in range(8)))
+    file, users = Path(root.filename).absolute(), tuple(f"user[{i}]" for i in range(8))
+    fetch, trace = partial(_fetch, file, groups), partial(_records, file, groups, "traj")
+    return Readouts("ISMRMRD", own, protocol, fetch, users, trace)
 
 
 def _header(root: Any, group: str) -> _Header:
@@ -145,12 +150,14 @@ def _header(root: Any, group: str) -> _Header:
 
 def _protocol(header: _Header, heads: Array) -> Protocol:
     """Also moves the centres that Siemens' converter keeps in user counters to their place."""
-    header.check_cartesian()
+    traced = heads["traced"][heads["image"]].any()
+    path = header.path() or ("non-Cartesian" if traced else "cartesian")
     x, y, z = map(round, header.triple("encodedSpace/matrixSize"))
     if min(x, y) < 1:
         raise Refusal("its ISMRMRD header has no positive encodedSpace/matrixSize")
     image = heads[heads["image"]]
-    if z < 1 or not heads["line"][:, 1].any():
+    is_stack = heads["line"][:, 1].any()
+    if z < 1 or not (is_stack or (path != "cartesian" and (image["traced"] > 2).any())):
         z = 1
     vendor = header.text("acquisitionSystemInformation/systemVendor")
     siemens = vendor.startswith("siemens")
@@ -162,7 +169,7 @@ def _protocol(header: _Header, heads: Array) -> Protocol:
     wide, narrow = (header.triple(f"{s}Space/fieldOfView_mm")[0] for s in ("encoded", "recon"))
     bandwidth = header.number("acquisitionSystemInformation/relativeReceiverNoiseBandwidth")
     width = max(round(x * narrow / wide), 1) if 0 < narrow < wide else x
-    return Protocol(
+    protocol = Protocol(
         matrix=(x, y, z),
         width=width,
         voxel_size=header.voxel_size((x, y, z)),
@@ -172,6 +179,24 @@ def _protocol(header: _Header, heads: Array) -> Protocol:
         in ("separate", "external"),
         mirrored=siemens,
         noise_bandwidth=bandwidth if bandwidth and 0 < bandwidth <= 1 else 1.0,
+    )
+    if path == "cartesian":
+        return protocol
+    # Off the grid, the encoded matrix may only count samples and spokes.
+    across, down, _ = map(round, header.triple("reconSpace/matrixSize"))
+    has_own = min(across, down) > 0
+    matrix = (across, down, z) if has_own else (x, y, z)
+    sizes = header.voxel_size(matrix)
+    if has_own and min(field := header.triple("reconSpace/fieldOfView_mm")) > 0:
+        sizes = (field[0] / across, field[1] / down, sizes[2] if sizes else field[2] / z)
+    oversampling = x / width if has_own else 1
+    return dataclasses.replace(
+        protocol,
+        matrix=matrix,
+        width=matrix[0],
+        voxel_size=sizes,
+        path=path,
+        oversampling=oversampling,
     )
 
 
@@ -190,11 +215,6 @@ def _read_heads(root: Any, group: str) -> Array:
         records, own = table[start : start + _BLOCK], heads[start : start + _BLOCK]
         _translate(records["head"], own)
         _count_samples(own, np.array([line.size // 2 for line in records["data"]]), width)
-        traced = records["head"]["trajectory_dimensions"][own["image"]].any()
-        if traced and not header.text("encoding/trajectory"):
-            raise Refusal(
-                "its readouts have a trajectory, which its header does not call cartesian"
-            )
     return heads
 
 
@@ -206,7 +226,7 @@ def _translate(theirs: Array, heads: Array) -> None:
     heads["coils"], heads["samples"] = theirs["active_channels"], theirs["number_of_samples"]
     heads["echo"], heads["dwell"] = theirs["center_sample"], theirs["sample_time_us"]
     heads["discard"] = columns(theirs, "discard_pre", "discard_post")
-    heads["position"] = theirs["position"]
+    heads["position"], heads["traced"] = theirs["position"], theirs["trajectory_dimensions"]
     heads["directions"] = columns(theirs, "read_dir", "phase_dir", "slice_dir")
     encoded = ~_flagged(theirs, *_NOT_IMAGING) & (theirs["encoding_space_ref"] == 0)
     reference = _flagged(theirs, "PARALLEL_CALIBRATION")
@@ -228,11 +248,15 @@ def _count_samples(heads: Array, sizes: Array, width: int) -> None:
 
 
 def _fetch(file: Path, groups: list[str], heads: Array) -> Iterator[Array]:
+    for line, coils in zip(_records(file, groups, "data", heads), heads["coils"], strict=True):
+        yield line.astype(np.float32, copy=False).view(np.complex64).reshape(coils, -1)
+
+
+def _records(file: Path, groups: list[str], field: str, heads: Array) -> Iterator[Array]:
     """The heads are of one group, in the file's order."""
     tables, rows = np.divmod(heads["record"], 1 << 40)
     for start in range(0, len(heads), _BLOCK):
         block = slice(start, start + _BLOCK)
         with _one_reader, library("h5py").File(file, "r") as root:
-            lines = root[f"{groups[tables[0]]}/data"][rows[block]]["data"]
-        for line, coils in zip(lines, heads["coils"][block], strict=True):
-            yield line.astype(np.float32, copy=False).view(np.complex64).reshape(coils, -1)
+            lines = root[f"{groups[tables[0]]}/data"][rows[block]][field]
+        yield from lines

@@ -31,6 +31,7 @@ HEAD = np.dtype(
         ("reference", "?"),
         ("noise", "?"),
         ("reversed", "?"),
+        ("traced", "i4"),  # The components of the trajectory that it carries.
         ("dwell", "f4"),  # Microseconds between samples, or 0 if unknown.
         ("position", "f4", 3),
         ("directions", "f4", (3, 3)),
@@ -56,6 +57,10 @@ class Protocol:
     noise_bandwidth: float = 1.0
     # Why the lines, as their counters place them, are not to be reconstructed.
     objection: str | None = None
+    # The kind of trajectory. Off the grid, `matrix` is the image's, and the readouts' field of
+    # view is `oversampling` times as wide.
+    path: str = "cartesian"
+    oversampling: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ class Readouts:
     fetch: Callable[[Array], Iterable[Array]]
     # Names the user counters, for errors.
     user_names: tuple[str, ...]
+    # Gives each of some heads' trajectories, flat, with the components of a sample together.
+    trace: Callable[[Array], Iterable[Array]] | None = None
 
     def load(self, name: str) -> Array:
         """One of NAMES, whole."""
@@ -77,21 +84,15 @@ class Readouts:
 
     def lines(self, name: str, *, whole: bool = False) -> Stored | None:
         """The "kspace" or the "calibration", with AXES. Lines measured twice are averaged."""
-        protocol, reference = self.protocol, self.heads["reference"]
-        if name == "calibration":
-            heads = self.heads[reference]
-        else:
-            heads = self.heads[self.heads["image"] | (reference & (not protocol.separate))]
+        protocol = self.protocol
+        if protocol.path != "cartesian":
+            raise Refusal(f"has a {protocol.path} trajectory, so its lines do not fill a grid")
+        heads = self.heads[self.heads["reference"]] if name == "calibration" else self.imaging()
         if not len(heads):
             return None
-        if len(coils := np.unique(heads["coils"])) > 1:
-            raise Refusal(f"some of its lines have {coils[0]} coils, and others {coils[-1]}")
-        frames = heads["frame"].max(axis=0).astype(int) + 1
-        frames[0] = int(self.heads["frame"][self.heads["image"] | reference, 0].max()) + 1
-        if (total := math.prod(frames.tolist())) > 1000 * (filled := _distinct(heads["frame"])):
-            raise Refusal(f"is damaged: its counters span {total:,} frames, but fill only {filled}")
-        shape = (*frames.tolist(), int(coils[0]), *protocol.matrix[::-1])
-        check_claim(shape, 8, 8 * int(coils[0]) * int(heads["samples"].sum()), mapped=not whole)
+        frames, coils = self.extents(heads)
+        shape = (*frames, coils, *protocol.matrix[::-1])
+        check_claim(shape, 8, 8 * coils * int(heads["samples"].sum()), mapped=not whole)
         check_size(shape[1:], 8)
         _check_directions(heads, protocol.matrix[0])
         _check_user_counters(heads[heads["image"]], self.user_names)
@@ -116,6 +117,23 @@ class Readouts:
             return result
 
         return on_demand((*shape[:-1], protocol.width), np.dtype(np.complex64), read)
+
+    def imaging(self) -> Array:
+        """The heads of the lines that make up k-space."""
+        embedded = self.heads["reference"] & (not self.protocol.separate)
+        return np.asarray(self.heads[self.heads["image"] | embedded])
+
+    def extents(self, heads: Array) -> tuple[list[int], int]:
+        """Those of the frames and of the coils, for some lines."""
+        if len(coils := np.unique(heads["coils"])) > 1:
+            raise Refusal(f"some of its lines have {coils[0]} coils, and others {coils[-1]}")
+        frames = heads["frame"].max(axis=0).astype(int) + 1
+        frames[0] = (
+            int(self.heads["frame"][self.heads["image"] | self.heads["reference"], 0].max()) + 1
+        )
+        if (total := math.prod(frames.tolist())) > 1000 * (filled := _distinct(heads["frame"])):
+            raise Refusal(f"is damaged: its counters span {total:,} frames, but fill only {filled}")
+        return frames.tolist(), int(coils[0])
 
     def _assemble(self, heads: Array, places: Array, shape: tuple[int, ...]) -> Array:
         """One frame, as (coil, z, y, x)."""
@@ -152,7 +170,8 @@ class Readouts:
             return None
         variances = np.ones(len(heads))
         if len(image):
-            variances /= self.protocol.noise_bandwidth * np.median(_repeats(image))
+            averages = np.median(_repeats(image)) if self.protocol.path == "cartesian" else 1
+            variances /= self.protocol.noise_bandwidth * averages
             if (dwell := image["dwell"][0]) > 0:
                 variances *= np.where(heads["dwell"] > 0, heads["dwell"] / dwell, 1)
         parts = zip(self.fetch(heads), heads["discard"], np.sqrt(variances).tolist(), strict=True)

@@ -13,6 +13,7 @@ from .._io.dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index
 from .centre import amplitude
 from .espirit import Espirit
 from .inputs import unweighted_as_zero
+from .regrid import Gridded, Regridder
 from .scan import Scan
 
 Point: TypeAlias = tuple[int, ...]  # A place along every dimension; 0 along space and coils.
@@ -65,11 +66,25 @@ class Slice(Sequence[Array]):
         return unweighted_as_zero(frame[None], self._weights[index][None, ..., 0])[0, ...]
 
 
+def path_of(trajectory: Array, point: Point) -> Array:
+    """One frame's part of a scan's trajectory, as (x, y, z, component)."""
+    own = tuple(i if n > 1 else 0 for i, n in zip(point, trajectory.shape, strict=True))
+    return trajectory[index_of(own)]
+
+
+def gridded(scan: Scan, source: Slice, regridder: Regridder) -> list[Gridded] | None:
+    """The centres of a slice's frames, or None if the scan is Cartesian."""
+    if scan.trajectory is None:
+        return None
+    paths = [path_of(scan.trajectory, point) for point in source.points]
+    return regridder.centres(source, paths, scan.grid[:COIL], source.contrasts)
+
+
 def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array, Array]]:
     """The index, k-space and maps of each frame that holds samples. Axis `whole` is not split."""
     if scan.maps is not None and (sets := scan.maps.shape[MAPS]) > 1:
         raise error(f"its maps are {sets} sets; make one, as ecalib -m1 does")
-    espirit = Espirit()
+    espirit, regridder = Espirit(), Regridder()
     for section in range(scan.shape[SLICE]):
         maps = None
         for point in points(scan.shape, section, whole):
@@ -79,10 +94,12 @@ def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array,
             if scan.maps is not None:
                 maps = np.moveaxis(scan.maps[index_of(point)], COIL, 0)
             elif maps is None:
-                maps = _estimated(scan, section, espirit)
+                maps = _estimated(scan, section, espirit, regridder)
             yield index, kspace, maps
 
 
-def _estimated(scan: Scan, section: int, espirit: Espirit) -> Array:
+def _estimated(scan: Scan, section: int, espirit: Espirit, regridder: Regridder) -> Array:
     source = Slice(scan.kspace if scan.calibration is None else scan.calibration, section)
+    if centres := gridded(scan, source, regridder):
+        return espirit.maps([c.kspace for c in centres], [c.sizes for c in centres])
     return espirit.maps(source, source.sizes, source.contrasts)

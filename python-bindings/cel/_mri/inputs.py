@@ -14,12 +14,12 @@ from .._core.expression import Expression
 _Field = TypeVar("_Field", Array, Expression)
 
 
-L2, ITERATIONS = 0.01, 300
+L2, ITERATIONS, BLOCK = 0.01, 300, 8
 
 
-def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
-    """K-space with the `leading` axes and then two or three of space."""
-    kspace = check_axes(value, leading)
+def check_kspace(value: ArrayLike, leading: tuple[str, ...], off_grid: bool = False) -> Array:
+    """K-space with the `leading` axes and then two or three of space, or any of samples."""
+    kspace = check_axes(value, leading, off_grid)
     if is_ordinary(kspace):
         return kspace
     if not np.isfinite(kspace).all():
@@ -29,11 +29,11 @@ def check_kspace(value: ArrayLike, leading: tuple[str, ...]) -> Array:
     return kspace
 
 
-def check_axes(value: ArrayLike, leading: tuple[str, ...]) -> Array:
+def check_axes(value: ArrayLike, leading: tuple[str, ...], off_grid: bool = False) -> Array:
     kspace = as_array(value, "k-space")
-    if kspace.ndim - len(leading) not in (2, 3) or not kspace.size:
-        axes = ", ".join(leading)
-        raise error(f"k-space has the axes ({axes}, 2 or 3 of space), not shape {kspace.shape}")
+    if not 2 - off_grid <= kspace.ndim - len(leading) <= 3 or not kspace.size:
+        axes = ", ".join([*leading, "1 to 3 of samples" if off_grid else "2 or 3 of space"])
+        raise error(f"k-space has the axes ({axes}), not shape {kspace.shape}")
     return kspace
 
 

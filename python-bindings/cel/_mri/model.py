@@ -13,13 +13,14 @@ from .._core.errors import error
 from .._core.expression import Expression, Kind, Operand
 from .._core.leaves import convert, parameter, variable
 from .._lang.linear import ft, norm2, sum, tensordot
-from .._lang.penalties import total_variation
+from .._lang.penalties import nuclear, total_variation
 from .._lang.pointwise import sqrt
 from .._lang.rearrange import expand_dims
 from .._lang.shapes import roll
 from .._lang.wavelets import dwt
 from .._solve.minimize import Iterate, Result, minimize
-from .inputs import memory_order, planner_layout, reorder
+from .inputs import BLOCK, memory_order, planner_layout, reorder
+from .trajectories import sampled
 
 # Between them, these have every pair of parities, and every remainder of 4 along each axis.
 _SHIFTS = ((0, 0), (1, 3), (2, 5), (7, 6))
@@ -41,6 +42,9 @@ class Problem:
     phase: Array | None = None  # (*space): phasors that the penalties see the image without.
     # The share of a wavelet weight that counts only as `_OF_AN_EXCESS` says.
     excesses: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    # (frames or 1, *samples, d). K-space, sizes and weights then have samples in place of space.
+    trajectory: Array | None = None
+    block: int = BLOCK  # The side of the blocks whose rank is penalized.
 
 
 class Solver:
@@ -60,13 +64,16 @@ class Solver:
         progress: bool,
         callback: Callable[[Iterate], object] | None = None,
     ) -> Result:
-        shape = problem.sizes.shape[1:]
-        order = memory_order(problem.kspace, len(shape))
+        shape, on_grid = problem.maps.shape[3:], problem.trajectory is None
+        order = memory_order(problem.kspace, len(shape)) if on_grid else np.arange(len(shape))
         space = [shape[axis] for axis in order if shape[axis] > 1] or [1]
         unit = _unit(float(problem.sizes.max()))
         values = _values(problem, order, space, unit)
         mask = values["mask"]
-        layout = planner_layout(np.broadcast_to(mask, (len(problem.kspace), 1, *space)), len(space))
+        layout = np.arange(len(space))
+        if on_grid:
+            masks = np.broadcast_to(mask, (len(problem.kspace), 1, *space))
+            layout = planner_layout(masks, len(space))
         count = len(problem.kspace) if problem.basis is None else problem.basis.shape[1]
         leading = count, problem.maps.shape[1]
         start = np.zeros([n for n in leading if n > 1] + [space[a] for a in layout], np.complex64)
@@ -80,9 +87,10 @@ class Solver:
             leaves: dict[str, Operand] = {name: parameter(name, a) for name, a in values.items()}
             # A bare mask lets the compiler pack its samples, but it must then compile for each.
             is_large = problem.kspace.size >= _LARGE and problem.sizes.size > math.prod(space[-2:])
-            if is_large and not self._reuse and mask.dtype == bool:
+            if on_grid and is_large and not self._reuse and mask.dtype == bool:
                 leaves["mask"] = mask
-            f = _objective(variable("image", start.shape, np.complex64), leading, leaves, layout)
+            unknown = variable("image", start.shape, np.complex64)
+            f = _objective(unknown, leading, leaves, layout, problem.block)
             if self._reuse:
                 f = self._objectives[key] = Objective(f, threads=self._threads)
         result = minimize(
@@ -118,11 +126,19 @@ def _values(problem: Problem, order: Array, space: list[int], unit: float) -> di
     mask = problem.sizes != 0
     if problem.weights is not None:
         mask = mask * np.sqrt(problem.weights, dtype=np.float32)
-    values = {
-        "kspace": laid_out(problem.kspace if unit == 1 else problem.kspace / unit),
-        "maps": laid_out(problem.maps if problem.phase is None else problem.maps * problem.phase),
-        "mask": _without_readout(laid_out(mask[:, None])),
-    }
+    kspace = problem.kspace if unit == 1 else problem.kspace / unit
+    maps = laid_out(problem.maps if problem.phase is None else problem.maps * problem.phase)
+    if (k := problem.trajectory) is None:
+        mask = _without_readout(laid_out(mask[:, None]))
+        values = {"kspace": laid_out(kspace), "maps": maps, "mask": mask}
+    else:
+        k = k[..., np.array(problem.maps.shape[3:]) > 1].reshape(len(k), -1, len(space))
+        values = {
+            "kspace": kspace.reshape(*kspace.shape[:2], -1),
+            "maps": maps,
+            "mask": mask.reshape(len(mask), 1, -1),
+            "trajectory": k[0] if (k == k[0]).all() else k,
+        }
     if len(problem.kspace) == 1:
         values["kspace"], values["mask"] = values["kspace"][0], values["mask"][0]
     values["maps"] = values["maps"].squeeze(tuple(a for a in (0, 1) if problem.maps.shape[a] == 1))
@@ -143,18 +159,31 @@ def _without_readout(mask: Array) -> Array:
 
 
 def _objective(
-    image: Expression, leading: tuple[int, int], leaves: Mapping[str, Operand], layout: Array
+    image: Expression,
+    leading: tuple[int, int],
+    leaves: Mapping[str, Operand],
+    layout: Array,
+    block: int,
 ) -> Expression:
     rank, (count, sets) = len(layout), leading
     axes = list(range(-rank, 0))
-    coil_images = leaves["maps"] * expand_dims(reorder(image, np.argsort(layout)), -rank - 1)
-    predicted = ft(sum(coil_images, -rank - 2) if sets > 1 else coil_images, axes, centered=True)
 
-    frames = image
-    if "basis" in leaves:
-        predicted, frames = (
-            tensordot(leaves["basis"], x if count > 1 else x[None], 1) for x in (predicted, image)
-        )
+    def expanded(x: Expression) -> Expression:
+        if "basis" not in leaves:
+            return x
+        return tensordot(leaves["basis"], x if count > 1 else x[None], 1)
+
+    def coil_images(x: Expression) -> Expression:
+        each = leaves["maps"] * expand_dims(reorder(x, np.argsort(layout)), -rank - 1)
+        return sum(each, -rank - 2) if sets > 1 else each
+
+    frames = expanded(image)
+    if (k := leaves.get("trajectory")) is None:
+        predicted = expanded(ft(coil_images(image), axes, centered=True))
+    elif np.ndim(k) == 2:
+        predicted = expanded(sampled(coil_images(image), k))
+    else:
+        predicted = sampled(coil_images(frames), k, batch=1)
     f = norm2(leaves["mask"] * (predicted - leaves["kspace"]))
     axes = [axis for axis in axes if image.shape[axis] > 1]
     terms: dict[str, Callable[[], Expression]] = {"l2": lambda: norm2(image)}
@@ -165,6 +194,8 @@ def _objective(
             terms[name] = functools.partial(_sparsity, image, axes, excess, joint=joint)
     if count > 1 or "basis" in leaves:
         terms["temporal_tv"] = lambda: total_variation(frames, 0)
+        stack = image if count > 1 else image[None]
+        terms["low_rank"] = lambda: _local_rank(stack, rank, block)
     for name, term in terms.items():
         if name in leaves:
             f += leaves[name] * term()
@@ -183,6 +214,12 @@ def _sparsity(
         sizes = (shares * size for size in sizes)
     total = functools.reduce(Expression.__add__, map(sum, sizes))
     return total / len(images) if len(images) > 1 else total
+
+
+def _local_rank(frames: Expression, rank: int, block: int) -> Expression:
+    """The nuclear norms of blocks, times the largest singular value of a block of unit noise."""
+    sides = [1] * (frames.ndim - 1 - rank) + [min(block, n) for n in frames.shape[-rank:]]
+    return (math.sqrt(math.prod(sides)) + math.sqrt(len(frames))) * nuclear(frames, 0, sides)
 
 
 def _discounts(shape: tuple[int, ...]) -> Array:

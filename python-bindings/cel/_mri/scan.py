@@ -1,23 +1,26 @@
 """Brings the commands' MRI files to BART's order of axes, and their results back from it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from .._core.arrays import Array, is_ordinary
-from .._core.errors import error
+from .._core.errors import Error, error, without_place
 from .._core.stored import Stored
 from .._io import ismrmrd, readouts, siemens
 from .._io.dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, Box, arranged, repeated
-from .._io.files import format_of, guarded, open_stored, replace, save, split_name
+from .._io.files import format_of, guarded, load, open_stored, replace, save, split_name
 from .._io.formats import choose, library
 from .._io.geometry import Geometry
 from .._io.nifti import write_nifti
 from .._io.readouts import Readouts
+from .._io.traced import Listing
+from .centre import amplitude
 from .layouts import COLUMN_MAJOR, Layout, maps_fit, maps_layouts, named_layout, spell, usual_layout
 from .sampling import find_impostor, find_misfit, has_signal
+from .trajectories import check_centre, check_values, image_shape, in_dimensions
 
 _FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI"}
 
@@ -89,7 +92,12 @@ class Scan:
     shape: tuple[int, ...]
     # Centred, and 0 where not measured. A whole frame may be 0. Its MAPS dimension is 1.
     kspace: Stored
-    # If given: of the scan's shape, but with the sets along MAPS.
+    # Off the grid, x, y and z of `kspace` only count samples. This has their places, with three
+    # components for the coils, and is 1 along the axes whose frames share it.
+    trajectory: Array | None
+    # The image's x, y and z, and then the rest of `shape`.
+    grid: tuple[int, ...]
+    # If given: of the shape `grid`, but with the sets along MAPS.
     maps: Stored | None
     # The maps' own shape, which is 1 along the axes whose frames share them.
     maps_shape: tuple[int, ...] | None
@@ -110,13 +118,16 @@ class Scan:
         encoded: bool | None = False,
         axes: str | None = None,
         maps_axes: str | None = None,
+        trajectory: str | None = None,
+        size: Sequence[int] | None = None,
     ) -> None:
-        """Each file is FILE or FILE:NAME, and `axes` and `maps_axes` are as the commands take them.
+        """Each file is FILE or FILE:NAME, and the options are as the commands take them.
 
         If `encoded`, a plain array has an axis of encodings; with None, one of five axes has.
         """
         self.name, self.geometry = argument, Geometry()
         self.maps = self.maps_shape = self.calibration = self.noise = self.assumption = None
+        self.trajectory = None
         self._objection: str | None = None
         file, name = split_name(argument)
         self._kind, self._told = format_of(file), axes is not None
@@ -125,13 +136,13 @@ class Scan:
         self._labelled = self._raw = raw is not None
         if raw is None:
             array = _open_array(argument)
-            self._layout = self._find_layout(array, axes, encoded)
+            self._layout = self._find_layout(array, axes, encoded, trajectory is not None)
         elif axes is not None:
             raise error(f"{argument}: its counters give its axes, so --axes does not apply")
         else:
-            array, self._layout = self._read_raw(raw), readouts.AXES
+            array, self._layout = self._read_raw(raw, trajectory is not None), readouts.AXES
         self._shape, self.kspace = array.shape, arranged(array, self._layout)
-        self.shape = self.kspace.shape
+        self.grid = self.shape = self.kspace.shape
         if self.shape[MAPS] > 1:
             raise error(
                 f"{argument}: dimension {MAPS} of k-space is for sets of maps and must be 1, "
@@ -139,22 +150,82 @@ class Scan:
             )
         if raw is None:
             _check_signal(argument, self.kspace)
+        if trajectory is not None or self.trajectory is not None:
+            is_traced = raw is not None and raw.protocol.path != "cartesian"
+            matrix = raw.protocol.matrix if raw is not None and is_traced else None
+            known = size or (maps and self._space_of_maps(maps, maps_axes)) or matrix
+            self._follow(trajectory, known)
+            if matrix and (sizes := self.geometry.voxel_size) and matrix != self.grid[:COIL]:
+                sizes = tuple(np.multiply(sizes, matrix) / self.grid[:COIL])
+                self.geometry = self.geometry.resized(sizes, matrix, self.grid[:COIL])
+        elif size is not None:
+            raise error("--size needs a trajectory")
         if maps is not None:
             own = self._open_maps(maps, maps_axes)
             _check_signal(maps, own)
             self.maps_shape = own.shape
             sets = own.shape[MAPS]
-            self.maps = repeated(own, (*self.shape[:MAPS], sets, *self.shape[MAPS + 1 :]))
+            self.maps = repeated(own, (*self.grid[:MAPS], sets, *self.shape[MAPS + 1 :]))
         elif maps_axes is not None:
             raise error("--maps-axes needs --maps")
 
-    def _read_raw(self, raw: Readouts) -> Stored:
+    def _follow(self, argument: str | None, size: Sequence[int] | None) -> None:
+        """Takes the trajectory from this file, or else the scan's own, and settles the grid."""
+        given = None if argument is None else load(*split_name(argument))
+        try:
+            if argument is not None and given is not None:
+                is_bart = format_of(split_name(argument)[0]) == ".cfl"
+                self.trajectory = in_dimensions(given, self.shape, is_bart=is_bart)
+            assert self.trajectory is not None
+            k = np.moveaxis(check_values(self.trajectory), COIL, -1)
+            space = image_shape(k, size and (*size, 1)[:COIL])
+            if (start := self.kspace[(..., *[0] * (RANK - MAPS))]).any():
+                check_centre(
+                    k[(slice(None),) * COIL + (0,) * (RANK - MAPS)],
+                    amplitude(np.moveaxis(start, 3, 0)),
+                )
+        except Error as cause:
+            raise error(f"{argument or self.name}: {without_place(cause)}") from None
+        self.grid = (*space, *self.shape[COIL:])
+        if size is None:
+            shown = " x ".join(str(n) for n in space if n > 1)
+            note = f"the trajectory spans an image of {shown}; choose another with --size"
+            self.assumption = f"{self.assumption}; {note}" if self.assumption else note
+
+    def _space_of_maps(self, argument: str, axes: str | None) -> Sequence[int] | None:
+        """None if their shape alone does not tell."""
+        shape, kind = _open_array(argument).shape, format_of(split_name(argument)[0])
+        layout: Layout
+        if axes is not None:
+            layout = named_layout(argument, shape, axes, "--maps-axes")
+        elif kind == ".cfl" or (len(shape) > COIL and shape[2:4] == (1, self.shape[COIL])):
+            layout = range(len(shape))
+        elif self._raw or len(shape) > MAPS:
+            return None
+        else:
+            layout = usual_layout(argument, shape, kind, False)
+        sizes = dict(zip(layout, shape, strict=True))
+        if sizes.get(COIL, 1) != self.shape[COIL]:
+            return None
+        return [sizes.get(axis, 1) for axis in range(COIL)]
+
+    def _read_raw(self, raw: Readouts, has_trajectory: bool) -> Stored:
         """Notes all that raw data hold beside the k-space, and returns that."""
         file, name = split_name(self.name)
         guard = partial(guarded, file, "read")
 
+        listing = None if raw.protocol.path == "cartesian" else guard(lambda: Listing(raw))
+        if listing is not None and not has_trajectory:
+            self.trajectory = arranged(guard(listing.trajectory), readouts.AXES)[...]
+
         def lines(name: str) -> Stored | None:
-            if (found := guarded(file, "read", lambda: raw.lines(name))) is None:
+            if listing is not None:
+                found = listing.kspace() if name == "kspace" else None
+            elif has_trajectory:
+                raise error(f"{file}: its header calls it Cartesian, so it takes no --trajectory")
+            else:
+                found = guarded(file, "read", lambda: raw.lines(name))
+            if found is None:
                 return None
             source = Stored(found.shape, found.dtype, lambda box: guard(lambda: found[box]))
             return _checked(self.name, source)
@@ -174,7 +245,9 @@ class Scan:
         self.geometry = guarded(file, "read", raw.geometry)
         return kspace
 
-    def _find_layout(self, array: Stored, axes: str | None, encoded: bool | None) -> Layout:
+    def _find_layout(
+        self, array: Stored, axes: str | None, encoded: bool | None, has_trajectory: bool
+    ) -> Layout:
         file, name = split_name(self.name)
         if self._kind == ".nii" and array.dtype.kind != "c":
             raise error(f"{file}: holds a real image, not k-space")
@@ -185,6 +258,8 @@ class Scan:
         if fastmri is not None:
             self.format, self.geometry, self._labelled = "fastMRI", fastmri, True
             return [SLICE, COIL, 0, 1] if array.ndim == 4 else [SLICE, 0, 1]
+        if has_trajectory and MAPS <= array.ndim <= RANK and array.shape[0] == 1 < array.shape[1]:
+            return range(array.ndim)  # BART's layout, in another format.
         encoded = array.ndim == 5 if encoded is None else encoded
         layout = usual_layout(self.name, array.shape, self._kind, encoded)
         if self._kind != ".cfl" and array.ndim > 2:
@@ -198,17 +273,23 @@ class Scan:
         alike = (kind in COLUMN_MAJOR) == (self._kind in COLUMN_MAJOR)
         if axes is not None:
             layout = named_layout(argument, array.shape, axes, "--maps-axes")
-            layouts = [layout] if maps_fit(array.shape, layout, self.shape) else []
-        elif alike and array.shape == self._shape:
+            layouts = [layout] if maps_fit(array.shape, layout, self.grid) else []
+        elif self.trajectory is None and alike and array.shape == self._shape:
             layouts = [self._layout]
         else:
-            follows = alike and (self._told or self._raw)
+            follows = alike and (self._raw or (self._told and self.trajectory is None))
             inner = [a for a in self._layout if a is not None and a < MAPS] if follows else None
-            layouts = maps_layouts(array.shape, kind, self.shape, inner)
+            layouts = maps_layouts(array.shape, kind, self.grid, inner)
+            if self.trajectory is not None and not layouts and array.ndim <= RANK:
+                bart = range(array.ndim)
+                layouts = [bart] if maps_fit(array.shape, bart, self.grid) else []
         if not layouts:
+            wanted = f"k-space of shape {self._shape}"
+            if self.trajectory is not None:
+                wanted = f"{self.shape[COIL]} coils and the image of {self.grid[:COIL]}"
             raise error(
-                f"{argument}: coil maps of shape {array.shape} do not fit the k-space of shape "
-                f"{self._shape} in {self.name}" + "; name their axes with --maps-axes" * (not axes)
+                f"{argument}: coil maps of shape {array.shape} do not fit the {wanted} in "
+                f"{self.name}" + "; name their axes with --maps-axes" * (not axes)
             )
         if len(layouts) > 1:
             raise error(
@@ -219,21 +300,23 @@ class Scan:
 
     def objection(self) -> str | None:
         """Why this seems not to be a centred Cartesian scan with these axes, if it does."""
+        if self.trajectory is not None:
+            return None
         if not self._raw and (impostor := find_impostor(self.kspace)):
             return impostor
         if self._objection or self._told:
             return self._objection
         misfit = find_misfit(self.kspace, labelled=self._labelled)
         if self._labelled:
-            return misfit and f"{misfit}; it may be radial or spiral, which is not supported"
+            return misfit and f"{misfit}; it may be radial or spiral, but has no trajectory"
         reading = f"with shape {self._shape} read as {spell(self._layout)}"
         coils, other_end = self.shape[COIL], self._shape[0 if self._kind in COLUMN_MAJOR else -1]
         if self._kind != ".cfl" and coils > 32 and coils > 2 * other_end > 2:
             expected = f"expected the axes {spell(self._layout)}, unless --axes names others"
             return f"shape {self._shape} has {coils} coils; {expected}"
         return misfit and (
-            f"{reading}, {misfit}; if it is a centred Cartesian grid, and not radial or spiral, "
-            "name its axes, slices included, with --axes"
+            f"{reading}, {misfit}; if it is radial or spiral, give --trajectory, and if it is a "
+            "centred Cartesian grid, name its axes, slices included, with --axes"
         )
 
     def encoding_axis(self, counts: Collection[int] = (4,)) -> int:
@@ -259,18 +342,23 @@ class Scan:
         return axis
 
     def empty(self, dtype: type, extents: Mapping[int, int] = {}) -> Array:
-        """Zeros for a result, of the scan's shape but for one coil and these `extents` of axes."""
+        """Zeros for a result, of the shape `grid` but for one coil and these `extents` of axes."""
         sizes = {COIL: 1, **extents}
-        return np.zeros([sizes.get(a, n) for a, n in enumerate(self.shape)], dtype, order="F")
+        return np.zeros([sizes.get(a, n) for a, n in enumerate(self.grid)], dtype, order="F")
 
     @property
     def volume_shape(self) -> tuple[int, ...]:
         """The first three sizes of what `volume` returns."""
-        return (*self.shape[:2], self.shape[SLICE if self.shape[2] == 1 else 2])
+        return (*self.grid[:2], self.grid[SLICE if self.grid[2] == 1 else 2])
 
     @property
     def space_order(self) -> list[int]:
         """The order of x, y and z in a NumPy or HDF5 result."""
+        return self.sample_order if self.trajectory is None or self._raw else list(range(COIL))
+
+    @property
+    def sample_order(self) -> list[int]:
+        """That of k-space's own x, y and z."""
         order = range(COIL) if self._kind in COLUMN_MAJOR else self._layout
         return [a for a in order if a is not None and a < COIL]
 

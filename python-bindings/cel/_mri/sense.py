@@ -6,13 +6,14 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, as_array
+from .._core.arrays import Array, as_array, integer
 from .._core.errors import error
 from .._solve.minimize import Result
 from .centre import amplitude, brightness, coarse_phase
 from .coils import combine, mix
 from .espirit import Espirit
 from .inputs import (
+    BLOCK,
     ITERATIONS,
     L2,
     check_axes,
@@ -22,7 +23,9 @@ from .inputs import (
     unweighted_as_zero,
 )
 from .model import Problem, Solver
+from .regrid import Gridded, Regridder
 from .sampling import check_is_kspace
+from .trajectories import check_centre, fit_trajectory, space_of, with_components
 
 PENALTIES = {
     "l2": "the image's squared norm",
@@ -30,6 +33,7 @@ PENALTIES = {
     "wavelet": "its wavelet coefficients' magnitudes",
     "temporal_tv": "its total variation along frames",
     "joint_wavelet": "its wavelet coefficients' lengths across frames",
+    "low_rank": "its blocks' singular values across frames",
 }
 # `bart pics` ends with a step that puts back what was measured, so a heavy weight costs it little
 # detail. The same weights suit a true minimum only if they grow more slowly from here on.
@@ -40,11 +44,15 @@ def sense(
     kspace: ArrayLike,
     maps: ArrayLike | None = None,
     *,
+    trajectory: ArrayLike | None = None,
+    shape: Sequence[int] | None = None,
     l2: float | None = None,
     tv: float | None = None,
     wavelet: float | None = None,
     temporal_tv: float | None = None,
     joint_wavelet: float | None = None,
+    low_rank: float | None = None,
+    block: int = BLOCK,
     scale: float | None = None,
     frames: bool = False,
     basis: ArrayLike | None = None,
@@ -65,35 +73,53 @@ def sense(
     part beyond 0.01.
 
     With `frames`, k-space and the image have a first axis of frames, which share the maps.
-    `temporal_tv` and `joint_wavelet` run along it, and imply it. So does `basis`, of shape
-    (frames, coefficients), with which the image holds the coefficients instead.
+    `temporal_tv`, `joint_wavelet` and `low_rank`, whose blocks have the side `block`, run along
+    it, and imply it. So does `basis`, of shape (frames, coefficients), with which the image holds
+    the coefficients instead.
+
+    With a `trajectory`, as `nufft` takes it, k-space is (coils, *samples). Frames may each have
+    their own. The image has the `shape` given, or that of the maps, or the least that holds it.
 
     `weights` multiply the squared residuals, and broadcast to k-space without its coils. `noise`,
     of shape (coils, samples), whitens the coils, and `coils` compresses them to that many. `crop`
     is that of `espirit`, and lower by default under a penalty that clears the background itself.
     """
-    given = dict(zip(PENALTIES, (l2, tv, wavelet, temporal_tv, joint_wavelet), strict=True))
-    settings = Settings.checked(given, scale, basis, noise, coils, crop)
+    strengths = l2, tv, wavelet, temporal_tv, joint_wavelet, low_rank
+    given = dict(zip(PENALTIES, strengths, strict=True))
+    settings = Settings.checked(given, scale, basis, noise, coils, crop, block)
     frames = frames or settings.joins_frames
-    data = check_axes(kspace, ("frames", "coils") if frames else ("coils",))
+    data = check_axes(kspace, ("frames", "coils") if frames else ("coils",), trajectory is not None)
     data = data if frames else data[None]
-    sets, has_sets = None, False
-    if maps is not None:
-        sets = as_array(maps, "the coil maps")
-        has_sets = sets.ndim == data.ndim and sets.shape[1:] == data.shape[1:] and sets.size > 0
-        sets = check_maps(sets, sets.shape if has_sets else data.shape[1:])
-        sets = sets.reshape(1, -1, *data.shape[1:])
+    sets, has_sets = None if maps is None else as_array(maps, "the coil maps"), False
+    path, space = None, data.shape[2:]
+    if trajectory is not None:
+        path = fit_trajectory(trajectory, data.shape[:1], data.shape[2:])
+        space = space_of(path, shape, sets, data.shape[1])
+        path = with_components(path, len(space))
+    elif shape is not None:
+        raise error("shape needs a trajectory")
+    if sets is not None:
+        wanted = (data.shape[1], *space)
+        has_sets = sets.shape[1:] == wanted and sets.size > 0
+        sets = check_maps(sets, sets.shape if has_sets else wanted).reshape(1, -1, *wanted)
     if weights is not None:
         weights = _fit_weights(weights, data.shape, frames)
         data = unweighted_as_zero(data, weights)
     sizes = np.stack([amplitude(frame) for frame in data])
     if not sizes.any():
         raise error("k-space holds only zeros" + ("" if weights is None else " where weighted"))
-    check_is_kspace(data[0])
-    section = Section(settings, list(data), list(sizes))
+    centres, regridder = None, Regridder()
+    if path is None:
+        check_is_kspace(data[0])
+    else:
+        check_centre(path[0], sizes[0])
+        if sets is None or settings.needs_level:
+            paths = np.broadcast_to(path, (len(data), *path.shape[1:]))
+            centres = regridder.centres(list(data), list(paths), space)
+    section = Section(settings, list(data), list(sizes), centres)
     if sets is None:
         section.estimate_maps(settings.espirit(), list(data), list(sizes))
-    problem = section.problem(data, sizes, sets, weights)
+    problem = section.problem(data, sizes, sets, weights, path, regridder)
     result = Solver().solve(problem, max_iterations, progress)
     image = result.x["image"][slice(None) if frames else 0, ...]
     image = image if has_sets else image.squeeze(int(frames))
@@ -110,6 +136,7 @@ class Settings:
     noise: ArrayLike | None
     coils: int | None
     crop: float | None
+    block: int
 
     @classmethod
     def checked(
@@ -120,6 +147,7 @@ class Settings:
         noise: ArrayLike | None,
         coils: int | None,
         crop: float | None,
+        block: int,
     ) -> "Settings":
         weights = {name: check_number(x, name) for name, x in penalties.items() if x is not None}
         if scale is not None:
@@ -130,7 +158,7 @@ class Settings:
                 raise error(f"a basis has the shape (frames, coefficients), not {basis.shape}")
             if not (np.isfinite(basis).all() and basis.any()):
                 raise error("the basis holds NaN or infinity, or only zeros")
-        return cls(weights, scale, basis, noise, coils, crop)
+        return cls(weights, scale, basis, noise, coils, crop, integer(block, "block", 1))
 
     def espirit(self, threads: int | None = None) -> Espirit:
         """A penalty that clears the background has less need of the maps to do so."""
@@ -141,6 +169,10 @@ class Settings:
         return any(self.penalties.get(name) for name in ("tv", "wavelet", "joint_wavelet"))
 
     @property
+    def needs_level(self) -> bool:
+        return self.scale is None and bool({*self.penalties} - {"l2"})
+
+    @property
     def excesses(self) -> dict[str, float]:
         """The share of each heavy wavelet weight that is beyond the usual ones."""
         names = ("wavelet", "joint_wavelet") if self.scale is None else ()
@@ -149,16 +181,29 @@ class Settings:
 
     @property
     def joins_frames(self) -> bool:
-        return self.basis is not None or bool({"temporal_tv", "joint_wavelet"} & {*self.penalties})
+        joint = {"temporal_tv", "joint_wavelet", "low_rank"}
+        return self.basis is not None or bool(joint & {*self.penalties})
 
 
 class Section:
     """What the frames of one slice share: the level of its tissue, and its coils."""
 
-    def __init__(self, settings: Settings, frames: Sequence[Array], sizes: Sequence[Array]) -> None:
-        """Each frame is (coils, *space), and `sizes` are their amplitudes."""
+    def __init__(
+        self,
+        settings: Settings,
+        frames: Sequence[Array],
+        sizes: Sequence[Array],
+        centres: Sequence[Gridded] | None = None,
+    ) -> None:
+        """Each frame is (coils, *space), and `sizes` are their amplitudes.
+
+        Off the grid, the `centres` stand for them in finding the level and the maps.
+        """
         self._settings, self._level = settings, 0.0
-        if settings.scale is None and {*settings.penalties} - {"l2"}:
+        self._centres, self._is_lone = centres, len(frames) == 1
+        if settings.needs_level and centres:
+            self._level = max(brightness(c.kspace, amplitude(c.kspace)) for c in centres)
+        elif settings.needs_level:
             self._level = max(map(brightness, frames, sizes))
         self._combination = combine(frames, settings.noise, settings.coils)
         self._matrix = None if self._combination is None else self._combination.matrix
@@ -171,6 +216,8 @@ class Section:
         sizes: Sequence[Array],
         contrasts: Sequence[Hashable] | None = None,
     ) -> None:
+        if centres := self._centres:
+            frames, sizes, contrasts = [c.kspace for c in centres], [c.sizes for c in centres], None
         maps = espirit.maps(frames, sizes, contrasts, self._matrix)
         if self._combination is not None:
             # Unit length in the scan's own coils keeps whitening from shading the image.
@@ -179,7 +226,13 @@ class Section:
         self._estimate = maps[None, None]
 
     def problem(
-        self, kspace: Array, sizes: Array, maps: Array | None, weights: Array | None
+        self,
+        kspace: Array,
+        sizes: Array,
+        maps: Array | None,
+        weights: Array | None,
+        trajectory: Array | None,
+        regridder: Regridder,
     ) -> Problem:
         """The arrays are as in `Problem`, but in the scan's coils. No maps means the estimate."""
         settings, basis = self._settings, self._settings.basis
@@ -201,8 +254,24 @@ class Section:
         # Frames that are joined, and sets, may each have a phase of their own.
         is_alone = basis is None and len(kspace) == maps.shape[1] == 1
         if settings.scale is None and settings.is_sparse and is_alone:
-            phase = coarse_phase(kspace[0], sizes[0], maps[0, 0])
-        return Problem(kspace, sizes, maps, penalties, weights, basis, phase, settings.excesses)
+            frame, own = kspace[0], sizes[0]
+            if self._centres and self._is_lone:
+                frame, own = mix(self._matrix, self._centres[0].kspace), self._centres[0].sizes
+            elif trajectory is not None:
+                frame, own = regridder.centres([frame], [trajectory[0]], maps.shape[3:])[0]
+            phase = coarse_phase(frame, own, maps[0, 0])
+        return Problem(
+            kspace,
+            sizes,
+            maps,
+            penalties,
+            weights,
+            basis,
+            phase,
+            settings.excesses,
+            trajectory,
+            settings.block,
+        )
 
 
 def _gain(maps: Array) -> float:

@@ -12,9 +12,9 @@ from .._core.arrays import Array
 from .._core.errors import Error, error, without_place
 from .._io.dimensions import COIL, MAPS, SET, SLICE
 from .._solve.minimize import Result
-from .espirit import Espirit
-from .frames import Point, Slice, index_of, moved, points
+from .frames import Point, Slice, gridded, index_of, moved, path_of, points
 from .model import Problem, Solver
+from .regrid import Regridder
 from .scan import Scan
 from .sense import Section, Settings
 from .workers import on_threads
@@ -32,6 +32,7 @@ class _Tools(threading.local):
 
     def __init__(self, settings: Settings, threads: int, reuse: bool) -> None:
         self.espirit, self.solver = settings.espirit(threads), Solver(threads, reuse=reuse)
+        self.regridder = Regridder(threads)
 
 
 class _Shared:
@@ -72,14 +73,15 @@ class Reconstruction:
     def solve(self, jobs: list[Point], take: Callable[[Answer], None], threads: int) -> None:
         """Gives `take` the answers in order. Frames without samples have none."""
         shape = self._scan.shape
-        size = math.prod(shape[:MAPS]) * (1 if self._along is None else shape[self._along])
+        size = max(math.prod(shape[:MAPS]), math.prod(self._scan.grid[:MAPS]))
+        size *= 1 if self._along is None else shape[self._along]
         workers = max(min(threads, len(jobs), _AT_ONCE // size), 1)
         tools = _Tools(self._settings, threads // workers, len(self.jobs) > 1)
         stop = threading.Event()
 
         def work(job: tuple[Point, _Shared]) -> Answer | None:
             point, shared = job
-            if (problem := self._problem(point, shared, tools.espirit)) is None:
+            if (problem := self._problem(point, shared, tools)) is None:
                 return None
             # Only the main thread hears Ctrl-C.
             watch = None if workers == 1 else lambda _: stop.is_set()
@@ -94,10 +96,10 @@ class Reconstruction:
         for job in _with_slices(jobs):
             take_any(work(job))
 
-    def _problem(self, point: Point, shared: _Shared, espirit: Espirit) -> Problem | None:
+    def _problem(self, point: Point, shared: _Shared, tools: _Tools) -> Problem | None:
         scan, along = self._scan, self._along
         with shared.lock:
-            shared.found = frames, section = shared.found or self._read(point[SLICE], espirit)
+            shared.found = frames, section = shared.found or self._read(point[SLICE], tools)
         members = [point]
         if along is not None:
             members = [moved(point, along, i) for i in range(scan.shape[along])]
@@ -105,26 +107,33 @@ class Reconstruction:
         sizes = _stacked([frames.sizes[i] for i in numbers])
         if section is None or not sizes.any():
             return None
-        maps = weights = None
+        maps = weights = path = None
         if scan.maps is not None and scan.maps_shape is not None:
             own = members if along is not None and scan.maps_shape[along] > 1 else [point]
             parts = (scan.maps[index_of(member, MAPS)] for member in own)
             maps = _stacked([np.moveaxis(part, (MAPS, COIL), (0, 1)) for part in parts])
         if self._weights is not None:
             weights = _stacked([self._weights[index_of(member)][..., 0] for member in members])
-        return section.problem(_stacked([frames[i] for i in numbers]), sizes, maps, weights)
+        if scan.trajectory is not None:
+            own = members if along is not None and scan.trajectory.shape[along] > 1 else [point]
+            path = _stacked([path_of(scan.trajectory, member) for member in own])
+        kspace = _stacked([frames[i] for i in numbers])
+        return section.problem(kspace, sizes, maps, weights, path, tools.regridder)
 
-    def _read(self, number: int, espirit: Espirit) -> tuple[Slice, Section | None]:
+    def _read(self, number: int, tools: _Tools) -> tuple[Slice, Section | None]:
         scan = self._scan
         source = frames = Slice(scan.kspace, number, self._weights)
         if not any(sizes.any() for sizes in frames.sizes):
             return frames, None
-        section = Section(self._settings, frames, frames.sizes)
+        centres = None
+        if scan.maps is None or self._settings.needs_level:
+            centres = gridded(scan, frames, tools.regridder)
+        section = Section(self._settings, frames, frames.sizes, centres)
         if scan.maps is None:
             if scan.calibration is not None:
                 source = Slice(scan.calibration, number)
             try:
-                section.estimate_maps(espirit, source, source.sizes, source.contrasts)
+                section.estimate_maps(tools.espirit, source, source.sizes, source.contrasts)
             except Error as cause:
                 text = without_place(cause)
                 raise error(text + f" (in slice {number})" * (scan.shape[SLICE] > 1)) from None

@@ -11,11 +11,13 @@ from ..._core.arrays import Array, as_array, integer
 from ..._core.errors import error
 from ..._solve.minimize import Result
 from ..blas import serial_blas
+from ..centre import amplitude
 from ..coils import coil_matrix, mix
 from ..inputs import check_kspace, check_maps, check_number, reorder
 from ..sampling import check_is_kspace
+from ..trajectories import check_centre, fit_trajectory, space_of, with_components
 from .encoding import Encoding
-from .measurement import Measurement
+from .measurement import Measurement, OffGridMeasurement
 from .models import Model, Weights
 from .solver import Solver
 from .start import find_start
@@ -45,6 +47,8 @@ def flow(
     maps: ArrayLike | None = None,
     *,
     venc: float,
+    trajectory: ArrayLike | None = None,
+    shape: Sequence[int] | None = None,
     encoding: str | None = None,
     voxel_size: Sequence[float] = (1.0, 1.0, 1.0),
     model: str = "adaptive",
@@ -62,6 +66,7 @@ def flow(
     `kspace` has the shape (encodings, coils, *space), with two or three axes of space, or
     (phases, encodings, coils, x, y, z). Four encodings, "balanced" or "referenced", give a
     component along each axis, and two give the one through the plane, in the units of `venc`.
+    With a `trajectory`, k-space has samples in place of space, and `shape` is as for `sense`.
 
     In the "adaptive" model, `mass` and `smooth` multiply weights that follow from the noise. In
     the "quadratic" one they are the weights themselves. `noise` is the deviation of a complex
@@ -78,20 +83,30 @@ def flow(
     deviation = None if noise is None or is_sampled else check_number(noise, "noise")
     limit = integer(max_iterations, "max_iterations", 0)
     given = as_array(kspace, "k-space")
-    data, coils = _with_all_axes(given, maps)
+    if trajectory is not None:
+        data, coils, path, space = _off_the_grid(given, maps, trajectory, shape)
+    elif shape is not None:
+        raise error("shape needs a trajectory")
+    else:
+        (data, coils), path = _with_all_axes(given, maps), None
+        space = given.shape[max(given.ndim - 3, 2) :]
     scheme = Encoding.named(encoding, data.shape[1])
 
     if is_sampled:
         white = coil_matrix(data, noise, axis=2)
         data, coils = mix(white, data, 2), None if coils is None else mix(white, coils)
     window = None
-    if model == "adaptive":
+    if model == "adaptive" and path is None:
         with serial_blas():
             window = estimate_window(data[len(data) // 2])
         data = data if window is None else data / window
-    scan = Measurement(data, coils, spacing, deviation)
+    if path is None:
+        scan = Measurement(data, coils, spacing, deviation)
+    else:
+        scan = OffGridMeasurement(data, coils, spacing, deviation, path, (*space, 1)[:3])
     scheme = scheme.reordered(scan.order)
-    level = max(scan.noise / scan.scale, _LEAST_NOISE if scan.is_full else _LEAST_IF_UNDERSAMPLED)
+    least = _LEAST_NOISE if scan.is_full else _LEAST_IF_UNDERSAMPLED
+    level = max(scan.noise * scan.noise_share / scan.scale, least)
     with tqdm(total=limit, desc="flow", disable=None if progress else True) as bar:
         solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar)
         start = find_start(scan, scheme, level, solver, background=background, unwrap=unwrap)
@@ -105,7 +120,7 @@ def flow(
     if model == "adaptive":
         velocity = velocity * start.tissue
 
-    back, space = np.argsort(scan.order), given.shape[max(given.ndim - 3, 2) :]
+    back = np.argsort(scan.order)
     phases = given.shape[: given.ndim == 6]
 
     def vector(x: Array) -> Array:
@@ -137,6 +152,29 @@ def _check_weights(model: str, **given: float | None) -> Weights:
         raise error(f"the model is {' or '.join(map(repr, MODELS))}, not {model!r}")
     chosen = {name: check_number(w, name) for name, w in given.items() if w is not None}
     return MODELS[model]._replace(**chosen)
+
+
+def _off_the_grid(
+    kspace: Array, maps: ArrayLike | None, trajectory: ArrayLike, shape: Sequence[int] | None
+) -> tuple[Array, Array | None, Array, tuple[int, ...]]:
+    """As `_with_all_axes`, and also the trajectory with all its axes, and the image's shape."""
+    has_phases = kspace.ndim == 6
+    if kspace.ndim not in (3, 4, 5, 6) or kspace.shape[has_phases] not in (2, 4):
+        raise error(
+            "flow needs the axes (2 or 4 encodings, coils, 1 to 3 of samples) or "
+            f"(phases, 2 or 4 encodings, coils, 3 of samples), not shape {kspace.shape}"
+        )
+    data = check_kspace(kspace, ("phases", "encodings", "coils")[not has_phases :], True)
+    data = data if has_phases else data[None]
+    path = fit_trajectory(trajectory, data.shape[:2], data.shape[3:])
+    coils = None if maps is None else as_array(maps, "the coil maps")
+    space = space_of(path, shape, coils, data.shape[2])
+    check_centre(path[0, 0], amplitude(data[0, 0]))
+    if coils is not None:
+        coils = check_maps(coils, (data.shape[2], *space)).reshape(-1, *(*space, 1)[:3])
+    samples = (*data.shape[3:], 1, 1)[:3]
+    path = with_components(path, 3).reshape(*path.shape[:2], *samples, 3)
+    return data.reshape(*data.shape[:3], *samples), coils, path, space
 
 
 def _with_all_axes(kspace: Array, maps: ArrayLike | None) -> tuple[Array, Array | None]:

@@ -2,27 +2,35 @@
 
 import numpy as np
 
+from ..._compile.density import density_compensation
 from ..._compile.fields import evaluate
 from ..._core.arrays import Array
 from ..._core.errors import error
-from ..._core.expression import Expression
-from ..._core.leaves import parameter
+from ..._core.expression import Expression, Shape
+from ..._core.leaves import parameter, variable
+from ..._lang.derivatives import adjoint
 from ..._lang.linear import ft, ift, norm2, sum
 from ..._lang.pointwise import conj
-from ..espirit import espirit
+from ..espirit import Espirit, espirit
 from ..inputs import memory_order, planner_layout, reorder
-from .noise import estimate_noise
+from ..regrid import Regridder
+from ..trajectories import sampled
+from .noise import estimate_noise, noise_along_readouts
 
 _SPACE = (-3, -2, -1)
+_DENSITY_STEPS = 10
 
 
 class Measurement:
     """K-space of the axes (phase, encoding, coil, *space), as a function of encoded images.
 
     Images have the scan's axes of space in `order`, and `unit` takes them to the scan's units.
-    Samples are divided by `scale`, and `noise` is their deviation before that.
+    Samples are divided by `scale`, and `noise` is their deviation before that. A cell of the grid
+    has `noise_share` of it.
     `coverage` is the coils' root sum of squares, at most 1.
     """
+
+    noise_share = 1.0
 
     def __init__(
         self, kspace: Array, coils: Array | None, spacing: Array, noise: float | None
@@ -39,19 +47,24 @@ class Measurement:
             coils = espirit(data.reshape(-1, *data.shape[2:]), frames=True)
         else:
             coils = reorder(coils, stored)
+        self.is_full = bool(self._mask.all())
+        if noise is None:
+            noise = estimate_noise(np.ascontiguousarray(data[len(data) // 2], np.complex64))
+        self._scale_to(data, coils, noise)
+
+    def _scale_to(self, data: Array, coils: Array, noise: float) -> None:
         norms = np.linalg.norm(coils, axis=0)
         gain = float(norms.max())
         self.coverage = np.asarray(reorder(norms, self._layout) / gain, np.float32, order="C")
         self._maps = parameter("maps", np.multiply(coils, 1 / gain, dtype=np.complex64, order="C"))
         self._samples = np.ascontiguousarray(data, np.complex64)
         self._kspace = parameter("kspace", self._samples)
-        self.is_full = bool(self._mask.all())
 
         images = self._combine(self._kspace)
         magnitude = abs(images).mean(axis=(0, 1))
         if not magnitude.any():
             raise error("the coil maps are 0 wherever the scan has signal")
-        self.noise = estimate_noise(self._samples[len(data) // 2]) if noise is None else noise
+        self.noise = noise
         self.scale = float(np.percentile(magnitude[magnitude != 0], 99))
         if (clear := magnitude > 4 * self.noise).any():  # Thin vessels may be all that there is.
             self.scale = max(self.scale, float(np.median(magnitude[clear])))
@@ -92,3 +105,60 @@ class Measurement:
     def _uncover(self, images: Array) -> Array:
         """Undoes the weighting by the coils' summed power."""
         return np.asarray(images / np.maximum(self.coverage, 1e-6) ** 2)
+
+
+class OffGridMeasurement(Measurement):
+    """Samples along a trajectory, of the axes (phase or 1, encoding or 1, *samples, 3).
+
+    They are weighted against their density, so that the misfit is like that of a masked grid.
+    """
+
+    def __init__(
+        self,
+        kspace: Array,
+        coils: Array | None,
+        spacing: Array,
+        noise: float | None,
+        trajectory: Array,
+        space: Shape,
+    ) -> None:
+        measured = np.asarray(kspace.any(axis=2))
+        if not measured.any(axis=_SPACE).all():
+            raise error("an encoding holds only zeros")
+        self.order = self._layout = np.arange(3)
+        self.spacing, self.is_full, self._space = spacing, False, space
+        paths = np.broadcast_to(trajectory, (*measured.shape, 3))
+        if coils is None:
+            frames = list(np.ndindex(kspace.shape[:2]))
+            centres = Regridder().centres(
+                [kspace[i] for i in frames],
+                [paths[i] for i in frames],
+                space,
+                [e for _, e in frames],
+            )
+            coils = Espirit().maps([c.kspace for c in centres], [c.sizes for c in centres])
+        if noise is None:
+            noise = noise_along_readouts(kspace[len(kspace) // 2], paths[len(kspace) // 2])
+
+        self._extents = [n for n in space if n > 1]
+        k = trajectory[..., np.array(space) > 1]
+        k = k.reshape(*k.shape[:2], -1, len(self._extents))
+        self._batch = 0 if (k == k[:1, :1]).all() else 2
+        k = k if self._batch else k[0, 0]
+        weights = density_compensation(k, self._extents, _DENSITY_STEPS, batch=self._batch)
+        weights = (weights * measured.reshape(*measured.shape[:2], -1))[:, :, None]
+        self.noise_share = float(np.sqrt((weights**2).sum() / weights.sum()))
+        self._mask, self._path = np.sqrt(weights), parameter("trajectory", k)
+        self._scale_to(kspace.reshape(*kspace.shape[:3], -1) * self._mask, coils, noise)
+
+    def _predict(self, images: Expression) -> Expression:
+        coil_images = self._maps * images[:, :, None]
+        coil_images = coil_images.reshape(*coil_images.shape[:3], *self._extents)
+        return sampled(coil_images, self._path, self._batch) * self._mask
+
+    def _residual(self, images: Expression) -> Expression:
+        return self._predict(images) - parameter("gain", 1 / self.scale) * self._kspace
+
+    def _combine(self, kspace: Expression) -> Array:
+        images = variable("unknown", (*kspace.shape[:2], *self._space), np.complex64)
+        return np.asarray(evaluate(adjoint(self._predict(images), images, kspace)))

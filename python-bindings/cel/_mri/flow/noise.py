@@ -1,6 +1,8 @@
 """The noise in a phase-contrast scan, from its own samples."""
 
 import functools
+import itertools
+import math
 
 import numpy as np
 import scipy  # type: ignore[import-untyped]
@@ -9,6 +11,7 @@ from ..._core.arrays import Array
 
 _QUIETEST = 0.1  # The share of the volume that is taken to hold no edges.
 _FEWEST = 256  # Samples that two encodings must share for their difference to count.
+_ORDER = 8  # Of the differences along a readout.
 
 
 def estimate_noise(kspace: Array) -> float:
@@ -25,6 +28,29 @@ def estimate_noise(kspace: Array) -> float:
         if np.count_nonzero(mask) >= _FEWEST:
             estimates.append(_quiet_level(other - kspace[0], mask) / 2**0.5)
     return peak * min(estimates)
+
+
+def noise_along_readouts(kspace: Array, trajectory: Array) -> float:
+    """The same for (encodings, coils, *samples), at the places (encodings, *samples, d).
+
+    It takes the outer half of the samples. Where a readout is oversampled, their signal cancels in
+    high differences along it, as that of static tissue does between encodings on one trajectory.
+    """
+    measured = np.asarray(kspace.any(axis=1))
+    radii = np.linalg.norm(trajectory[0], axis=-1)
+    outer = measured[0] & (radii >= np.median(radii[measured[0]]))
+    first = kspace[0].astype(np.complex128)
+    fields = [np.where(outer, first, np.nan)]
+    for other, path, mask in zip(kspace[1:], trajectory[1:], measured[1:], strict=True):
+        shared = outer & mask & (path == trajectory[0]).all(axis=-1)
+        if np.count_nonzero(shared) >= _FEWEST:
+            fields.append(np.where(shared, other - first, np.nan) / 2**0.5)
+    variances = [np.nanmean(abs(field) ** 2) for field in fields]
+    for field, axis in itertools.product(fields, range(1, first.ndim)):
+        power = abs(np.diff(field, _ORDER, axis)) ** 2
+        if np.count_nonzero(np.isfinite(power)) >= _FEWEST:
+            variances.append(np.nanmean(power) / math.comb(2 * _ORDER, _ORDER))
+    return math.sqrt(min(variances))
 
 
 def _quiet_level(kspace: Array, mask: Array) -> float:
