@@ -221,7 +221,7 @@ def test_a_real_spiral(capsys):
     for name in ("kspace.mat", "maps.cfl", "maps.hdr"):
         os.symlink(folder / name, name)
     save("t.npy", 0.384 * np.load(folder / "trajectory.npy"))
-    run("sense kspace.mat:dat x.npy --trajectory t.npy --maps maps --iterations 20")
-    run("sense kspace.mat:dat y.npy --trajectory t.npy --iterations 20")
-    given, estimated = abs(load("x.npy")), abs(load("y.npy"))
-    assert error(estimated[given > 0], given[given > 0]) < 0.15
+    run("sense kspace.mat:dat x.npy --trajectory t.npy --maps maps")
+    value = float(capsys.readouterr().out.split("f = ")[1].split()[0])
+    peak = abs(load("kspace.mat", "dat")).max()
+    assert value / peak**2 == pytest.approx(20.838237, rel=1e-3)  # By FINUFFT and SciPy.

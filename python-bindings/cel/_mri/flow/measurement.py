@@ -122,7 +122,7 @@ class OffGridMeasurement(Measurement):
         trajectory: Array,
         space: Shape,
     ) -> None:
-        measured = np.asarray(kspace.any(axis=2))
+        measured: Array = np.asarray(kspace.any(axis=2))
         if not measured.any(axis=_SPACE).all():
             raise error("an encoding holds only zeros")
         self.order = self._layout = np.arange(3)

@@ -36,7 +36,7 @@ def noise_along_readouts(kspace: Array, trajectory: Array) -> float:
     It takes the outer half of the samples. Where a readout is oversampled, their signal cancels in
     high differences along it, as that of static tissue does between encodings on one trajectory.
     """
-    measured = np.asarray(kspace.any(axis=1))
+    measured: Array = np.asarray(kspace.any(axis=1))
     radii = np.linalg.norm(trajectory[0], axis=-1)
     outer = measured[0] & (radii >= np.median(radii[measured[0]]))
     first = kspace[0].astype(np.complex128)
