@@ -29,6 +29,10 @@ import run as benchmarks
 from mpirun import ENVIRONMENT
 from support import ROOT
 
+OPERANDS = (
+    "%u: tensor<8xf32>, %c: tensor<8xf32>, %x: tensor<9xf32>, %p: tensor<5xi32>, %t: tensor<5xf32>"
+)
+
 BLOCK = re.compile(r"^ *(```+|~~~+)([^\n]*)\n(.*?)^ *\1", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = ROOT / "docs/reference"
@@ -151,7 +155,7 @@ def test_page(page, tmp_path, monkeypatch):
             exec(compile(path.read_text(), path, "exec"), scope)
         elif kind == "mlir":
             if generated:  # An op's example is that op alone.
-                code = f"func.func @f(%u: tensor<8xf32>, %c: tensor<8xf32>) {{\n{code}return }}"
+                code = f"func.func @f({OPERANDS}) {{\n{code}return }}"
             Path("block.mlir").write_text(code)
             shell("cel-opt block.mlir")
         elif kind == "sh":

@@ -87,6 +87,6 @@ def test_it_prints_as_a_call(taps):
 
 @pytest.mark.parametrize("shapes", [((3, 8), (2, 3)), ((3, 8), (3, 2, 2)), ((8, 8), (1, 1, 3, 3))])
 def test_shapes_that_do_not_fit_are_named(shapes):
-    with pytest.raises(cel.Error, match=r"test_channels.py.*\(out, in, \*taps\), not") as caught:
+    with pytest.raises(cel.Error, match=r"test_layers.py.*\(out, in, \*taps\), not") as caught:
         cel.convolve(*map(np.ones, shapes), channels=True)
     assert f"{shapes[0]} and {shapes[1]}" in str(caught.value)
