@@ -46,7 +46,9 @@ class Regridder:
         Those with the same label in `contrasts` are pooled, or all are if that leaves gaps.
         """
         long = [axis for axis, n in enumerate(space) if n > 1]
-        grid = tuple(min(space[axis], REGION + 2 * _MARGIN) for axis in long)
+        # A plane is cheap enough to hold an echo that lies off the centre.
+        width = REGION if len(long) > 2 else 3 * REGION
+        grid = tuple(min(space[axis], width + 2 * _MARGIN) for axis in long)
         groups: dict[Hashable, list[tuple[Array, Array]]] = {}
         for label, frame, path in zip(contrasts or [0] * len(frames), frames, paths, strict=True):
             k = path[..., long]
@@ -62,8 +64,8 @@ class Regridder:
             pools = [[*map(np.concatenate, zip(*parts, strict=True))]]
             masks = [_covered(pools[0][0], grid)]
 
-        kept = [min(n, REGION) for n in grid]
-        sides = [min(n, REGION) for n in space]
+        kept = [min(n, width) for n in grid]
+        sides = [min(n, width) for n in space]
         source, target = _middle(grid, kept), _middle(space, sides)
         found = []
         for (k, samples), mask in zip(pools, masks, strict=True):

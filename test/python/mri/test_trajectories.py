@@ -225,3 +225,14 @@ def test_a_real_spiral(capsys):
     value = float(capsys.readouterr().out.split("f = ")[1].split()[0])
     peak = abs(load("kspace.mat", "dat")).max()
     assert value / peak**2 == pytest.approx(20.838237, rel=1e-3)  # By FINUFFT and SciPy.
+
+
+def test_maps_from_a_real_spiral_whose_echo_is_off_centre():
+    folder = data_folder("spiral")
+    samples = load(folder / "kspace.mat", "dat").transpose(2, 0, 1)
+    path = 0.384 * np.load(folder / "trajectory.npy")
+    options = {"trajectory": np.stack([path.real, path.imag], -1), "max_iterations": 20}
+    barts = np.fromfile(folder / "maps.cfl", "c8").reshape(20, 192, 192).transpose(0, 2, 1)
+    assert (
+        cel.mri.sense(samples, **options).fun < 1.5 * cel.mri.sense(samples, barts, **options).fun
+    )
