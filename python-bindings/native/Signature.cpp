@@ -117,8 +117,10 @@ static bool isPlainArray(PyTypeObject *type) {
       "__reduce_ex__",      "__repr__", "__setstate__", "__str__"};
   nb::object inherited = nb::handle(ndarray).attr("__dict__");
   for (nb::handle base : nb::handle(type->tp_mro)) {
-    if (base.is(nb::handle(ndarray)) || base.is(nb::handle(memmap)))
+    if (base.is(nb::handle(ndarray)))
       break;
+    if (base.is(nb::handle(memmap)))
+      continue;
     for (nb::handle name : base.attr("__dict__"))
       if (PySequence_Contains(inherited.ptr(), name.ptr()) &&
           !std::ranges::count(harmless, nb::str(name).c_str()))

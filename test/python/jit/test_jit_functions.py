@@ -134,6 +134,8 @@ def test_subclasses_keep_their_own_arithmetic(method):
     own = type("Own", (np.ndarray,), {method: lambda *_, **__: np.float64(7)})
     with pytest.raises(cel.Error, match="Own"):
         cel.jit(f, strict=True)(np.ones(4).view(own))
+    with pytest.raises(cel.Error, match="Mapped"):
+        cel.jit(f, strict=True)(np.ones(4).view(type("Mapped", (np.memmap, own), {})))
 
 
 def test_a_threaded_sum_after_a_serial_one():
