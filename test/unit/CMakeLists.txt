@@ -26,3 +26,8 @@ endforeach()
 # Some containers randomise addresses more than the sanitizer can bear.
 set_tests_properties(cel-runtime-races PROPERTIES
   SKIP_REGULAR_EXPRESSION "incompatible memory layout|unexpected memory mapping")
+
+add_executable(cel-device-math-tests DeviceMathTest.cpp)
+target_include_directories(cel-device-math-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(cel-device-math-tests PRIVATE CELDeviceMath GTest::gtest_main)
+add_test(NAME cel-device-math-tests COMMAND cel-device-math-tests)
