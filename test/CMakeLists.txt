@@ -7,4 +7,5 @@ if(Python_FOUND)
 endif()
 
 add_subdirectory(benchmarks)
+add_subdirectory(gpu)
 add_subdirectory(unit)

@@ -84,7 +84,8 @@ def python_targets(files: list[Path]) -> set[str]:
     imported = set(re.findall(r"^(?:from|import) (\w+)", read_all(files), re.MULTILINE))
     helpers = [file for file in TESTS.glob("python/**/*.py") if file.stem in imported]
     uses_tools = re.search("build/(bin|lib)", read_all(files + helpers))
-    return {"_native", *TOOLS, "CELPlugin"} if uses_tools else {"_native"}
+    targets = {"_native", *TOOLS, "CELPlugin"} if uses_tools else {"_native"}
+    return targets | {"cel-stand-in"} if "stand_in" in read_all(files + helpers) else targets
 
 
 def unit_targets(files: list[Path]) -> set[str]:
