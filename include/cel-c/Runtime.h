@@ -22,7 +22,8 @@ typedef enum CelStatus {
   CEL_INVALID_ARGUMENT,
   CEL_OUT_OF_MEMORY,
   CEL_INTERRUPTED,
-  CEL_NOT_CONVEX /**< A penalty has a negative weight; use L-BFGS. */
+  CEL_NOT_CONVEX,   /**< A penalty has a negative weight; use L-BFGS. */
+  CEL_DEVICE_FAILED /**< A GPU or its driver is missing, too old or failing. */
 } CelStatus;
 
 /** Why this thread's last failing call failed. Valid until the next one. */
@@ -131,6 +132,26 @@ CelStatus celInstanceTrace(CelInstance *instance, const void *const *variables,
                            void *const *results,
                            void (*record)(void *user, const CelEvent *event),
                            void *user);
+
+/*===-- GPUs --------------------------------------------------------------===*/
+
+typedef struct CelGpuInfo {
+  const char *name;
+  int capability; /**< 90 for sm_90. */
+  int multiprocessors;
+  int64_t sharedBytes; /**< The most that a block can have. */
+  int64_t bytes;
+  void *stream; /**< The CUstream on which all of CEL's work runs. */
+} CelGpuInfo;
+
+/** Loads CUDA's driver on first use, and opens the device's primary context. */
+CelStatus celGpuGetInfo(int ordinal, CelGpuInfo *info);
+
+/** For a program that was compiled for a GPU; celInstanceCreate takes device 0.
+ *  The instance's arrays are device memory, aligned to a whole element, and
+ *  ready in the order of the device's `stream`. Calls wait for their work. */
+CelStatus celInstanceCreateOnGpu(const CelProgram *program, int ordinal,
+                                 CelInstance **instance);
 
 /*===-- Solving -----------------------------------------------------------===*/
 

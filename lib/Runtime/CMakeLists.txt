@@ -11,6 +11,8 @@ target_sources(CELRuntime PRIVATE
   Solvers/WeakDirections.cpp Solvers/RunSolver.cpp
   Solvers/SolverHandle.cpp)
 target_sources(CELRuntime PRIVATE CheckpointedLoop.cpp Player.cpp Pool.cpp Transfers.cpp)
+target_sources(CELRuntime PRIVATE Driver.cpp Gpu.cpp GpuPatch.cpp HostDevice.cpp Launcher.cpp)
+target_link_libraries(CELRuntime PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(CELRuntime PRIVATE -O3)
 
 option(CEL_LIBGOMP "Run threads on GCC's OpenMP, where there is no libomp" OFF)

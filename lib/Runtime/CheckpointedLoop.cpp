@@ -72,10 +72,16 @@ CelStatus CheckpointedLoop::seek(int64_t taken, const Fields &stacks) {
 CelStatus CheckpointedLoop::runToEnd(const Fields &stacks, Fields &last) {
   if (step.converges) {
     Checkpoint now = std::move(kept.back());
-    while (now.taken < step.steps &&
-           *reinterpret_cast<double *>(now.states.back().data.get()) != 0)
+    while (now.taken < step.steps) {
+      double active = 0;
+      if (CelStatus status = player.device.download(
+              &active, now.states.back().data.get(), sizeof active))
+        return status;
+      if (active == 0)
+        break;
       if (CelStatus status = takeStep(now, stacks))
         return status;
+    }
     last = std::move(now.states);
     return CEL_OK;
   }

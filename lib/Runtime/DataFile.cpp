@@ -23,6 +23,19 @@ static bool readSameType(std::istream &in, const CelField &field) {
                      [&](int64_t extent) { return readInteger(in) == extent; });
 }
 
+static CelStatus readArray(std::istream &in, int64_t bytes, Device &device,
+                           DeviceMemory &array) {
+  if (CelStatus status = Device::getHost().allocate(bytes, array))
+    return status;
+  in.read(reinterpret_cast<char *>(array.get()), bytes);
+  if (device.isHost())
+    return CEL_OK;
+  DeviceMemory staged = std::move(array);
+  if (CelStatus status = device.allocate(bytes, array))
+    return status;
+  return device.upload(array.get(), staged.get(), bytes);
+}
+
 CelStatus cel::runtime::loadData(const char *path, Instance &instance,
                                  LoadedData &loaded) {
   std::ifstream in(path, std::ios::binary);
@@ -57,9 +70,9 @@ CelStatus cel::runtime::loadData(const char *path, Instance &instance,
                             "' has another type or shape in the program");
     if (CelStatus status = checkFits(field.bytes, "parameter '" + name + "'"))
       return status;
-    if (CelStatus status = arrays[name].allocate(field.bytes))
+    if (CelStatus status =
+            readArray(in, field.bytes, instance.device, arrays[name]))
       return status;
-    in.read(reinterpret_cast<char *>(arrays[name].data()), field.bytes);
   }
   if (!in.good() || in.peek() != EOF)
     return refuseContents("the file goes on after its last parameter");
@@ -68,12 +81,11 @@ CelStatus cel::runtime::loadData(const char *path, Instance &instance,
     const Buffer &buffer = instance.program.buffers[row];
     if (auto array = arrays.find(instance.program.strings + buffer.label);
         array != arrays.end() &&
-        instance.checkParameter(row, array->second.data(), buffer.bytes))
+        instance.checkParameter(row, array->second.get(), buffer.bytes))
       return refuse(celLastError());
   }
   for (auto &[name, array] : arrays) {
-    if (CelStatus status =
-            instance.bind(name, array.data(), fields[name].bytes))
+    if (CelStatus status = instance.bind(name, array.get(), fields[name].bytes))
       return status;
     loaded[name] = std::move(array);
   }

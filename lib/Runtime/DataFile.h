@@ -16,7 +16,7 @@
 namespace cel::runtime {
 
 /// The arrays that an instance owns, by the name of their parameter.
-using LoadedData = std::map<std::string, Mapping>;
+using LoadedData = std::map<std::string, DeviceMemory>;
 
 /// Binds every parameter in the file or, on failure, none of them.
 CelStatus loadData(const char *path, Instance &instance, LoadedData &loaded);

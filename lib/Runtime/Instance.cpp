@@ -3,6 +3,7 @@
 #include "Instance.h"
 
 #include "Host.h"
+#include "Launcher.h"
 #include "Player.h"
 #include "cel/Runtime/CpuFeatures.h"
 #include "cel/Runtime/Status.h"
@@ -62,6 +63,9 @@ CelStatus cel::runtime::checkProgram(const CelProgram &program) {
     return fail(CEL_INVALID_ARGUMENT, "the program has " +
                                           std::to_string(evaluations) +
                                           " evaluation streams; expected one");
+  if (program.deviceCode != unknown && !getTransfers(program).empty())
+    return fail(CEL_INVALID_ARGUMENT,
+                "a model that is shared among ranks cannot run on a GPU");
   return CEL_OK;
 }
 
@@ -76,8 +80,8 @@ static int countCores(const CelProgram &program) {
   return static_cast<int>(cores);
 }
 
-Instance::Instance(const CelProgram &program, bool isSegment)
-    : program(program), cores(countCores(program)),
+Instance::Instance(const CelProgram &program, Device &device, bool isSegment)
+    : program(program), device(device), cores(countCores(program)),
       communicates(!getTransfers(program).empty()), executor(program, cores),
       tables(cores * program.numBuffers), bound(program.numBuffers),
       stale(program.numStreams, true) {
@@ -149,11 +153,16 @@ double Instance::getFootprint() const {
   return bytes;
 }
 
-CelStatus Instance::allocateArena(Role role, Mapping &arena) {
+size_t Instance::getExtent(Role role) const {
   size_t extent = 0;
   for (int64_t row : getRows(role))
     extent = std::max(extent, static_cast<size_t>(program.buffers[row].offset) +
                                   program.buffers[row].bytes);
+  return extent;
+}
+
+CelStatus Instance::allocateArena(Role role, Mapping &arena) {
+  size_t extent = getExtent(role);
   // Each core's local arena starts on its own page, to avoid false sharing.
   size_t stride = role == Role::Local ? roundUp(extent, 4096) : 0;
   size_t bytes = extent;
@@ -174,14 +183,32 @@ CelStatus Instance::allocateArena(Role role, Mapping &arena) {
   return CEL_OK;
 }
 
+CelStatus Instance::allocateOnGpu() {
+  for (Role role : {Role::Prepared, Role::Temporary}) {
+    if (getRows(role).empty())
+      continue;
+    DeviceMemory &arena = gpuArenas.emplace_back();
+    if (CelStatus status = device.allocate(getExtent(role), arena))
+      return status;
+    for (int64_t row : getRows(role))
+      setAddress(row, arena.get() + program.buffers[row].offset);
+  }
+  launcher =
+      std::make_unique<Launcher>(program, static_cast<Gpu &>(device), executor);
+  return launcher->load();
+}
+
 CelStatus Instance::allocate() {
-  if (CelStatus status = checkFits(getFootprint(), "the plan"))
+  if (CelStatus status = device.checkFits(getFootprint(), "the plan"))
     return status;
   for (auto &[row, copy] : copies)
-    if (CelStatus status = copy.memory.allocate(program.buffers[row].bytes))
+    if (CelStatus status =
+            device.allocate(program.buffers[row].bytes, copy.memory))
       return status;
   if (player)
     return player->allocate();
+  if (!device.isHost())
+    return allocateOnGpu();
   if (CelStatus status = allocateArena(Role::Prepared, prepared))
     return status;
   if (CelStatus status = allocateArena(Role::Temporary, temporary))
@@ -205,6 +232,10 @@ CelStatus Instance::checkArray(int64_t row, const void *data) const {
   if (!data)
     return fail(CEL_INVALID_ARGUMENT, describe(row) + " is null");
   int64_t alignment = getScalarBytes(buffer.type);
+  // A GPU loads both parts of a complex number at once.
+  if (!device.isHost() &&
+      (buffer.type == ElementType::C64 || buffer.type == ElementType::C128))
+    alignment *= 2;
   if (reinterpret_cast<uintptr_t>(data) % alignment != 0)
     return fail(CEL_INVALID_ARGUMENT, describe(row) + " is not aligned to " +
                                           std::to_string(alignment) + " bytes");
@@ -214,8 +245,7 @@ CelStatus Instance::checkArray(int64_t row, const void *data) const {
 /// Describes how a mask differs from the one that the code was compiled for, or
 /// returns an empty string.
 static std::string compareMask(const CelProgram &program, const Buffer &buffer,
-                               const void *data) {
-  std::span mask(static_cast<const uint8_t *>(data), buffer.bytes);
+                               std::span<const uint8_t> mask) {
   int64_t count = buffer.bytes - std::ranges::count(mask, 0);
   if (count != buffer.count)
     return "keeps " + std::to_string(count) +
@@ -239,13 +269,17 @@ CelStatus Instance::checkParameter(int64_t row, const void *data,
                     " bytes; expected " + std::to_string(buffer.bytes));
   if (CelStatus status = checkArray(row, data))
     return status;
-  if (buffer.count != unknown)
-    if (std::string difference = compareMask(program, buffer, data);
-        !difference.empty())
-      return fail(
-          CEL_INVALID_ARGUMENT,
-          describe(row) + " " + difference +
-              "; a mask that is a cel.parameter may be replaced by any other");
+  if (buffer.count == unknown)
+    return CEL_OK;
+  std::vector<uint8_t> mask(bytes);
+  if (CelStatus status = device.download(mask.data(), data, bytes))
+    return status;
+  if (std::string difference = compareMask(program, buffer, mask);
+      !difference.empty())
+    return fail(
+        CEL_INVALID_ARGUMENT,
+        describe(row) + " " + difference +
+            "; a mask that is a cel.parameter may be replaced by any other");
   return CEL_OK;
 }
 
@@ -263,7 +297,7 @@ CelStatus Instance::bind(std::string_view name, const void *data,
     return status;
 
   if (auto copy = copies.find(row); copy != copies.end())
-    copy->second.source = std::exchange(data, copy->second.memory.data());
+    copy->second.source = std::exchange(data, copy->second.memory.get());
   setAddress(row, data);
   bound[row] = true;
   touch(row);
@@ -335,11 +369,20 @@ CelStatus Instance::checkDisjoint(Role written) const {
   return CEL_OK;
 }
 
+CelStatus Instance::runStream(const Stream &stream, CelKernelTime *times) {
+  if (launcher)
+    return launcher->run(stream, tables.data(), times);
+  return executor.run(stream, tables.data(), times)
+             ? CEL_OK
+             : fail(CEL_INTERRUPTED, "interrupted");
+}
+
 CelStatus Instance::run(CelKernelTime *times) {
   for (auto &[row, copy] : copies)
     if (std::exchange(copy.stale, false))
-      std::copy_n(static_cast<const std::byte *>(copy.source),
-                  program.buffers[row].bytes, copy.memory.data());
+      if (CelStatus status = device.copy(copy.memory.get(), copy.source,
+                                         program.buffers[row].bytes))
+        return status;
   if (player)
     return player->run(tables.data(), times);
   spreadStaleness();
@@ -348,8 +391,8 @@ CelStatus Instance::run(CelKernelTime *times) {
       const Stream &stream = program.streams[i];
       if (evaluating != (stream.isEvaluation != 0) || !stale[i])
         continue;
-      if (!executor.run(stream, tables.data(), evaluating ? times : nullptr))
-        return fail(CEL_INTERRUPTED, "interrupted");
+      if (CelStatus status = runStream(stream, evaluating ? times : nullptr))
+        return status;
       stale[i] = evaluating;
       // A prepare stream may use far more local memory than the evaluation.
       if (!evaluating)

@@ -4,6 +4,7 @@
 #define CEL_LIB_RUNTIME_INSTANCE_H
 
 #include "Executor.h"
+#include "cel/Runtime/Device.h"
 #include "cel/Runtime/Memory.h"
 
 #include <array>
@@ -22,13 +23,15 @@ CelStatus checkVersion(const CelProgram &program);
 /// Refuses a descriptor that this runtime cannot run.
 CelStatus checkProgram(const CelProgram &program);
 
+class Launcher;
 class Player;
 
 /// Not thread-safe: the C interface serialises the calls on an instance.
 class Instance {
 public:
   /// A segment of a time loop reads its parameters in place, with no copy.
-  explicit Instance(const CelProgram &program, bool isSegment = false);
+  explicit Instance(const CelProgram &program,
+                    Device &device = Device::getHost(), bool isSegment = false);
   ~Instance();
 
   CelStatus allocate();
@@ -47,7 +50,8 @@ public:
   /// role, a variable or a parameter.
   CelStatus checkDisjoint(Role written) const;
 
-  /// Runs stale prepare streams and then the evaluation.
+  /// Runs stale prepare streams and then the evaluation. A GPU only queues
+  /// them, so the arrays must stay as they are until `device.wait()`.
   CelStatus run(CelKernelTime *times = nullptr);
 
   /// The indices in `program.buffers` of the buffers that have this role.
@@ -69,6 +73,7 @@ public:
   double getFootprint() const;
 
   const CelProgram &program;
+  Device &device;
   const int cores;
   const bool communicates;
   Executor executor;
@@ -76,7 +81,7 @@ public:
 private:
   /// The instance's snapshot of a parameter, and the caller's array.
   struct Copy {
-    Mapping memory;
+    DeviceMemory memory;
     const void *source = nullptr;
     bool stale = false;
   };
@@ -86,7 +91,10 @@ private:
   void spreadStaleness();
   CelStatus checkArray(int64_t row, const void *data) const;
   void setAddress(int64_t row, const void *data);
+  size_t getExtent(Role role) const;
   CelStatus allocateArena(Role role, Mapping &arena);
+  CelStatus allocateOnGpu();
+  CelStatus runStream(const Stream &stream, CelKernelTime *times);
 
   std::array<std::vector<int64_t>, static_cast<size_t>(Role::Local) + 1> rows;
   std::vector<void *> tables;     ///< For each core, each buffer's address.
@@ -96,7 +104,9 @@ private:
   std::vector<int64_t> readTogether;
 
   Mapping prepared, temporary, local;
-  std::unique_ptr<Player> player; ///< If the program has a schedule.
+  std::vector<DeviceMemory> gpuArenas;
+  std::unique_ptr<Launcher> launcher; ///< If the streams run on a GPU.
+  std::unique_ptr<Player> player;     ///< If the program has a schedule.
 };
 
 /// Whether two ranges of bytes overlap.

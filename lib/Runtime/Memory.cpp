@@ -16,7 +16,7 @@ using namespace cel::runtime;
 
 static constexpr size_t hugePage = size_t{2} << 20;
 
-static std::string formatBytes(double bytes) {
+std::string cel::runtime::formatBytes(double bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   size_t unit = 0;
   for (; bytes >= 1024 && unit + 1 < units.size(); ++unit)

@@ -3,12 +3,10 @@
 #include "Player.h"
 
 #include "CheckpointedLoop.h"
-#include "Patch.h"
 #include "cel/Runtime/Status.h"
 #include "cel/Runtime/Transfers.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 using namespace cel::runtime;
@@ -18,13 +16,15 @@ static bool isArgument(const Buffer &buffer) {
 }
 
 Player::Player(Instance &owner)
-    : schedule(*owner.program.schedule), owner(owner),
-      stamps(owner.program.numBuffers) {
+    : schedule(*owner.program.schedule), device(owner.device), owner(owner),
+      pool(device), stamps(owner.program.numBuffers) {
   int64_t kernels = 0;
   for (const CelProgram *program :
        std::span(schedule.segments, schedule.numSegments)) {
     Segment &segment = segments.emplace_back(Segment{
-        std::make_unique<Instance>(*program, /*isSegment=*/true), kernels, {}});
+        std::make_unique<Instance>(*program, device, /*isSegment=*/true),
+        kernels,
+        {}});
     kernels += program->numKernels;
     for (int64_t row = 0; row < program->numBuffers; ++row)
       if (isArgument(program->buffers[row]))
@@ -75,9 +75,9 @@ CelStatus Player::claimUpdate(Field &result, const Field &old, int64_t bytes) {
     result.data = old.data;
   if (CelStatus status = claim(result, bytes))
     return status;
-  if (old.data != result.data)
-    std::memcpy(result.data.get(), old.data.get(), bytes);
-  return CEL_OK;
+  if (old.data == result.data)
+    return CEL_OK;
+  return device.copy(result.data.get(), old.data.get(), bytes);
 }
 
 CelStatus Player::call(Segment &segment, const Fields &operands,
@@ -142,9 +142,8 @@ CelStatus Player::perform(const Action &action, Fields &operands,
                 kinds);
   if (CelStatus status = claimUpdate(results[0], operands[0], kinds->bytes))
     return status;
-  addPatch(results[0].data.get(), operands[1].data.get(),
-           schedule.integers + action.row);
-  return CEL_OK;
+  return device.addPatch(results[0].data.get(), operands[1].data.get(),
+                         schedule.integers + action.row);
 }
 
 CelStatus Player::play(const Block &block, Fields &fields,
@@ -183,8 +182,10 @@ CelStatus Player::play(const Block &block, Fields &fields,
     fields.push_back(registers[yield]);
   for (size_t i = 0; i < destinations.size(); ++i)
     if (destinations[i].data && destinations[i].data != fields[i].data)
-      std::memcpy(destinations[i].data.get(), fields[i].data.get(),
-                  kinds[yields[i]].bytes);
+      if (CelStatus status =
+              device.copy(destinations[i].data.get(), fields[i].data.get(),
+                          kinds[yields[i]].bytes))
+        return status;
   return CEL_OK;
 }
 

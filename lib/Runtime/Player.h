@@ -54,6 +54,7 @@ public:
   CelStatus checkInterrupt();
 
   const Schedule &schedule;
+  Device &device;
 
 private:
   struct Segment {

@@ -2,8 +2,10 @@
 
 #include "Pool.h"
 
+#include "cel/Runtime/Memory.h"
+
 #include <algorithm>
-#include <cstring>
+#include <bit>
 
 using namespace cel::runtime;
 
@@ -18,13 +20,13 @@ CelStatus Pool::carve(size_t size, std::byte *&start) {
     size_t lead = chunks.size() % 16 * 5 * staggerBytes;
     size_t bytes = std::max(size, static_cast<size_t>(std::clamp(
                                       used, smallestChunk, largestChunk)));
-    Mapping chunk;
-    if (CelStatus status =
-            checkFits(used + static_cast<double>(bytes), "the loop"))
+    DeviceMemory chunk;
+    if (CelStatus status = device.checkFits(used + static_cast<double>(bytes),
+                                            "the loop", used))
       return status;
-    if (CelStatus status = chunk.allocate(lead + bytes))
+    if (CelStatus status = device.allocate(lead + bytes, chunk))
       return status;
-    next = chunks.emplace_back(std::move(chunk)).data() + lead;
+    next = chunks.emplace_back(std::move(chunk)).get() + lead;
     end = next + bytes;
   }
   start = next;
@@ -37,15 +39,18 @@ CelStatus Pool::take(int64_t bytes, std::shared_ptr<std::byte> &block) {
   size_t size = roundUp(bytes, lineBytes);
   if (size >= pageBytes)
     size = roundUp(size, pageBytes) + staggerBytes;
-  std::byte *&head = free[size];
-  std::byte *start = head;
-  if (start)
-    std::memcpy(&head, start, sizeof head);
-  else if (CelStatus status = carve(size, start))
-    return status;
-  block.reset(start, [&head](std::byte *returned) {
-    std::memcpy(returned, &head, sizeof head);
-    head = returned;
+  Blocks &blocks = sizes[size];
+  std::byte *start = nullptr;
+  if (blocks.free.empty()) {
+    if (CelStatus status = carve(size, start))
+      return status;
+    blocks.free.reserve(std::bit_ceil(++blocks.count));
+  } else {
+    start = blocks.free.back();
+    blocks.free.pop_back();
+  }
+  block.reset(start, [&blocks](std::byte *returned) {
+    blocks.free.push_back(returned);
   });
   return CEL_OK;
 }

@@ -3,7 +3,7 @@
 #ifndef CEL_LIB_RUNTIME_POOL_H
 #define CEL_LIB_RUNTIME_POOL_H
 
-#include "cel/Runtime/Memory.h"
+#include "cel/Runtime/Device.h"
 
 #include <map>
 #include <vector>
@@ -15,17 +15,25 @@ namespace cel::runtime {
 /// shrinks, so a second run maps no memory.
 class Pool {
 public:
+  explicit Pool(Device &device) : device(device) {}
+
   CelStatus take(int64_t bytes, std::shared_ptr<std::byte> &block);
   double getBytes() const { return used; }
 
 private:
+  struct Blocks {
+    size_t count = 0;
+    /// Has room for all of them, so that freeing one cannot throw.
+    std::vector<std::byte *> free;
+  };
+
   CelStatus carve(size_t size, std::byte *&start);
 
-  std::vector<Mapping> chunks;
+  Device &device;
+  std::vector<DeviceMemory> chunks;
   std::byte *next = nullptr, *end = nullptr;
   double used = 0;
-  /// For each size, an intrusive list of the free blocks.
-  std::map<size_t, std::byte *> free;
+  std::map<size_t, Blocks> sizes;
 };
 
 } // namespace cel::runtime

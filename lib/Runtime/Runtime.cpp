@@ -82,7 +82,8 @@ const char *celProgramExplain(const CelProgram *program) {
 // Instances
 //===----------------------------------------------------------------------===//
 
-CelStatus celInstanceCreate(const CelProgram *program, CelInstance **instance) {
+static CelStatus create(const CelProgram *program, std::optional<int> gpu,
+                        CelInstance **instance) {
   if (!instance)
     return refuseNull("the place for the instance");
   *instance = nullptr;
@@ -91,12 +92,27 @@ CelStatus celInstanceCreate(const CelProgram *program, CelInstance **instance) {
   return catchBadAlloc([&] {
     if (CelStatus status = checkProgram(*program))
       return status;
-    auto created = std::make_unique<CelInstance>(*program);
+    Device *device = &Device::getHost();
+    if (program->deviceCode == unknown && gpu)
+      return fail(CEL_INVALID_ARGUMENT, "the program was compiled for the CPU");
+    if (program->deviceCode != unknown)
+      if (CelStatus status = Device::openGpu(gpu.value_or(0), device))
+        return status;
+    auto created = std::make_unique<CelInstance>(*program, *device);
     if (CelStatus status = created->allocate())
       return status;
     *instance = created.release();
     return CEL_OK;
   });
+}
+
+CelStatus celInstanceCreate(const CelProgram *program, CelInstance **instance) {
+  return create(program, std::nullopt, instance);
+}
+
+CelStatus celInstanceCreateOnGpu(const CelProgram *program, int ordinal,
+                                 CelInstance **instance) {
+  return create(program, ordinal, instance);
 }
 
 void celInstanceDestroy(CelInstance *instance) { delete instance; }
@@ -125,6 +141,10 @@ CelStatus celInstanceSetInterrupt(CelInstance *instance, int (*poll)(void *),
 
 CelStatus celInstanceSetDispatcher(CelInstance *instance, int enabled) {
   return takeTurn(instance, Access::Change, [&] {
+    if (enabled && !instance->device.isHost())
+      return fail(
+          CEL_INVALID_ARGUMENT,
+          "a dispatcher hands work to threads, so it cannot be used on a GPU");
     instance->executor.hasDispatcher = enabled != 0;
     return CEL_OK;
   });
@@ -147,6 +167,15 @@ CelStatus cel::runtime::connect(CelInstance *instance, Transport &transport,
   });
 }
 
+/// Waits even after a failure, because the caller may then free its arrays.
+static CelStatus finish(Device &device, CelStatus status) {
+  if (status == CEL_OK)
+    return device.wait();
+  std::string message = celLastError();
+  device.wait();
+  return fail(status, message);
+}
+
 static CelStatus evaluate(CelInstance *instance, const void *const *variables,
                           void *const *results, CelKernelTime *times,
                           Tracer tracer = {}) {
@@ -166,7 +195,7 @@ static CelStatus evaluate(CelInstance *instance, const void *const *variables,
     auto reset = [](Tracer *used) { *used = {}; };
     std::unique_ptr<Tracer, decltype(reset)> used(&instance->executor.tracer);
     *used = {tracer.record, tracer.user, Clock::now()};
-    return instance->run(times);
+    return finish(instance->device, instance->run(times));
   });
 }
 
@@ -215,7 +244,8 @@ CelStatus celInstanceSolve(CelInstance *instance, void *const *variables,
   auto report = [&](int64_t iteration, double value) {
     instance->betweenIterations = true;
     bool stop = options.callback &&
-                options.callback(options.user, iteration, value) != 0;
+                (instance->device.wait() != CEL_OK ||
+                 options.callback(options.user, iteration, value) != 0);
     instance->betweenIterations = false;
     return stop;
   };
@@ -234,10 +264,12 @@ CelStatus celInstanceSolve(CelInstance *instance, void *const *variables,
                 part->refresh();
                 instance->refresh();
               }
-            return minimize(*instance,
-                            {structure->penalty, structure->diagonal,
-                             structure->step, structure->normal},
-                            variables, options, *structure, report, *result);
+            return finish(instance->device,
+                          minimize(*instance,
+                                   {structure->penalty, structure->diagonal,
+                                    structure->step, structure->normal},
+                                   variables, options, *structure, report,
+                                   *result));
           });
         });
       });

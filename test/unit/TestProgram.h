@@ -64,6 +64,7 @@ public:
                static_cast<int64_t>(streams.size()),
                1,
                0,
+               unknown,
                buffers.data(),
                streams.data(),
                ops.data(),

@@ -7,13 +7,16 @@
 
 #include <cstddef>
 #include <memory>
-#include <string_view>
+#include <string>
 
 namespace cel::runtime {
 
 constexpr size_t roundUp(size_t n, size_t unit) {
   return (n + unit - 1) / unit * unit;
 }
+
+/// As in "1.5 GiB".
+std::string formatBytes(double bytes);
 
 /// Fails, saying what `user` needs, if `bytes` exceeds physical memory or the
 /// control group's limit. Overcommit would otherwise get the process killed.

@@ -14,7 +14,7 @@
 namespace cel::runtime {
 
 /// Changes whenever a record below does.
-inline constexpr int64_t programVersion = 5;
+inline constexpr int64_t programVersion = 6;
 
 /// Numbered as `avop::Role` and `CelRole`.
 enum class Role : int64_t {
@@ -63,6 +63,9 @@ inline constexpr int64_t noKernel = -1;
 /// The operation's `indices` are a `Transfer`, and its core is 0.
 inline constexpr int64_t transferKernel = -2;
 
+/// On a GPU an operation is a launch, and its `indices` are the blocks, their
+/// threads, their bytes of shared memory, n, n rows of `buffers`, m, and m
+/// integers. The kernel takes the n addresses and then the m integers.
 struct Op {
   int64_t core;
   int64_t kernel;  ///< A row of `kernels`, or `noKernel` for a no-op.
@@ -88,13 +91,16 @@ struct Schedule;
 
 } // namespace cel::runtime
 
-/// Five int64_t, then nine pointers. Opaque to users of the C interface.
+/// Six int64_t, then nine pointers. Opaque to users of the C interface.
 struct CelProgram {
   int64_t version;
   int64_t numBuffers;
   int64_t numStreams;
   int64_t numKernels;
   int64_t explanation; ///< Text.
+  /// Text, which is PTX, or `unknown` if the program is for the CPU. On a GPU
+  /// `kernels` is null, and `kernelNames` are entries of the PTX.
+  int64_t deviceCode;
   const cel::runtime::Buffer *buffers;
   const cel::runtime::Stream *streams;
   const cel::runtime::Op *ops;

@@ -146,9 +146,9 @@ void Descriptor::emit(SymbolTable &symbols,
                       LLVM::GlobalOp schedule) const {
   Constants data(symbols);
   LLVM::GlobalOp kernels = data.addRecord("cel.kernels", {}, functions);
-  std::array<int64_t, 5> numbers{runtime::programVersion, bufferRows.size(),
-                                 numStreams, std::ssize(kernelNames),
-                                 explanation};
+  std::array<int64_t, 6> numbers{
+      runtime::programVersion, bufferRows.size(), numStreams,
+      std::ssize(kernelNames), explanation,       runtime::unknown};
   std::array tables{
       data.addTable("cel.buffers", buffers),
       data.addTable("cel.streams", streams), data.addTable("cel.ops", ops),
