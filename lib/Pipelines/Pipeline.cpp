@@ -57,6 +57,10 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 void cel::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createSetTargetPass(options.machine));
   pm.addPass(createGradientPipelinePass({options.plan}));
+  if (options.plan) {
+    pm.addPass(createNarrowHistoriesPass());
+    pm.addPass(createSimplifyLoopsPass());
+  }
   pm.addPass(createExpandMatricesPass());
   pm.addPass(createPlaceCheckpointsPass());
   if (options.plan) {

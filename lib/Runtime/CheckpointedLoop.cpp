@@ -49,8 +49,19 @@ CelStatus CheckpointedLoop::takeStep(Checkpoint &now, const Fields &stacks) {
   return status;
 }
 
+void CheckpointedLoop::dropUnrecorded(Checkpoint &checkpoint) const {
+  std::span outputs =
+      std::span(player.schedule.integers + step.yields, step.numYields)
+          .subspan(step.numStates);
+  for (int64_t state = 0; state < step.numStates; ++state)
+    if (std::ranges::find(outputs, state) == outputs.end())
+      checkpoint.states[state] = {};
+  checkpoint.partial = true;
+}
+
 CelStatus CheckpointedLoop::seek(int64_t taken, const Fields &stacks) {
-  while (kept.back().taken > taken)
+  while (kept.back().taken > taken ||
+         (kept.back().taken < taken && kept.back().partial))
     kept.pop_back();
   while (kept.back().taken < taken) {
     // The checkpoints left, including the one that this advance starts from.
@@ -58,6 +69,9 @@ CelStatus CheckpointedLoop::seek(int64_t taken, const Fields &stacks) {
     Checkpoint now = kept.back();
     if (available == 0)
       kept.pop_back();
+    // With a checkpoint for each step, a sweep back starts from none of them.
+    else if (step.checkpoints >= step.steps && now.taken > 0)
+      dropUnrecorded(kept.back());
     int64_t stop =
         available > 1 ? now.taken + findStride(taken + 1 - now.taken, available)
                       : taken;

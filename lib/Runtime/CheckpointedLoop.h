@@ -22,6 +22,8 @@ private:
   struct Checkpoint {
     int64_t taken; ///< Steps so far.
     Fields states;
+    /// It has only the states whose histories are read.
+    bool partial = false;
   };
 
   /// Maps a step count to a row of the inputs and outputs. Its own inverse.
@@ -29,6 +31,7 @@ private:
     return step.reverse ? step.steps - 1 - index : index;
   }
   CelStatus takeStep(Checkpoint &now, const Fields &stacks);
+  void dropUnrecorded(Checkpoint &checkpoint) const;
   /// Makes `kept.back()` the states after `taken` steps.
   CelStatus seek(int64_t taken, const Fields &stacks);
 

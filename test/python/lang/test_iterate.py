@@ -53,6 +53,20 @@ def wave(m, u, c, w, memory=None):
     return m.iterate(step, (u, 0 * u), len(w), inputs=w, memory=memory)[1]
 
 
+def absorbing(m, u, c, w, memory=None):
+    """The adjoint needs three of the four states, but only through `force`."""
+
+    def step(state, pulse):
+        now, before, p, q = state
+        force = laplacian(m, now) + m.roll(p, 1, 0) - m.roll(q, -1, 1)
+        after = 1.9 * now - 0.9 * before + 0.1 * m.sin(c) * force + pulse
+        p, q = 0.8 * p + 0.1 * m.roll(after, -1, 0), 0.7 * q - 0.1 * after
+        return (after, now, p, q), after[1, ::3]
+
+    state, traces = m.iterate(step, (u, u, u / 2, 0 * u), len(w), inputs=w, memory=memory)
+    return traces * state[2].mean()
+
+
 def receivers_before_the_step(m, u, c):
     def step(state):
         now, before = state
@@ -147,6 +161,8 @@ MODELS = {
     "turns complex": (lambda m, u: m.iterate(lambda u: m.ft(u) * C, u, 3), U),
     "wave": (wave, U, C, W),
     "receivers before the step": (receivers_before_the_step, U, C),
+    "absorbing": (absorbing, U, C, random(11)),
+    "absorbing complex": (absorbing, Z, C, random(9)),
     "leapfrog": (leapfrog, U, C),
     "patched early": (lambda *x: patched(*x, late=False), U, C, W),
     "patched late": (lambda *x: patched(*x, late=True), U, C, W),
@@ -188,6 +204,19 @@ def test_any_budget_and_thread_count_give_the_same_bits():
             value, gradient = objective.value_and_grad(**point)
             seen.add((value, *(g.tobytes() for g in gradient.values())))
     assert (len(seen), len(plans)) == (1, 4)
+
+
+def test_a_history_holds_only_what_the_adjoint_needs():
+    point = {"u": U, "c": C, "w": random(60)}
+    inputs, seen, plans = variables(**point), set(), []
+    # The second budget has room for two fields a step, of the three that a step writes.
+    for memory in [None, 2 * 60 * U.nbytes, 40 * U.nbytes]:
+        objective = cel.compile(cel.norm2(absorbing(cel, *inputs, memory)))
+        plans.append("with 60 checkpoints" in objective.explain())
+        for _ in range(2):
+            value, gradient = objective.value_and_grad(**point)
+            seen.add((value, *(g.tobytes() for g in gradient.values())))
+    assert (len(seen), plans) == (1, [True, True, False])
 
 
 @pytest.mark.parametrize(("steps", "memory"), [(100, 1500), (100, 2200), (300, 4000), (37, 10**6)])

@@ -52,6 +52,15 @@ static double getFreshBytes(IterateOp loop) {
   return bytes;
 }
 
+/// What the runtime keeps of each step, if it need never start from there.
+static double getRecordedBytes(IterateOp loop) {
+  auto bytes = static_cast<double>(referenceBytes * loop.getNumStates());
+  for (Value result : loop.getResults())
+    if (isOnlyScanned(result))
+      bytes += getHeldBytes(getRecordedState(result));
+  return bytes;
+}
+
 static LogicalResult placeCheckpoints(IterateOp loop) {
   llvm::SetVector<IterateOp> readers;
   for (Value result : loop.getResults())
@@ -81,7 +90,9 @@ static LogicalResult placeCheckpoints(IterateOp loop) {
            << "at least " << static_cast<int64_t>(working + state);
 
   auto steps = static_cast<int64_t>(loop.getSteps());
-  if (working + state + static_cast<double>(steps - 1) * fresh <= budget) {
+  auto later = static_cast<double>(steps - 1);
+  double all = std::min(later * fresh, state + later * getRecordedBytes(loop));
+  if (working + state + all <= budget) {
     loop.setCheckpoints(steps);
     return success();
   }

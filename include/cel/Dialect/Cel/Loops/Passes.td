@@ -32,6 +32,15 @@ def MergeLoopsPass : Pass<"cel-merge-loops", "::mlir::ModuleOp"> {
   }];
 }
 
+def NarrowHistoriesPass : Pass<"cel-narrow-histories", "::mlir::ModuleOp"> {
+  let summary = "Records `f(states)` in place of the states, if that is smaller";
+  let description = [{
+    Applies where the adjoint needs the states only through pointwise ops and
+    views that the step has too, such as a sum of stencils. Their result becomes
+    a state, and the adjoint reads its history. Run `cel-simplify-loops` next.
+  }];
+}
+
 def ExpandMatricesPass : Pass<"cel-expand-matrices", "::mlir::ModuleOp"> {
   let summary = "Turns inverses and decompositions into loops over whole batches";
   let description = [{
