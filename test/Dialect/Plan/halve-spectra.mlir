@@ -23,3 +23,21 @@ func.func @a_complex_result_needs_all_of_it(%x: !r, %p: !c {cel.parameter = "p"}
   %3 = cel.ift %2 axes [0, 1] : !c
   return %3 : !c
 }
+
+// CHECK-LABEL: func @an_adjoint_shares_the_filter
+// CHECK: cel.roll
+// CHECK-NOT: cel.roll
+func.func @an_adjoint_shares_the_filter(%x: !r, %y: !r, %p: !c {cel.parameter = "p"}) -> (!r, !r) {
+  %0 = cel.convert %x : !r -> !c
+  %1 = cel.ft %0 axes [0, 1] : !c
+  %2 = cel.mul %p, %1 : !c
+  %3 = cel.ift %2 axes [0, 1] : !c
+  %4 = cel.real %3 : !c
+  %5 = cel.convert %y : !r -> !c
+  %6 = cel.ft %5 axes [0, 1] : !c
+  %conjugate = cel.conj %p : !c
+  %7 = cel.mul %6, %conjugate : !c
+  %8 = cel.ift %7 axes [0, 1] : !c
+  %9 = cel.real %8 : !c
+  return %4, %9 : !r, !r
+}

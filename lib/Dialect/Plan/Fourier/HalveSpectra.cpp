@@ -100,6 +100,19 @@ private:
     Value factor;
   };
 
+  /// What settles a filter, whatever the order of its steps.
+  struct Recipe {
+    Recipe(ArrayRef<Step> steps, Value spectrum, ArrayRef<int64_t> axes);
+    bool isConjugateOf(const Recipe &other) const;
+
+    Type type;
+    /// The filter is zero beyond these extents.
+    cel::Indices axes, support;
+    /// Each factor, and whether it is conjugated.
+    SmallVector<std::pair<Value, bool>> factors;
+    double scale = 1;
+  };
+
   bool isVariable(Value field) const {
     auto known = fields.find(field);
     return known == fields.end() || known->second.variable;
@@ -108,12 +121,15 @@ private:
                     SmallVectorImpl<Step> &steps) const;
   Value buildFilter(ArrayRef<Step> steps, Value spectrum,
                     ArrayRef<int64_t> axes);
+  Value applyFilter(ArrayRef<Step> steps, Value spectrum,
+                    ArrayRef<int64_t> axes);
   Value getKept(Value field, ArrayRef<int64_t> axes);
 
   ImplicitLocOpBuilder b;
   DenseMap<Value, FieldInfo> fields;
   /// By the spectrum and the axis that is halved.
   DenseMap<std::pair<Value, int64_t>, Value> halves;
+  SmallVector<std::pair<Recipe, Value>> filters;
 };
 } // namespace
 
@@ -186,6 +202,45 @@ Value Halver::buildFilter(ArrayRef<Step> steps, Value spectrum,
       b, getNarrowType(spectrum, half),
       weigh(b, narrow(b, addMirror(b, filter, axes), half), half, 1),
       cel::getOtherAxes({}, shape.size()));
+}
+
+Halver::Recipe::Recipe(ArrayRef<Step> steps, Value spectrum,
+                       ArrayRef<int64_t> axes)
+    : type(spectrum.getType()), axes(axes), support(getShape(spectrum)) {
+  for (auto [op, factor] : steps) {
+    for (auto [least, own] : llvm::zip(support, getShape(op->getResult(0))))
+      least = std::min(least, own);
+    if (!factor)
+      continue;
+    if (auto number = cel::matchConstant(factor); number && number->imag() == 0)
+      scale *= number->real();
+    else if (auto conj = factor.getDefiningOp<cel::ConjOp>())
+      factors.emplace_back(conj.getInput(), true);
+    else
+      factors.emplace_back(factor, false);
+  }
+}
+
+bool Halver::Recipe::isConjugateOf(const Recipe &other) const {
+  auto flipped = llvm::map_to_vector(factors, [](auto factor) {
+    return std::pair(factor.first, !factor.second);
+  });
+  return type == other.type && axes == other.axes && support == other.support &&
+         std::ranges::is_permutation(flipped, other.factors);
+}
+
+/// The kept frequencies, filtered. An adjoint shares its filter with the model.
+Value Halver::applyFilter(ArrayRef<Step> steps, Value spectrum,
+                          ArrayRef<int64_t> axes) {
+  cel::Term kept(b, b.getLoc(), narrow(b, spectrum, getHalf(spectrum, axes)));
+  Recipe recipe(steps, spectrum, axes);
+  for (const auto &[known, filter] : filters)
+    if (auto ratio = static_cast<float>(recipe.scale / known.scale);
+        recipe.isConjugateOf(known) && std::isnormal(ratio) &&
+        filter.getDefiningOp()->isBeforeInBlock(&*b.getInsertionPoint()))
+      return kept * kept.with(filter).conj() * (recipe.scale / known.scale);
+  return kept * filters.emplace_back(recipe, buildFilter(steps, spectrum, axes))
+                    .second;
 }
 
 /// The axes of the operands that `axes` of `op`'s result are, if the op keeps
@@ -269,8 +324,7 @@ void Halver::halve(cel::IftOp ift) {
   Value kept;
   if (Value spectrum = matchFilter(input, axes, steps);
       spectrum && !steps.empty()) {
-    kept = narrow(b, spectrum, half);
-    kept = cel::MulOp::create(b, kept, buildFilter(steps, spectrum, axes));
+    kept = applyFilter(steps, spectrum, axes);
   } else if (isHermitian(input, axes)) {
     b.setInsertionPoint(ift);
     kept = weigh(b, getKept(input, axes), half, 2);

@@ -1,6 +1,7 @@
 //===- AssignLayouts.cpp - Axis order, and buffers updated in place -------===//
 
 #include "cel/Dialect/Plan/Analysis/Access.h"
+#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Analysis/Sampling.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -142,6 +143,10 @@ public:
       return count > 0 && isa<WriteOp>(access.op) && access.segment == count &&
              holdsStrips(access);
     });
+    if (output == accesses.end() && count % 2 == 0 && input != accesses.end())
+      output = llvm::find_if(accesses, [&](const Access &access) {
+        return access.segment == count && tryToAdopt(*input, access);
+      });
     if (output != accesses.end()) {
       stage.getWorkMutable().assign(output->buffer);
       stage.setReversed(count % 2 == 1);
@@ -164,10 +169,27 @@ public:
   }
 
 private:
+  /// A large output takes its input's order, so that it can take its place.
+  /// Its reader then strides through it, where the writer would have.
+  bool tryToAdopt(const Access &read, const Access &write) {
+    if (!canMerge(read, write) || overwritten.contains(write.buffer) ||
+        table.find(write.buffer)->second.size() != 2 ||
+        !isa<func::FuncOp>(write.buffer.getDefiningOp()->getParentOp()) ||
+        getBytes(write.buffer) <= Thresholds::of(write.op).largeBytes)
+      return false;
+    write.buffer.getDefiningOp<AllocOp>().setOrder(
+        read.buffer.getDefiningOp<AllocOp>().getOrder());
+    return true;
+  }
+
+  bool canMerge(const Access &read, const Access &write) const {
+    return canOverwrite(read, write) && !overwritten.contains(read.buffer) &&
+           !sources.contains(write.buffer) && !fixed.contains(read.buffer) &&
+           !fixed.contains(write.buffer);
+  }
+
   bool tryToMerge(const Access &read, const Access &write, bool reorder) {
-    if (!canOverwrite(read, write) || overwritten.contains(read.buffer) ||
-        sources.contains(write.buffer) || fixed.contains(read.buffer) ||
-        fixed.contains(write.buffer))
+    if (!canMerge(read, write))
       return false;
     auto from = read.buffer.getDefiningOp<AllocOp>();
     auto order = write.buffer.getDefiningOp<AllocOp>().getOrder();
