@@ -30,3 +30,26 @@ def test_gradients(shape, cpu):
     y = np.fft.irfftn(h * cel.abs(h), shape, axes)[..., 1:-2]
     plan = check(cel.sum(cel.tanh(y / x.size)), {"x": random(shape, np.float32)}, cpu=cpu).explain()
     assert bool(re.search(rf"ft{shape[-1] // 2}\b", plan)) == (shape[-1] % 2 == 0)
+
+
+@pytest.mark.parametrize("shape", [(2 * 3**7 * 5**3,), (2, 30 * 17 * 19 * 31)])
+def test_long_lines_need_no_long_tables(shape):
+    x, weights = random(shape), random((*shape[:-1], shape[-1] // 2 + 1), complex)
+    spectrum = np.fft.rfft(cel.variable("x", shape), norm="ortho")
+    assert_close(cel.evaluate(spectrum, x=x), np.fft.rfft(x, norm="ortho"))
+    objective = cel.compile(cel.sum(cel.real(spectrum * weights)))
+    expected = np.fft.fft(weights, shape[-1], norm="ortho").real
+    assert_close(objective.value_and_grad(x=x)[1]["x"], expected)
+
+
+@pytest.mark.parametrize("shape", [(18, 20), (7, 9, 16), (11, 15)])
+@pytest.mark.parametrize("half", [False, True])
+def test_a_filter_and_its_adjoint_share_their_response(shape, half):
+    x, axes = cel.variable("x", shape), tuple(range(len(shape)))
+    response = random(shape, complex)
+    if half:
+        y = np.fft.irfftn(response[..., : shape[-1] // 2 + 1] * np.fft.rfftn(x), shape, axes)
+    else:
+        y = cel.real(cel.ift(3 * response * cel.ft(x)))
+    for cpu in ["", ",scale=4096"]:
+        check(cel.sum(cel.tanh(y)), {"x": random(shape)}, cpu=cpu)

@@ -7,7 +7,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Stages/Storage.h"
+#include "Roots.h"
 
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -30,9 +32,10 @@ static int64_t chooseRows(int64_t n, int64_t width) {
   return rows;
 }
 
-/// Computed in `prepare`, in f64, since a table of this size compiles slowly.
+/// `exp(i turn row column)`. Computed in `prepare`, in f64, since a table of
+/// this size compiles slowly.
 static Value createTwiddles(ImplicitLocOpBuilder &b, int64_t rows,
-                            int64_t columns, double sign, Type element) {
+                            int64_t columns, double turn, Type element) {
   auto type = RankedTensorType::get({rows, columns}, b.getF64Type());
   auto along = [&](int64_t axis, double step) -> Value {
     auto values =
@@ -44,13 +47,34 @@ static Value createTwiddles(ImplicitLocOpBuilder &b, int64_t rows,
         ArrayRef(axis));
   };
   Value row = along(0, 1);
-  Value angle =
-      cel::MulOp::create(b, row,
-                         along(1, sign * 2 * std::numbers::pi /
-                                      static_cast<double>(rows * columns)));
+  Value angle = cel::MulOp::create(b, row, along(1, turn));
   Value re = cel::CosOp::create(b, angle), im = cel::SinOp::create(b, angle);
   Value roots = cel::ComplexOp::create(b, cel::getComplexType(type), re, im);
   return cel::ConvertOp::create(b, type.clone(element), roots);
+}
+
+/// Multiplies the matrix at `axis` by its twiddles. Where they would come from
+/// memory, each is a product of two: one for each digit of the column.
+static Value twiddle(ImplicitLocOpBuilder &b, Value matrix, int64_t axis,
+                     double turn) {
+  cel::Term x(b, b.getLoc(), matrix);
+  ArrayRef<int64_t> shape = getShape(matrix), own = shape.slice(axis, 2);
+  int64_t rows = own[0], columns = own[1];
+  auto create = [&](int64_t count, int64_t step) {
+    return x.with(createTwiddles(b, rows, count,
+                                 turn * static_cast<double>(step),
+                                 getElementType(matrix)));
+  };
+  if (isWorthTabulating(matrix, rows * columns))
+    return x * create(columns, 1).broadcast(shape, {axis, axis + 1});
+  int64_t low = chooseRows(columns, 1);
+  cel::Indices digits{rows, columns / low, low};
+  for (int64_t digit : {1, 2})
+    x = x * create(digits[digit], digit == 1 ? low : 1)
+                .broadcast(digits, {0, digit})
+                .reshape(own)
+                .broadcast(shape, {axis, axis + 1});
+  return x;
 }
 
 static Value fold(const Transform &line, int64_t rows) {
@@ -69,12 +93,9 @@ static Value fold(const Transform &line, int64_t rows) {
   Value x = cel::ReshapeOp::create(b, type.clone(shape),
                                    rotate(line.getInput(), -(n / 2)));
   x = createTransform(b, b.getLoc(), x, axis, line.inverse, false, axis + 1);
-  Value twiddles = createTwiddles(b, rows, n / rows, line.inverse ? 1 : -1,
-                                  type.getElementType());
-  x = cel::MulOp::create(
-      b, x,
-      cel::BroadcastOp::create(b, x.getType(), twiddles,
-                               ArrayRef<int64_t>{axis, axis + 1}));
+  x = twiddle(b, x, axis,
+              (line.inverse ? 2 : -2) * std::numbers::pi /
+                  static_cast<double>(n));
   x = createTransform(b, b.getLoc(), x, axis + 1, line.inverse, false, axis);
 
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape)));

@@ -9,6 +9,7 @@
 
 #include "../Stages/Storage.h"
 #include "Reals.h"
+#include "Roots.h"
 
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
@@ -132,19 +133,29 @@ Term Pairer::combine(Term own, Term mirror, double turn) {
   int64_t count = shape[axis];
   std::complex<double> factor(0, turn * scale);
   Type element = getElementType(own);
-  Term roots = own.with({});
-  if (count <= maxTableLength) {
-    roots = createRoots(count, 1, factor, element);
-  } else {
-    Type wide = ComplexType::get(b.getF64Type());
-    int64_t columns = maxTableLength;
-    Indices grid{llvm::divideCeilSigned(count, columns), columns};
-    roots = createRoots(grid[0], columns, factor, wide).broadcast(grid, 0) *
-            createRoots(columns, 1, 1, wide).broadcast(grid, 1);
-    roots = store(
-        roots.reshape(grid[0] * columns).slice(count, 0).convert(element));
+  Term even = (own + mirror) * scale, odd = own - mirror;
+  if (count <= maxTableLength)
+    return even +
+           createRoots(count, 1, factor, element).broadcast(shape, axis) * odd;
+  int64_t columns = maxTableLength;
+  Indices grid{llvm::divideCeilSigned(count, columns), columns};
+  auto createDigit = [&](int64_t digit, Type type) {
+    return (digit == 0 ? createRoots(grid[0], columns, factor, type)
+                       : createRoots(columns, 1, 1, type))
+        .broadcast(grid, digit);
+  };
+  auto flatten = [&](Term x) {
+    return x.reshape(grid[0] * columns).slice(count, 0);
+  };
+  if (!isWorthTabulating(own, count)) {
+    for (int64_t digit : {0, 1})
+      odd = odd * flatten(createDigit(digit, element)).broadcast(shape, axis);
+    return even + odd;
   }
-  return (own + mirror) * scale + roots.broadcast(shape, axis) * (own - mirror);
+  Type wide = ComplexType::get(b.getF64Type());
+  Term roots = createDigit(0, wide);
+  roots = store(flatten(roots * createDigit(1, wide)).convert(element));
+  return even + roots.broadcast(shape, axis) * odd;
 }
 
 /// Only slices along the axis, perhaps after windows along others, use `whole`.
