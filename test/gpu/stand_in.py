@@ -9,7 +9,7 @@ from pathlib import Path
 LIBRARY = Path(__file__).parents[2] / "build/test/gpu/libcuda.so.1"
 COUNTS = (
     *("launches", "graph_launches", "modules", "waits", "allocations", "live_bytes"),
-    *("instructions", "global_bytes", "shared_bytes"),
+    *("instructions", "global_bytes", "distinct_bytes", "shared_bytes"),
     *(
         f"{kind}_{unit}"
         for kind in ("to_device", "to_host", "on_device", "fill")

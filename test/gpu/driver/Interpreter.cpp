@@ -413,6 +413,7 @@ void Interpreter::run() {
     for (; blockIndex < launch.grid[0] * launch.grid[1] * launch.grid[2];
          ++blockIndex)
       runBlock();
+    work.distinctBytes += clock.distinctBytes;
   } catch (const Error &error) {
     fail(error.code, "kernel " + kernel.name + ", line " +
                          to_string(current->line) + ", block " +

@@ -127,7 +127,7 @@ struct Launch {
 
 /// Sums over all threads.
 struct Work {
-  Word instructions = 0, globalBytes = 0, sharedBytes = 0;
+  Word instructions = 0, globalBytes = 0, distinctBytes = 0, sharedBytes = 0;
 };
 
 /// Runs every thread, and adds what they did to `work`.

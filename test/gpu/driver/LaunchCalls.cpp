@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 
 using namespace standin;
 using std::to_string;
@@ -44,12 +45,15 @@ static Word newestPTX() {
 }
 
 static Handle load(const char *ptx) {
+  Word number = driver.counts["modules"]++;
+  if (const char *folder = std::getenv("STAND_IN_DUMP"))
+    std::ofstream(std::string(folder) + "/" + to_string(number) + ".ptx")
+        << ptx;
   Module module = parseModule(ptx, driver.heap);
   require(module.version <= newestPTX(), Code::UnsupportedPTXVersion,
           "the PTX is newer than the driver");
   require(module.target <= Settings::capability(), Code::InvalidPTX,
           "the PTX is for a newer device");
-  ++driver.counts["modules"];
   return modules.add(std::move(module));
 }
 
@@ -101,6 +105,7 @@ static void run(const Launch &launch) {
   execute(launch, driver.heap, work);
   driver.counts["instructions"] += work.instructions;
   driver.counts["global_bytes"] += work.globalBytes;
+  driver.counts["distinct_bytes"] += work.distinctBytes;
   driver.counts["shared_bytes"] += work.sharedBytes;
 }
 

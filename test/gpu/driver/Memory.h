@@ -32,6 +32,10 @@ struct Clock {
   Stamp now{Stamp::longAgo, 0};
   uint32_t launch = 0, block = 0, barrier = 0, warpBarrier = 0;
 
+  /// Bytes that this launch has written, and those that it has fetched. Each
+  /// counts once, as if the GPU's caches lost nothing during a launch.
+  Word distinctBytes = 0;
+
   bool isInWarp(Stamp other) const {
     return (other.thread & ~Stamp::withWarp) / 32 == now.thread / 32;
   }
@@ -58,8 +62,7 @@ public:
 
   /// Checks and records a thread's access, whose `size` is a power of two that
   /// divides `offset`.
-  template <Access Kind>
-  char *access(Word offset, unsigned size, const Clock &clock);
+  template <Access Kind> char *access(Word offset, unsigned size, Clock &clock);
 
   /// Accesses that are made while no kernel runs.
   void checkBounds(Word offset, Word size) const;
@@ -97,7 +100,7 @@ private:
 
 template <Access Kind>
 [[gnu::always_inline]] inline char *Region::access(Word offset, unsigned size,
-                                                   const Clock &clock) {
+                                                   Clock &clock) {
   if (offset >= numBytes || size > numBytes - offset)
     checkBounds(offset, size);
   Page &page = pages[offset / pageSize];
@@ -109,6 +112,9 @@ template <Access Kind>
   for (Cell *end = cell + (size >> page.shift); cell != end; ++cell) {
     if (clock.isUnordered(cell->write, start))
       reportRace(cell->write, "write", clock);
+    if (!perBlock && cell->write.time < start &&
+        (Kind == Access::Write || cell->read.time < start))
+      clock.distinctBytes += Word(1) << page.shift;
     bool hasOtherReader = clock.isUnordered(cell->read, start);
     if constexpr (Kind == Access::Write) {
       if (hasOtherReader)

@@ -206,6 +206,12 @@ def test_threads_share_memory(blocks):
     assert (run(blocks, "recall") == X + np.arange(X.size, dtype=np.float32) % 8).all()
 
 
+def test_a_byte_that_many_threads_read_is_fetched_once(blocks):
+    with stand_in.counting() as counts:
+        run(blocks, "overwrite")
+    assert (counts["global_bytes"], counts["distinct_bytes"]) == (2 * X.nbytes, X.nbytes + 4)
+
+
 def test_shuffles(blocks):
     total, down, up, fifth = run(blocks, "shuffle", count=4 * X.size).reshape(-1, 32, 4).T
     warps, lane = X.reshape(-1, 32).T, np.arange(32)
