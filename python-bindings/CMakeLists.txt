@@ -16,7 +16,7 @@ set(package ${PROJECT_BINARY_DIR}/python/cel)
 nanobind_add_module(_native NOMINSIZE
   native/Arrays.cpp native/Empty.cpp native/Interpret.cpp native/Module.cpp
   native/Program.cpp native/Solve.cpp)
-target_sources(_native PRIVATE native/Compile.cpp native/Describe.cpp native/Export.cpp native/Jit.cpp native/Signature.cpp)
+target_sources(_native PRIVATE native/Compile.cpp native/Describe.cpp native/Export.cpp native/Gpu.cpp native/Jit.cpp native/Signature.cpp)
 target_link_libraries(_native PRIVATE CELOpenMP CELCompiler CELRuntime)
 target_link_options(_native PRIVATE LINKER:--as-needed)
 add_dependencies(_native CELRuntimeShared)

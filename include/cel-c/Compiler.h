@@ -23,6 +23,9 @@ typedef struct CelCompileOptions {
   int threads;     /**< 1 to 1024. Default celDefaultThreads(). */
   int unplanned;   /**< Nonzero gives each operation a kernel of its own. */
   const char *cpu; /**< LLVM's name for it. By default CEL_CPU, or the host. */
+  /** Nonzero compiles for a CUDA device with this much shared memory for each
+   *  block. */
+  int64_t deviceBlockBytes;
 } CelCompileOptions;
 
 /** Compiles a model, or a module of avop streams, or finds it in the disk

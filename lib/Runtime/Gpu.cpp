@@ -140,15 +140,22 @@ void Gpu::noteForeignUse() {
 }
 
 /// DLPack does not say which streams have used an array, so this awaits all.
-cuda::Result Gpu::awaitForeignUse() {
+cuda::Result Gpu::waitIfShared() {
   return std::exchange(hasForeignUse, false) ? driver.waitForContext()
                                              : cuda::Success;
+}
+
+CelStatus Gpu::awaitForeignUse() {
+  return enter([&] {
+    std::scoped_lock lock(mutex);
+    return check(waitIfShared());
+  });
 }
 
 void Gpu::shrinkSpares(size_t limit) {
   while (spareBytes > limit || spares.size() > maxSpares) {
     // A failure here is permanent, so the next call reports it.
-    awaitForeignUse();
+    waitIfShared();
     driver.waitForQueue(queue);
     driver.free(spares.front().address);
     spareBytes -= spares.front().bytes;
@@ -172,7 +179,7 @@ CelStatus Gpu::allocate(size_t bytes, DeviceMemory &memory) {
       return own.bytes == block.bytes;
     });
     if (spare != spares.rend()) {
-      if (CelStatus status = check(awaitForeignUse()))
+      if (CelStatus status = check(waitIfShared()))
         return status;
       block = *spare;
       spareBytes -= block.bytes;

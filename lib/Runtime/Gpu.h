@@ -32,6 +32,7 @@ public:
                      const int64_t *box) override;
   CelStatus wait() override;
   void noteForeignUse() override;
+  CelStatus awaitForeignUse() override;
 
   /// Calls `body` with the context current, and then restores the thread's own.
   /// All calls of the driver go through here.
@@ -78,7 +79,7 @@ private:
 
   CelStatus start(int ordinal);
   /// These need the context and the mutex.
-  cuda::Result awaitForeignUse();
+  cuda::Result waitIfShared();
   void shrinkSpares(size_t limit);
   void recycle(Block block);
 

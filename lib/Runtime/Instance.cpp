@@ -199,7 +199,9 @@ CelStatus Instance::allocateOnGpu() {
 }
 
 CelStatus Instance::allocate() {
-  if (CelStatus status = device.checkFits(getFootprint(), "the plan"))
+  // A GPU reports what is free, and the caller's arrays may be there already.
+  if (CelStatus status = device.checkFits(
+          device.isHost() ? getFootprint() : getWorkingBytes(), "the plan"))
     return status;
   for (auto &[row, copy] : copies)
     if (CelStatus status =

@@ -9,6 +9,7 @@ from ._compile.check import check_gradient
 from ._compile.density import density_compensation
 from ._compile.fields import evaluate
 from ._core import pickling as _pickling  # noqa: F401 (registers pickle)
+from ._core.device_array import DeviceArray
 from ._core.errors import Error
 from ._core.expression import Expression
 from ._core.leaves import parameter, variable
@@ -114,6 +115,7 @@ from ._solve.minimize import Stop, minimize
 __version__ = "0.1.0"
 
 __all__ = [
+    "DeviceArray",
     "Error",
     "Expression",
     "JitWarning",

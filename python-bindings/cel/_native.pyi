@@ -43,10 +43,43 @@ def interpret(
 
 def run_passes(text: str, pipeline: str) -> str: ...
 
-class Program:
-    """Arrays are in C order, of the exact type and shape. Calls release the GIL and take turns."""
+class Gpu:
+    def __init__(self, ordinal: int) -> None: ...
+    @property
+    def ordinal(self) -> int: ...
+    @property
+    def stream(self) -> int:
+        """The CUDA stream of all of CEL's work."""
 
-    def __init__(self, text: str, threads: int, cpu: str = "", plan: bool = True) -> None: ...
+    def allocate(self, nbytes: int) -> GpuBuffer: ...
+    def borrow(self, capsule: object) -> tuple[GpuBuffer, int, int, list[int], list[int]]:
+        """What a DLPack tensor spans, its type's code and bits, its shape, its strides in bytes."""
+
+class GpuBuffer:
+    """Its methods wait for their work."""
+
+    @property
+    def gpu(self) -> Gpu: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def address(self) -> int: ...
+    def upload(self, array: NDArray[Any]) -> None: ...
+    def download(self, array: NDArray[Any]) -> None: ...
+    def copy(self, source: GpuBuffer) -> None: ...
+    def zero(self) -> None: ...
+    def lend(self, code: int, bits: int, shape: Sequence[int]) -> Any:
+        """A DLPack producer."""
+
+class Program:
+    """Arrays are in C order, of the exact type and shape. Calls release the GIL and take turns.
+
+    With a `gpu`, each array is a `cel.DeviceArray`.
+    """
+
+    def __init__(
+        self, text: str, threads: int, cpu: str = "", plan: bool = True, gpu: Gpu | None = None
+    ) -> None: ...
     def bind(self, name: str, array: NDArray[Any]) -> None:
         """Keeps a reference to the array."""
 

@@ -2,6 +2,8 @@
 
 #include "Arrays.h"
 
+#include "Gpu.h"
+
 #include <algorithm>
 #include <array>
 #include <nanobind/stl/complex.h>
@@ -44,11 +46,21 @@ static bool isInCOrder(const Array &array) {
 }
 
 Array cel::python::checkArray(nb::handle object, const CelField &field,
-                              const char *noun, Use use) {
+                              const char *noun, Use use, const Gpu *gpu) {
   auto refuse = [&](const std::string &problem) {
     std::string name = *field.name ? std::string(" '") + field.name + "'" : "";
     return Error(noun + name + " " + problem);
   };
+  if (gpu) {
+    nb::object owner = nb::getattr(object, "_buffer", nb::none());
+    const GpuBuffer *buffer = nullptr;
+    if (!nb::try_cast(owner, buffer) || !buffer ||
+        buffer->gpu.ordinal != gpu->ordinal ||
+        std::cmp_not_equal(buffer->bytes, field.bytes))
+      throw refuse("is not an array of its size on the program's device");
+    return Array(buffer->use(), {buffer->bytes}, owner, {},
+                 nb::dtype<uint8_t>(), nb::device::cuda::value);
+  }
   Array array;
   bool isArray = false;
   if (nb::ndarray<> writable;
@@ -79,7 +91,7 @@ Array cel::python::checkArray(nb::handle object, const CelField &field,
 }
 
 Arrays::Arrays(const nb::sequence &objects, const std::vector<CelField> &fields,
-               const char *noun, Use use)
+               const char *noun, Use use, const Gpu *gpu)
     : arrays(fields.size()), pointers(fields.size()) {
   if (nb::len(objects) != fields.size())
     throw Error("got " + std::to_string(nb::len(objects)) + " " + noun +
@@ -88,7 +100,7 @@ Arrays::Arrays(const nb::sequence &objects, const std::vector<CelField> &fields,
     nb::object object = objects[i];
     if (use == Use::ReadIfGiven && object.is_none())
       continue;
-    arrays[i] = checkArray(object, fields[i], noun, use);
+    arrays[i] = checkArray(object, fields[i], noun, use, gpu);
     pointers[i] = const_cast<void *>(arrays[i].data());
   }
 }

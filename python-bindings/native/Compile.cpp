@@ -74,9 +74,11 @@ void cel::python::checkCompiler(CelStatus status) {
 }
 
 Executable cel::python::compile(const std::string &text, int threads,
-                                const std::string &cpu, bool plan) {
+                                const std::string &cpu, bool plan,
+                                int64_t deviceBlockBytes) {
   return interruptibly([=] {
-    CelCompileOptions options{sizeof options, threads, !plan, cpu.c_str()};
+    CelCompileOptions options{sizeof options, threads, !plan, cpu.c_str(),
+                              deviceBlockBytes};
     CelExecutable *compiled = nullptr;
     checkCompiler(celCompile(text.data(), text.size(), &options, &compiled));
     return Executable(compiled);

@@ -34,7 +34,7 @@ struct DestroyExecutable {
 using Executable = std::unique_ptr<CelExecutable, DestroyExecutable>;
 
 Executable compile(const std::string &text, int threads, const std::string &cpu,
-                   bool plan = true);
+                   bool plan = true, int64_t deviceBlockBytes = 0);
 
 } // namespace cel::python
 

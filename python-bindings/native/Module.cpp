@@ -51,6 +51,7 @@ NB_MODULE(_native, module) {
   defineDescribe(module);
   defineEmpty(module);
   defineExport(module);
+  defineGpu(module);
   defineInterpret(module);
   defineJit(module);
   defineProgram(module);

@@ -40,6 +40,7 @@ template <typename Call> auto withoutGil(const Call &call) {
 void defineDescribe(nb::module_ &module);
 void defineEmpty(nb::module_ &module);
 void defineExport(nb::module_ &module);
+void defineGpu(nb::module_ &module);
 void defineInterpret(nb::module_ &module);
 void defineJit(nb::module_ &module);
 void defineProgram(nb::module_ &module);

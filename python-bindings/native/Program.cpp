@@ -3,6 +3,7 @@
 #include "Program.h"
 
 #include <algorithm>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 using namespace cel::python;
@@ -23,13 +24,19 @@ static int pollSignals(void *) {
 }
 
 Program::Program(const std::string &text, int threads, const std::string &cpu,
-                 bool plan)
-    : executable(compile(text, threads, cpu, plan)) {
+                 bool plan, std::optional<Gpu> gpu)
+    : gpu(gpu), executable(compile(text, threads, cpu, plan,
+                                   gpu ? gpu->info.sharedBytes : 0)) {
   program = celExecutableGetProgram(executable.get());
 
   CelInstance *created = nullptr;
-  check(celInstanceCreate(program, &created));
+  // The driver may take seconds to compile the kernels.
+  CelStatus status = withoutGil([&] {
+    return gpu ? celInstanceCreateOnGpu(program, gpu->ordinal, &created)
+               : celInstanceCreate(program, &created);
+  });
   instance.reset(created);
+  check(status);
   check(celInstanceSetInterrupt(created, pollSignals, nullptr));
   variables = getFields(program, CEL_VARIABLE);
   parameters = getFields(program, CEL_PARAMETER);
@@ -40,7 +47,7 @@ void Program::bind(const std::string &name, nb::handle object) {
   auto field = std::ranges::find(parameters, name, &CelField::name);
   if (field == parameters.end())
     throw Error("the program has no parameter '" + name + "'");
-  Array array = checkArray(object, *field, "parameter", Use::Read);
+  Array array = checkArray(object, *field, "parameter", Use::Read, getGpu());
 
   bound[name].push_back(array);
   int64_t finishedBefore = bindsFinished;
@@ -58,8 +65,8 @@ void Program::bind(const std::string &name, nb::handle object) {
 
 void Program::evaluate(const nb::sequence &inputs, const nb::sequence &outputs,
                        CelKernelTime *times) {
-  Arrays in(inputs, variables, "variable", Use::Read);
-  Arrays out(outputs, results, "result", Use::Write);
+  Arrays in(inputs, variables, "variable", Use::Read, getGpu());
+  Arrays out(outputs, results, "result", Use::Write, getGpu());
   check(withoutGil([&] {
     return times ? celInstanceProfile(instance.get(), in.data(), out.data(),
                                       times)
@@ -80,8 +87,8 @@ nb::list Program::profile(const nb::sequence &inputs,
 
 nb::list Program::trace(const nb::sequence &inputs,
                         const nb::sequence &outputs) {
-  Arrays in(inputs, variables, "variable", Use::Read);
-  Arrays out(outputs, results, "result", Use::Write);
+  Arrays in(inputs, variables, "variable", Use::Read, getGpu());
+  Arrays out(outputs, results, "result", Use::Write, getGpu());
   std::vector<CelEvent> events;
   auto record = [](void *list, const CelEvent *event) {
     static_cast<std::vector<CelEvent> *>(list)->push_back(*event);
@@ -133,8 +140,10 @@ nb::list cel::python::describeFields(const std::vector<CelField> &fields) {
 
 void cel::python::defineProgram(nb::module_ &module) {
   nb::class_<Program>(module, "Program")
-      .def(nb::init<const std::string &, int, const std::string &, bool>(),
-           "text"_a, "threads"_a, "cpu"_a = "", "plan"_a = true)
+      .def(nb::init<const std::string &, int, const std::string &, bool,
+                    std::optional<Gpu>>(),
+           "text"_a, "threads"_a, "cpu"_a = "", "plan"_a = true,
+           "gpu"_a = nb::none())
       .def("bind", &Program::bind, "name"_a, "array"_a)
       .def("load", &Program::load, "path"_a)
       .def("run", &Program::run, "variables"_a, "results"_a)

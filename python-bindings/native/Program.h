@@ -5,6 +5,7 @@
 
 #include "Arrays.h"
 #include "Compile.h"
+#include "Gpu.h"
 #include "Transport.h"
 
 #include <map>
@@ -18,7 +19,7 @@ nb::list describeFields(const std::vector<CelField> &fields);
 class Program {
 public:
   Program(const std::string &text, int threads, const std::string &cpu,
-          bool plan);
+          bool plan, std::optional<Gpu> gpu);
 
   void bind(const std::string &name, nb::handle object);
   void load(const std::string &path) {
@@ -40,6 +41,8 @@ public:
   const char *explain() const { return celProgramExplain(program); }
 
   CelInstance *getInstance() const { return instance.get(); }
+  /// Null for the CPU.
+  const Gpu *getGpu() const { return gpu ? &*gpu : nullptr; }
   const std::vector<CelField> &getVariables() const { return variables; }
   const std::vector<CelField> &getResults() const { return results; }
 
@@ -48,6 +51,7 @@ private:
                 CelKernelTime *times);
 
   std::unique_ptr<PythonTransport> transport;
+  std::optional<Gpu> gpu;
   Executable executable;
   std::unique_ptr<CelInstance, decltype(&celInstanceDestroy)> instance{
       nullptr, celInstanceDestroy};

@@ -89,10 +89,11 @@ static nb::dict minimize(const SolverSource &solver, nb::handle getProgram,
     throw Error("max_iterations must not be negative");
   Programs programs(getProgram);
   std::vector<CelField> variables = getVariables(solver, programs);
-  Arrays point(x, variables, "variable", Use::Write);
-  Arrays low(lower, variables, "lower bound", Use::ReadIfGiven);
-  Arrays high(upper, variables, "upper bound", Use::ReadIfGiven);
-  Arrays dualArrays(duals, getDuals(solver, programs), "dual", Use::Write);
+  const Gpu *gpu = programs.get(solver.choice.getMain()).getGpu();
+  Arrays point(x, variables, "variable", Use::Write, gpu);
+  Arrays low(lower, variables, "lower bound", Use::ReadIfGiven, gpu);
+  Arrays high(upper, variables, "upper bound", Use::ReadIfGiven, gpu);
+  Arrays dualArrays(duals, getDuals(solver, programs), "dual", Use::Write, gpu);
   // In the C interface zero asks for the default.
   if (tolerance == 0.0)
     tolerance = std::numeric_limits<double>::min();
@@ -114,7 +115,7 @@ static nb::dict minimize(const SolverSource &solver, nb::handle getProgram,
       throw Error("stops must have an element for each problem");
     extras.stops = array.data();
     extras.errors =
-        errorArrays.emplace(errors, variables, "error", Use::Write).data();
+        errorArrays.emplace(errors, variables, "error", Use::Write, gpu).data();
   }
 
   // No instance is in use while the runtime asks for one, so this may throw.

@@ -31,3 +31,10 @@ add_executable(cel-device-math-tests DeviceMathTest.cpp)
 target_include_directories(cel-device-math-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(cel-device-math-tests PRIVATE CELDeviceMath GTest::gtest_main)
 add_test(NAME cel-device-math-tests COMMAND cel-device-math-tests)
+
+# Linking the stand-in driver makes it the libcuda.so.1 that the runtime opens.
+add_executable(cel-gpu-runtime-tests GpuTest.cpp)
+target_include_directories(cel-gpu-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(cel-gpu-runtime-tests PRIVATE CELRuntime cel-stand-in GTest::gtest_main)
+set_target_properties(cel-gpu-runtime-tests PROPERTIES INSTALL_RPATH $ORIGIN/../test/gpu)
+add_test(NAME cel-gpu-runtime-tests COMMAND cel-gpu-runtime-tests)

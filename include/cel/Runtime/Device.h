@@ -46,9 +46,10 @@ public:
                              const int64_t *box) = 0;
   virtual CelStatus wait() = 0;
 
-  /// Says that work in another library's queue may still use memory that is
-  /// about to be freed.
+  /// Says that work in another library's queue may use memory from `allocate`.
+  /// Memory is not reused until that work is done.
   virtual void noteForeignUse() {}
+  virtual CelStatus awaitForeignUse() { return CEL_OK; }
 
 protected:
   ~Device() = default;

@@ -1,13 +1,17 @@
 """Maps from arrays to arrays whose derivatives are such maps too, to any order."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from .._compile.devices import CPU, Device
 from .._compile.fields import Binding, CompiledFields, changes
 from .._compile.objective import Objective
 from .._core.arrays import Array
+from .._core.device_array import DeviceArray, may_share_memory
 from .._core.errors import error
 from .._core.expression import Expression
 from .._lang.derivatives import jvp, vjp
@@ -19,15 +23,17 @@ Places = tuple[int, ...]
 class Map:
     """Takes a value for each of the variables `inputs` to the fields `outputs`."""
 
-    def __init__(self, outputs: Sequence[Expression], inputs: Sequence[Expression]) -> None:
-        self.outputs, self.inputs = list(outputs), list(inputs)
+    def __init__(
+        self, outputs: Sequence[Expression], inputs: Sequence[Expression], device: Device = CPU
+    ) -> None:
+        self.outputs, self.inputs, self.device = list(outputs), list(inputs), device
         self.names: list[str] = [x._attrs["name"] for x in inputs]
         self.dtypes = [y.dtype for y in outputs]
         self._compiled: CompiledFields | None = None
         self._derivatives: dict[tuple[Places, Places | None], Map] = {}
 
     def __call__(self, arrays: Sequence[Array], bindings: Mapping[str, Binding]) -> list[Array]:
-        self._compiled = self._compiled or CompiledFields(self.outputs)
+        self._compiled = self._compiled or CompiledFields(self.outputs, device=self.device)
         self._compiled.follow(bindings)
         return self._compiled(dict(zip(self.names, arrays, strict=True)))
 
@@ -39,8 +45,14 @@ class Map:
             y = tuple(self.outputs if seeded is None else (self.outputs[i] for i in seeded))
             seeds = variables_like(x if seeded is None else y, [*self.outputs, *self.inputs])
             outputs = (jvp if seeded is None else vjp)(y, x, tuple(seeds))
-            self._derivatives[moving, seeded] = Map(outputs, [*self.inputs, *seeds])
+            self._derivatives[moving, seeded] = Map(outputs, [*self.inputs, *seeds], self.device)
         return self._derivatives[moving, seeded]
+
+
+def _scale(factor: Any, array: Any) -> Any:
+    if isinstance(array, DeviceArray):  # The factor is then a tensor on the same GPU.
+        return factor * sys.modules["torch"].from_dlpack(array)
+    return np.asarray(factor * array)
 
 
 @dataclass(eq=False)
@@ -67,10 +79,10 @@ class Call:
         if objective is not None and self.moving is not None and (self.gradient or is_current):
             point = dict(zip(names[:-1], arrays[:-1], strict=True))
             gradient = self.gradient or objective.value_and_grad(**point)[1]
-            return [np.asarray(arrays[-1] * gradient[names[i]]) for i in self.moving]
+            return [_scale(arrays[-1], gradient[names[i]]) for i in self.moving]
         if objective is not None:
             for name, array in changes(objective._bindings, self.bindings).items():
-                if np.may_share_memory(array, self.bindings[name].array):
+                if may_share_memory(array, self.bindings[name].array):
                     raise error(
                         f"parameter {name!r} was changed in place after the value that this "
                         "derivative belongs to; bind a new array instead"

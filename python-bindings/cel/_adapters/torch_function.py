@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .._compile.devices import Device
 from .._compile.objective import Objective
 from .._core.arrays import check_fits
+from .._core.device_array import DeviceArray
 from .._core.errors import error
 from .._core.expression import Expression, Kind
 from .maps import Call, Map
@@ -26,6 +28,18 @@ def refuse_tracing() -> None:
         raise error("make_fx and torch.func.linearize cannot trace CEL; use torch.func.jvp")
 
 
+def as_tensor(array: Any) -> Any:
+    """With no copy."""
+    if isinstance(array, DeviceArray):
+        return torch.from_dlpack(array)
+    return array if torch.is_tensor(array) else torch.from_numpy(array)
+
+
+def place_of(tensors: Sequence[Any], device: Device) -> str:
+    """Where PyTorch should put the tensors for CEL to read them."""
+    return device.name if any(tensor.is_cuda for tensor in tensors) else "cpu"
+
+
 class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
     """Each derivative is one `apply` of this function again, and so is differentiable too.
 
@@ -35,12 +49,12 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(call: Call, *tensors: Any) -> tuple[Any, ...]:
         try:
-            arrays = [tensor.numpy(force=True) for tensor in tensors]
+            arrays = [x if x.is_cuda else x.numpy(force=True) for x in tensors]
         except RuntimeError as cause:
             raise error(
                 f"cannot read a tensor; to batch, use torch.func, not vectorize: {cause}"
             ) from None
-        return tuple(map(torch.from_numpy, call(arrays)))
+        return tuple(as_tensor(y).to(tensors[0].device) for y in call(arrays))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], _: object) -> None:
@@ -78,7 +92,8 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
             _Evaluate.apply(dataclasses.replace(call), *x) for x in zip(*batches, strict=True)
         ]
         if not samples:
-            return tuple(torch.empty(0, *y.shape, dtype=_dtype(y)) for y in call.map.outputs), 0
+            new = tensors[0].new_empty
+            return tuple(new((0, *y.shape), dtype=_dtype(y)) for y in call.map.outputs), 0
         return tuple(map(torch.stack, zip(*samples, strict=True))), 0
 
 
@@ -94,7 +109,8 @@ class TorchFunction:
         self.variables = tuple(map.names)
 
     def __copy__(self) -> "TorchFunction":
-        return TorchFunction(Map(self._map.outputs, self._map.inputs), copy.copy(self._objective))
+        own = self._map
+        return TorchFunction(Map(own.outputs, own.inputs, own.device), copy.copy(self._objective))
 
     def apply(self, *tensors: Any) -> Any:
         """The value, given a tensor for each of `variables`."""
@@ -106,20 +122,23 @@ class TorchFunction:
         refuse_tracing()
         if len(tensors) != len(self.variables) or not all(map(torch.is_tensor, tensors)):
             raise error(f"expected one tensor for each of the variables {list(self.variables)}")
-        fitted = list(map(_fit, tensors, self._map.inputs))
+        place = place_of(tensors, self._map.device)
+        fitted = [_fit(t, x, place) for t, x in zip(tensors, self._map.inputs, strict=True)]
         bindings = self._objective._bindings if self._objective else {}
         (result,) = _Evaluate.apply(Call(self._map, self._objective, bindings), *fitted)
         return result.to(tensors[0].device)
 
 
-def _fit(tensor: Any, x: Expression) -> Any:
+def _fit(tensor: Any, x: Expression, place: str) -> Any:
     """PyTorch converts it, and so converts the derivatives back."""
     given = np.dtype(complex if tensor.is_complex() else float)
     check_fits(tuple(tensor.shape), given, x.shape, x.dtype, f"variable {x._attrs['name']!r}")
-    return tensor.to("cpu", _dtype(x))
+    return tensor.to(place, _dtype(x))
 
 
-def function_of(f: Expression | Objective, variables: Sequence[str] | None) -> TorchFunction:
+def function_of(
+    f: Expression | Objective, variables: Sequence[str] | None, device: Device
+) -> TorchFunction:
     y, objective = (f._expression, f) if isinstance(f, Objective) else (f, None)
     found = variables_of(y)
     known = sorted(objective._module.variables if objective else found)
@@ -129,5 +148,5 @@ def function_of(f: Expression | Objective, variables: Sequence[str] | None) -> T
     if objective and not objective._gathers:
         raise error("PyTorch needs whole variables on every rank; compile with gather=True")
     if objective is None and not y.shape and y._kind is Kind.REAL:
-        objective = Objective(y)
-    return TorchFunction(Map([y], [found[name] for name in names]), objective)
+        objective = Objective(y, device=device)
+    return TorchFunction(Map([y], [found[name] for name in names], device), objective)

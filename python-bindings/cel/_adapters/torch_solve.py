@@ -10,7 +10,7 @@ from .._core.errors import error
 from .._solve.implicit import pull_back
 from .._solve.minimize import minimize
 from .._solve.result import Result
-from .torch_function import refuse_tracing
+from .torch_function import as_tensor, place_of, refuse_tracing
 
 torch: Any = importlib.import_module("torch")
 
@@ -18,11 +18,13 @@ torch: Any = importlib.import_module("torch")
 class _Minimize(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, layer: "TorchSolve", *tensors: Any) -> tuple[Any, ...]:
-        arrays = [tensor.numpy(force=True).copy() for tensor in tensors]
+        place = place_of(tensors, layer._objective._device)
+        arrays = [tensor.detach().to(place, copy=True) for tensor in tensors]
         context.layer = layer
         context.result, context.values = layer._solve(arrays)
         context.save_for_backward(*tensors)
-        return tuple(torch.tensor(x, device=tensors[0].device) for x in context.result.x.values())
+        found = map(as_tensor, context.result.x.values())
+        return tuple(x.to(tensors[0].device, copy=True) for x in found)
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
@@ -30,13 +32,13 @@ class _Minimize(torch.autograd.Function):  # type: ignore[misc]
         layer, result = context.layer, context.result
         tensors = dict(zip(layer.variables, context.saved_tensors, strict=True))
         needed = [name for name, tensor in tensors.items() if tensor.requires_grad]
-        seeds = {name: u.numpy(force=True) for name, u in zip(result.x, cotangents, strict=True)}
+        seeds = dict(zip(result.x, cotangents, strict=True))
         gradients = {}
         for name, array in pull_back(
             layer._objective, context.values, result, seeds, needed
         ).items():
-            own = array if tensors[name].is_complex() else array.real
-            gradients[name] = torch.tensor(own).to(tensors[name])
+            own = as_tensor(array)
+            gradients[name] = (own if tensors[name].is_complex() else own.real).to(tensors[name])
         return None, *map(gradients.get, tensors)
 
 

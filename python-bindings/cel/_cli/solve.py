@@ -17,7 +17,7 @@ from .._core.errors import error
 from .._io.files import guarded, make_folder
 from .._solve.checkpoint import Checkpoint
 from .._solve.minimize import Solve, Stop
-from .options import add_iterations, weight
+from .options import add_device, add_iterations, open_device, weight
 from .outputs import check_outputs, check_room, noting_files
 from .ranks import on_ranks
 from .scans import report
@@ -49,6 +49,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
             help=text,
         )
     add_iterations(parser, 1000)
+    add_device(parser)
     add("--method", choices=METHODS, default="auto", help="default: by the objective's structure")
     text = "under mpirun: divide the model and its files among the ranks"
     add("--distributed", action="store_true", help=text)
@@ -73,9 +74,11 @@ def run(options: Namespace) -> None:
 
 def _solve(options: Namespace, ranks: "Ranks | None") -> None:
     model, folder = options.model, options.out
+    device = open_device(options)
     readers: dict[str, Callable[..., tuple[Module, Parts]]] = {
-        ".py": read_python,
-        ".mlir": functools.partial(read_mlir, method=options.method),
+        # A script's compiled objective has its own device, unless the option names one.
+        ".py": functools.partial(read_python, device=options.device and device),
+        ".mlir": functools.partial(read_mlir, method=options.method, device=device),
     }
     read = readers.get(model.suffix.lower())
     if read is None:

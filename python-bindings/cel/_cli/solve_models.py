@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._compile.data_file import map_data
+from .._compile.devices import CPU, Device
 from .._compile.objective import Objective
 from .._compile.parts import PARAMETER, VARIABLE, Parts, slots
 from .._compile.program import emit_objective
@@ -37,7 +38,9 @@ def _share(module: Module, sources: Mapping[str, Source], ranks: "Ranks") -> tup
     return parts.module, parts
 
 
-def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> tuple[Module, Parts]:
+def read_python(
+    model: Path, data: dict[str, Given], ranks: "Ranks | None", device: Device | None
+) -> tuple[Module, Parts]:
     """Takes out of `data` what the model's function has as arguments."""
     sys.path.insert(0, str(model.resolve().parent))  # As for a script, neighbours can be imported.
     f = _run_script(model)
@@ -54,11 +57,19 @@ def read_python(model: Path, data: dict[str, Given], ranks: "Ranks | None") -> t
     if isinstance(f, Objective):
         if type(f) is not Objective:
             raise error(f"{model}: must not give cel.compile a comm; use --distributed instead")
-        return _share(f._module, f._parts.parameters, ranks) if ranks else (f._module, f._parts)
+        if ranks and f._device.is_gpu:
+            raise error(f"{model}: is compiled for {f.device}, but --distributed is for the CPU")
+        if ranks:
+            return _share(f._module, f._parts.parameters, ranks)
+        if device is None or device.name == f.device:
+            return f._module, f._parts
+        return f._module, Parts.of(f._module, f._parts.parameters, device)
     if not isinstance(f, Expression):
         raise error(f"{model}: model must return an expression, not {type(f).__name__}")
-    module, parameters = emit_objective(f, fit=not ranks)
-    return _share(module, parameters, ranks) if ranks else (module, Parts(module.text, parameters))
+    module, parameters = emit_objective(f, fit=False)
+    if ranks:
+        return _share(module, parameters, ranks)
+    return module, Parts.of(module, parameters, device or CPU)
 
 
 def _run_script(model: Path) -> Any:
@@ -112,7 +123,7 @@ def _count_mistaken_shapes(f: object) -> int:
 
 
 def read_mlir(
-    model: Path, data: dict[str, Given], ranks: "Ranks | None", method: str
+    model: Path, data: dict[str, Given], ranks: "Ranks | None", method: str, device: Device
 ) -> tuple[Module, Parts]:
     """Parameters default to those in the .data file that `export` writes beside a model."""
     from .. import _native
@@ -123,7 +134,7 @@ def read_mlir(
         # Each op then carries its line in the model, whichever pass has an error to report.
         text = native(_native.relocate, text, os.fsencode(model), lambda file: file)
         variables, parameters = slots(text, VARIABLE), slots(text, PARAMETER)
-        parts = Parts(text, {})
+        parts = Parts(text, {}, device=device)
         main = parts.solver(method).main
         if not ranks:  # No one rank may have room for the whole program.
             parts.program(main)

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core.arrays import Array
 from .._core.expression import Expression
+from .devices import CPU
 from .fields import named_values
 from .objective import Objective
-from .program import emit_objective, load, run
+from .program import emit_objective
 
 _STEPS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 
@@ -25,20 +27,26 @@ def check_gradient(
     module, parameters = emit_objective(
         f._expression if isinstance(f, Objective) else f, double=True
     )
+    device = CPU
     if isinstance(f, Objective):
-        parameters |= {k: module.parameters[k].fit(f._parts.parameters[k]) for k in module.named}
+        device = f._device
+        parameters |= {k: f._parts.parameters[k] for k in module.named}
     point = module.arguments(named_values(at, variables))
-    program = load(module, parameters)
+    program = device.load(module, device.fit_all(module.parameters, parameters))
+
+    def run(arrays: list[Array]) -> list[Array]:
+        return device.run(module, program, dict(zip(module.variables, arrays, strict=True)))
+
     rng = np.random.default_rng(0)
     errors = []
-    for i, gradient in enumerate(run(module, program, point)[1:]):
+    for i, gradient in enumerate(run(point)[1:]):
         x = point[i]
         direction = rng.standard_normal(x.size * x.itemsize // 8).view(x.dtype).reshape(x.shape)
         scale = float(np.linalg.norm(x)) / x.size**0.5 or 1.0
         slopes = []
         for step in _STEPS:
             moved = (np.asarray(x + sign * step * scale * direction) for sign in (1, -1))
-            up, down = (run(module, program, [*point[:i], y, *point[i + 1 :]])[0] for y in moved)
+            up, down = (run([*point[:i], y, *point[i + 1 :]])[0] for y in moved)
             slopes.append((float(up) - float(down)) / (2 * step * scale))
         # A random direction gives a slope of about the gradient's norm.
         sizes = np.maximum(np.abs(slopes), max(float(np.linalg.norm(gradient)), 1e-300))

@@ -4,13 +4,15 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
 from .._core.errors import error
 from .._core.expression import Expression
 from .._core.native import native
-from .program import emit_fields, load, run
+from .devices import CPU, Device, read_device
+from .program import emit_fields
 
 if TYPE_CHECKING:
     from .._native import Program
@@ -25,22 +27,38 @@ def named_values(at: Values, variables: dict[str, ArrayLike]) -> dict[str, Array
 
 
 @overload
-def evaluate(f: Expression, at: Values = None, /, **variables: ArrayLike) -> Array: ...
+def evaluate(
+    f: Expression, at: Values = None, /, *, device: object = "cpu", **variables: ArrayLike
+) -> Array: ...
 
 
 @overload
 def evaluate(
-    f: Sequence[Expression], at: Values = None, /, **variables: ArrayLike
+    f: Sequence[Expression], at: Values = None, /, *, device: object = "cpu", **variables: ArrayLike
 ) -> tuple[Array, ...]: ...
 
 
 def evaluate(
-    f: Expression | Sequence[Expression], at: Values = None, /, **variables: ArrayLike
+    f: Expression | Sequence[Expression],
+    at: Values = None,
+    /,
+    *,
+    device: Any = "cpu",
+    **variables: ArrayLike,
 ) -> Array | tuple[Array, ...]:
-    """The value of a field as an array. A tuple or list of fields gives a tuple of arrays."""
-    module, parameters = emit_fields(f)
-    arguments = module.arguments(named_values(at, variables))
-    results = run(module, load(module, parameters), arguments)
+    """The value of a field as an array. A tuple or list of fields gives a tuple of arrays.
+
+    `device` is as in `cel.compile`.
+    """
+    module, parameters = emit_fields(f, fit=False)
+    values = named_values(at, variables)
+    if "device" in module.variables.keys() - values.keys() and not isinstance(device, str):
+        values["device"], device = device, CPU  # A variable may have any name.
+    place = read_device(device)
+    keeps, arguments = place.keeps(values.values()), module.arguments(values, place.fit)
+    program = place.load(module, place.fit_all(module.parameters, parameters))
+    results = place.run(module, program, dict(zip(module.variables, arguments, strict=True)))
+    results = results if keeps else list(map(np.asarray, results))
     return tuple(results) if isinstance(f, tuple | list) else results[0]
 
 
@@ -58,16 +76,17 @@ def changes(now: Mapping[str, Binding], before: Mapping[str, Binding]) -> dict[s
 class CompiledFields:
     """Compiles on first use."""
 
-    def __init__(self, fields: Sequence[Expression], threads: int | None = None) -> None:
+    def __init__(
+        self, fields: Sequence[Expression], threads: int | None = None, device: Device = CPU
+    ) -> None:
         self._module, self._parameters = emit_fields(fields)
-        self._threads = threads
+        self._threads, self._device = threads, device
         self._bindings: Mapping[str, Binding] = {}
 
     @functools.cached_property
     def _program(self) -> "Program":
-        slots = self._module.parameters
-        arrays = {name: slots[name].fit(x) for name, x in self._parameters.items()}
-        return load(self._module, arrays, self._threads)
+        arrays = self._device.fit_all(self._module.parameters, self._parameters)
+        return self._device.load(self._module, arrays, self._threads)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts again from the parameters that the fields were built with."""
@@ -78,7 +97,8 @@ class CompiledFields:
         """Ignores the parameters that it does not need."""
         for name, array in parameters.items():
             if name in self._module.named:
-                native(self._program.bind, name, self._module.parameters[name].fit(array))
+                placed = self._device.fit(self._module.parameters[name], array)
+                native(self._program.bind, name, placed)
 
     def follow(self, bindings: Mapping[str, Binding]) -> None:
         """Takes the named parameters of an objective."""
@@ -88,4 +108,4 @@ class CompiledFields:
     def __call__(self, values: Mapping[str, Array]) -> list[Array]:
         """Ignores the variables that it does not need."""
         needed = {name: values[name] for name in self._module.variables}
-        return run(self._module, self._program, self._module.arguments(needed))
+        return self._device.run(self._module, self._program, needed)

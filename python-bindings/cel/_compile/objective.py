@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, empty
+from .._core.arrays import Array
 from .._core.errors import error
 from .._core.expression import Expression
 from .._core.native import native
+from .devices import CPU, Device, read_device
 from .fields import Binding
 from .lines import name_lines, number_lines
 from .parts import Parts
 from .profile import Profile, annotate
-from .program import emit_objective, load, run, thread_count
+from .program import emit_objective, thread_count
 from .rules import Rules, kept
 
 if TYPE_CHECKING:
@@ -27,11 +28,13 @@ class Objective:
     """
 
     _gathers = True
+    _device = CPU
 
     def __init__(
         self,
         f: Expression,
         *,
+        device: object = "cpu",
         threads: int | None = None,
         rules: Rules = None,
         dispatcher: bool = False,
@@ -41,17 +44,19 @@ class Objective:
     ) -> None:
         self._expression, self._rules = f, kept(rules)
         self._options: dict[str, Any] = {
+            "device": read_device(device),
             "threads": threads,
             "dispatcher": dispatcher,
             "cpu": cpu,
             "plan": plan,
         }
-        self._module, parameters = emit_objective(f, rules=self._rules, double=double)
+        self._module, parameters = emit_objective(f, rules=self._rules, double=double, fit=False)
         self._load(parameters, **self._options)
 
     def _load(
         self,
-        parameters: dict[str, Array],
+        given: dict[str, Array],
+        device: Device,
         threads: int | None,
         dispatcher: bool,
         cpu: str,
@@ -59,10 +64,13 @@ class Objective:
     ) -> None:
         if dispatcher and threads is None:
             threads = max(thread_count(None) - 1, 1)
-        self._program = load(number_lines(self._module), parameters, threads, cpu, plan)
+        self._device, parameters = device, device.fit_all(self._module.parameters, given)
+        self._program = device.load(number_lines(self._module), parameters, threads, cpu, plan)
         self._program.set_dispatcher(bool(dispatcher))
         self._parameters, self._threads = parameters, threads
-        self._parts = Parts(self._module.text, parameters, threads, whole=self._program)
+        self._parts = Parts(
+            self._module.text, parameters, threads, device=device, whole=self._program
+        )
         self._bindings = {name: Binding(parameters[name]) for name in self._module.named}
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -71,8 +79,7 @@ class Objective:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         """Compiles for this machine and its cores."""
         self._expression, self._rules, self._options, self._module, arrays = state
-        slots = self._module.parameters
-        self._load({name: slots[name].fit(x) for name, x in arrays.items()}, **self._options)
+        self._load(arrays, **self._options)
 
     def _in_double(self) -> "Objective":
         """The same expression and options, as if every variable had 64 bits."""
@@ -80,13 +87,13 @@ class Objective:
 
     def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
         """The value, and the gradient in each variable: df/dRe + i df/dIm if it is complex."""
-        value, *gradients = run(self._module, self._program, self._module.arguments(variables))
+        value, *gradients = self._device.run(self._module, self._program, variables)
         return float(value), dict(zip(self._module.variables, gradients, strict=True))
 
     def bind(self, /, **parameters: ArrayLike) -> None:
         """Replaces named parameters, or tells the objective that their arrays have changed."""
         self._check_named(parameters)
-        arrays = {name: self._module.parameters[name].fit(v) for name, v in parameters.items()}
+        arrays = self._device.fit_all(self._module.parameters, parameters)
         for name, array in arrays.items():
             self._parts.bind(name, array, self._module.parameters[name])
             self._note_binding(name)
@@ -100,6 +107,11 @@ class Objective:
             if name not in self._module.named:
                 known = ", ".join(map(repr, self._module.named)) or "none"
                 raise error(f"unknown parameter {name!r}; the parameters are: {known}")
+
+    @property
+    def device(self) -> str:
+        """Where it runs: "cpu" or "cuda:N"."""
+        return self._device.name
 
     @property
     def shares(self) -> dict[str, tuple[slice, ...]]:
@@ -124,6 +136,8 @@ class Objective:
         """
         from .export import export
 
+        if self._device.is_gpu:
+            raise error(f"an objective on {self.device} cannot be exported; compile it for the CPU")
         threads = self._threads if threads is None else threads
         export(self._module.text, self._parameters, directory, name, threads, triple, cpu, method)
 
@@ -137,13 +151,15 @@ class Objective:
         A row also has the model's `lines`, its `flops` and `bytes`, its `share` of the machine's
         limit, and the `bound` that sets the limit. The list prints as a table.
         """
-        results = [empty(slot.shape, slot.dtype) for slot in self._module.results]
-        rows = native(self._program.profile, self._module.arguments(variables), results)
+        arguments = self._module.arguments(variables, self._device.fit)
+        results = [self._device.empty(slot.shape, slot.dtype) for slot in self._module.results]
+        rows = native(self._program.profile, arguments, results)
         return self._annotate(rows)
 
     def _annotate(self, timings: list[tuple[str, int, float]]) -> Profile:
         double = any(slot.dtype.char in "dD" for slot in self._module.variables.values())
-        return annotate(timings, self.explain(), thread_count(self._threads), double)
+        threads = None if self._device.is_gpu else thread_count(self._threads)
+        return annotate(timings, self.explain(), threads, double)
 
     def __repr__(self) -> str:
         return f"<cel objective of {', '.join(self._module.variables)}>"

@@ -13,7 +13,7 @@ from .._core.errors import Error
 from .._core.expression import R
 from .._core.native import native
 from .._core.stored import Source
-from .program import load, thread_count
+from .devices import CPU, Device
 
 if TYPE_CHECKING:
     from .._native import Program, Solver
@@ -51,9 +51,10 @@ class Parts:
         parameters: dict[str, Any],
         threads: int | None = None,
         *,
+        device: Device = CPU,
         whole: "Program | None" = None,
     ) -> None:
-        self._text, self._threads = text, threads
+        self._text, self._threads, self.device = text, threads, device
         self._data: str | None = None
         self.parameters = parameters
         self.derived: dict[str, Parts] = {}
@@ -61,6 +62,10 @@ class Parts:
         self._standalone: dict[str, Program] = {}
         self._solvers: dict[tuple[str, bool], Solver] = {}
         self._sources = {"whole": (text, False)}
+
+    @classmethod
+    def of(cls, module: Module, parameters: Mapping[str, Source], device: Device) -> "Parts":
+        return cls(module.text, device.fit_all(module.parameters, parameters), device=device)
 
     def solver(self, method: str, prox: bool = False) -> "Solver":
         """Has the compiler check or choose the method, and derive the programs for it."""
@@ -74,15 +79,13 @@ class Parts:
 
     def program(self, part: str) -> "Program":
         """The "whole" objective, or one of the sources of a solver."""
-        from .. import _native
-
         text, is_standalone = self._sources[part]
         if is_standalone:
             if part not in self._standalone:
-                self._standalone[part] = native(_native.Program, text, 1)
+                self._standalone[part] = self.device.compile(text, 1)
             return self._standalone[part]
         if part not in self._programs:
-            program = native(_native.Program, text, thread_count(self._threads))
+            program = self.device.compile(text, self._threads)
             if self._data is not None:
                 native(program.load, self._data)
             for name, array in self.parameters.items():
@@ -98,11 +101,11 @@ class Parts:
 
     def load(self, module: Module, parameters: Mapping[str, Source]) -> tuple[Module, "Program"]:
         """Compiles some scalar fields of the objective's variables."""
-        return module, load(module, {k: module.parameters[k].fit(v) for k, v in parameters.items()})
+        return module, self.device.load(module, self.device.fit_all(module.parameters, parameters))
 
     def bind(self, name: str, source: Source, slot: Slot) -> None:
         """Binds it in every program or, as when one is in the middle of a solve, in none."""
-        array = slot.fit(source)
+        array = self.device.fit(slot, source)
         done: list[Program] = []
         try:
             for program in list(self._programs.values()):

@@ -1,5 +1,6 @@
 """Each kernel's measured time, beside the work and the lines that the plan gives for it."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -22,15 +23,19 @@ class _Timing(NamedTuple):
 class KernelTime(_Timing):
     """The tuple (kernel, calls, seconds). Its other attributes also cover all of the calls.
 
-    The machine's limit is measured when `share` or `bound` is first read.
+    The machine's limit is measured when `share` or `bound` is first read. A GPU's is not, so
+    there they are NaN and empty.
     """
 
     lines = ""
     flops = 0.0
     bytes = 0.0
-    _threads, _busy, _double = 1, 1, False
+    _threads: int | None = 1
+    _busy, _double = 1, False
 
     def _limit(self) -> tuple[float, str]:
+        if self._threads is None:
+            return math.nan, ""
         return measure_peaks(self._threads).limit(self.flops, self.bytes, self._double)
 
     @property
@@ -53,16 +58,17 @@ class Profile(list[KernelTime]):
         lines = [f"{'kernel':{width}}   calls  thread ms  of all  of the limit  lines"]
         lines += (
             f"{row.kernel:{width}} {row.calls:7} {1e3 * row.seconds:10.3f} "
-            f"{row.seconds / total:7.0%} {row.share:6.0%} {row.bound:6}  {row.lines}".rstrip()
+            f"{row.seconds / total:7.0%} {f'{row.share:.0%}' if row.bound else '':>6} "
+            f"{row.bound:6}  {row.lines}".rstrip()
             for row in self
         )
         return "\n".join(lines)
 
 
 def annotate(
-    timings: Iterable[tuple[str, int, float]], plan: str, threads: int, double: bool
+    timings: Iterable[tuple[str, int, float]], plan: str, threads: int | None, double: bool
 ) -> Profile:
-    """`plan` is the text of `explain`. The slowest kernel comes first."""
+    """`plan` is the text of `explain`, and a GPU has no `threads`. The slowest comes first."""
     listed, prefix = {}, ""
     for line in plan.split("\n"):
         if segment := _SEGMENT.fullmatch(line):
@@ -80,5 +86,5 @@ def annotate(
                 runs * float(kernel["flops"]),
                 runs * float(kernel["size"]) * unit,
             )
-            row.lines, row._busy = kernel["lines"] or "", min(threads, calls)
+            row.lines, row._busy = kernel["lines"] or "", min(threads or 1, calls)
     return Profile(sorted(rows, key=lambda row: -row.seconds))

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .device_array import borrow, gpu_of
 from .errors import Error, error
 from .expression import Kind, Shape
 
@@ -63,6 +64,14 @@ def _read(value: Any, what: str) -> Array:
         kinds = set(map(type, value))
         if not all(issubclass(kind, numbers.Number) or kind is np.ndarray for kind in kinds):
             value = [_read(item, what) for item in value]
+    elif (gpu := gpu_of(value)) is not None:
+        try:
+            return np.asarray(value.__array__())
+        except (AttributeError, TypeError):  # CuPy makes no copy unless it is asked by name.
+            borrowed = borrow(value, gpu)
+        if borrowed is None:
+            raise error(f"{what} has a type that NumPy lacks; convert it to float32")
+        return np.asarray(borrowed)
     elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     return np.asarray(value)

@@ -5,7 +5,7 @@ import itertools
 import math
 import operator
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,7 +78,9 @@ class Module:
     results: list[Slot]
     formal: frozenset[str] = frozenset()  # Variables that only stand for an adjoint's input.
 
-    def arguments(self, values: dict[str, Any]) -> list[Array]:
+    def arguments(
+        self, values: dict[str, Any], fit: Callable[[Slot, object], Array] | None = None
+    ) -> list[Array]:
         """The user's value for each variable, checked and in argument order."""
         if self.formal:
             values = {name: value for name, value in values.items() if name not in self.formal}
@@ -91,6 +93,8 @@ class Module:
                     raise error(f"unknown variable {name!r}; the variables are: {known}")
             missing = next(name for name in self.variables if name not in values)
             raise error(f"variable {missing!r} has no value")
+        if fit:
+            return [fit(slot, values[name]) for name, slot in self.variables.items()]
         return [slot.fit(values[name]) for name, slot in self.variables.items()]
 
 

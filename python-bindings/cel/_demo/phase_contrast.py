@@ -50,13 +50,13 @@ def draw(columns: dict[str, tuple[Complex, Real]], tissue: Real) -> Figure:
     return figure
 
 
-def reconstruct(size: int) -> Figure:
+def reconstruct(size: int, device: str = "cpu") -> Figure:
     print(f"Simulating a scan: {size}^3 voxels, 8 coils, 4 encodings, 25% of k-space")
     scan = generate((size, size, size))
     rho0, v0 = zero_filled(scan)
 
     started = time.perf_counter()
-    objective = cel.compile(model(scan))
+    objective = cel.compile(model(scan), device=device)
     print(f"Compiled in {time.perf_counter() - started:.1f} s")
 
     started = time.perf_counter()

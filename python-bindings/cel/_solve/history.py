@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from .._compile.parts import Parts
-from .._compile.program import emit_fields, run
+from .._compile.program import emit_fields
 from .._core.arrays import Array
 from .._core.errors import error
 from .._core.expression import Expression, Kind
@@ -45,12 +45,13 @@ class History:
             if unknown := module.variables.keys() - variables.keys():
                 raise error(f"the history uses {min(unknown)!r}, which the objective does not")
             self._point = {name: variables[name] for name in module.variables}
+            self._device = parts.device
             self._module, self._program = parts.load(module, own)
 
     def record(self, value: float) -> None:
         row = [value]
         if len(self._names) > 1:
-            row += map(float, run(self._module, self._program, self._module.arguments(self._point)))
+            row += map(float, self._device.run(self._module, self._program, self._point))
         self._rows.append(row)
 
     def finish(self, iterations: int, value: float) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._compile.objective import Objective
 from .._compile.parts import Parts
-from .._core.arrays import Array, empty
+from .._core.arrays import Array
 from .._core.emit import Slot
 from .._core.errors import error
 from .._core.expression import Expression
@@ -41,7 +41,9 @@ def implicit_vjp(
 def _check_unchanged(objective: Objective, result: Result) -> None:
     """The value at zero stands for the size of what cancels in the value at the minimum."""
     now, _ = objective.value_and_grad(**result.x)
-    far, _ = objective.value_and_grad(**{name: 0 * x for name, x in result.x.items()})
+    far, _ = objective.value_and_grad(
+        **{name: np.zeros(x.shape, x.dtype) for name, x in result.x.items()}
+    )
     epsilon = max(float(np.finfo(x.dtype).eps) for x in result.x.values())
     rounding = 100 * epsilon * abs(far) if np.isfinite(far) else 0
     if abs(now - result.fun) > epsilon**0.5 * abs(result.fun) + rounding:
@@ -96,10 +98,11 @@ def pull_back(
     arguments = [*module.variables, *module.parameters]
     positions = ",".join(str(arguments.index(name)) for name in names)
     program = _derive(parts, f"sensitivity{{parameters={positions}}}", values).program("whole")
-    gradients = [
-        empty(module.parameters[name].shape, module.parameters[name].dtype) for name in names
-    ]
-    native(program.run, [*point, *adjoint.x.values()], gradients)
+    device, slots = parts.device, module.parameters
+    gradients = [device.empty(slots[name].shape, slots[name].dtype) for name in names]
+    native(program.run, [*module.arguments(result.x, device.fit), *solve.x.values()], gradients)
+    if not device.keeps(result.x.values()):
+        gradients = list(map(np.asarray, gradients))
     return dict(zip(names, gradients, strict=True))
 
 
@@ -107,7 +110,7 @@ def _derive(parts: Parts, part: str, values: Mapping[str, Array]) -> Parts:
     """A part as a model of its own. It is compiled once, and bound afresh for each use."""
     if part not in parts.derived:
         text = parts.run_pass(parts._text, f"cel-find-structure,cel-extract-{part}")
-        parts.derived[part] = Parts(text, {}, parts._threads)
+        parts.derived[part] = Parts(text, {}, parts._threads, device=parts.device)
     derived = parts.derived[part]
     for name, array in values.items():
         derived.bind(name, array, Slot(array.shape, array.dtype))

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._compile.devices import CPU, Placed, check_same, read_device
 from .._compile.methods import METHODS, read_method
 from .._compile.objective import Objective
 from .._compile.parts import TYPES, Parts
 from .._compile.program import emit_objective
 from .._compile.rules import Rules
-from .._core.arrays import Array, copy, integer
+from .._core.arrays import Array, integer
 from .._core.emit import Module, Slot
 from .._core.errors import Error, error
 from .._core.expression import Expression
@@ -41,6 +42,7 @@ def minimize(
     f: Expression | Objective,
     x0: Start,
     *,
+    device: object = None,
     bounds: Bounds | None = None,
     method: str | None = None,
     max_iterations: int = 1000,
@@ -62,7 +64,8 @@ def minimize(
     each iteration, and stops the solver by returning True or raising StopIteration. `history` is
     True to record each term of the objective, or a dict of scalar expressions to record. A
     progress bar is drawn on a terminal, unless `progress` is false. `rules` are as in
-    `cel.compile`.
+    `cel.compile`, and so is `device`, which defaults to a compiled objective's or else the CPU.
+    The solution stays on a GPU if the start was given there.
 
     `prox` maps variables to the proximal maps of further terms, or to denoisers. Each is called as
     `function(array, step)`, and returns an array.
@@ -73,10 +76,11 @@ def minimize(
     if isinstance(f, Objective):
         if rules:
             raise error("this objective is compiled already; give the rules to cel.compile")
+        check_same(device, f._device)
         module, parts, f = f._module, f._parts, f._expression
     else:
-        module, parameters = emit_objective(f, rules=rules)
-        parts = Parts(module.text, parameters)
+        module, parameters = emit_objective(f, rules=rules, fit=False)
+        parts = Parts.of(module, parameters, CPU if device is None else read_device(device))
 
     def run() -> Result:
         saver = None
@@ -135,15 +139,19 @@ class Solve:
                 )
             x0 = dict.fromkeys(module.variables, x0)
         self._done = 0
-        start = zip(module.variables, module.arguments(dict(x0)), strict=True)
-        self.x = {name: copy(array, array.dtype) for name, array in start}
+        device = parts.device
+        self._keeps = device.keeps(x0.values())
+        start = zip(module.variables, module.arguments(dict(x0), device.fit), strict=True)
+        self.x: dict[str, Placed] = {name: device.copy(array) for name, array in start}
         for name, array in self.x.items():
-            if not np.isfinite(array).all():
+            if not np.isfinite(np.asarray(array)).all():
                 raise error(
                     f"the start of variable {name!r} is not finite: it holds NaN or infinity"
                 )
         self._lower, self._upper = _bounds(module, {} if bounds is None else bounds)
-        self._prox = None if prox is None or prox == {} else proximal_map(parts, prox, self.x)
+        self._prox = (
+            None if prox is None or prox == {} else proximal_map(parts, prox, self.x, self._keeps)
+        )
         parts.check_alike(
             {
                 "the iteration limit": self._limit,
@@ -200,7 +208,7 @@ class Solve:
                 bar.update()
                 if not watched:
                     return False
-                return ask(Iterate(parts.publish(self.x, True), value, self._done + iteration))
+                return ask(Iterate(self._publish(True), value, self._done + iteration))
 
             def step(iteration: int, value: float) -> bool:
                 wish = parts.together(lambda: observe(iteration, value))
@@ -216,7 +224,7 @@ class Solve:
         if stops.size > 1 and (failures := np.count_nonzero(stops > Stop.PRECISION_FLOOR)):
             message += f" ({failures} of {stops.size} problems are not solved)"
         return Result(
-            parts.publish(self.x, False),
+            self._publish(False),
             outcome["fun"],
             self._done + outcome["nit"],
             outcome["success"],
@@ -232,22 +240,35 @@ class Solve:
             self._prox is not None,
         )
 
+    def _give(self, array: Placed) -> Placed:
+        """Brings it to the host, unless the start was on the device."""
+        return array if self._keeps else np.asarray(array)
+
+    def _publish(self, copy: bool) -> dict[str, Placed]:
+        arrays = {name: self._give(array) for name, array in self.x.items()}
+        return self._parts.publish(arrays, copy and self._keeps)
+
     def _solver(self, method: str) -> "Solver":
         return self._parts.solver(method, self._prox is not None)
 
     def _solve(self, method: str, limit: int, step: _Step) -> tuple["Outcome", _Arrays]:
         """The dual variables start from an earlier result's, if those fit."""
         parts, solver = self._parts, self._solver(method)
+        device = parts.device
         rows = native(solver.describe_duals, parts.program)
         wanted = [(shape, np.dtype(TYPES[code])) for _, code, shape in rows]
         if wanted == [(dual.shape, dual.dtype) for dual in self._duals]:
-            duals = [dual.copy() for dual in self._duals]
+            duals = [device.copy(dual) for dual in self._duals]
         else:
-            duals = [np.zeros(shape, dtype) for shape, dtype in wanted]
+            duals = [device.zeros(shape, dtype) for shape, dtype in wanted]
         stops, errors = None, []
         if solver.problems is not None:
             stops = np.empty(solver.problems, np.uint8)
-            errors = [np.empty_like(array) for array in self.x.values()]
+            errors = [device.empty(array.shape, array.dtype) for array in self.x.values()]
+        lower, upper = (
+            [x if x is None else device.fit(Slot(x.shape, x.dtype), x) for x in side]
+            for side in (self._lower, self._upper)
+        )
         # Ranks answer Ctrl-C at once while this compiles, and later only between iterations.
         parts.program(solver.main)
         outcome = parts.uninterrupted(
@@ -255,8 +276,8 @@ class Solve:
                 solver.minimize,
                 parts.program,
                 list(self.x.values()),
-                self._lower,
-                self._upper,
+                lower,
+                upper,
                 max_iterations=limit,
                 tolerance=self._tolerance,
                 callback=step,
@@ -268,7 +289,7 @@ class Solve:
         )
         if METHODS[outcome["method"]] != "lm":
             stops, errors = None, []
-        return outcome, _Arrays(duals, stops, errors)
+        return outcome, _Arrays(list(map(self._give, duals)), stops, list(map(self._give, errors)))
 
 
 def _bounds(module: Module, bounds: Bounds) -> tuple[list[Array | None], list[Array | None]]:

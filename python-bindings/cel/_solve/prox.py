@@ -3,15 +3,23 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .._compile.parts import Parts
-from .._core.arrays import Array, fit
+from .._core.arrays import Array
+from .._core.emit import Slot
 from .._core.errors import error
 
 Prox: TypeAlias = Mapping[str, Callable[[Array, float], Any]]
 
 
-def proximal_map(parts: Parts, prox: Prox, x: Mapping[str, Array]) -> Callable[[list[float]], None]:
-    """Applies the user's functions to `x` in place, given each variable's step."""
+def proximal_map(
+    parts: Parts, prox: Prox, x: Mapping[str, Array], keeps: bool
+) -> Callable[[list[float]], None]:
+    """Applies the user's functions to `x` in place, given each variable's step.
+
+    With `keeps`, they get their arrays on the device.
+    """
     if not isinstance(prox, Mapping):
         raise error(f"prox must map variable names to functions, not be a {type(prox).__name__}")
     for name, function in prox.items():
@@ -25,8 +33,8 @@ def proximal_map(parts: Parts, prox: Prox, x: Mapping[str, Array]) -> Callable[[
     def apply(steps: list[float]) -> None:
         for (name, array), step in zip(x.items(), steps, strict=True):
             if name in prox:
-                mapped = prox[name](array.copy(), step)
+                mapped = prox[name](array.copy() if keeps else np.asarray(array), step)
                 what = f"the prox of {name!r} must return an array like {name!r}, which"
-                array[...] = fit(mapped, array.shape, array.dtype, what)
+                array[...] = parts.device.fit(Slot(array.shape, array.dtype, what), mapped)
 
     return apply
