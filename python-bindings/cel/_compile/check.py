@@ -32,6 +32,7 @@ def check_gradient(
         device = f._device
         parameters |= {k: f._parts.parameters[k] for k in module.named}
     point = module.arguments(named_values(at, variables))
+    module.check_coordinates(dict(zip(module.variables, point, strict=True)))
     program = device.load(module, device.fit_all(module.parameters, parameters))
 
     def run(arrays: list[Array]) -> list[Array]:

@@ -12,7 +12,7 @@ from .._core.expression import Expression
 from .._core.leaves import variable
 from .._lang.derivatives import adjoint
 from .._lang.nufft import check_trajectory, check_units, transform
-from .._lang.sampling import check_batch, coordinate, table
+from .._lang.sampling import coordinate, table
 from .fields import CompiledFields
 
 _TOLERANCE = 1e-4
@@ -32,7 +32,11 @@ def density_compensation(
     check_trajectory(path, extents)
     if path.shape[-1] != len(extents) or min(extents) < 1:
         raise error(f"a trajectory of shape {path.shape} does not fit an image of shape {extents}")
-    batch = check_batch(batch, path.shape[:-1], path.shape[:-1], "the trajectory")
+    if (batch := integer(batch, "batch", 0)) > path.ndim - 2 and batch:
+        raise error(
+            f"batch={batch} leaves no axis of samples in a trajectory of shape {path.shape}; "
+            f"expected (*frames, *samples, {len(extents)}), where batch counts the axes of frames"
+        )
     check_units(path, extents)
 
     # The iteration of Pipe and Menon (1999), whose kernel here is the squared overlap of two

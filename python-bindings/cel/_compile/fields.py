@@ -56,6 +56,7 @@ def evaluate(
         values["device"], device = device, CPU  # A variable may have any name.
     place = read_device(device)
     keeps, arguments = place.keeps(values.values()), module.arguments(values, place.fit)
+    module.check_coordinates(values)
     program = place.load(module, place.fit_all(module.parameters, parameters))
     results = place.run(module, program, dict(zip(module.variables, arguments, strict=True)))
     results = results if keeps else list(map(np.asarray, results))
@@ -108,4 +109,6 @@ class CompiledFields:
     def __call__(self, values: Mapping[str, Array]) -> list[Array]:
         """Ignores the variables that it does not need."""
         needed = {name: values[name] for name in self._module.variables}
+        if not self._device.is_gpu:  # There it would cost each call a copy to the host.
+            self._module.check_coordinates(needed)
         return self._device.run(self._module, self._program, needed)

@@ -1,5 +1,6 @@
 """A compiled objective: its value and gradient, and the parameters that are bound to it."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -88,12 +89,15 @@ class Objective:
     def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
         """The value, and the gradient in each variable: df/dRe + i df/dIm if it is complex."""
         value, *gradients = self._device.run(self._module, self._program, variables)
+        if self._module.coordinates and math.isnan(float(value)):  # Other calls are spared the pass.
+            self._module.check_coordinates(variables)
         return float(value), dict(zip(self._module.variables, gradients, strict=True))
 
     def bind(self, /, **parameters: ArrayLike) -> None:
         """Replaces named parameters, or tells the objective that their arrays have changed."""
         self._check_named(parameters)
         arrays = self._device.fit_all(self._module.parameters, parameters)
+        self._module.check_coordinates(arrays)
         for name, array in arrays.items():
             self._parts.bind(name, array, self._module.parameters[name])
             self._note_binding(name)

@@ -104,6 +104,13 @@ def is_ordinary(array: Array) -> bool:
     return bool(np.isfinite(total) and total)
 
 
+def check_no_nan(array: Array, holder: str, use: str) -> None:
+    """For an array that `use`, such as "the trajectory", is made from."""
+    if (found := np.isnan(array)).any():
+        place = tuple(map(int, np.unravel_index(found.argmax(), found.shape)))
+        raise error(f"there is NaN in {use}, from {holder}" + f" at index {place}" * bool(place))
+
+
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """An array aligned for vector code, on memory that is recycled when it is freed."""
     from .. import _native

@@ -5,13 +5,13 @@ import itertools
 import math
 import operator
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, as_array, check_fits, fit
+from .arrays import Array, as_array, check_fits, check_no_nan, fit
 from .errors import Location, error
 from .expression import MAX_OPERATIONS, Expression, Kind, Shape, check_operation_count, topological
 from .stored import Source
@@ -77,6 +77,16 @@ class Module:
     named: tuple[str, ...]  # The parameters that the user named, and so may bind.
     results: list[Slot]
     formal: frozenset[str] = frozenset()  # Variables that only stand for an adjoint's input.
+    # The names of the arrays that coordinates are made from, and what the user calls those.
+    coordinates: tuple[tuple[str, str], ...] = ()
+
+    def check_coordinates(self, values: Mapping[str, object]) -> None:
+        """Refuses NaN in those of these variables and parameters that give coordinates."""
+        slots = self.variables | self.parameters if self.coordinates else {}
+        for name, use in self.coordinates:
+            if name in values and name in slots:
+                what = slots[name].description
+                check_no_nan(as_array(values[name], what), what, use)
 
     def arguments(
         self, values: dict[str, Any], fit: Callable[[Slot, object], Array] | None = None
@@ -173,7 +183,8 @@ def emit(
     else:
         results = [Slot(root.shape, printer.dtypes[root._kind]) for root in roots]
     named = tuple(name for name in parameters if name in owners)
-    module = Module("\n".join(lines), variables, parameters, named, results, formal)
+    uses = tuple(dict(x for node in everything for x in node._attrs.get("made_from", ())).items())
+    module = Module("\n".join(lines), variables, parameters, named, results, formal, uses)
     return module, {name: parameters[name].fit(x) if fit else x for name, x in values.items()}
 
 

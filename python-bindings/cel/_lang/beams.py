@@ -14,7 +14,7 @@ import numpy as np
 from .._core.arrays import Array, integer, integers
 from .._core.errors import error
 from .._core.expression import Expression, Operand, Shape
-from .sampling import coordinate, table, warn_of_units
+from .sampling import coordinate, made_from, table, warn_of_units
 
 
 def _length(value: object, what: str, may_be_zero: bool = False) -> float:
@@ -69,6 +69,10 @@ class Beam:
     def shape(self) -> Shape:
         """Of a sinogram: the views, and then the detector."""
         return (len(self._angles), *self._bins)
+
+    @property
+    def _made_from(self) -> tuple[tuple[str, str], ...]:
+        return made_from("the angles", self._angles) + made_from("the offset", *self._offsets)
 
     def _diverge(self, source: float, detector: float) -> None:
         self._source = _length(source, "the distance of the source")

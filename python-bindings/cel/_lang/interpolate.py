@@ -8,7 +8,7 @@ from .._core.errors import error
 from .._core.expression import Expression, Kind, Operand
 from .._core.leaves import common_shape, convert
 from .convolve import convolve
-from .sampling import LINEAR, Coordinate, Taps, check_batch, coordinate, sample, table
+from .sampling import LINEAR, Coordinate, Taps, check_batch, coordinate, made_from, sample, table
 from .shapes import pad
 
 _PAD_MODES = {"zero": "constant", "clamp": "edge", "reflect": "reflect", "periodic": "wrap"}
@@ -46,7 +46,8 @@ def interpolate(
         taps.append(_find_taps(part, x.shape[axis], order, boundary))
         if order == 3:
             x = _prefilter(x, axis, boundary)
-    return sample(x, taps, shape, batch, boundary == "periodic")
+    sources = made_from("the coordinates", *parts)
+    return sample(x, taps, shape, batch, boundary == "periodic", made_from=sources)
 
 
 def _split(coordinates: Any, x: Expression) -> list[Coordinate]:

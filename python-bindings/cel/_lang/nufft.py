@@ -14,14 +14,25 @@ from .._core.expression import Expression, Kind, Operand, Shape, topological
 from .._core.leaves import broadcast, convert
 from . import gridding
 from .linear import ft
-from .sampling import Coordinate, Taps, check_batch, coordinate, sample, table, warn_of_units
+from .sampling import (
+    Coordinate,
+    Taps,
+    check_batch,
+    coordinate,
+    made_from,
+    sample,
+    table,
+    warn_of_units,
+)
 from .shapes import pad
 
 _COARSEST, _FINEST_SINGLE, _FINEST = 0.1, 1e-6, 1e-12
 # Positions on the finer grids of the Toeplitz form must be exact in float32.
 _LONGEST_EMBEDDED = 2**20
 # With fewer samples, or a smaller image, the reach of a trajectory says nothing of its units.
-_LEAST_SAMPLES, _LEAST_EXTENT = 256, 32
+_LEAST_SAMPLES, _LEAST_EXTENT = 256, 9
+_WIDEST = 1.5  # In periods. A square that has turned spans 1.41.
+UNITS = "expected cycles across the field of view"
 
 
 def nufft(x: Operand, k: Operand, tolerance: float = 1e-4, *, batch: int = 0) -> Expression:
@@ -63,7 +74,8 @@ def transform(x: Expression, k: Coordinate, tolerance: float, batch: int) -> Exp
     )
     fourier = plan.describe(roundoff) if is_coarse else []
     spectrum = ft(padded, axes, centered=True)
-    return sample(spectrum, taps, k.shape[:-1], batch, True, fourier, **needs)
+    sources = made_from("the trajectory", k)
+    return sample(spectrum, taps, k.shape[:-1], batch, True, fourier, made_from=sources, **needs)
 
 
 def check_trajectory(k: Coordinate, shape: Shape) -> None:
@@ -91,17 +103,31 @@ def check_units(k: Coordinate, shape: Shape) -> None:
             "the trajectory's third component is all zero, as in BART's 2-D scans, yet it "
             f"transforms three axes, {shape}; for two, pass k[..., :2]"
         )
-    reach = float(abs(k).max())
-    if reach <= 1.001 * np.pi:
-        guess = "cycles per pixel" if reach <= 0.501 else "radians per pixel"
-    elif reach > 1.5 * max(shape):
+    if doubt := doubt_units(k, shape):
+        warn_of_units(doubt)
+
+
+def doubt_units(k: Array, shape: Shape | None) -> str | None:
+    """Why a trajectory seems to be in other units, if it does. The image's shape may be unknown."""
+    ends = np.array([(part.min(), part.max()) for part in np.moveaxis(k, -1, 0)], float)
+    reach, spans = abs(ends).max(), zip(np.ptp(ends, axis=1), shape or (), strict=False)
+    if reach <= 1.001 * np.pi and (shape is None or max(shape) >= _LEAST_EXTENT):
+        guess = "cycles per pixel" if reach <= 0.51 else "radians per pixel"
+        guess = "other units" if 0.51 < reach < 2 else guess
+    elif any(span > _WIDEST * n and n >= _LEAST_EXTENT for span, n in spans):
         guess = "other units"
     else:
-        return
-    warn_of_units(
-        f"the trajectory reaches {reach:.3g}, and so seems to be in {guess}; expected cycles "
-        f"across the field of view, which reach {max(shape) / 2:g} for a grid of {shape}"
+        return None
+    half = f"{max(shape) / 2:g} for an image of {spell_shape(shape)}" if shape else None
+    return (
+        f"the trajectory reaches {reach:.3g}, and so seems to be in {guess}; {UNITS}, which reach "
+        + (half or "half the image's size")
     )
+
+
+def spell_shape(shape: Shape) -> str:
+    """Without a third extent of 1."""
+    return " x ".join(map(str, shape[:2] if shape[2:] == (1,) else shape))
 
 
 def _check_tolerance(tolerance: object, fields: list[Coordinate]) -> tuple[float, dict[str, str]]:
@@ -127,8 +153,15 @@ def _check_tolerance(tolerance: object, fields: list[Coordinate]) -> tuple[float
 def _find_taps(k: Any, extent: int, cells: int, kernel: Array) -> Taps:
     """Whole cycles are scaled apart from the rest, so that the fraction keeps all its digits."""
     whole = np.floor(k)
-    scaled = whole % extent * cells
+    scaled = _wrap(whole, extent) * cells
     start = np.floor(scaled / extent)
     rest = (scaled - start * extent + (k - whole) * cells) / extent + len(kernel) / 2
     step = np.floor(rest)
-    return Taps((start + step + cells // 2) % cells, rest - step - 0.5, kernel)
+    return Taps(_wrap(start + step + cells // 2, cells), rest - step - 0.5, kernel)
+
+
+def _wrap(whole: Any, period: int) -> Any:
+    """NumPy's remainder is slow, and most of a trajectory's time to build."""
+    if isinstance(whole, Expression) or not abs(whole).max() < 2**50:
+        return whole % period
+    return whole - np.floor(whole / period) * period

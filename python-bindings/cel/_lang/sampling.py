@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array, as_array, integer
+from .._core.arrays import Array, as_array, check_no_nan, integer
 from .._core.errors import error, user_location
-from .._core.expression import Expression, Kind, Shape
+from .._core.expression import Expression, Kind, Shape, topological
 from .._core.leaves import broadcast, convert, field
 from .shapes import reshape
 
@@ -18,6 +18,8 @@ LINEAR = np.array([[1.0, -1], [0, 1]])
 
 # Positions are computed in the model's precision, which must hold them exactly.
 _LONGEST_SINGLE, _LONGEST = 2**24, 2**30 - 1
+# These may leave out the NaN in an operand.
+_SELECTING = {"compare", "iterate", "project", "stencil_zip", "take", "where"}
 _SYNTAX = (
     "{names[0]} at (%s) plus (%s) batch {batch}{wrapping} kernels [{kernels}]{promise}"
     " : ({types}) -> {result}"
@@ -53,6 +55,10 @@ def coordinate(value: object, what: str) -> Coordinate:
             raise error(f"{what} must be real, not complex")
         if value._op == "parameter":
             _check_finite(np.asarray(value._attrs["array"]), what)
+        for leaf in _sources(value):
+            if "array" in leaf._attrs and not leaf._attrs.get("derived"):
+                holder = f"parameter {leaf._attrs['name']!r}" if "name" in leaf._attrs else "data"
+                check_no_nan(np.asarray(leaf._attrs["array"]), holder, what)
         return convert(value, Kind.REAL)
     array = as_array(value, what)
     if array.dtype.kind == "c":
@@ -61,6 +67,17 @@ def coordinate(value: object, what: str) -> Coordinate:
         raise error(f"{what} cannot be empty, but the shape is {array.shape}")
     _check_finite(array, what)
     return array.astype(np.float64, copy=False)
+
+
+def made_from(what: str, *parts: Coordinate) -> tuple[tuple[str, str], ...]:
+    """For `sample`: the variables and parameters in whose later values NaN is to be refused."""
+    return tuple((x._attrs["name"], what) for x in _sources(*parts) if x._op != "data")
+
+
+def _sources(*parts: Coordinate) -> list[Expression]:
+    fields = (part for part in parts if isinstance(part, Expression))
+    nodes = topological(fields, lambda node: node._op not in _SELECTING)
+    return [node for node in nodes if node._op in ("variable", "parameter", "data")]
 
 
 def _check_finite(array: Array, what: str) -> None:

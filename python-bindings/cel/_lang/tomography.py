@@ -61,7 +61,7 @@ def project(x: Operand, beam: Beam) -> Expression:
     square = pad(x, [(0, 0)] * (x.ndim - 2) + [(0, side - n) for n in shape[-2:]])
     both = stack([moveaxis(square, axis, first) for axis in (-2, -1)], first + 1)
     lengths = beam._pixel * sqrt(squared) / abs(major)
-    return sum(_sample_items(both, taps, first, beam.shape), first) * lengths
+    return sum(_sample_items(both, taps, first, beam.shape, beam), first) * lengths
 
 
 def _find_taps(beyond: Expression) -> Taps:
@@ -70,9 +70,12 @@ def _find_taps(beyond: Expression) -> Taps:
     return Taps(last, beyond - last, LINEAR)
 
 
-def _sample_items(x: Expression, taps: list[Taps], axis: int, shape: Shape) -> Expression:
+def _sample_items(
+    x: Expression, taps: list[Taps], axis: int, shape: Shape, beam: Beam
+) -> Expression:
     """Samples of this shape from each item along `axis`, which is the first axis of the taps."""
-    return sample(x, taps, (*[1] * axis, x.shape[axis], *shape), axis + 1, periodic=False)
+    whole = (*[1] * axis, x.shape[axis], *shape)
+    return sample(x, taps, whole, axis + 1, periodic=False, made_from=beam._made_from)
 
 
 def back_project(y: Operand, beam: Beam, shape: Iterable[int]) -> Expression:
@@ -133,7 +136,7 @@ def fbp(y: Operand, beam: Beam, shape: Iterable[int], window: str = "ramp") -> E
     for place, own, pitch in zip(places, bins, pitches, strict=True):
         edge = by_view(own.reshape(len(own), -1)[:, 0])
         taps.append(_find_taps((place * scale - edge) * (beam._pixel / pitch) + 1))
-    return sum(_sample_items(filtered, taps, first, shape) * scale**2, first)
+    return sum(_sample_items(filtered, taps, first, shape, beam) * scale**2, first)
 
 
 def _weigh_views(angles: Array, spread: float, bins: Array) -> Array:

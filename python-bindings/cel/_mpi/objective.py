@@ -1,6 +1,7 @@
 """What `cel.compile` returns when it is given a communicator."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import NoReturn
 
@@ -84,6 +85,8 @@ class DistributedObjective(Objective):
         with self._call("value_and_grad"):
             arguments, results = self._arrays(variables)
             native(self._program.run, arguments, results)
+            if self._module.coordinates and math.isnan(results[0]):
+                self._parts.together(lambda: self._module.check_coordinates(variables))
             gradients = dict(zip(self._module.variables, results[1:], strict=True))
             return float(results[0]), self._parts.publish(gradients, copy=False)
 
@@ -96,10 +99,12 @@ class DistributedObjective(Objective):
         def check() -> dict[str, Source]:
             self._check_named(parameters)
             slots = self._module.parameters
-            return {
+            sources = {
                 name: slots[name].check(as_source(value, slots[name].description))
                 for name, value in parameters.items()
             }
+            self._module.check_coordinates(sources)
+            return sources
 
         with self._call("bind"):
             self._parts.rebind(self._parts.together(check))

@@ -10,14 +10,12 @@ from .._core.arrays import Array, as_array, integers
 from .._core.errors import error
 from .._core.expression import Expression, Operand, Shape
 from .._io.dimensions import COIL, MAPS, RANK
-from .._lang.nufft import transform
+from .._lang.nufft import UNITS, doubt_units, spell_shape, transform
 from .._lang.sampling import coordinate
 
-_UNITS = "expected cycles across the field of view"
 _TOLERANCE = 1e-4
 _FLAT = 0.01  # A component that stays under this encodes nothing.
 _ROUND = 1.15  # Axes whose reaches are within this ratio are those of a disc or a ball.
-_SMALL = 8  # The reach says nothing of the units for an image of this size.
 _SPARSEST = 1000  # Voxels for each sample.
 _CLEAR_PEAK = 8  # Against the median amplitude.
 
@@ -88,31 +86,27 @@ def in_dimensions(given: Array, scan: Sequence[int], *, is_bart: bool) -> Array:
 
 
 def image_shape(k: Array, known: Iterable[int] | None) -> Shape:
-    """The `known` shape, or the least that holds `k`, of shape (..., d). Checks its units."""
+    """The `known` shape, or the least that holds `k`, of shape (..., d). Checks that they suit."""
     points = k.reshape(-1, k.shape[-1])
     reach = np.array([abs(column).max() for column in points.T], float)
     shape = _least_shape(points, reach) if known is None else integers(known, "an extent")
     if len(shape) not in (2, 3) or min(shape) < 1:
         raise error(f"an image has 2 or 3 positive extents, not {shape}")
-    shown, top = " x ".join(map(str, shape[: 2 + (shape[-1] > 1)])), reach.max()
-    if top <= 1.001 * np.pi and (known is None or max(shape) > _SMALL):
-        guess = "cycles" if top <= 0.51 else "radians" if top > 3 else "other units, or"
-        raise error(
-            f"the trajectory reaches only {top:.3g}, and seems to be in {guess} per pixel; "
-            f"{_UNITS}, which reach half the image's size"
-        )
+    if doubt := doubt_units(points, None if known is None else shape):
+        raise error(doubt)
+    shown, top = spell_shape(shape), reach.max()
     for name, far, n in zip("xyz", reach, (*shape, 1), strict=False):
         if far > (0.525 * n + 1 if n > 1 else _FLAT):
             raise error(
                 f"the trajectory reaches {far:.4g} along {name}, which is beyond an image of "
-                f"{shown}; {_UNITS}, up to {n // 2}"
+                f"{shown}; {UNITS}, up to {n // 2}"
             )
     if any(n > 1 and far <= _FLAT for n, far in zip(shape, (*reach, 0), strict=False)):
         raise error(f"the trajectory does not move along every axis of an image of {shown}")
     if math.prod(shape) > _SPARSEST * len(points) or top < max(shape) / 16:
         raise error(
             f"the trajectory reaches {top:.4g} in {len(points):,} samples, which does not suit an "
-            f"image of {shown}; {_UNITS}"
+            f"image of {shown}; {UNITS}"
         )
     return shape
 

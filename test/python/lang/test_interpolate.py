@@ -78,12 +78,47 @@ def test_wild_coordinates_stay_in_bounds(backend, boundary):
     x, c = cel.variable("x", (20, 20), np.float32), cel.variable("c", (2, 24), np.float32)
     at = np.full(c.shape, 3.0)
     at[:, 1:7] = [1e9, -1e9, 3e38, -3e38, np.inf, np.nan]
-    y = cel.interpolate(x, c, boundary=boundary)
+    y = cel.interpolate(x, cel.where(c == 7, 0, c), boundary=boundary)  # Lets the NaN through.
     found = backend.evaluate(y, x=np.ones(x.shape), c=at)
     assert_close(found[:5], [1] + [boundary != "zero"] * 4)
     assert np.isnan(found[6]) and (found[7:] == 1).all()
     gradient = backend.value_and_grad(cel.sum(y), x=np.ones(x.shape), c=at)[1]["x"]
     assert gradient[3, 3] == 18
+
+
+SAMPLERS = {
+    "the coordinates": lambda x, c: cel.interpolate(x, [np.arange(2) + c[0], 0.5 * c[1]]),
+    "the trajectory": lambda x, c: cel.nufft(x, c),
+    "the angles": lambda x, c: cel.ct.project(x, cel.ct.Parallel(c.ravel(), 5)),
+    "the offset": lambda x, c: cel.ct.project(x, cel.ct.Parallel(range(4), 5, offset=c.ravel())),
+}
+
+
+@pytest.mark.parametrize("use", SAMPLERS)
+def test_nan_in_later_coordinates_is_named(use):
+    x, good = cel.variable("x", (4, 4)), np.ones((2, 2))
+    bad, image = np.array([[1, 1], [np.nan, 1]]), np.ones(x.shape)
+    y = SAMPLERS[use](x, cel.variable("c", (2, 2)) + cel.parameter("p", good))
+    message = rf"NaN in {use}, from %s at index \(1, 0\)"
+    with pytest.raises(cel.Error, match=message % "variable 'c'"):
+        cel.evaluate(y, x=image, c=bad)
+    objective = cel.compile(cel.norm2(y))
+    value = objective.value_and_grad(x=image, c=good)[0]
+    with pytest.raises(cel.Error, match=message % "variable 'c'") as caught:
+        objective.value_and_grad(x=image, c=bad)
+    assert str(caught.value).startswith(__file__)
+    with pytest.raises(cel.Error, match=message % "parameter 'p'"):
+        objective.bind(p=bad)
+    assert objective.value_and_grad(x=image, c=good)[0] == value
+    assert np.isnan(objective.value_and_grad(x=np.nan * image, c=good)[0])
+    with pytest.raises(cel.Error, match=message % "data"):
+        SAMPLERS[use](x, cel.variable("c", (2, 2)) + bad)
+
+
+def test_nan_that_is_masked_is_no_coordinate():
+    at = np.array([[1.5, np.nan]])
+    y = cel.interpolate(np.arange(4), np.isfinite(at) * cel.variable("c", at.shape))
+    assert cel.evaluate(y, c=at).tolist() == [1.5, 0]
 
 
 def test_the_result_has_the_precision_of_the_field():

@@ -118,6 +118,11 @@ def test_density_of_repeated_samples():
     assert_close(weights, np.array([3, 3, 1, 1, 1, 3]) / 3, 2e-4)
 
 
+def test_density_with_no_axis_left_for_samples():
+    with pytest.raises(cel.Error, match=r"batch=2 leaves no axis of samples .* \(3, 9, 2\)"):
+        cel.density_compensation(np.zeros((3, 9, 2)), (4, 4), batch=2)
+
+
 def test_density_compensation_inverts_a_radial_scan():
     n, angles = 32, np.linspace(0, np.pi, 60, endpoint=False)[:, None]
     radii = np.arange(-n, n) / 2
@@ -130,7 +135,7 @@ def test_density_compensation_inverts_a_radial_scan():
 
 
 @pytest.mark.parametrize(
-    ("reach", "guess"), [(0.5, "cycles per pixel"), (np.pi, "radians per pixel"), (900, "other")]
+    ("reach", "guess"), [(0.5, "cycles per pixel"), (np.pi, "radians per pixel"), (64, "other")]
 )
 def test_a_trajectory_in_other_units(reach, guess):
     k = np.linspace(-reach, reach, 600).reshape(-1, 2)
