@@ -14,6 +14,7 @@ from .program import Scope
 
 class Compiled(Scope):
     def __init__(self, program):
+        self.tolerance = 1e-5 if program.single else 1e-12
         super().__init__(cel, np)
         self.program, self.parameters = program, {}
 

@@ -3,7 +3,8 @@
 import math
 import re
 
-from .builder import EXTENTS, Builder
+from .builder import EXTENTS
+from .off_grid import OffGrid
 from .program import Program, live_lines, names_in
 
 ANY_UNARY = [
@@ -34,7 +35,7 @@ WEIGHTS = {"unary": 5, "binary": 6, "masked": 3, "slice": 4, "ft": 5, "stencil":
 WEIGHTS |= {"move": 3, "reduce": 3, "join": 2, "einsum": 2, "sense": 3, "gather": 2}
 
 
-class Generator(Builder):
+class Generator(OffGrid):
     """Each `op_` method takes a field's name and shape, and returns a formula or None."""
 
     def program(self, cpu):

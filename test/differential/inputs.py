@@ -56,6 +56,11 @@ def mask(seed, shape, style, density, layout="C"):
     return laid_out(kept, layout)
 
 
+def places(seed, shape, low, high):
+    """Odd sixteenths, so that a small shift crosses no point of a grid, where slopes jump."""
+    return (2 * np.random.default_rng(seed).integers(8 * low, 8 * high, shape) + 1) / 16
+
+
 def indices(seed, shape, extent, style):
     rng = np.random.default_rng(seed)
     found = rng.integers(-extent, extent, shape)

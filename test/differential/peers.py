@@ -3,10 +3,11 @@
 import torch
 
 from .oracle import Ref, oracle, tensor
+from .oracle_off_grid import extended
 from .program import Reference
 
 torch.set_num_threads(1)
-ORACLE = oracle()
+ORACLE = extended(oracle())
 
 
 class Peers(Reference):

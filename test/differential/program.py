@@ -5,6 +5,8 @@ import re
 
 from . import inputs
 
+_INPUTS = ("array", "mask", "indices", "places")
+
 
 def names_in(text):
     return re.findall(r"\bt\d+\b", text)
@@ -46,14 +48,16 @@ class Scope:
 
     - `variable(name, value)` and `parameter(name, value)`;
     - `guard(condition, x)`, an `x` that matters only where the condition holds;
-    - `holes(kept, data)`, data that matter only where they are kept.
+    - `holes(kept, data)`, data that matter only where they are kept;
+    - `tolerance`, for a NUFFT whose error is below what the comparison allows.
     """
 
     def __init__(self, cel, np):
         self.variables = {}
         self.names = {"cel": cel, "np": np}
-        self.names |= {name: getattr(inputs, name) for name in ("array", "mask", "indices")}
-        self.names |= {n: getattr(self, n) for n in ("variable", "parameter", "guard", "holes")}
+        self.names |= {name: getattr(inputs, name) for name in _INPUTS}
+        own = ("variable", "parameter", "guard", "holes", "tolerance")
+        self.names |= {name: getattr(self, name) for name in own}
 
     def run(self, lines):
         for name, text in lines:
@@ -68,6 +72,8 @@ class Reference(Scope):
     - `is_field(name)`, `kind(name)` as "r" or "c", and `peak(name)`, the largest magnitude;
     - `results(program)`, by name, once the lines have run.
     """
+
+    tolerance = 1e-12
 
     def shape(self, name):
         return self.names[name].shape
