@@ -54,6 +54,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--coils", type=count, metavar="N", help="compress to this many coils")
     text = "estimated maps are 0 under this eigenvalue (default: by the noise)"
     group.add_argument("--crop", type=weight, metavar="C", help=text)
+    text = "the sets of maps to estimate; 2 if the object folds over (default: %(default)s)"
+    group.add_argument("--sets", type=int, choices=(1, 2), default=1, help=text)
 
     text = "under mpirun: divide the slices and frames among the ranks"
     parser.add_argument("--distributed", action="store_true", help=text)
@@ -93,7 +95,9 @@ def _run(options: Namespace, ranks: "Ranks | None") -> None:
         options.coils,
         options.crop,
         options.block,
+        options.sets,
     )
+    settings.check_estimating(scan.maps is None)
     along = _joint_axis(scan, settings, options.along)
     weights = _read_weights(options.weights, scan) if options.weights else None
     task = Reconstruction(scan, settings, along, weights, options.iterations)

@@ -89,7 +89,9 @@ class Objective:
     def value_and_grad(self, /, **variables: ArrayLike) -> tuple[float, dict[str, Array]]:
         """The value, and the gradient in each variable: df/dRe + i df/dIm if it is complex."""
         value, *gradients = self._device.run(self._module, self._program, variables)
-        if self._module.coordinates and math.isnan(float(value)):  # Other calls are spared the pass.
+        if self._module.coordinates and math.isnan(
+            float(value)
+        ):  # Other calls are spared the pass.
             self._module.check_coordinates(variables)
         return float(value), dict(zip(self._module.variables, gradients, strict=True))
 

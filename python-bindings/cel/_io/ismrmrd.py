@@ -15,6 +15,7 @@ import numpy as np
 from .._core.arrays import Array
 from .formats import Refusal, check_claim, library
 from .readouts import HEAD, NAMES, Protocol, Readouts, columns
+from .traced import Listing
 
 _COUNTERS = ("slice", "phase", "repetition", "set", "contrast")
 _NOT_IMAGING = (
@@ -109,7 +110,8 @@ def names(root: Any) -> list[str]:
     """The arrays that are assembled from the file's readouts, if it has any."""
     groups = _groups(root)
     prefixes = [""] * bool(groups) + [f"{group}/" for group in groups if len(groups) > 1]
-    return [prefix + name for prefix in prefixes for name in NAMES]
+    own = [*NAMES, *["trajectory"] * ("trajectory" not in root)]  # A dataset keeps its name.
+    return [prefix + name for prefix in prefixes for name in own]
 
 
 def default_name(root: Any) -> str | None:
@@ -117,7 +119,13 @@ def default_name(root: Any) -> str | None:
 
 
 def read(root: Any, name: str) -> Array:
-    return open_readouts(root, name).load(name.rpartition("/")[2])
+    raw, chosen = open_readouts(root, name), name.rpartition("/")[2]
+    if raw.protocol.path == "cartesian" and chosen == "trajectory":
+        raise Refusal("is Cartesian, and so has no trajectory")
+    if raw.protocol.path == "cartesian" or chosen not in ("kspace", "trajectory"):
+        return raw.load(chosen)
+    listing = Listing(raw)
+    return listing.kspace()[...] if chosen == "kspace" else np.moveaxis(listing.trajectory(), 5, -1)
 
 
 def open_readouts(root: Any, name: str) -> Readouts:

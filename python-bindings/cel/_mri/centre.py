@@ -15,7 +15,7 @@ from .inputs import memory_order, reorder
 from .interleaved import levelled, merge
 
 # Samples along each axis: the most and the least to calibrate from, and the most for the level.
-REGION, _SMALLEST, _BRIGHTNESS_WIDTH = 24, 8, 32
+REGION, SMALLEST, _BRIGHTNESS_WIDTH = 24, 8, 32
 _AGREEMENT = 0.15  # How far frames may be from their mean, for it to stand for them.
 _WORTH_MIXING = 1.5  # How many times as large their common block must be.
 _MARGIN = 3  # Samples between an echo and the edge of a block that holds it.
@@ -82,7 +82,7 @@ def _extents(box: Box) -> list[int]:
 
 
 def _is_usable(box: Box, shape: tuple[int, ...]) -> bool:
-    return all(m >= min(n, _SMALLEST) for m, n in zip(_extents(box), shape, strict=True))
+    return all(m >= min(n, SMALLEST) for m, n in zip(_extents(box), shape, strict=True))
 
 
 def _margins(box: Box, sizes: Array) -> list[int]:
@@ -91,7 +91,7 @@ def _margins(box: Box, sizes: Array) -> list[int]:
 
 def _holds_the_echo(box: Box, sizes: Array) -> bool:
     margins = zip(_margins(box, sizes), sizes.shape, strict=True)
-    return all(margin >= _MARGIN or n <= _SMALLEST for margin, n in margins)
+    return all(margin >= _MARGIN or n <= SMALLEST for margin, n in margins)
 
 
 class Calibration(NamedTuple):
@@ -130,7 +130,7 @@ def calibration(
         shown = " x ".join(str(m) for m, n in zip(_extents(box), shape, strict=True) if n > 1)
         raise error(
             f"the fully sampled centre of k-space is {shown}, but estimating coil maps needs "
-            f"{_SMALLEST} along each axis; give the maps, or centre the k-space"
+            f"{SMALLEST} along each axis; give the maps, or centre the k-space"
         )
     return best
 

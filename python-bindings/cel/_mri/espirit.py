@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._compile.fields import CompiledFields
-from .._core.arrays import Array
+from .._core.arrays import Array, integer
 from .._core.errors import error
 from .._core.expression import Expression, Shape
 from .._core.leaves import variable
 from .._lang.linear import norm, sum
+from .._lang.matrices import eigh
 from .._lang.pointwise import conj, maximum, where
+from .._lang.shapes import stack
 from .blas import serial_blas
 from .centre import REGION, amplitude, calibration, waves_of
 from .coils import covariance, mix
@@ -25,35 +27,46 @@ _KERNEL = 6
 _COLUMNS = {_KERNEL: 1024, 5: 2048, 4: 2048, 3: math.inf}
 _STRONG = 1e-3  # On squared singular values, against the largest.
 _BRIGHT = 0.1  # Of the coarse image's peak. Nothing brighter is cropped.
-_POWER_STEPS = 6
+_POWER_STEPS, _PAIR_STEPS = 6, 8
 _NOISE_SPREAD = 3  # The largest squared singular value of noise, over a typical one.
 
 
-def espirit(kspace: ArrayLike, *, frames: bool = False, crop: float | None = None) -> Array:
-    """One set of coil maps, from the fully sampled centre of `kspace`, of shape (coils, *space).
+def espirit(
+    kspace: ArrayLike, *, frames: bool = False, crop: float | None = None, sets: int = 1
+) -> Array:
+    """Coil maps, from the fully sampled centre of `kspace`, of shape (coils, *space).
 
     Their root sum of squares is 1 where there is signal, and 0 elsewhere. With `frames`, a first
     axis holds frames that share the maps, and may differ in contrast and in sampling. The maps
     are 0 where the leading eigenvalue is under `crop`, unless the image is bright there. By
-    default that follows from the noise.
+    default that follows from the noise. With `sets=2` they have a first axis of sets, of which
+    the second is 0 except where the object folds over.
     """
     data = check_kspace(kspace, ("frames", "coils") if frames else ("coils",))
-    stack = list(data) if frames else [data]
-    check_is_kspace(stack[0])
-    return Espirit(crop).maps(stack, [amplitude(frame) for frame in stack])
+    each = list(data) if frames else [data]
+    check_is_kspace(each[0])
+    maps = Espirit(crop, sets=sets).maps(each, [amplitude(frame) for frame in each])
+    return maps if sets > 1 else np.asarray(maps[0])
 
 
 class Espirit:
     """Compiles once for each shape, whatever the data and their sampling."""
 
     def __init__(
-        self, crop: float | None = None, threads: int | None = None, *, loose: bool = False
+        self,
+        crop: float | None = None,
+        threads: int | None = None,
+        *,
+        loose: bool = False,
+        sets: int = 1,
     ) -> None:
         """If `loose`, the default crop leaves a wider margin around the object."""
         if crop is not None and check_number(crop, "crop") >= 1:
             raise error(f"crop must be less than 1, not {crop}")
-        self._crop, self._loose = crop, loose
-        self._program = functools.cache(functools.partial(_compile, threads=threads))
+        if integer(sets, "sets") not in (1, 2):
+            raise error(f"ESPIRiT estimates 1 or 2 sets of maps, not {sets}")
+        self._crop, self._loose, self._sets = crop, loose, sets
+        self._program = functools.cache(functools.partial(_compile, sets=sets, threads=threads))
 
     def maps(
         self,
@@ -62,10 +75,12 @@ class Espirit:
         contrasts: Sequence[Hashable] | None = None,
         matrix: Array | None = None,
     ) -> Array:
-        """Of the coils that `matrix` makes. The other arguments are those of `calibration`."""
+        """As (sets, coils, *space), for the coils that `matrix` makes. See `calibration`."""
         shape = sizes[0].shape
         if len(frames[0] if matrix is None else matrix) == 1:
-            return np.ones((1, *shape), np.complex64)
+            if self._sets > 1:
+                raise error("two sets of maps need at least two coils")
+            return np.ones((1, 1, *shape), np.complex64)
         # The maps are laid out as the frames are, and made plane by plane. There may be one plane.
         order = memory_order(sizes[0], len(shape))
         long = [axis for axis in order if shape[axis] > 1]
@@ -77,12 +92,13 @@ class Espirit:
             regions = reorder(regions, order).reshape(*regions.shape[:2], *unit, *sides)
             space = (*unit, *(shape[axis] for axis in long))
             maps = self._planes(regions, space, self._crop if has_echo else 0)
-        return reorder(maps.reshape(-1, *np.take(shape, order)), np.argsort(order))
+        return reorder(maps.reshape(self._sets, -1, *np.take(shape, order)), np.argsort(order))
 
     def _planes(self, regions: Array, space: Shape, crop: float | None) -> Array:
-        principal = np.linalg.eigh(covariance(regions, 1))[1][:, -1]
+        principal = np.linalg.eigh(covariance(regions, 1))[1].T[: -self._sets - 1 : -1]
         # An eigenvector's own phase is arbitrary, and would become the image's.
-        principal = principal * np.exp(-1j * np.angle(principal[abs(principal).argmax()]))
+        largest = np.take_along_axis(principal, abs(principal).argmax(1, keepdims=True), 1)
+        principal = principal * np.exp(-1j * np.angle(largest))
         kernel = _kernel(regions.shape[1:])
         span, values = _span(regions, kernel)
         if crop is None:
@@ -100,9 +116,9 @@ class Espirit:
 
         if space[0] == 1:
             return plane(0)
-        maps = np.empty((len(principal), *space), np.complex64)
+        maps = np.empty((*principal.shape, *space), np.complex64)
         for i in range(space[0]):
-            maps[:, i] = plane(i)
+            maps[:, :, i] = plane(i)
         return maps
 
 
@@ -189,16 +205,22 @@ def _waves(points: int, offsets: int) -> Array:
     return waves_of(points, np.arange(offsets) - offsets // 2)
 
 
-def _compile(plane: Shape, spectra: tuple[Shape, ...], threads: int | None) -> CompiledFields:
-    """The program that makes the maps of one plane, as (coils, rows, columns)."""
+def _compile(
+    plane: Shape, spectra: tuple[Shape, ...], sets: int, threads: int | None
+) -> CompiledFields:
+    """The program that makes the maps of one plane, as (sets, coils, rows, columns)."""
     matrices, coarse = (
         _image(variable(name, shape[:-3] + shape[-2:], np.complex64), plane)
         for name, shape in zip(("correlation", "coarse"), spectra, strict=True)
     )
-    principal = variable("principal", len(coarse), np.complex64)[:, None, None]
-    vectors, values = _leading(matrices, coarse, principal)
-    is_kept = (values > variable("crop", (), np.float32)) | (norm(coarse, axis=0) > _BRIGHT)
-    return CompiledFields([is_kept * vectors], threads)
+    principal = variable("principal", (sets, len(coarse)), np.complex64)[..., None, None]
+    start = coarse + 1e-9 * principal[0]
+    found = [_leading(matrices, start)] if sets == 1 else _pair(matrices, start, principal[1])
+    crop = variable("crop", (), np.float32)
+    kept = [values > crop for _, values in found]
+    kept[0] |= norm(coarse, axis=0) > _BRIGHT
+    maps = [own * _in_phase(x, principal[0]) for own, (x, _) in zip(kept, found, strict=True)]
+    return CompiledFields([maps[0][None] if sets == 1 else stack(maps)], threads)
 
 
 def _image(spectrum: Expression, plane: Shape) -> Expression:
@@ -207,21 +229,38 @@ def _image(spectrum: Expression, plane: Shape) -> Expression:
     return sum(lines[..., None] * columns.T, -2)
 
 
-def _leading(
-    matrices: Expression, coarse: Expression, principal: Expression
-) -> tuple[Expression, Expression]:
-    """Each voxel's leading eigenvector, in phase with the principal component, and its eigenvalue.
+def _leading(matrices: Expression, vector: Expression) -> tuple[Expression, Expression]:
+    """Each voxel's leading eigenvector and its eigenvalue.
 
     The power iteration starts from the coarse coil images. They are close already, and settle the
-    choice where two eigenvalues are near 1.
+    choice where two eigenvalues are near 1. `eigh` of the whole matrices is far slower.
     """
-    vector = coarse + 1e-9 * principal
     for step in range(1, _POWER_STEPS + 1):
         vector = sum(matrices * vector, 1)
         # The last length is the eigenvalue. The first one only prevents underflow.
         if step == 1 or step >= _POWER_STEPS - 1:
-            length = norm(vector, axis=0)
-            vector = vector * (1 / maximum(length, 1e-15))
+            vector, length = _unit(vector), norm(vector, axis=0)
+    return vector, length
+
+
+def _pair(
+    matrices: Expression, first: Expression, second: Expression
+) -> list[tuple[Expression, Expression]]:
+    """The two leading eigenvectors and eigenvalues, by subspace iteration and Rayleigh-Ritz."""
+    images = [first, second]
+    for _ in range(_PAIR_STEPS):
+        first, second = _unit(images[0]), images[1]
+        second = _unit(second - sum(conj(first) * second, 0) * first)
+        images = [sum(matrices * vector, 1) for vector in (first, second)]
+    rows = [stack([sum(conj(a) * b, 0) for b in images], -1) for a in (first, second)]
+    values, turns = eigh(stack(rows, -2))
+    return [(first * turns[..., 0, i] + second * turns[..., 1, i], values[..., i]) for i in (1, 0)]
+
+
+def _unit(vector: Expression) -> Expression:
+    return vector * (1 / maximum(norm(vector, axis=0), 1e-15))
+
+
+def _in_phase(vector: Expression, principal: Expression) -> Expression:
     overlap = sum(principal * conj(vector), 0)
-    turn = where(abs(overlap) > 1e-15, overlap * (1 / maximum(abs(overlap), 1e-15)), 1)
-    return turn * vector, length
+    return where(abs(overlap) > 1e-15, overlap * (1 / maximum(abs(overlap), 1e-15)), 1) * vector

@@ -13,7 +13,7 @@ from .._io.dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index
 from .centre import amplitude
 from .espirit import Espirit
 from .inputs import unweighted_as_zero
-from .regrid import Gridded, Regridder
+from .regrid import Centre, Regridder
 from .scan import Scan
 
 Point: TypeAlias = tuple[int, ...]  # A place along every dimension; 0 along space and coils.
@@ -72,12 +72,10 @@ def path_of(trajectory: Array, point: Point) -> Array:
     return trajectory[index_of(own)]
 
 
-def gridded(scan: Scan, source: Slice, regridder: Regridder) -> list[Gridded] | None:
-    """The centres of a slice's frames, or None if the scan is Cartesian."""
-    if scan.trajectory is None:
-        return None
-    paths = [path_of(scan.trajectory, point) for point in source.points]
-    return regridder.centres(source, paths, scan.grid[:COIL], source.contrasts)
+def centre_of(scan: Scan, source: Slice, regridder: Regridder) -> Centre:
+    k = scan.trajectory
+    paths = None if k is None else [path_of(k, point) for point in source.points]
+    return regridder.centre(source, source.sizes, paths, scan.grid[:COIL], source.contrasts)
 
 
 def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array, Array]]:
@@ -94,12 +92,6 @@ def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array,
             if scan.maps is not None:
                 maps = np.moveaxis(scan.maps[index_of(point)], COIL, 0)
             elif maps is None:
-                maps = _estimated(scan, section, espirit, regridder)
+                source = scan.kspace if scan.calibration is None else scan.calibration
+                (maps,) = centre_of(scan, Slice(source, section), regridder).maps(espirit)
             yield index, kspace, maps
-
-
-def _estimated(scan: Scan, section: int, espirit: Espirit, regridder: Regridder) -> Array:
-    source = Slice(scan.kspace if scan.calibration is None else scan.calibration, section)
-    if centres := gridded(scan, source, regridder):
-        return espirit.maps([c.kspace for c in centres], [c.sizes for c in centres])
-    return espirit.maps(source, source.sizes, source.contrasts)

@@ -6,78 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
-from .._core.arrays import Array, is_ordinary
+from .._core.arrays import Array
 from .._core.errors import Error, error, without_place
 from .._core.stored import Stored
-from .._io import ismrmrd, readouts, siemens
-from .._io.dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, Box, arranged, repeated
-from .._io.files import format_of, guarded, load, open_stored, replace, save, split_name
-from .._io.formats import choose, library
+from .._io import readouts
+from .._io.dimensions import COIL, MAPS, RANK, SET, SLICE, arranged, repeated
+from .._io.files import format_of, guarded, load, split_name
 from .._io.geometry import Geometry
-from .._io.nifti import write_nifti
 from .._io.readouts import Readouts
 from .._io.traced import Listing
 from .centre import amplitude
 from .layouts import COLUMN_MAJOR, Layout, maps_fit, maps_layouts, named_layout, spell, usual_layout
-from .sampling import find_impostor, find_misfit, has_signal
+from .opening import (
+    check_signal,
+    checked,
+    fastmri_geometry,
+    open_array,
+    open_readouts,
+    space_of_maps,
+)
+from .results import as_volume, save_result
+from .sampling import find_impostor, find_misfit
 from .trajectories import check_centre, check_values, image_shape, in_dimensions
 
 _FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI"}
-
-
-def _checked(argument: str, source: Stored) -> Stored:
-    def read(box: Box) -> Array:
-        part = source[box]
-        if not is_ordinary(part) and (bad := ~np.isfinite(part)).any():
-            first = np.unravel_index(bad.argmax(), bad.shape)
-            offsets = iter(map(int, first))
-            place = tuple(s.start + next(offsets) if isinstance(s, slice) else s for s in box)
-            what = "NaN" if np.isnan(part[first]) else "infinity"
-            raise error(f"{argument}: holds {what} at {place}")
-        return part
-
-    return Stored(source.shape, source.dtype, read)
-
-
-def _open_array(argument: str) -> Stored:
-    file, name = split_name(argument)
-    found = open_stored(file, name, allow_nan=True)
-    if not found.size:
-        raise error(f"{argument}: holds no samples, as its shape is {found.shape}")
-
-    def read(box: Box) -> Array:
-        # The pages of a memory map stay resident while it is open, so each read makes its own.
-        return np.array(open_stored(file, name, allow_nan=True)[box])
-
-    lazy = isinstance(found, Stored)
-    return _checked(argument, Stored(found.shape, found.dtype, read if lazy else found.__getitem__))
-
-
-def _open_readouts(file: Path, name: str | None) -> Readouts | None:
-    """None unless `name` is k-space that is assembled from raw data."""
-    if name is not None and name.endswith("noise"):
-        return None
-    if format_of(file) == ".dat":
-        choose(readouts.NAMES, name or "kspace")
-        return siemens.open_readouts(file)
-    if format_of(file) == ".h5":
-        with library("h5py").File(file, "r") as root:
-            if (chosen := (name or "kspace").lstrip("/")) in ismrmrd.names(root):
-                return ismrmrd.open_readouts(root, chosen)
-    return None
-
-
-def _fastmri_geometry(file: Path, name: str | None) -> Geometry | None:
-    """None unless `name` is the k-space of a fastMRI file."""
-    if format_of(file) != ".h5" or name not in (None, "kspace", "/kspace"):
-        return None
-    with library("h5py").File(file, "r") as root:
-        return Geometry(ismrmrd.fastmri_voxel_size(root)) if ismrmrd.is_fastmri(root) else None
-
-
-def _check_signal(argument: str, samples: Stored) -> None:
-    if not has_signal(samples):
-        raise error(f"{argument}: holds only zeros")
 
 
 class Scan:
@@ -131,11 +83,11 @@ class Scan:
         self._objection: str | None = None
         file, name = split_name(argument)
         self._kind, self._told = format_of(file), axes is not None
-        raw = guarded(file, "read", partial(_open_readouts, file, name))
+        raw = guarded(file, "read", partial(open_readouts, file, name))
         # Whether the file labels its axes, and whether it holds readouts.
         self._labelled = self._raw = raw is not None
         if raw is None:
-            array = _open_array(argument)
+            array = open_array(argument)
             self._layout = self._find_layout(array, axes, encoded, trajectory is not None)
         elif axes is not None:
             raise error(f"{argument}: its counters give its axes, so --axes does not apply")
@@ -149,12 +101,13 @@ class Scan:
                 f"but its shape is {array.shape}; name its axes with --axes"
             )
         if raw is None:
-            _check_signal(argument, self.kspace)
+            check_signal(argument, self.kspace)
         if trajectory is not None or self.trajectory is not None:
             is_traced = raw is not None and raw.protocol.path != "cartesian"
             matrix = raw.protocol.matrix if raw is not None and is_traced else None
-            known = size or (maps and self._space_of_maps(maps, maps_axes)) or matrix
-            self._follow(trajectory, known)
+            if maps and not size:
+                size = space_of_maps(maps, maps_axes, self.shape[COIL], is_raw=self._raw)
+            self._follow(trajectory, size or matrix)
             if matrix and (sizes := self.geometry.voxel_size) and matrix != self.grid[:COIL]:
                 sizes = tuple(np.multiply(sizes, matrix) / self.grid[:COIL])
                 self.geometry = self.geometry.resized(sizes, matrix, self.grid[:COIL])
@@ -162,7 +115,7 @@ class Scan:
             raise error("--size needs a trajectory")
         if maps is not None:
             own = self._open_maps(maps, maps_axes)
-            _check_signal(maps, own)
+            check_signal(maps, own)
             self.maps_shape = own.shape
             sets = own.shape[MAPS]
             self.maps = repeated(own, (*self.grid[:MAPS], sets, *self.shape[MAPS + 1 :]))
@@ -192,23 +145,6 @@ class Scan:
             note = f"the trajectory spans an image of {shown}; choose another with --size"
             self.assumption = f"{self.assumption}; {note}" if self.assumption else note
 
-    def _space_of_maps(self, argument: str, axes: str | None) -> Sequence[int] | None:
-        """None if their shape alone does not tell."""
-        shape, kind = _open_array(argument).shape, format_of(split_name(argument)[0])
-        layout: Layout
-        if axes is not None:
-            layout = named_layout(argument, shape, axes, "--maps-axes")
-        elif kind == ".cfl" or (len(shape) > COIL and shape[2:4] == (1, self.shape[COIL])):
-            layout = range(len(shape))
-        elif self._raw or len(shape) > MAPS:
-            return None
-        else:
-            layout = usual_layout(argument, shape, kind, False)
-        sizes = dict(zip(layout, shape, strict=True))
-        if sizes.get(COIL, 1) != self.shape[COIL]:
-            return None
-        return [sizes.get(axis, 1) for axis in range(COIL)]
-
     def _read_raw(self, raw: Readouts, has_trajectory: bool) -> Stored:
         """Notes all that raw data hold beside the k-space, and returns that."""
         file, name = split_name(self.name)
@@ -228,7 +164,7 @@ class Scan:
             if found is None:
                 return None
             source = Stored(found.shape, found.dtype, lambda box: guard(lambda: found[box]))
-            return _checked(self.name, source)
+            return checked(self.name, source)
 
         chosen = (name or "kspace").rpartition("/")[2]
         if (kspace := lines(chosen)) is None:
@@ -252,7 +188,7 @@ class Scan:
         if self._kind == ".nii" and array.dtype.kind != "c":
             raise error(f"{file}: holds a real image, not k-space")
         self.format = f"{_FORMATS.get(self._kind, 'NumPy')} array of shape {array.shape}"
-        fastmri = guarded(file, "read", partial(_fastmri_geometry, file, name))
+        fastmri = guarded(file, "read", partial(fastmri_geometry, file, name))
         if axes is not None:
             return named_layout(self.name, array.shape, axes, "--axes")
         if fastmri is not None:
@@ -269,7 +205,7 @@ class Scan:
         return layout
 
     def _open_maps(self, argument: str, axes: str | None) -> Stored:
-        array, kind = _open_array(argument), format_of(split_name(argument)[0])
+        array, kind = open_array(argument), format_of(split_name(argument)[0])
         alike = (kind in COLUMN_MAJOR) == (self._kind in COLUMN_MAJOR)
         if axes is not None:
             layout = named_layout(argument, array.shape, axes, "--maps-axes")
@@ -363,48 +299,8 @@ class Scan:
         return [a for a in order if a is not None and a < COIL]
 
     def volume(self, result: Array) -> Array:
-        """A result as `geometry` describes it: slices in order of position, and if 2-D, along z."""
-        if self.geometry.slice_order is not None:
-            result = result.take(self.geometry.slice_order, SLICE)
-        return result.swapaxes(2, SLICE) if result.shape[2] == 1 else result
+        return as_volume(result, self.geometry)
 
     def save(self, file: Path, result: Array, *, components: int | None = None) -> None:
-        """Writes a result, shaped as by `empty`, in the order of axes usual for the file's format.
-
-        `components` is the axis, if any, that holds a vector, such as a velocity.
-        """
-        kind = format_of(file)
-        if kind == ".cfl":
-            return save(file, result)
-        if kind == ".nii":
-            return self._save_nifti(file, self.volume(result), components)
-        space = [a for a in range(COIL) if result.shape[a] > 1]
-        frames = [a for a in range(COIL, RANK) if result.shape[a] > 1]
-        if kind != ".mat":
-            space = [a for a in self.space_order if a in space]
-        result = _picked(result, space + frames if kind == ".mat" else frames[::-1] + space)
-        if kind == ".png":
-            result = np.atleast_2d(result[(0,) * len(frames)])
-            if result.ndim == 3:
-                result = result.take(min(result.shape) // 2, np.argmin(result.shape))
-        return save(file, result)
-
-    def _save_nifti(self, file: Path, volume: Array, components: int | None) -> None:
-        """NIfTI has time in its fourth axis and a vector in its fifth."""
-        frames = [a for a in range(COIL, RANK) if volume.shape[a] > 1]
-        vector = components in frames and len(frames) > 1
-        if components is not None and vector:
-            # Slices of a volume and repetitions are less like time than cardiac phases are.
-            frames.remove(components)
-            frames.sort(key=lambda a: a != PHASE)
-            frames.insert(1, components)
-        values = _picked(abs(volume) if volume.dtype.kind == "c" else volume, [0, 1, 2, *frames])
-        affine = self.geometry.affine
-        sizes = self.geometry.voxel_size if affine is None else None
-        replace(file, lambda draft: write_nifti(draft, values, sizes, affine, vector=vector))
-
-
-def _picked(array: Array, axes: list[int]) -> Array:
-    """With these axes in this order, and without the others, which have size 1."""
-    array = array.transpose(*axes, *(a for a in range(RANK) if a not in axes))
-    return array.reshape(array.shape[: max(len(axes), 1)])
+        """Writes a result that is shaped as by `empty`."""
+        save_result(file, result, self.geometry, self.space_order, components)

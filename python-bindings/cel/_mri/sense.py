@@ -1,7 +1,7 @@
 """SENSE: images from multi-coil k-space."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._core.arrays import Array, as_array, integer
 from .._core.errors import error
 from .._solve.minimize import Result
-from .centre import amplitude, brightness, coarse_phase
+from .centre import amplitude
 from .coils import combine, mix
 from .espirit import Espirit
 from .inputs import (
@@ -23,7 +23,7 @@ from .inputs import (
     unweighted_as_zero,
 )
 from .model import Problem, Solver
-from .regrid import Gridded, Regridder
+from .regrid import Centre, Regridder
 from .sampling import check_is_kspace
 from .trajectories import check_centre, fit_trajectory, space_of, with_components
 
@@ -60,6 +60,7 @@ def sense(
     noise: ArrayLike | None = None,
     coils: int | None = None,
     crop: float | None = None,
+    sets: int = 1,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
 ) -> Result:
@@ -81,45 +82,46 @@ def sense(
     their own. The image has the `shape` given, or that of the maps, or the least that holds it.
 
     `weights` multiply the squared residuals, and broadcast to k-space without its coils. `noise`,
-    of shape (coils, samples), whitens the coils, and `coils` compresses them to that many. `crop`
-    is that of `espirit`, and lower by default under a penalty that clears the background itself.
+    of shape (coils, samples), whitens the coils, and `coils` compresses them to that many. `sets`
+    and `crop` are those of `espirit`, but the default crop is lower under a penalty that clears
+    the background itself.
     """
     strengths = l2, tv, wavelet, temporal_tv, joint_wavelet, low_rank
     given = dict(zip(PENALTIES, strengths, strict=True))
-    settings = Settings.checked(given, scale, basis, noise, coils, crop, block)
+    settings = Settings.checked(given, scale, basis, noise, coils, crop, block, sets)
+    settings.check_estimating(maps is None)
     frames = frames or settings.joins_frames
     data = check_axes(kspace, ("frames", "coils") if frames else ("coils",), trajectory is not None)
     data = data if frames else data[None]
-    sets, has_sets = None if maps is None else as_array(maps, "the coil maps"), False
+    known, has_sets = None if maps is None else as_array(maps, "the coil maps"), settings.sets > 1
     path, space = None, data.shape[2:]
     if trajectory is not None:
         path = fit_trajectory(trajectory, data.shape[:1], data.shape[2:])
-        space = space_of(path, shape, sets, data.shape[1])
+        space = space_of(path, shape, known, data.shape[1])
         path = with_components(path, len(space))
     elif shape is not None:
         raise error("shape needs a trajectory")
-    if sets is not None:
+    if known is not None:
         wanted = (data.shape[1], *space)
-        has_sets = sets.shape[1:] == wanted and sets.size > 0
-        sets = check_maps(sets, sets.shape if has_sets else wanted).reshape(1, -1, *wanted)
+        has_sets = known.shape[1:] == wanted and known.size > 0
+        known = check_maps(known, known.shape if has_sets else wanted).reshape(1, -1, *wanted)
     if weights is not None:
         weights = _fit_weights(weights, data.shape, frames)
         data = unweighted_as_zero(data, weights)
     sizes = np.stack([amplitude(frame) for frame in data])
     if not sizes.any():
         raise error("k-space holds only zeros" + ("" if weights is None else " where weighted"))
-    centres, regridder = None, Regridder()
+    paths, regridder = None, Regridder()
     if path is None:
         check_is_kspace(data[0])
     else:
         check_centre(path[0], sizes[0])
-        if sets is None or settings.needs_level:
-            paths = np.broadcast_to(path, (len(data), *path.shape[1:]))
-            centres = regridder.centres(list(data), list(paths), space)
-    section = Section(settings, list(data), list(sizes), centres)
-    if sets is None:
-        section.estimate_maps(settings.espirit(), list(data), list(sizes))
-    problem = section.problem(data, sizes, sets, weights, path, regridder)
+        paths = list(np.broadcast_to(path, (len(data), *path.shape[1:])))
+    centre = regridder.centre(list(data), list(sizes), paths, space)
+    section = Section(settings, list(data), centre)
+    if known is None:
+        section.estimate_maps(settings.espirit(), centre)
+    problem = section.problem(data, sizes, known, weights, path, regridder)
     result = Solver().solve(problem, max_iterations, progress)
     image = result.x["image"][slice(None) if frames else 0, ...]
     image = image if has_sets else image.squeeze(int(frames))
@@ -137,6 +139,7 @@ class Settings:
     coils: int | None
     crop: float | None
     block: int
+    sets: int
 
     @classmethod
     def checked(
@@ -148,6 +151,7 @@ class Settings:
         coils: int | None,
         crop: float | None,
         block: int,
+        sets: int,
     ) -> "Settings":
         weights = {name: check_number(x, name) for name, x in penalties.items() if x is not None}
         if scale is not None:
@@ -158,11 +162,16 @@ class Settings:
                 raise error(f"a basis has the shape (frames, coefficients), not {basis.shape}")
             if not (np.isfinite(basis).all() and basis.any()):
                 raise error("the basis holds NaN or infinity, or only zeros")
-        return cls(weights, scale, basis, noise, coils, crop, integer(block, "block", 1))
+        block, sets = integer(block, "block", 1), integer(sets, "sets", 1)
+        return cls(weights, scale, basis, noise, coils, crop, block, sets)
+
+    def check_estimating(self, estimates: bool) -> None:
+        if self.sets > 1 and not estimates:
+            raise error("sets applies to estimated maps; maps that are given bring their own")
 
     def espirit(self, threads: int | None = None) -> Espirit:
         """A penalty that clears the background has less need of the maps to do so."""
-        return Espirit(self.crop, threads, loose=self.is_sparse)
+        return Espirit(self.crop, threads, loose=self.is_sparse, sets=self.sets)
 
     @property
     def is_sparse(self) -> bool:
@@ -188,42 +197,20 @@ class Settings:
 class Section:
     """What the frames of one slice share: the level of its tissue, and its coils."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        frames: Sequence[Array],
-        sizes: Sequence[Array],
-        centres: Sequence[Gridded] | None = None,
-    ) -> None:
-        """Each frame is (coils, *space), and `sizes` are their amplitudes.
-
-        Off the grid, the `centres` stand for them in finding the level and the maps.
-        """
-        self._settings, self._level = settings, 0.0
-        self._centres, self._is_lone = centres, len(frames) == 1
-        if settings.needs_level and centres:
-            self._level = max(brightness(c.kspace, amplitude(c.kspace)) for c in centres)
-        elif settings.needs_level:
-            self._level = max(map(brightness, frames, sizes))
+    def __init__(self, settings: Settings, frames: Sequence[Array], centre: Centre) -> None:
+        """Each frame is (coils, *samples)."""
+        self._settings, self._level = settings, centre.level() if settings.needs_level else 0.0
         self._combination = combine(frames, settings.noise, settings.coils)
         self._matrix = None if self._combination is None else self._combination.matrix
         self._estimate: Array | None = None
 
-    def estimate_maps(
-        self,
-        espirit: Espirit,
-        frames: Sequence[Array],
-        sizes: Sequence[Array],
-        contrasts: Sequence[Hashable] | None = None,
-    ) -> None:
-        if centres := self._centres:
-            frames, sizes, contrasts = [c.kspace for c in centres], [c.sizes for c in centres], None
-        maps = espirit.maps(frames, sizes, contrasts, self._matrix)
+    def estimate_maps(self, espirit: Espirit, centre: Centre) -> None:
+        maps = centre.maps(espirit, self._matrix)
         if self._combination is not None:
             # Unit length in the scan's own coils keeps whitening from shading the image.
-            lengths = np.linalg.norm(mix(self._combination.inverse, maps), axis=0)
+            lengths = np.linalg.norm(mix(self._combination.inverse, maps, 1), axis=1, keepdims=True)
             maps *= 1 / np.where(lengths > 0, lengths, 1)
-        self._estimate = maps[None, None]
+        self._estimate = maps[None]
 
     def problem(
         self,
@@ -254,12 +241,9 @@ class Section:
         # Frames that are joined, and sets, may each have a phase of their own.
         is_alone = basis is None and len(kspace) == maps.shape[1] == 1
         if settings.scale is None and settings.is_sparse and is_alone:
-            frame, own = kspace[0], sizes[0]
-            if self._centres and self._is_lone:
-                frame, own = mix(self._matrix, self._centres[0].kspace), self._centres[0].sizes
-            elif trajectory is not None:
-                frame, own = regridder.centres([frame], [trajectory[0]], maps.shape[3:])[0]
-            phase = coarse_phase(frame, own, maps[0, 0])
+            paths = None if trajectory is None else [trajectory[0]]
+            centre = regridder.centre([kspace[0]], [sizes[0]], paths, maps.shape[3:])
+            phase = centre.phase(maps[0, 0])
         return Problem(
             kspace,
             sizes,

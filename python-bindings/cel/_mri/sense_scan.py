@@ -12,7 +12,7 @@ from .._core.arrays import Array
 from .._core.errors import Error, error, without_place
 from .._io.dimensions import COIL, MAPS, SET, SLICE
 from .._solve.minimize import Result
-from .frames import Point, Slice, gridded, index_of, moved, path_of, points
+from .frames import Point, Slice, centre_of, index_of, moved, path_of, points
 from .model import Problem, Solver
 from .regrid import Regridder
 from .scan import Scan
@@ -58,7 +58,7 @@ class Reconstruction:
         self._scan, self._settings, self._along = scan, settings, along
         self._weights, self._limit = weights, max_iterations
         self.jobs = [p for s in range(scan.shape[SLICE]) for p in points(scan.shape, s, along)]
-        extents = {MAPS: 1 if scan.maps is None else scan.maps.shape[MAPS]}
+        extents = {MAPS: settings.sets if scan.maps is None else scan.maps.shape[MAPS]}
         self._output_axis = along
         if along is not None and settings.basis is not None:
             self._output_axis = SET if scan.shape[SET] == 1 else along  # As in BART.
@@ -122,18 +122,16 @@ class Reconstruction:
 
     def _read(self, number: int, tools: _Tools) -> tuple[Slice, Section | None]:
         scan = self._scan
-        source = frames = Slice(scan.kspace, number, self._weights)
+        frames = Slice(scan.kspace, number, self._weights)
         if not any(sizes.any() for sizes in frames.sizes):
             return frames, None
-        centres = None
-        if scan.maps is None or self._settings.needs_level:
-            centres = gridded(scan, frames, tools.regridder)
-        section = Section(self._settings, frames, frames.sizes, centres)
+        centre = centre_of(scan, frames, tools.regridder)
+        section = Section(self._settings, frames, centre)
         if scan.maps is None:
             if scan.calibration is not None:
-                source = Slice(scan.calibration, number)
+                centre = centre_of(scan, Slice(scan.calibration, number), tools.regridder)
             try:
-                section.estimate_maps(tools.espirit, source, source.sizes, source.contrasts)
+                section.estimate_maps(tools.espirit, centre)
             except Error as cause:
                 text = without_place(cause)
                 raise error(text + f" (in slice {number})" * (scan.shape[SLICE] > 1)) from None

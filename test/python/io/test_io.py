@@ -227,7 +227,6 @@ def test_ismrmrd_partial_echo_stays_unmeasured():
     [
         ((9,), {}, "line 9 of encoding step 1 is outside the matrix of 4"),
         ((0, 19), {}, "no kspace lines"),
-        ((0,), {"trajectory": "radial"}, "radial trajectory"),
         ((0,), {"shape": (4, 2)}, "8 samples centred on 4 do not fit a matrix of 4"),
     ],
 )

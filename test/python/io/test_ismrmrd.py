@@ -56,7 +56,7 @@ def test_gaps_in_the_header_that_do_not_matter(edit):
         (without("encodedSpace"), "no positive encodedSpace/matrixSize"),
         (("<y>8</y>", "<y>nan</y>"), "matrixSize/y as 'nan', not as a number"),
         (("</encoding>", ""), "header is not XML"),
-        (("cartesian", "Spiral"), "has a spiral trajectory"),
+        (("cartesian", "EPI"), "has an epi trajectory"),
         (("<y>8</y>", "<y>4</y>"), "outside the matrix of 4"),
         (("<y>8</y>", "<y>1e12</y>"), "is too large"),
         (

@@ -33,6 +33,29 @@ def test_espirit_finds_the_true_maps(shape):
     assert error(cel.mri.espirit(np.asfortranarray(1e-20 * kspace)), found) < 1e-3
 
 
+def test_two_sets_explain_an_object_that_folds_over():
+    image, maps = (a[..., 0] for a in phantom((48, 64, 1), 6))
+    wide = maps * image
+    folded = wide[..., 12:52] + np.pad(wide[..., 52:], [(0, 0), (0, 0), (0, 28)])
+    folded[..., 28:] += wide[..., :12]
+    kspace = centred(folded) + 0.001 * random(folded.shape, complex)
+
+    def miss(found):
+        return error(np.einsum("scxy,sdxy,dxy->cxy", found, found.conj(), folded), folded)
+
+    pair = cel.mri.espirit(kspace, sets=2)
+    assert miss(pair) < 0.01 and miss(cel.mri.espirit(kspace)[None]) > 0.05
+    assert abs((pair[0] * pair[1].conj()).sum(0)).max() < 1e-3 and not pair[1, :, 24, 20].any()
+    save("k.npy", lines(2, 24) * kspace)
+    run("sense k.npy x.npy --sets 2 --l2 1e-3")
+    truth = np.linalg.norm(folded, axis=0)
+    assert error(np.linalg.norm(load("x.npy"), axis=0), truth) < 0.05
+    same = cel.mri.sense(load("k.npy"), sets=2, l2=1e-3).x["image"]
+    assert error(same, load("x.npy")) < 1e-3
+    with pytest.raises(cel.Error, match="sets applies to estimated maps"):
+        cel.mri.sense(kspace, pair, sets=2)
+
+
 def test_air_is_cropped_unless_asked():
     kspace = centred(MAPS * IMAGE) + 0.01 * random(MAPS.shape, complex)
     assert not cel.mri.espirit(kspace)[:, :4, :4].any()

@@ -1,6 +1,7 @@
 """Non-Cartesian scans, against a direct Fourier sum."""
 
 import os
+import sys
 
 import ismrmrd
 import numpy as np
@@ -11,6 +12,8 @@ import flow_cases as cases
 import raw_data
 from cel.io import load, save
 from commands import failure, outside, run, scratch  # noqa: F401
+from mpi_jobs import launch, needs_mpi
+from mpirun import mpirun
 from phantoms import error, phantom
 from support import data_folder, random
 
@@ -131,6 +134,60 @@ def test_a_volume():
     assert error(abs(found), abs(image) * np.linalg.norm(maps, axis=0)) < 0.1
 
 
+def separably_summed(images, k):
+    """For (coils, x, y, z) and (samples, 3), where `matrix` would be too large."""
+    sides = zip(k.T, images.shape[1:], strict=True)
+    x, y, z = (matrix(own, (n,)).astype("F") for own, n in sides)
+    plane = (x[:, :, None] * y[:, None]).reshape(len(k), -1)
+    return np.stack([(plane @ c.reshape(-1, z.shape[1]).astype("F") * z).sum(1) for c in images])
+
+
+@pytest.mark.parametrize("shift", [(14, 0, 0), (-13, 1, 0)])
+def test_a_volume_whose_echo_is_off_centre(shift):
+    image, maps = phantom((128, 10, 10), 3)
+    k = np.moveaxis(np.indices(image.shape), 0, -1).reshape(-1, 3) - np.array(image.shape) // 2
+    k = k + np.random.default_rng(0).uniform(-0.15, 0.15, k.shape)
+    kspace = separably_summed(maps * image, k - shift)
+    found = cel.mri.sense(kspace, trajectory=k, shape=image.shape, l2=1e-3).x["image"]
+    nearest = cel.mri.sense(kspace, maps, trajectory=k, l2=1e-3).x["image"]
+    assert error(abs(found), abs(nearest) * np.linalg.norm(maps, axis=0)) < 0.03
+
+
+@pytest.mark.parametrize("is_stack", [True, False])
+def test_ismrmrd_volumes(is_stack):
+    """A stack has z in a counter, and any other volume in its trajectory."""
+    image, maps = phantom((16, 16, 8), 3)
+    k = np.pad(np.tile(spokes(26, 16).swapaxes(0, 1), (8, 1, 1)), [(0, 0), (0, 0), (0, 1)])
+    k[..., 2] = np.arange(8).repeat(26)[:, None] - 4
+    if not is_stack:
+        k[..., 2] += 0.02 * k[..., 0]
+    kspace = separably_summed(maps * image, k.reshape(-1, 3)).reshape(3, *k.shape[:2])
+    lines = [
+        ismrmrd.Acquisition.from_array(kspace[:, i], own[:, : 3 - is_stack].astype("f"))
+        for i, own in enumerate(k)
+    ]
+    for i, line in enumerate(lines):
+        line.idx.kspace_encode_step_2 = is_stack * (i // 26)
+    raw_data.write("a.h5", (16, 16), lines, trajectory="radial")
+    raw_data.edit_header("a.h5", ("<z>1</z>", "<z>8</z>"))
+    run("sense a.h5 x.npy --l2 1e-4")
+    assert error(abs(load("x.npy").T), abs(image) * np.linalg.norm(maps, axis=0)) < 0.15
+    assert np.array_equal(load("a.h5").squeeze(), kspace)
+    assert np.allclose(load("a.h5", "trajectory").squeeze(), k, atol=1e-5)
+
+
+@needs_mpi
+def test_ranks_divide_the_frames():
+    _, k, kspace = moving(3, 20)
+    write(kspace, k)
+    words = "--trajectory t --tv 0.002 --iterations 10"
+    run(f"sense k x {words}")
+    command = f"-m cel sense k y {words} --distributed".split()
+    done = launch([*mpirun(2), sys.executable, *command])
+    assert (done.returncode, done.stderr) == (0, "")
+    assert load("y").tobytes() == load("x").tobytes()
+
+
 def write_raw(k):
     lines = [
         ismrmrd.Acquisition.from_array(KSPACE[..., i].astype("F"), None if k is None else k[:, i])
@@ -145,6 +202,9 @@ def test_ismrmrd_carries_its_trajectory(unit, capsys):
     run("sense a.h5 x.npy --iterations 5")
     expected = cel.mri.sense(KSPACE, trajectory=K, max_iterations=5).x["image"]
     assert error(load("x.npy").T, expected) < 1e-3
+    first = (0,) * 5
+    samples, k = load("a.h5")[first], load("a.h5", "trajectory")[first]
+    assert error(cel.mri.sense(samples, trajectory=k, max_iterations=5).x["image"], expected) < 1e-3
     run("info a.h5")
     text = capsys.readouterr().out
     assert "off the grid, 64 x 40" in text and "2 x 3 x 5 mm" in text
@@ -153,6 +213,9 @@ def test_ismrmrd_carries_its_trajectory(unit, capsys):
 def test_ismrmrd_without_one_needs_the_flag():
     write_raw(None)
     assert "radial trajectory, which its readouts do not carry" in failure("sense a.h5 x.npy")
+    assert error(load("a.h5").squeeze(), KSPACE.swapaxes(1, 2)) < 1e-6
+    with pytest.raises(cel.Error, match="readouts do not carry"):
+        load("a.h5", "trajectory")
     write(KSPACE, K)
     run("sense a.h5 x.npy --trajectory t --tv 0.002")
     assert error(abs(load("x.npy").T), SHADED) < 0.1
@@ -202,6 +265,21 @@ def test_flow(own):
         assert result.noise == pytest.approx(noise.std(), rel=0.25)
         velocity = result.x["velocity"][..., None]
     assert scan.error(velocity) < 0.06
+
+
+def test_flow_with_four_encodings_and_two_phases():
+    scan = cases.scan(*cases.pipe(cases.grid((20, 20, 8))), scheme="balanced", noise=0)
+    images = cases.centred(np.fft.ifftn, scan.kspace)
+    k = np.pad(np.tile(spokes(28, 20), (1, 8, 1)), [(0, 0), (0, 0), (0, 1)])
+    k[..., 2] = np.arange(8).repeat(28) - 4
+    kspace = np.stack([separably_summed(x, k.reshape(-1, 3)) for x in images])
+    kspace = kspace.reshape(*kspace.shape[:2], *k.shape[:2])
+    kspace = (kspace + 0.02 * random((2, *kspace.shape), complex)).transpose(3, 4, 2, 1, 0)
+    save("k", kspace.reshape(1, *kspace.shape[:3], 1, 1, 4, 1, 1, 1, 1, 2))
+    save("t", k.transpose(2, 0, 1))
+    run("flow k v --trajectory t --size 20,20,8 --venc 1 --encoding balanced")
+    for velocity in load("v").real.squeeze().transpose(4, 3, 0, 1, 2):
+        assert scan.error(velocity) < 0.08
 
 
 def test_matches_bart():

@@ -11,6 +11,7 @@ from ..._core.leaves import parameter, variable
 from ..._lang.derivatives import adjoint
 from ..._lang.linear import ft, ift, norm2, sum
 from ..._lang.pointwise import conj
+from ..centre import amplitude
 from ..espirit import Espirit, espirit
 from ..inputs import memory_order, planner_layout, reorder
 from ..regrid import Regridder
@@ -130,13 +131,9 @@ class OffGridMeasurement(Measurement):
         paths = np.broadcast_to(trajectory, (*measured.shape, 3))
         if coils is None:
             frames = list(np.ndindex(kspace.shape[:2]))
-            centres = Regridder().centres(
-                [kspace[i] for i in frames],
-                [paths[i] for i in frames],
-                space,
-                [e for _, e in frames],
-            )
-            coils = Espirit().maps([c.kspace for c in centres], [c.sizes for c in centres])
+            own, along = [kspace[i] for i in frames], [paths[i] for i in frames]
+            sizes, encodings = list(map(amplitude, own)), [e for _, e in frames]
+            (coils,) = Regridder().centre(own, sizes, along, space, encodings).maps(Espirit())
         if noise is None:
             noise = noise_along_readouts(kspace[len(kspace) // 2], paths[len(kspace) // 2])
 
