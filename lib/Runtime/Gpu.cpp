@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 using namespace cel::runtime;
 using cuda::driver;
@@ -132,17 +131,10 @@ CelStatus Gpu::checkFits(double bytes, std::string_view user, double held) {
   });
 }
 
-void Gpu::noteForeignUse() {
-  if (cuda::isForked())
-    return;
-  std::scoped_lock lock(mutex);
-  hasForeignUse = true;
-}
-
 /// DLPack does not say which streams have used an array, so this awaits all.
 cuda::Result Gpu::waitIfShared() {
-  return std::exchange(hasForeignUse, false) ? driver.waitForContext()
-                                             : cuda::Success;
+  return hasForeignUse.exchange(false) ? driver.waitForContext()
+                                       : cuda::Success;
 }
 
 CelStatus Gpu::awaitForeignUse() {

@@ -6,6 +6,7 @@
 #include "Driver.h"
 #include "cel/Runtime/Device.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
@@ -31,7 +32,7 @@ public:
   CelStatus addPatch(void *field, const void *values,
                      const int64_t *box) override;
   CelStatus wait() override;
-  void noteForeignUse() override;
+  void noteForeignUse() override { hasForeignUse = true; }
   CelStatus awaitForeignUse() override;
 
   /// Calls `body` with the context current, and then restores the thread's own.
@@ -90,7 +91,7 @@ private:
   /// Freed blocks, oldest first. The driver's allocator would stall the queue.
   std::vector<Block> spares;
   size_t spareBytes = 0;
-  bool hasForeignUse = false;
+  std::atomic<bool> hasForeignUse = false;
 
   std::mutex moduleMutex;
   std::map<std::string, std::weak_ptr<cuda::OpaqueModule>, std::less<>> modules;

@@ -21,11 +21,18 @@ template <typename Work> static void finish(Device &device, const Work &work) {
   }));
 }
 
+// Both of these may wait for another library's work, which may need the GIL.
+
+GpuBuffer::~GpuBuffer() {
+  if (memory)
+    withoutGil([&] { memory.reset(); });
+}
+
 std::byte *GpuBuffer::use() const {
   if (loans > 0)
     gpu.device->noteForeignUse();
   if (memory)
-    check(gpu.device->awaitForeignUse());
+    check(withoutGil([&] { return gpu.device->awaitForeignUse(); }));
   return data;
 }
 

@@ -18,6 +18,10 @@ struct Gpu {
 
 /// Bytes that are either CEL's own or part of another library's tensor.
 struct GpuBuffer {
+  explicit GpuBuffer(const Gpu &gpu) : gpu(gpu) {}
+  GpuBuffer(GpuBuffer &&) = default;
+  ~GpuBuffer();
+
   /// The address, once the work of any library that has it on loan is done.
   std::byte *use() const;
 

@@ -46,8 +46,8 @@ class GpuTest : public testing::Test {
 protected:
   enum Row : int64_t { X, P, Y, Q, T, U };
 
-  void SetUp() override {
-    ASSERT_EQ(Device::openGpu(0, gpu), CEL_OK) << celLastError();
+  GpuTest() {
+    EXPECT_EQ(Device::openGpu(0, gpu), CEL_OK) << celLastError();
     constexpr int64_t bytes = sizeof(Values);
     for (Role role : {Role::Variable, Role::Parameter, Role::Result,
                       Role::Prepared, Role::Temporary, Role::Temporary})
@@ -59,7 +59,7 @@ protected:
     addLaunch(U, T, Q, 20);
     addLaunch(Y, U, P, 30);
   }
-  void TearDown() override { celInstanceDestroy(instance); }
+  ~GpuTest() override { celInstanceDestroy(instance); }
 
   void addLaunch(Row y, Row x, Row p, int64_t n) {
     ops.push_back({0, 0, std::ssize(integers)});
