@@ -28,7 +28,7 @@ CelStatus SolverSource::build(std::string_view objective,
     return refuse(session);
   PassManager pm(module->getContext());
   pm.addPass(createBuildSolverPass(
-      {options.method, options.prox, options.distributed}));
+      {options.method, options.prox, options.distributed, options.gpu}));
   Interrupt::ofThisThread().watch(pm);
   if (failed(pm.run(*module)))
     return refuse(session);

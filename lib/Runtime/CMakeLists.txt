@@ -9,7 +9,7 @@ target_sources(CELRuntime PRIVATE
   Solvers/Equilibrate.cpp Solvers/Fits.cpp Solvers/GaussNewton.cpp Solvers/Lanes.cpp
   Solvers/FalseMinima.cpp Solvers/ProximalControl.cpp Solvers/MeanDual.cpp
   Solvers/WeakDirections.cpp Solvers/RunSolver.cpp
-  Solvers/SolverHandle.cpp)
+  Solvers/SolverHandle.cpp Solvers/Batch.cpp Solvers/GpuFits.cpp Solvers/Trace.cpp)
 target_sources(CELRuntime PRIVATE CheckpointedLoop.cpp Player.cpp Pool.cpp Transfers.cpp)
 target_sources(CELRuntime PRIVATE Driver.cpp Gpu.cpp GpuPatch.cpp HostDevice.cpp Launcher.cpp)
 target_link_libraries(CELRuntime PRIVATE ${CMAKE_DL_LIBS})

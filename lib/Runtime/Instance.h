@@ -25,6 +25,7 @@ CelStatus checkProgram(const CelProgram &program);
 
 class Launcher;
 class Player;
+struct SolverCache;
 
 /// Not thread-safe: the C interface serialises the calls on an instance.
 class Instance {
@@ -77,6 +78,8 @@ public:
   const int cores;
   const bool communicates;
   Executor executor;
+  /// What solves on a GPU have compiled for their vector work.
+  std::shared_ptr<SolverCache> solverCache;
 
 private:
   /// The instance's snapshot of a parameter, and the caller's array.

@@ -17,7 +17,7 @@ struct SolverSource {
   /// The pass's options.
   struct Options {
     std::string method = "auto";
-    bool prox = false, distributed = false;
+    bool prox = false, distributed = false, gpu = false;
   };
 
   /// Fails as the functions of cel-c/Compiler.h do.

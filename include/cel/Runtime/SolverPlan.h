@@ -13,6 +13,8 @@
 
 #include <array>
 #include <functional>
+#include <memory>
+#include <string_view>
 
 namespace cel::runtime {
 
@@ -57,6 +59,13 @@ CelStatus runSolver(const SolverChoice &choice, const GetInstance &getInstance,
                     void *const *variables, void *const *duals,
                     const CelMinimizeOptions &options, CelSolverExtras &extras,
                     CelMinimizeResult &result);
+
+/// Compiles the models that a solve on a GPU writes for its vector work. The
+/// runtime links no compiler, so the compiler sets this when it is loaded.
+using CompileForGpu = CelStatus (*)(std::string_view text,
+                                    const CelGpuInfo &gpu,
+                                    std::shared_ptr<const CelProgram> &program);
+extern CompileForGpu compileForGpu;
 
 } // namespace cel::runtime
 

@@ -75,7 +75,7 @@ CelStatus ConjugateGradients::allocate() {
 std::vector<double> ConjugateGradients::measure(const Vector &gradient) {
   return problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
     const T *g = at(gradient), *m = scaling.getMetric(at);
-    double gg = 0;
+    Total<T> gg{};
 #pragma omp simd reduction(+ : gg)
     for (int i = 0; i < at.size; ++i)
       gg += times(g[i], g[i] * m[i]);
@@ -173,7 +173,7 @@ void ConjugateGradients::setDirection() {
     auto a = static_cast<T>(-gain * scaling.variables[at.block].scale);
 #pragma omp simd
     for (int i = 0; i < at.size; ++i)
-      d[i] = a * (m[i] * r[i]) + (b == 0 ? 0 : b * d[i]);
+      d[i] = a * (m[i] * r[i]) + where(b == 0, 0, b * d[i]);
   });
 }
 
@@ -189,7 +189,7 @@ bool ConjugateGradients::step() {
   auto line = problem.space.sum<Line>([&]<typename T>(Chunk<T> at, Line &out) {
     const T *d = at(direction), *r = at(residual);
     const T *g = at(product), *g0 = at(origin);
-    double dr = 0, dhd = 0, dd = 0;
+    Total<T> dr{}, dhd{}, dd{};
 #pragma omp simd reduction(+ : dr, dhd, dd)
     for (int i = 0; i < at.size; ++i) {
       dr += times(d[i], r[i]);
@@ -215,7 +215,8 @@ bool ConjugateGradients::step() {
         const T *d = at(direction), *g = at(product), *g0 = at(origin);
         const T *m = scaling.getMetric(at);
         T *x = at(problem.x), *r = at(residual);
-        double xx = 0, rr = 0, by = t;
+        Total<T> xx{}, rr{};
+        Wide<T> by = t;
 #pragma omp simd reduction(+ : xx, rr)
         for (int i = 0; i < at.size; ++i) {
           auto next = static_cast<T>(x[i] + by * d[i]);

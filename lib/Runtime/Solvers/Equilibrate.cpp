@@ -22,17 +22,16 @@ static constexpr double evenSpread = 3, listSpread = 10, fieldSpread = 300;
 
 /// Element `i` moved that far, or back if a bound leaves more room that way.
 template <typename T>
-static T displace(const Box<T> &box, int i, T from, double by) {
+static T displace(const Box<T> &box, int i, T from, Wide<T> by) {
   T ahead = box.clip(static_cast<T>(from + by), i);
   T back = box.clip(static_cast<T>(from - by), i);
-  return std::abs(back - from) > 2 * std::abs(ahead - from) ? back : ahead;
+  return where(abs(back - from) > 2 * abs(ahead - from), back, ahead);
 }
 
 /// The length of a move, which close bounds cut short.
 template <typename T>
-static double getMove(const Box<T> &box, int i, double amplitude, T metric) {
-  return std::min<double>(amplitude * std::sqrt(metric),
-                          box.upper[i] - box.lower[i]);
+static Wide<T> getMove(const Box<T> &box, int i, double amplitude, T metric) {
+  return lesser(amplitude * sqrt(metric), box.upper[i] - box.lower[i]);
 }
 
 /// Sets `response` to the mean change in each slope, over random moves of this
@@ -47,7 +46,7 @@ bool Scaling::respond(size_t variable, const Probe &probe, double &amplitude) {
       T *to = at(probe.trial);
       double by = at.block == variable ? amplitude : 0;
       for (int i = 0; i < at.size; ++i)
-        to[i] = displace(box, i, x[i], by * std::sqrt(m[i]) * to[i]);
+        to[i] = displace(box, i, x[i], by * sqrt(m[i]) * to[i]);
     });
     double value = problem.evaluate(probe.trial, probe.trialGradient);
     value += space.averageMagnitudes(probe.trialGradient, probe.gradient, done,
@@ -61,16 +60,21 @@ bool Scaling::respond(size_t variable, const Probe &probe, double &amplitude) {
 }
 
 /// As `respond`, but each element of a list moves alone, which gives the
-/// Hessian's diagonal itself.
+/// Hessian's diagonal itself. This works on the host.
 template <typename T>
 bool Scaling::respondInTurn(size_t variable, const Probe &probe,
                             double amplitude) {
-  Chunk<T> at{variable, 0, static_cast<int>(problem.space.getSize(variable))};
-  Box<T> box(problem.bounds, at);
-  const T *x = at(probe.x), *m = getMetric(at);
-  T *to = at(probe.trial);
-  problem.space.copy(probe.x, probe.trial);
-  for (int i = 0; i < at.size; ++i) {
+  Space &space = problem.space;
+  auto read = [&](const Vector &vector, T otherwise = 0) {
+    return space.read(vector, variable, otherwise);
+  };
+  std::vector<T> lower = read(problem.bounds.lower, -INFINITY);
+  std::vector<T> upper = read(problem.bounds.upper, INFINITY);
+  std::vector<T> x = read(probe.x), g = read(probe.gradient);
+  std::vector<T> m = read(metric, 1), to = x, changes(x.size());
+  Box<T> box(lower.data(), upper.data());
+  space.copy(probe.x, probe.trial);
+  for (int i = 0; i < std::ssize(x); ++i) {
     double move = getMove(box, i, amplitude, m[i]), slope = NAN;
     double by =
         std::max(move, std::sqrt(problem.getEpsilon()) * std::abs(x[i]));
@@ -78,13 +82,15 @@ bool Scaling::respondInTurn(size_t variable, const Probe &probe,
       if (failures > maxFailures || problem.interrupted)
         return false;
       to[i] = displace(box, i, x[i], by);
+      space.write(to, probe.trial, variable);
       double value = problem.evaluate(probe.trial, probe.trialGradient);
-      double change = at(probe.trialGradient)[i] - at(probe.gradient)[i];
+      double change = read(probe.trialGradient)[i] - g[i];
       slope = 0 * value + (to[i] != x[i] ? change / (to[i] - x[i]) : 0);
     }
     to[i] = x[i];
-    at(response)[i] = static_cast<T>(std::abs(slope) * move);
+    changes[i] = static_cast<T>(std::abs(slope) * move);
   }
+  space.write(changes, response, variable);
   return true;
 }
 
@@ -119,24 +125,26 @@ Scaling::Balance Scaling::equilibrate(size_t variable, const Probe &probe) {
         Box<T> box(problem.bounds, at);
         const T *x = at(probe.x), *g = at(probe.gradient), *y = at(response);
         const T *m = getMetric(at);
+        std::array<Total<T>, 4> totals{};
         for (int i = 0; i < at.size; ++i) {
-          double move = getMove(box, i, amplitude, m[i]);
-          double curvature = move > 0 ? y[i] / move * m[i] : 0;
+          Wide<T> move = getMove(box, i, amplitude, m[i]);
+          Wide<T> curvature = where(move > 0, y[i] / move * m[i], 0);
           if (probe.forces)
             curvature += m[i] * square(at(*probe.forces)[i]) / probe.energy;
-          bool slopes = g[i] != 0 && move > 0 && !box.isBlocked(x[i], -g[i], i);
-          use(curvature == 0 && slopes ? -1 : curvature, m[i], at(diagonal)[i],
-              sums);
+          auto slopes = g[i] != 0 && move > 0 && !box.isBlocked(x[i], -g[i], i);
+          use(where(curvature == 0 && slopes, -1, curvature), Wide<T>(m[i]),
+              at(diagonal)[i], totals);
         }
+        sums = {totals[0], totals[1], totals[2], totals[3]};
       })[variable];
     };
-    Sums sums = visit([](double curvature, double, auto &, Sums &sums) {
-      sums.blind += curvature < 0;
-      if (curvature > 0) {
-        ++sums.seen;
-        sums.sum += curvature;
-        sums.inverses += 1 / curvature;
-      }
+    Sums sums = visit([](auto curvature, auto, auto &, auto &totals) {
+      auto &[seen, blind, sum, inverses] = totals;
+      auto isSeen = curvature > 0;
+      seen += isSeen;
+      blind += curvature < 0;
+      sum += where(isSeen, curvature, 0);
+      inverses += where(isSeen, 1 / curvature, 0);
     });
     double limit = sweep == 0 ? probe.limit : evenSpread;
     if (sums.seen == 0 || (sums.blind == 0 && sums.sum * sums.inverses <=
@@ -145,17 +153,16 @@ Scaling::Balance Scaling::equilibrate(size_t variable, const Probe &probe) {
 
     // Dividing by the harmonic mean of the new metric keeps it in range.
     double mean = sums.sum / sums.seen;
-    auto update = [&](double curvature, double m) {
-      return m * (curvature > 0   ? std::min(mean / curvature, 1e8)
-                  : curvature < 0 ? 1e4
-                                  : 1);
+    auto update = [&](auto curvature, auto m) {
+      return m * where(curvature > 0, lesser(mean / curvature, 1e8),
+                       where(curvature < 0, 1e4, 1));
     };
-    double norm = visit([&](double curvature, double m, auto &, Sums &sums) {
-                    sums.inverses += 1 / update(curvature, m);
+    double norm = visit([&](auto curvature, auto m, auto &, auto &totals) {
+                    totals.back() += 1 / update(curvature, m);
                   }).inverses /
                   size;
-    visit([&]<typename T>(double curvature, double m, T &stored, Sums &) {
-      stored = static_cast<T>(std::min(norm * update(curvature, m), 1e30));
+    visit([&]<typename T>(auto curvature, auto m, T &stored, auto &) {
+      stored = static_cast<T>(lesser(norm * update(curvature, m), 1e30));
     });
     metric[variable] = diagonal[variable];
     variables[variable].scale = 1 / (mean * norm);

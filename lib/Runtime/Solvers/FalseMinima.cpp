@@ -79,21 +79,24 @@ bool Survey::hasRunAway(const std::vector<double> &startSizes) {
       Box<T> box(problem.bounds, at);
       const T *x = at(problem.x);
       T *to = at(trial);
+      Total<T> far{};
       for (int i = 0; i < at.size; ++i) {
-        bool isFar = at.block == v &&
-                     std::abs(x[i]) > farGrowth * startSizes[v] &&
+        auto isFar = at.block == v && abs(x[i]) > farGrowth * startSizes[v] &&
                      box.clip(2 * x[i], i) == 2 * x[i];
-        to[i] = isFar ? 2 * x[i] : x[i];
-        out += isFar;
+        to[i] = where(isFar, 2 * x[i], x[i]);
+        far += isFar;
       }
+      out = far;
     })[v];
     if (count == 0 ||
         !(problem.evaluate(trial, trialGradient) <= problem.value + noise))
       continue;
     double slope = space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
       const T *x = at(problem.x), *to = at(trial), *g = at(trialGradient);
+      Total<T> rise{};
       for (int i = 0; i < at.size; ++i)
-        out += times(g[i], to[i] - x[i]);
+        rise += times(g[i], to[i] - x[i]);
+      out = rise;
     })[v];
     if (slope <= 0)
       return true;
@@ -104,26 +107,26 @@ bool Survey::hasRunAway(const std::vector<double> &startSizes) {
 /// Leaves the change in the gradient, times `sizes`, in `trialGradient`.
 /// Elements that the gradient presses against a bound take no part.
 Survey::Move Survey::moveTrial(double t) {
-  auto isHeld = []<typename T>(const Box<T> &box, T x, T g, int i) {
-    return g != 0 && box.isBlocked(x, -g, i);
-  };
   space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
     Box<T> box(problem.bounds, at);
     const T *x = at(problem.x), *g = at(gradient), *d = at(direction);
     T *to = at(trial), by = static_cast<T>(t * sizes[at.block]);
     for (int i = 0; i < at.size; ++i)
-      to[i] = isHeld(box, x[i], g[i], i) ? x[i] : box.clip(x[i] + by * d[i], i);
+      to[i] =
+          where(box.isHeld(x[i], g[i], i), x[i], box.clip(x[i] + by * d[i], i));
   });
   trialValue = problem.evaluate(trial, trialGradient);
   auto sums = space.sum<Move>([&]<typename T>(Chunk<T> at, Move &out) {
     Box<T> box(problem.bounds, at);
     const T *x = at(problem.x), *g = at(gradient), *to = at(trial);
     T *y = at(trialGradient);
-    double size = sizes[at.block], ss = 0, sy = 0, yy = 0;
+    Wide<T> size = sizes[at.block];
+    Total<T> ss{}, sy{}, yy{};
 #pragma omp simd reduction(+ : ss, sy, yy)
     for (int i = 0; i < at.size; ++i) {
-      double step = (to[i] - x[i]) / size;
-      double change = isHeld(box, x[i], g[i], i) ? 0 : (y[i] - g[i]) * size;
+      Wide<T> step = (to[i] - x[i]) / size;
+      Wide<T> change =
+          where(box.isHeld(x[i], g[i], i), 0, (y[i] - g[i]) * size);
       y[i] = static_cast<T>(change);
       ss += square(step);
       sy += step * change;
@@ -165,10 +168,12 @@ bool Survey::findNegativeCurvature() {
         add(space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
           const T *y = at(trialGradient);
           T *r = at(residual);
+          Total<T> rr{};
           for (int i = 0; i < at.size; ++i) {
             r[i] = static_cast<T>(r[i] - by * y[i]);
-            out += square(r[i]);
+            rr += square(r[i]);
           }
+          out = rr;
         }));
     space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
       const T *r = at(residual);

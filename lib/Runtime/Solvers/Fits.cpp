@@ -7,9 +7,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Fits.h"
+
 #include "../Team.h"
-#include "Lanes.h"
-#include "Problem.h"
 #include "cel/Runtime/Status.h"
 
 #include <algorithm>
@@ -31,21 +31,14 @@ struct Worker {
   bool hasStepped = false;
 };
 
-/// The step's variables lie end to end in a block, and then its results. These
-/// are the rows where some of them begin.
-struct Layout {
-  int64_t value, tried, lower, upper, tolerance, state, point, stop, errors,
-      end;
-};
-
-template <typename T> class Fits {
+template <typename T> class Fits : FitSignature {
 public:
-  explicit Fits(Problem &problem) : problem(problem) {}
+  Fits(Problem &problem, const FitSignature &signature)
+      : FitSignature(signature), problem(problem) {}
 
   CelStatus solve();
 
 private:
-  bool readSignatures();
   CelStatus allocate();
   CelStatus prepare(Worker &worker);
   T *getRow(const Worker &worker, int64_t row) const {
@@ -59,14 +52,8 @@ private:
   bool runBlock(Worker &worker);
   void advance(Worker &worker, std::span<const int64_t> ids, bool isFirst);
   void iterate(bool isFirst);
-  CelStop summarize() const;
 
   Problem &problem;
-  std::vector<int64_t> extents;
-  /// The variables' come first.
-  std::vector<Share> shares;
-  int64_t lanes = 0, unknowns = 0, count = 0;
-  Layout layout{};
   std::vector<Worker> workers;
 
   /// In blocks, like those of the first iteration.
@@ -84,20 +71,21 @@ static int64_t getBytes(const Instance &instance, int64_t row) {
   return instance.program.buffers[row].bytes;
 }
 
-template <typename T> bool Fits<T>::readSignatures() {
+bool FitSignature::read(const Problem &problem) {
   const Instance &fit = problem.objective, &step = *problem.step;
   auto outputs = fit.getRows(Role::Result);
   auto blocks = fit.getRows(Role::Variable).subspan(problem.x.size());
   if (problem.x.empty() || outputs.empty() || blocks.size() < problem.x.size())
     return false;
-  int64_t rowBytes = getBytes(fit, outputs[0]);
-  lanes = rowBytes / int64_t{sizeof(T)};
+  numberBytes = problem.getEpsilon() > 1e-10 ? sizeof(float) : sizeof(double);
+  rowBytes = getBytes(fit, outputs[0]);
+  lanes = rowBytes / numberBytes;
   for (size_t i = 0; i < blocks.size(); ++i) {
     std::optional<Share> share = Share::read(fit, blocks[i], lanes, extents);
     bool isVariable = i < problem.x.size();
     if (!share ||
         (isVariable ? share->row != fit.getRows(Role::Variable)[i] ||
-                          share->rows.elementBytes != sizeof(T)
+                          share->rows.elementBytes != numberBytes
                     : fit.program.buffers[share->row].role != Role::Parameter))
       return false;
     unknowns += isVariable ? std::ssize(share->rows.offsets) : 0;
@@ -122,7 +110,7 @@ template <typename T> bool Fits<T>::readSignatures() {
     int64_t rows = 0;
     for (int64_t row : program.getRows(role)) {
       const Buffer &buffer = program.program.buffers[row];
-      if (getScalarBytes(buffer.type) != sizeof(T) || buffer.bytes % rowBytes)
+      if (getScalarBytes(buffer.type) != numberBytes || buffer.bytes % rowBytes)
         return int64_t{-1};
       rows += buffer.bytes / rowBytes;
     }
@@ -132,6 +120,16 @@ template <typename T> bool Fits<T>::readSignatures() {
          countRows(fit, Role::Result) == std::ssize(outputs) &&
          countRows(step, Role::Variable) == layout.state &&
          countRows(step, Role::Result) == layout.end - layout.state;
+}
+
+Vector FitSignature::placeStep(const Instance &step, Role role,
+                               std::byte *block) const {
+  std::byte *next =
+      block + (role == Role::Result ? layout.state * rowBytes : 0);
+  Vector arrays;
+  for (int64_t row : step.getRows(role))
+    arrays.push_back(std::exchange(next, next + getBytes(step, row)));
+  return arrays;
 }
 
 static CelStatus cloneForThread(const Instance &original,
@@ -168,17 +166,13 @@ template <typename T> CelStatus Fits<T>::prepare(Worker &worker) {
   std::fill_n(getRow(worker, layout.upper), unknowns * lanes, INFINITY);
   std::fill_n(getRow(worker, layout.tolerance), lanes, problem.getTolerance());
 
-  std::byte *next = worker.block.data();
-  for (Role role : {Role::Variable, Role::Result}) {
-    Vector arrays;
-    for (int64_t row : worker.step->getRows(role))
-      arrays.push_back(std::exchange(next, next + getBytes(*worker.step, row)));
-    if (CelStatus status = worker.step->attach(role, arrays.data()))
+  for (Role role : {Role::Variable, Role::Result})
+    if (CelStatus status = worker.step->attach(
+            role, placeStep(*worker.step, role, worker.block.data()).data()))
       return status;
-  }
 
   Vector inputs = problem.x, outputs;
-  next = worker.block.data();
+  std::byte *next = worker.block.data();
   auto blocks = worker.fit->getRows(Role::Variable).subspan(problem.x.size());
   for (size_t i = 0; i < blocks.size(); ++i) {
     int64_t bytes = getBytes(*worker.fit, blocks[i]);
@@ -375,7 +369,7 @@ template <typename T> void Fits<T>::iterate(bool isFirst) {
 }
 
 /// The commonest failure or, with none, the weaker success.
-template <typename T> CelStop Fits<T>::summarize() const {
+static CelStop summarize(std::span<const unsigned char> stops) {
   std::array<int64_t, CEL_STOP_SINGULAR + 1> counts{};
   for (unsigned char stop : stops)
     ++counts[stop];
@@ -387,16 +381,18 @@ template <typename T> CelStop Fits<T>::summarize() const {
                                               : CEL_STOP_CONVERGED;
 }
 
+void cel::runtime::finishFits(Problem &problem, std::span<unsigned char> stops,
+                              bool isStopped) {
+  if (isStopped || problem.interrupted)
+    std::ranges::replace(stops, CEL_STOP_ITERATION_LIMIT,
+                         isStopped ? CEL_STOP_CALLBACK : CEL_STOP_INTERRUPTED);
+  problem.stop = isStopped ? CEL_STOP_CALLBACK : summarize(stops);
+  if (problem.structure.stops)
+    std::ranges::copy(stops, problem.structure.stops);
+}
+
 template <typename T> CelStatus Fits<T>::solve() {
-  if (!readSignatures())
-    return fail(CEL_INVALID_ARGUMENT,
-                "the fit and the step are not from one objective");
   void *const *errors = problem.structure.errors;
-  for (size_t v = 0; errors && v < problem.x.size(); ++v)
-    if (auto address = reinterpret_cast<uintptr_t>(errors[v]);
-        !address || address % sizeof(T) != 0)
-      return fail(CEL_INVALID_ARGUMENT,
-                  "an array of errors is null or not aligned");
   if (CelStatus status = allocate())
     return status;
   for (size_t v = 0; errors && v < problem.x.size(); ++v)
@@ -419,16 +415,24 @@ template <typename T> CelStatus Fits<T>::solve() {
     iterate(/*isFirst=*/false);
     report();
   }
-  if (isStopped || problem.interrupted)
-    for (int64_t id : active)
-      stops[id] = isStopped ? CEL_STOP_CALLBACK : CEL_STOP_INTERRUPTED;
-  problem.stop = isStopped ? CEL_STOP_CALLBACK : summarize();
-  if (problem.structure.stops)
-    std::ranges::copy(stops, problem.structure.stops);
+  finishFits(problem, stops, isStopped);
   return CEL_OK;
 }
 
 CelStatus cel::runtime::solveByLevenbergMarquardt(Problem &problem) {
-  return problem.getEpsilon() > 1e-10 ? Fits<float>(problem).solve()
-                                      : Fits<double>(problem).solve();
+  FitSignature signature;
+  if (!signature.read(problem))
+    return fail(CEL_INVALID_ARGUMENT,
+                "the fit and the step are not from one objective");
+  void *const *errors = problem.structure.errors;
+  for (size_t v = 0; errors && v < problem.x.size(); ++v)
+    if (auto address = reinterpret_cast<uintptr_t>(errors[v]);
+        !address || address % signature.numberBytes != 0)
+      return fail(CEL_INVALID_ARGUMENT,
+                  "an array of errors is null or not aligned");
+  if (problem.space.isOnDevice())
+    return fitOnGpu(problem, signature);
+  return signature.numberBytes == sizeof(float)
+             ? Fits<float>(problem, signature).solve()
+             : Fits<double>(problem, signature).solve();
 }

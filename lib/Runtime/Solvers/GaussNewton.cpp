@@ -50,7 +50,8 @@ void GaussNewton::solve(const Scaling &scaling, const Vector &gradient,
       inputs.insert(inputs.end(), part->begin(), part->end());
     for (Vector *part : {&next.step, &next.residual, &next.direction})
       outputs.insert(outputs.end(), part->begin(), part->end());
-    if (!problem.run(*problem.normal, inputs, outputs))
+    if (!problem.run(*problem.normal, inputs, outputs,
+                     {&damping, &previous, &before, &curvature, &after}))
       break;
     ++problem.evaluations;
     if (!(curvature > 0) || !std::isfinite(curvature + after))

@@ -132,7 +132,7 @@ std::optional<Share> Share::read(const Instance &fit, int64_t blockRow,
   if (!label.starts_with(prefix) || colon == label.npos)
     return std::nullopt;
   std::string_view map = label.substr(prefix.size(), colon - prefix.size());
-  Share share{-1, {}, {}};
+  Share share{-1, {}, {}, map};
   for (auto rows : {getWholeVariables(fit), fit.getRows(Role::Parameter)})
     for (int64_t row : rows)
       if (getLabel(fit, row) == label.substr(colon + 1))

@@ -49,6 +49,8 @@ struct Share {
   Rows rows;
   /// In bytes, for each axis of the problems.
   std::vector<int64_t> strides;
+  /// For each axis of the array, that of the problems as a digit, or a dot.
+  std::string_view map;
 };
 
 } // namespace cel::runtime

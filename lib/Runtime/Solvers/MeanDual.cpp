@@ -17,11 +17,11 @@ double MeanDual::add(double weight, const Vector &x, double value,
     const T *point = at(x), *g = at(gradient), *p = at(pull);
     const T *m = scaling.getMetric(at);
     T *mean = at(slope), by = static_cast<T>(share);
-    double rise = 0, meanRise = 0, ss = 0, xx = 0;
+    Total<T> rise{}, meanRise{}, ss{}, xx{};
 #pragma omp simd reduction(+ : rise, meanRise, ss, xx)
     for (int i = 0; i < at.size; ++i) {
       T own = g[i] + p[i], next = (1 - by) * mean[i] + by * own;
-      T free = box.isBlocked(point[i], -next, i) ? 0 : next;
+      T free = where(box.isBlocked(point[i], -next, i), 0, next);
       mean[i] = next;
       rise += times(own, point[i]);
       meanRise += times(next, point[i]);

@@ -88,10 +88,10 @@ CelStatus Penalty::allocate() {
 }
 
 void Penalty::resetGains() {
-  duals->sum<double>([&]<typename T>(Chunk<T> at, double &) {
-    if (hasGain[at.block])
-      std::fill_n(at(gains), at.size, 1);
-  });
+  Vector used = gains;
+  for (size_t j = 0; j < used.size(); ++j)
+    used[j] = hasGain[j] ? used[j] : nullptr;
+  duals->fill(used, 1);
 }
 
 /// Writes `nextDual` and `pull`.
@@ -103,21 +103,22 @@ Penalty::Sums Penalty::run(const Vector &x, const Vector &from,
     return sums;
   double reach = mode == Mode::Linear ? INFINITY : 1;
   double shift = mode == Mode::Linear ? 0 : 1;
-  Vector inputs = x;
-  inputs.insert(inputs.end(), {&momentum, &reach, &shift});
+  Vector inputs = x, scalars{&momentum, &reach, &shift};
+  inputs.insert(inputs.end(), scalars.begin(), scalars.end());
   std::vector<double> scaled = steps;
   for (size_t j = 0; j < terms.size(); ++j) {
     if (j == 0 || terms[j] != terms[j - 1])
-      inputs.push_back(&(scaled[terms[j]] *= stepFactor));
+      inputs.push_back(scalars.emplace_back(&(scaled[terms[j]] *= stepFactor)));
     if (hasGain[j])
       inputs.push_back(gains[j]);
     inputs.insert(inputs.end(), {from[j], before[j]});
   }
   Vector outputs{&sums.value, &sums.pairing, &sums.moved,
                  &sums.turn,  &sums.size,    &sums.negative};
+  scalars.insert(scalars.end(), outputs.begin(), outputs.end());
   outputs.insert(outputs.end(), pull.begin(), pull.end());
   outputs.insert(outputs.end(), nextDual.begin(), nextDual.end());
-  if (!problem.run(*problem.penalty, inputs, outputs))
+  if (!problem.run(*problem.penalty, inputs, outputs, scalars))
     sums = {NAN, NAN, NAN, NAN, NAN, 0};
   return sums;
 }
@@ -192,11 +193,12 @@ void Penalty::chooseGains(std::span<const double> roots,
     double count, inverses;
   };
   auto sums = duals->sum<Sums>([&]<typename T>(Chunk<T> at, Sums &out) {
-    for (T length : std::span(at(lastDual), at.size))
-      if (length > 0) {
-        ++out.count;
-        out.inverses += 1.0 / length;
-      }
+    Total<T> count{}, inverses{};
+    for (T length : std::span(at(lastDual), at.size)) {
+      count += length > 0;
+      inverses += where(length > 0, 1.0 / length, 0);
+    }
+    out = {count, inverses};
   });
   duals->sum<double>([&]<typename T>(Chunk<T> at, double &) {
     auto [count, inverses] = sums[at.block];
@@ -206,7 +208,7 @@ void Penalty::chooseGains(std::span<const double> roots,
     const T *lengths = at(lastDual);
     for (int i = 0; i < at.size; ++i)
       at(gains)[i] = static_cast<T>(
-          lengths[i] > 0 ? std::min(square(mean / lengths[i]), 1e30) : 1);
+          where(lengths[i] > 0, lesser(square(mean / lengths[i]), 1e30), 1));
   });
 }
 
@@ -238,7 +240,8 @@ bool Penalty::testOrthogonality(std::span<const double> primalSteps,
     ratios[k] = before[k] > 0 ? ratios[k] / before[k] : 1;
   auto misses = duals->sum<double>([&]<typename T>(Chunk<T> at, double &out) {
     const T *in = at(lastDual), *image = at(nextDual);
-    double ratio = ratios[terms[at.block]], miss = 0;
+    double ratio = ratios[terms[at.block]];
+    Total<T> miss{};
 #pragma omp simd reduction(+ : miss)
     for (int i = 0; i < at.size; ++i)
       miss += square(image[i] - ratio * in[i]);
@@ -282,9 +285,9 @@ bool Penalty::chooseSteps(std::span<const double> primalSteps,
        duals->sum<double>([&]<typename T>(Chunk<T> at, double &out) {
          const T *u = at(nextDual);
          const T *gain = hasGain[at.block] ? at(gains) : nullptr;
-         double uu = 0;
+         Total<T> uu{};
          for (int i = 0; i < at.size; ++i)
-           uu += square(u[i]) / (gain ? gain[i] : 1);
+           uu += square(u[i]) / (gain ? gain[i] : T{1});
          out = uu;
        }))
     squares[terms[j++]] += part;

@@ -18,7 +18,9 @@ inline constexpr int64_t longestList = 256;
 /// holds the best point so far and `value` its value.
 struct Problem {
   /// Runs a program, unless the solve is interrupted. Returns false if it is.
-  bool run(Instance &program, const Vector &variables, const Vector &results);
+  /// Its arrays are on the program's device, except for those among `scalars`.
+  bool run(Instance &program, const Vector &variables, const Vector &results,
+           const Vector &scalars = {});
 
   /// The value of `objective`, or NaN if the solve is interrupted.
   double evaluate(const Vector &point, const Vector &gradient);

@@ -37,7 +37,7 @@ bool Proximal::lookAhead() {
         T *to = at(ahead.x), *toG = at(ahead.gradient);
         auto beta = static_cast<T>(getMomentum(run));
         bool free = quadratic;
-        double rise = 0;
+        Total<T> rise{};
 #pragma omp simd reduction(+ : rise)
         for (int i = 0; i < at.size; ++i) {
           T move = beta * (x[i] - to[i]), change = beta * (g[i] - toG[i]);
@@ -76,17 +76,18 @@ void Proximal::place(double pullWeight, double momentum) {
     Box<T> box(pullWeight > 0 ? problem.bounds : none, at);
     const T *x = at(ahead.x), *g = at(ahead.gradient);
     const T *p = at(pull), *lastP = at(lastPull), *m = scaling.getMetric(at);
-    double step = length * scales[at.block], gs = 0, ss = 0, gg = 0;
+    double step = length * scales[at.block];
+    Total<T> gs{}, ss{}, gg{};
     T *to = at(trial.x), t = static_cast<T>(step);
     auto tp = static_cast<T>(step * pullWeight);
     auto beta = static_cast<T>(momentum);
-    constexpr T rounding = 8 * std::numeric_limits<T>::epsilon();
+    constexpr auto rounding = 8 * std::numeric_limits<Plain<T>>::epsilon();
 #pragma omp simd reduction(+ : gs, ss, gg)
     for (int i = 0; i < at.size; ++i) {
       T plain = x[i] - t * (m[i] * g[i]);
       T next = plain - tp * (m[i] * (p[i] + beta * (p[i] - lastP[i])));
       // What cancels to rounding was meant to be an exact zero.
-      next = std::abs(next) <= rounding * std::abs(plain) ? 0 : next;
+      next = where(abs(next) <= rounding * abs(plain), 0, next);
       next = box.clip(next, i);
       to[i] = next;
       gs += times(g[i], next - x[i]);
@@ -116,11 +117,13 @@ void Proximal::applyUsersMap() {
     Box<T> box(problem.bounds, at);
     const T *from = at(ahead.x), *g = at(ahead.gradient), *best = at(current.x);
     T *mapped = at(problem.x), *to = at(trial.x);
+    Total<T> gs{}, ss{};
     for (int i = 0; i < at.size; ++i) {
       to[i] = box.clip(std::exchange(mapped[i], best[i]), i);
-      out.slope += times(g[i], to[i] - from[i]);
-      out.distance += square(to[i] - from[i]) / steps[at.block];
+      gs += times(g[i], to[i] - from[i]);
+      ss += square(to[i] - from[i]) / steps[at.block];
     }
+    out = {gs, ss};
   });
   slope = total(sums, &Sums::slope);
   distance = total(sums, &Sums::distance);
@@ -190,7 +193,7 @@ bool Proximal::step() {
           const T *x = at(current.x), *from = at(ahead.x), *to = at(trial.x);
           const T *g = at(ahead.gradient), *toG = at(trial.gradient),
                   *m = scaling.getMetric(at);
-          double sy = 0, turn = 0, ss = 0, xx = 0;
+          Total<T> sy{}, turn{}, ss{}, xx{};
 #pragma omp simd reduction(+ : sy, turn, ss, xx)
           for (int i = 0; i < at.size; ++i) {
             sy += times(to[i] - from[i], toG[i] - g[i]);

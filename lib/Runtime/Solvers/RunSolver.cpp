@@ -94,10 +94,13 @@ CelStatus Driver::continueByLbfgs() {
   return CEL_OK;
 }
 
-template <typename T> static bool hasInfinity(const void *array, size_t bytes) {
-  return std::ranges::any_of(
-      std::span(static_cast<const T *>(array), bytes / sizeof(T)),
-      [](T x) { return std::isinf(x); });
+template <typename T>
+static CelStatus findInfinity(Device &device, const void *array, size_t bytes,
+                              bool &found) {
+  std::vector<T> numbers(bytes / sizeof(T));
+  CelStatus status = device.download(numbers.data(), array, bytes);
+  found |= std::ranges::any_of(numbers, [](T x) { return std::isinf(x); });
+  return status;
 }
 
 CelStatus Driver::fit() {
@@ -116,13 +119,15 @@ CelStatus Driver::fit() {
   // An infinite standard error marks a rank-deficient Jacobian. The minimum is
   // then not unique, and L-BFGS finds one.
   std::vector<const Buffer *> fields;
-  std::vector<std::vector<double>> storage;
+  std::vector<DeviceMemory> storage;
   std::vector<void *> errors;
   for (int64_t row :
        instance->getRows(Role::Variable).first(choice.numVariables)) {
     fields.push_back(&instance->program.buffers[row]);
-    errors.push_back(
-        storage.emplace_back(fields.back()->bytes / sizeof(float)).data());
+    if (CelStatus status = instance->device.allocate(fields.back()->bytes,
+                                                     storage.emplace_back()))
+      return status;
+    errors.push_back(storage.back().get());
   }
   if (!structure.errors)
     structure.errors = errors.data();
@@ -130,13 +135,17 @@ CelStatus Driver::fit() {
     return status;
   if (result.stop == CEL_STOP_CALLBACK || result.stop == CEL_STOP_INTERRUPTED)
     return CEL_OK;
+  bool isDeficient = false;
   for (size_t v = 0; v < fields.size(); ++v) {
     bool isSingle = getScalarBytes(fields[v]->type) == sizeof(float);
-    if ((isSingle ? hasInfinity<float>
-                  : hasInfinity<double>)(structure.errors[v], fields[v]->bytes))
-      return continueByLbfgs();
+    if (CelStatus status =
+            (isSingle ? findInfinity<float>
+                      : findInfinity<double>)(instance->device,
+                                              structure.errors[v],
+                                              fields[v]->bytes, isDeficient))
+      return status;
   }
-  return CEL_OK;
+  return isDeficient ? continueByLbfgs() : CEL_OK;
 }
 
 CelStatus Driver::run() {

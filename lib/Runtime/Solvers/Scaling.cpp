@@ -25,7 +25,7 @@ bool Scaling::useDiagonal(const Vector &x, bool byElement) {
     return false;
   auto means = space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
     const T *d = at(diagonal);
-    double sum = 0;
+    Total<T> sum{};
 #pragma omp simd reduction(+ : sum)
     for (int i = 0; i < at.size; ++i)
       sum += d[i];
@@ -46,12 +46,12 @@ bool Scaling::useDiagonal(const Vector &x, bool byElement) {
         !problem.structure.quadratic && space.getSize(at.block) > longestList;
     T *d = at(diagonal), mean = static_cast<T>(means[at.block]);
     auto ceiling = static_cast<T>(floored ? 100 : 1e30);
-    double sum = 0;
+    Total<T> sum{};
 #pragma omp simd reduction(+ : sum)
     for (int i = 0; i < at.size; ++i) {
       T ratio = mean / d[i];
-      ratio = ratio < ceiling ? ratio : ceiling;
-      ratio = d[i] > 0 ? ratio : 1;
+      ratio = where(ratio < ceiling, ratio, ceiling);
+      ratio = where(d[i] > 0, ratio, 1);
       d[i] = ratio;
       sum += ratio;
     }
@@ -78,10 +78,10 @@ void Scaling::measure(size_t variable, const Vector &x, const Vector &gradient,
       Box<T> box(problem.bounds, at);
       const T *from = at(x), *g = at(way), *m = getMetric(at);
       T *to = at(trial), t = static_cast<T>(at.block == variable ? by : 0);
-      double xx = 0, gg = 0, ss = 0;
+      Total<T> xx{}, gg{}, ss{};
 #pragma omp simd reduction(+ : xx, gg, ss)
       for (int i = 0; i < at.size; ++i) {
-        T gi = g[i], free = box.isBlocked(from[i], -gi, i) ? 0 : gi;
+        T gi = g[i], free = where(box.isBlocked(from[i], -gi, i), 0, gi);
         to[i] = box.clip(from[i] - t * m[i] * free, i);
         xx += times(from[i], from[i] / m[i]);
         gg += times(free, free * m[i]);
@@ -95,11 +95,11 @@ void Scaling::measure(size_t variable, const Vector &x, const Vector &gradient,
       Box<T> box(problem.bounds, at);
       const T *from = at(x), *g = at(way), *m = getMetric(at);
       const T *before = at(gradient), *after = at(trialGradient);
-      double yy = 0;
+      Total<T> yy{};
 #pragma omp simd reduction(+ : yy)
       for (int i = 0; i < at.size; ++i) {
         T change = after[i] - before[i];
-        change = box.isBlocked(from[i], -g[i], i) ? 0 : change;
+        change = where(box.isBlocked(from[i], -g[i], i), 0, change);
         yy += times(change, change * m[i]);
       }
       out = yy;
@@ -153,7 +153,7 @@ void Scaling::measure(size_t variable, const Vector &x, const Vector &gradient,
 std::vector<double> Scaling::measureSize(const Vector &x) const {
   return problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
     const T *from = at(x), *m = getMetric(at);
-    double xx = 0;
+    Total<T> xx{};
 #pragma omp simd reduction(+ : xx)
     for (int i = 0; i < at.size; ++i)
       xx += square(from[i]) / m[i];
@@ -170,7 +170,7 @@ void Scaling::apply(const Vector &from, std::span<const double> factors,
     T *out = at(to);
     for (int i = 0; i < at.size; ++i)
       out[i] = static_cast<T>(factors[at.block] * in[i] *
-                              (root ? std::sqrt(m[i]) : m[i]));
+                              (root ? sqrt(m[i]) : m[i]));
   });
 }
 
@@ -182,7 +182,7 @@ void Scaling::getPreconditioner(const Vector &gradient,
     T *out = at(to), scale = static_cast<T>(variables[at.block].scale);
 #pragma omp simd
     for (int i = 0; i < at.size; ++i)
-      out[i] = g[i] != 0 && box.isBlocked(x[i], -g[i], i) ? 0 : scale * m[i];
+      out[i] = where(box.isHeld(x[i], g[i], i), 0, scale * m[i]);
   });
 }
 

@@ -54,7 +54,7 @@ public:
   bool hasMetric() const;
 
   template <typename T> const T *getMetric(Chunk<T> at) const {
-    return at.template getOr<T{1}>(metric);
+    return at.template getOr<Plain<T>{1}>(metric);
   }
 
   struct Variable {

@@ -11,11 +11,18 @@
 using namespace cel::runtime;
 
 bool Problem::run(Instance &program, const Vector &variables,
-                  const Vector &results) {
-  interrupted = interrupted ||
-                program.attach(Role::Variable, variables.data()) != CEL_OK ||
-                program.attach(Role::Result, results.data()) != CEL_OK ||
-                program.run() != CEL_OK;
+                  const Vector &results, const Vector &scalars) {
+  if (!space.isOnDevice()) {
+    interrupted = interrupted || runOn(program, variables, results) != CEL_OK;
+  } else if (!interrupted) {
+    Batch batch(objective);
+    CelStatus status = batch.add(program, variables, results, scalars);
+    interrupted = status == CEL_INTERRUPTED;
+    if (!interrupted) {
+      require(status);
+      batch.finish();
+    }
+  }
   return !interrupted;
 }
 
@@ -23,7 +30,7 @@ double Problem::evaluate(const Vector &point, const Vector &gradient) {
   double found = NAN;
   Vector results{&found};
   results.insert(results.end(), gradient.begin(), gradient.end());
-  if (!run(objective, point, results))
+  if (!run(objective, point, results, {&found}))
     return NAN;
   ++evaluations;
   return found;
@@ -160,12 +167,14 @@ static CelStatus checkBounds(Problem &problem) {
                         instance.describe(rows[other]) + " in memory");
     }
   auto infeasible =
-      problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &count) {
-        constexpr T largest = std::numeric_limits<T>::max();
+      problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
+        constexpr auto largest = std::numeric_limits<Plain<T>>::max();
         Box<T> box(problem.bounds, at);
+        Total<T> count{};
         for (int i = 0; i < at.size; ++i)
           count += !(box.lower[i] <= box.upper[i] && box.lower[i] <= largest &&
                      box.upper[i] >= -largest);
+        out = count;
       });
   for (size_t v = 0; v < rows.size(); ++v)
     if (infeasible[v] > 0)
@@ -244,6 +253,10 @@ CelStatus cel::runtime::minimize(Instance &instance, const Parts &parts,
        {&instance, parts.penalty, parts.diagonal, parts.step, parts.normal})
     if (CelStatus status = program ? program->checkBound() : CEL_OK)
       return status;
+  for (Instance *part :
+       {parts.penalty, parts.diagonal, parts.step, parts.normal})
+    if (part && &part->device != &instance.device)
+      return refuse("the solver's programs are not all on one device");
   if (!(options.tolerance >= 0 && options.tolerance < 1))
     return refuse("the tolerance is relative, and must be between 0 and 1");
 
@@ -270,8 +283,11 @@ CelStatus cel::runtime::minimize(Instance &instance, const Parts &parts,
                   report};
   if (CelStatus status = checkVariables(problem))
     return status;
-  if (CelStatus status = solve(problem))
-    return status;
+  try {
+    require(solve(problem));
+  } catch (const Failure &failure) {
+    return failure.status;
+  }
   CelStop stop = problem.interrupted ? CEL_STOP_INTERRUPTED : problem.stop;
   result = {stop,
             stop == CEL_STOP_CONVERGED || stop == CEL_STOP_PRECISION_FLOOR,

@@ -3,43 +3,12 @@
 #ifndef CEL_LIB_RUNTIME_SOLVERS_SPACE_H
 #define CEL_LIB_RUNTIME_SOLVERS_SPACE_H
 
-#include "../Instance.h"
+#include "Batch.h"
 
 #include <cstring>
 #include <functional>
-#include <limits>
 
 namespace cel::runtime {
-
-/// Real numbers in a chunk. Fixed, so that sums ignore the thread count.
-inline constexpr int chunkSize = 2048;
-
-/// One array for each block of a space. Where a kernel allows it, a null array
-/// stands for a default.
-using Vector = std::vector<void *>;
-
-/// Some consecutive real numbers of one block.
-template <typename T> struct Chunk {
-  T *operator()(const Vector &vector) const {
-    return static_cast<T *>(vector[block]) + begin;
-  }
-  template <T Default> const T *getOr(const Vector &vector) const {
-    static constexpr auto values = [] {
-      std::array<T, chunkSize> array{};
-      array.fill(Default);
-      return array;
-    }();
-    return vector[block] ? (*this)(vector) : values.data();
-  }
-
-  size_t block;
-  int64_t begin;
-  int size;
-};
-
-/// Sums are kept in f64, whatever their terms.
-inline double times(double a, double b) { return a * b; }
-inline double square(double a) { return a * a; }
 
 /// Adds up one member of each block's sums.
 template <typename Sums>
@@ -56,7 +25,7 @@ class Space {
 public:
   Space(Instance &instance, std::span<const int64_t> rows);
 
-  /// Gives each vector zeros, which take memory only once they are written.
+  /// Gives each vector zeros. On the host they take memory only once written.
   CelStatus allocate(const std::vector<Vector *> &vectors);
   /// Frees all the vectors.
   void release() {
@@ -69,23 +38,45 @@ public:
   int64_t getSize(size_t block) const { return blocks[block].total; }
   double getEpsilon(size_t block) const;
 
+  bool isOnDevice() const;
+
   /// Calls `kernel(chunk, sums)` on every chunk in parallel, with the chunk's
-  /// own precision, and returns each block's total. `Sums` holds only doubles.
+  /// own precision, and returns each block's total. `Sums` holds only doubles,
+  /// and the kernel may only assign a `Total` to each.
   template <typename Sums, typename Kernel>
   std::vector<Sums> sum(const Kernel &kernel) {
+    if (!isOnDevice())
+      return sumOnHost<Sums>(kernel);
     std::vector<Sums> totals(blocks.size());
-    auto body = [&](size_t block, int64_t begin, int size, void *out) {
-      Sums sums{};
+    auto record = [&](size_t block) {
       if (blocks[block].isDouble)
-        runOnHost(kernel, Chunk<double>{block, begin, size}, sums);
+        kernel(Chunk<Traced<double>>{block}, totals[block]);
       else
-        runOnHost(kernel, Chunk<float>{block, begin, size}, sums);
-      std::memcpy(out, &sums, sizeof sums);
+        kernel(Chunk<Traced<float>>{block}, totals[block]);
     };
-    reduce(body, sizeof(Sums) / sizeof(double), totals.data());
+    runOnDevice(record, sizeof(Sums) / sizeof(double), totals.data());
     return totals;
   }
 
+  /// A block on the host, or `otherwise` throughout for a null array.
+  template <typename T>
+  std::vector<T> read(const Vector &vector, size_t block,
+                      T otherwise = 0) const {
+    std::vector<T> numbers(blocks[block].size, otherwise);
+    if (vector[block])
+      require(instance.device.download(numbers.data(), vector[block],
+                                       numbers.size() * sizeof(T)));
+    return numbers;
+  }
+  template <typename T>
+  void write(const std::vector<T> &numbers, const Vector &vector,
+             size_t block) const {
+    require(instance.device.upload(vector[block], numbers.data(),
+                                   numbers.size() * sizeof(T)));
+  }
+
+  /// Leaves out null arrays.
+  void fill(const Vector &to, double value);
   void copy(const Vector &from, const Vector &to);
   /// Sets `to` to `from` times each block's factor.
   void scale(const Vector &from, std::span<const double> factors,
@@ -103,10 +94,31 @@ private:
   struct Block {
     int64_t size, total;
     bool isDouble, isScalar;
+
+    size_t getBytes() const { return size * (isDouble ? 8 : 4); }
   };
   using Body = std::function<void(size_t, int64_t, int, void *)>;
 
-  /// Every sum over the elements of a vector is finished here.
+  template <typename Sums, typename Kernel>
+  std::vector<Sums> sumOnHost(const Kernel &kernel) {
+    std::vector<Sums> totals(blocks.size());
+    auto body = [&](size_t block, int64_t begin, int size, void *out) {
+      Sums sums{};
+      if (blocks[block].isDouble)
+        runOnHost(kernel, Chunk<double>{block, begin, size}, sums);
+      else
+        runOnHost(kernel, Chunk<float>{block, begin, size}, sums);
+      std::memcpy(out, &sums, sizeof sums);
+    };
+    reduce(body, sizeof(Sums) / sizeof(double), totals.data());
+    return totals;
+  }
+
+  void runOnDevice(const std::function<void(size_t)> &record, size_t width,
+                   void *totals);
+  template <typename T>
+  void randomizeOnDevice(void *to, size_t block, uint32_t first, bool signs);
+  /// Every sum on the host is finished here.
   void reduce(const Body &body, size_t width, void *totals);
   /// Takes the same number of values for each block.
   void sumOverRanks(std::span<double> values) const;
@@ -132,35 +144,8 @@ private:
   std::vector<Block> blocks;
   std::vector<std::pair<size_t, int64_t>> chunks; ///< Block and beginning.
   std::vector<double> partialSums;
-  std::vector<Mapping> memory;
+  std::vector<DeviceMemory> memory;
   double allocatedBytes = 0;
-};
-
-/// The bounds of each variable, where null is no bound.
-struct Bounds {
-  Vector lower, upper;
-};
-
-/// The bounds within one chunk.
-template <typename T> struct Box {
-  Box(const Bounds &bounds, Chunk<T> at)
-      : lower(at.template getOr<-infinity>(bounds.lower)),
-        upper(at.template getOr<infinity>(bounds.upper)) {}
-
-  T clip(T value, int i) const {
-    T low = lower[i], high = upper[i];
-    value = value < low ? low : value;
-    return value > high ? high : value;
-  }
-
-  /// Whether a bound stops element `i` from going that way from `value`.
-  bool isBlocked(T value, T way, int i) const {
-    T low = lower[i], high = upper[i];
-    return way < 0 ? value <= low : value >= high;
-  }
-
-  static constexpr T infinity = std::numeric_limits<T>::infinity();
-  const T *lower, *upper;
 };
 
 } // namespace cel::runtime

@@ -6,11 +6,13 @@
 
 using namespace cel::runtime;
 
+static constexpr size_t fewPairs = 4;
+
 Vectors::Vectors(Problem &problem, const Scaling &scaling)
     : problem(problem), scaling(scaling) {
   // More pairs save iterations, but once they leave the cache each one costs
   // more time than it saves.
-  steps.resize(problem.countUnknowns() <= 16384 ? maxPairs : 4);
+  steps.resize(problem.countUnknowns() <= 16384 ? maxPairs : fewPairs);
   changes.resize(steps.size());
 }
 
@@ -26,30 +28,39 @@ void Vectors::useSlots(std::span<const int> pairs, int borrowed) {
   borrowedSlot = borrowed;
 }
 
+size_t Vectors::countPairs(size_t spareSlots) const {
+  if (!problem.space.isOnDevice())
+    return pairSlots.size();
+  return (pairSlots.size() + spareSlots <= fewPairs ? fewPairs : maxPairs) -
+         spareSlots;
+}
+
 VariableSums Vectors::combine(std::span<const Combination> weights) {
   return problem.space.sum<Sums>([&]<typename T>(Chunk<T> at, Sums &sums) {
     const Combination &weight = weights[at.block];
     const T *x = at(problem.x), *g = at(gradient), *m = scaling.getMetric(at);
-    alignas(64) std::array<T, chunkSize> sum;
+    alignas(64) Scratch<T> sum;
     auto c = static_cast<T>(weight.gradient);
 #pragma omp simd
     for (int i = 0; i < at.size; ++i)
       sum[i] = c * m[i] * g[i];
-    for (size_t j = 0; j < pairSlots.size(); ++j) {
-      const T *s = at(steps[pairSlots[j]]), *y = at(changes[pairSlots[j]]);
-      auto a = static_cast<T>(weight.s[j]), b = static_cast<T>(weight.y[j]);
+    for (size_t j = 0; j < countPairs(0); ++j) {
+      const T *s = at(getPart(steps, j)), *y = at(getPart(changes, j));
+      bool isPair = j < pairSlots.size();
+      auto a = static_cast<T>(isPair ? weight.s[j] : 0);
+      auto b = static_cast<T>(isPair ? weight.y[j] : 0);
 #pragma omp simd
       for (int i = 0; i < at.size; ++i)
         sum[i] += a * s[i] + b * m[i] * y[i];
     }
     Box<T> box(problem.bounds, at);
     T *d = at(getDirection()), *to = at(trial);
-    double slope = 0, dd = 0, ss = 0;
+    Total<T> slope{}, dd{}, ss{};
 #pragma omp simd reduction(+ : slope, dd, ss)
     for (int i = 0; i < at.size; ++i) {
       T way = sum[i], from = x[i], gi = g[i];
-      way = box.isBlocked(from, way, i) ? 0 : way;
-      way = gi != 0 && box.isBlocked(from, -gi, i) ? 0 : way;
+      way = where(box.isBlocked(from, way, i), 0, way);
+      way = where(box.isHeld(from, gi, i), 0, way);
       T next = box.clip(from + way, i);
       d[i] = way;
       to[i] = next;
@@ -69,7 +80,7 @@ double Vectors::moveTrial(double t) {
         Box<T> box(problem.bounds, at);
         const T *x = at(problem.x), *d = at(getDirection());
         T *to = at(trial), by = static_cast<T>(t);
-        double ss = 0;
+        Total<T> ss{};
 #pragma omp simd reduction(+ : ss)
         for (int i = 0; i < at.size; ++i) {
           T from = x[i], next = box.clip(from + by * d[i], i);
@@ -98,11 +109,11 @@ double Vectors::measureSlope() {
         Box<T> box(problem.bounds, at);
         const T *x = at(point), *d = at(getDirection());
         const T *g = at(getTrialGradient());
-        double slope = 0;
+        Total<T> slope{};
     // A product, not a select: any non-finite gradient must show.
 #pragma omp simd reduction(+ : slope)
         for (int i = 0; i < at.size; ++i)
-          slope += times(g[i], box.isBlocked(x[i], d[i], i) ? 0 : d[i]);
+          slope += times(g[i], where(box.isBlocked(x[i], d[i], i), 0, d[i]));
         out = slope;
       });
   return std::accumulate(sums.begin(), sums.end(), 0.0);
@@ -113,10 +124,10 @@ std::vector<double> Vectors::measureGradient(const Vector &point,
   return problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &out) {
     Box<T> box(problem.bounds, at);
     const T *x = at(point), *g = at(slopes), *m = scaling.getMetric(at);
-    double gg = 0;
+    Total<T> gg{};
 #pragma omp simd reduction(+ : gg)
     for (int i = 0; i < at.size; ++i) {
-      T gi = g[i], free = box.isBlocked(x[i], -gi, i) ? 0 : gi;
+      T gi = g[i], free = where(box.isBlocked(x[i], -gi, i), 0, gi);
       gg += times(free, free * m[i]);
     }
     out = gg;
@@ -129,16 +140,16 @@ VariableSums Vectors::acceptTrial() {
     const T *to = at(trial), *m = scaling.getMetric(at);
     T *x = at(problem.x), *g = at(gradient);
     T *step = at(getDirection()), *change = at(getTrialGradient());
-    alignas(64) std::array<T, chunkSize> freeG;
-    double ss = 0, yy = 0, sy = 0, xx = 0, gg = 0, sg = 0, yg = 0, size = 0;
+    alignas(64) Scratch<T> freeG;
+    Total<T> ss{}, yy{}, sy{}, xx{}, gg{}, sg{}, yg{}, size{};
 #pragma omp simd reduction(+ : ss, size, yy, sy, xx, gg, sg, yg)
     for (int i = 0; i < at.size; ++i) {
       T next = to[i], gi = change[i], s = next - x[i], y = gi - g[i];
-      bool held = box.isBlocked(next, -gi, i);
+      auto held = box.isBlocked(next, -gi, i);
       // Leaving out what rests on a bound makes the pairs describe the
       // objective in the free elements alone.
-      y = held && s == 0 ? 0 : y;
-      T free = held ? 0 : gi, my = m[i] * y, mg = m[i] * free;
+      y = where(held && s == 0, 0, y);
+      T free = where(held, 0, gi), my = m[i] * y, mg = m[i] * free;
       x[i] = next;
       g[i] = gi;
       step[i] = s;
@@ -161,9 +172,9 @@ VariableSums Vectors::acceptTrial() {
     sums.gradientSquared = gg;
     sums.stepDotGradient = sg;
     sums.changeDotGradient = yg;
-    for (size_t j = 0; j < pairSlots.size(); ++j) {
-      const T *s = at(steps[pairSlots[j]]), *y = at(changes[pairSlots[j]]);
-      sy = yy = sg = yg = 0;
+    for (size_t j = 0; j < countPairs(1); ++j) {
+      const T *s = at(getPart(steps, j)), *y = at(getPart(changes, j));
+      sy = yy = sg = yg = Total<T>{};
 #pragma omp simd reduction(+ : sy, yy, sg, yg)
       for (int i = 0; i < at.size; ++i) {
         T my = m[i] * y[i];

@@ -77,6 +77,13 @@ public:
 private:
   const Vector &getDirection() const { return steps[borrowedSlot]; }
 
+  /// A device compiles a pass for each count, so there it is rounded up. The
+  /// gradient, which is finite, stands in for the pairs that are missing.
+  size_t countPairs(size_t spareSlots) const;
+  const Vector &getPart(const std::vector<Vector> &parts, size_t pair) const {
+    return pair < pairSlots.size() ? parts[pairSlots[pair]] : gradient;
+  }
+
   Problem &problem;
   const Scaling &scaling;
   std::vector<Vector> steps, changes;

@@ -19,7 +19,7 @@ using namespace cel::runtime;
 static constexpr int maxPasses = 6, maxSweeps = 8, maxBases = 64,
                      maxShortenings = 4;
 
-/// The real numbers of all variables, end to end.
+/// The real numbers of all variables, end to end, on the host.
 using List = std::valarray<double>;
 
 static double dot(const List &a, const List &b) { return (a * b).sum(); }
@@ -91,31 +91,33 @@ Basis::Basis(Problem &problem, const Vector &trial, const Vector &trialGradient,
       here(evaluate(read(problem.x))), diagonal(lower.size()),
       blocks(lower.size()) {}
 
-/// Calls `use(chunk, i, place)` for each number and its place in a list.
+/// Calls `use` with each variable's type of number, index and places in a list.
 template <typename Use> void Basis::visit(const Use &use) const {
-  static_assert(longestList <= chunkSize);
-  problem.space.sum<double>([&]<typename T>(Chunk<T> at, double &) {
-    size_t first = 0;
-    for (size_t v = 0; v < at.block; ++v)
-      first += problem.space.getSize(v);
-    for (int i = 0; i < at.size; ++i)
-      use(at, i, first + i);
-  });
+  for (size_t v = 0, first = 0; v < problem.x.size(); ++v) {
+    std::slice places(first, problem.space.getSize(v), 1);
+    if (problem.space.getEpsilon(v) > 1e-10)
+      use(float{}, v, places);
+    else
+      use(double{}, v, places);
+    first += places.size();
+  }
 }
 
 List Basis::read(const Vector &vector, double otherwise) const {
-  List list(otherwise, problem.countUnknowns());
-  visit([&](auto at, int i, size_t place) {
-    if (vector[at.block])
-      list[place] = at(vector)[i];
+  List list(problem.countUnknowns());
+  visit([&]<typename T>(T, size_t v, std::slice places) {
+    std::ranges::copy(problem.space.read(vector, v, static_cast<T>(otherwise)),
+                      &list[places.start()]);
   });
   return list;
 }
 
 Basis::Point Basis::evaluate(const List &x) {
-  visit([&]<typename T>(Chunk<T> at, int i, size_t place) {
-    at(trial)[i] =
-        static_cast<T>(std::clamp(x[place], lower[place], upper[place]));
+  visit([&]<typename T>(T, size_t v, std::slice places) {
+    std::vector<T> numbers;
+    for (size_t i = places.start(); numbers.size() < places.size(); ++i)
+      numbers.push_back(static_cast<T>(std::clamp(x[i], lower[i], upper[i])));
+    problem.space.write(numbers, trial, v);
   });
   double value = problem.evaluate(trial, trialGradient);
   if (penalty)
@@ -152,9 +154,9 @@ List Basis::getAxis(size_t i) const {
 void Basis::measureDiagonal() {
   std::vector<double> squares = problem.space.dot(problem.x, problem.x);
   List sizes(lower.size());
-  visit([&](auto at, int, size_t place) {
-    sizes[place] =
-        squares[at.block] > 0 ? std::sqrt(squares[at.block] / at.size) : 1;
+  visit([&](auto, size_t v, std::slice places) {
+    auto count = static_cast<double>(places.size());
+    sizes[places] = squares[v] > 0 ? std::sqrt(squares[v] / count) : 1;
   });
   bool quadratic = problem.structure.quadratic != 0;
   double reach = quadratic ? 10 : std::cbrt(epsilon);

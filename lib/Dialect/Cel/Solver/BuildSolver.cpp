@@ -151,17 +151,17 @@ LogicalResult BuildSolver::build() {
   struct Extraction {
     StringRef name;
     bool isNeeded;
-    std::unique_ptr<Pass> (*create)();
+    std::function<std::unique_ptr<Pass>()> create;
   };
   info.getProgram("whole") = FlatSymbolRefAttr::get(whole);
-  for (auto [name, isNeeded, create] :
+  for (const auto &[name, isNeeded, create] :
        {Extraction{"smooth", isSplit, createExtractSmoothPass},
         {"penalty", isSplit, createExtractPenaltyPass},
         {"diagonal", usesTraits && traits.leastSquares,
          createExtractDiagonalPass},
         {"normal", info.method == "gauss-newton", createExtractNormalPass},
-        {"fit", fits, createExtractFitPass},
-        {"step", fits, createExtractStepPass}}) {
+        {"fit", fits, [&] { return createExtractFitPass({gpu}); }},
+        {"step", fits, [&] { return createExtractStepPass({gpu}); }}}) {
     if (!isNeeded)
       continue;
     if (failed(derive(*simplified, name, create())))

@@ -211,8 +211,8 @@ FailureOr<SmallVector<Value>> Fit::build() {
 }
 
 static FailureOr<SmallVector<Value>> buildFit(OpBuilder &builder,
-                                              Structure &structure) {
-  Problems problems(structure);
+                                              Structure &structure, bool gpu) {
+  Problems problems(structure, gpu);
   if (failed(problems.checkSmall()))
     return failure();
   structure.function->removeAttr(objectiveAttrName);
@@ -222,8 +222,13 @@ static FailureOr<SmallVector<Value>> buildFit(OpBuilder &builder,
 
 namespace {
 struct ExtractFit : cel::impl::ExtractFitPassBase<ExtractFit> {
+  using Base::Base;
+
   void runOnOperation() override {
-    if (failed(extractPart(getOperation(), buildFit)))
+    auto build = [&](OpBuilder &builder, Structure &structure) {
+      return buildFit(builder, structure, gpu);
+    };
+    if (failed(extractPart(getOperation(), build)))
       return signalPassFailure();
     Block &body = (*getOperation().getOps<func::FuncOp>().begin()).front();
     separateExponentials(body);

@@ -241,11 +241,13 @@ SmallVector<Value> Step::build() {
 
 namespace {
 struct ExtractStep : cel::impl::ExtractStepPassBase<ExtractStep> {
+  using Base::Base;
+
   void runOnOperation() override {
     unsigned unused = 0;
     auto build = [&](OpBuilder &builder,
                      Structure &structure) -> FailureOr<SmallVector<Value>> {
-      Problems problems(structure);
+      Problems problems(structure, gpu);
       if (failed(problems.checkSmall()))
         return failure();
       structure.function->removeAttr(objectiveAttrName);

@@ -38,7 +38,8 @@ Indices cel::followAxes(Operation *op) {
   return axes;
 }
 
-Problems::Problems(const Structure &structure) : structure(structure) {
+Problems::Problems(const Structure &structure, bool inOneBlock)
+    : structure(structure) {
   func::FuncOp function = structure.function;
   auto ops = function.front().without_terminator();
   SmallVector<Value> variables = getVariables(function);
@@ -95,9 +96,10 @@ Problems::Problems(const Structure &structure) : structure(structure) {
     largest = std::max(largest, countInner(field));
   if (own <= maxUnknowns && own * numOps <= maxOpsTimesUnknowns)
     unknowns = own;
-  lanes = std::min(getCount(),
-                   std::clamp(blockElements / largest / minLanes * minLanes,
-                              minLanes, maxLanes));
+  lanes = inOneBlock ? getCount()
+                     : std::min(getCount(), std::clamp(blockElements / largest /
+                                                           minLanes * minLanes,
+                                                       minLanes, maxLanes));
 }
 
 /// Whether every varying field either has the axis once or has been summed

@@ -14,7 +14,7 @@ namespace mlir::cel {
 /// unknown. With no such axis it is one problem.
 class Problems {
 public:
-  explicit Problems(const Structure &structure);
+  explicit Problems(const Structure &structure, bool inOneBlock = false);
 
   /// Whether each is small enough to solve with a dense matrix.
   bool areSmall() const { return unknowns > 0; }

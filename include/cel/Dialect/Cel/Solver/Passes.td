@@ -40,7 +40,8 @@ def BuildSolverPass : Pass<"cel-build-solver", "::mlir::ModuleOp"> {
     Option<"prox", "prox", "bool", "false",
            "The caller adds a proximal map of its own, which needs FISTA">,
     Option<"distributed", "distributed", "bool", "false",
-           "The programs will be divided among MPI ranks">
+           "The programs will be divided among MPI ranks">,
+    Option<"gpu", "gpu", "bool", "false", "The programs will run on a GPU">
   ];
 }
 
@@ -122,6 +123,9 @@ def ExtractFitPass : Pass<"cel-extract-fit", "::mlir::ModuleOp"> {
     is Gauss-Newton's for squares, Fisher's for `m - y log(m)`, and the Hessian
     for all other terms. Run `--cel-find-structure` first.
   }];
+  let options = [
+    Option<"gpu", "gpu", "bool", "false", "One block holds all the problems">
+  ];
 }
 
 def ExtractStepPass : Pass<"cel-extract-step", "::mlir::ModuleOp"> {
@@ -134,6 +138,9 @@ def ExtractStepPass : Pass<"cel-extract-step", "::mlir::ModuleOp"> {
     the precision and the numbers of unknowns and lanes, so models share its
     code. Run `--cel-find-structure` first.
   }];
+  let options = [
+    Option<"gpu", "gpu", "bool", "false", "One block holds all the problems">
+  ];
 }
 
 def ExtractNormalPass : Pass<"cel-extract-normal", "::mlir::ModuleOp"> {
