@@ -77,7 +77,8 @@ typedef struct CelSolverExtras {
 } CelSolverExtras;
 
 /** As celInstanceMinimize, by the plan's method. `options` and `extras` may be
- *  null. A callback may not bind or run the solver. */
+ *  null. A callback may not bind or run the solver. If the plan is for a GPU,
+ *  the variables, bounds and errors are in its memory, and `stops` is not. */
 CelStatus celSolverMinimize(CelSolver *solver, void *const *variables,
                             const CelMinimizeOptions *options,
                             CelSolverExtras *extras, CelMinimizeResult *result);

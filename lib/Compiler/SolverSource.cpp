@@ -49,6 +49,21 @@ CelStatus SolverSource::build(std::string_view objective,
   return CEL_OK;
 }
 
+static CelStatus compilePass(std::string_view text, const CelGpuInfo &gpu,
+                             std::shared_ptr<const CelProgram> &program) {
+  CelCompileOptions options{sizeof options, 1, 0, nullptr, gpu.sharedBytes};
+  CelExecutable *executable = nullptr;
+  if (CelStatus status =
+          celCompile(text.data(), std::ssize(text), &options, &executable))
+    return status;
+  program = {std::shared_ptr<CelExecutable>(executable, celExecutableDestroy),
+             celExecutableGetProgram(executable)};
+  return CEL_OK;
+}
+
+[[maybe_unused]] static const auto registered = ::cel::runtime::compileForGpu =
+    compilePass;
+
 namespace {
 struct LazyPlan : CelSolverPlan {
   ~LazyPlan() { llvm::for_each(executables, celExecutableDestroy); }
@@ -95,6 +110,7 @@ CelStatus celCompileSolver(const char *text, int64_t length, CelMethod method,
 
   auto lazy = std::make_unique<LazyPlan>();
   SolverSource::Options choices;
+  choices.gpu = options && options->deviceBlockBytes != 0;
   if (method != CEL_METHOD_AUTOMATIC)
     choices.method = solverMethods[method].str();
   if (CelStatus status =

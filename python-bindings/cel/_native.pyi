@@ -111,7 +111,9 @@ class Program:
 class Solver:
     """The output of `--cel-build-solver`. `programs` compiles a source, given its name."""
 
-    def __init__(self, text: str, method: str, prox: bool, distributed: bool) -> None: ...
+    def __init__(
+        self, text: str, method: str, prox: bool, distributed: bool, gpu: bool
+    ) -> None: ...
     def sources(self) -> dict[str, tuple[str, bool]]:
         """Each program's text, and whether it is standalone: for one thread, with no parameters."""
 

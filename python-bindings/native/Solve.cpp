@@ -150,11 +150,11 @@ static nb::dict minimize(const SolverSource &solver, nb::handle getProgram,
 }
 
 static void buildSolver(SolverSource *solver, const std::string &text,
-                        const std::string &method, bool prox,
-                        bool distributed) {
+                        const std::string &method, bool prox, bool distributed,
+                        bool gpu) {
   new (solver) SolverSource(interruptibly([=] {
     SolverSource source;
-    checkCompiler(source.build(text, {method, prox, distributed}));
+    checkCompiler(source.build(text, {method, prox, distributed, gpu}));
     return source;
   }));
 }
@@ -171,7 +171,7 @@ static nb::dict getSources(const SolverSource &solver) {
 void cel::python::defineSolve(nb::module_ &module) {
   nb::class_<SolverSource>(module, "Solver")
       .def("__init__", buildSolver, "text"_a, "method"_a, "prox"_a,
-           "distributed"_a)
+           "distributed"_a, "gpu"_a)
       .def("sources", getSources)
       .def_prop_ro("main",
                    [](const SolverSource &solver) {

@@ -72,7 +72,9 @@ class Parts:
         from .. import _native
 
         if (method, prox) not in self._solvers:
-            solver = native(_native.Solver, self._text, method, prox, self.is_shared)
+            solver = native(
+                _native.Solver, self._text, method, prox, self.is_shared, self.device.is_gpu
+            )
             self._sources |= solver.sources()
             self._solvers[method, prox] = solver
         return self._solvers[method, prox]
