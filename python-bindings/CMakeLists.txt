@@ -1,5 +1,5 @@
 set(Python_ROOT_DIR ${PROJECT_SOURCE_DIR}/.venv)
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -13,7 +13,8 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/cel)
 
-nanobind_add_module(_native NOMINSIZE
+# A wheel that Python 3.12 or later builds serves all of those. Python 3.11 needs its own.
+nanobind_add_module(_native NOMINSIZE STABLE_ABI
   native/Arrays.cpp native/Empty.cpp native/Interpret.cpp native/Module.cpp
   native/Program.cpp native/Solve.cpp)
 target_sources(_native PRIVATE native/Compile.cpp native/Describe.cpp native/Export.cpp native/Gpu.cpp native/Jit.cpp native/Signature.cpp)

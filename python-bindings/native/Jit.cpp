@@ -133,11 +133,13 @@ Loops::Loops(const std::string &text, int threads, const std::string &cpu)
 static PyObject *lookUp(nb::handle place) {
   PyObject *holder = PyTuple_GetItem(place.ptr(), 0);
   PyObject *key = PyTuple_GetItem(place.ptr(), 1);
-  // The function keeps these attributes alive.
-  if (PyFunction_Check(holder))
-    return nb::getattr(holder, key).ptr();
-  return PyCell_Check(holder) ? PyCell_GET(holder)
-                              : PyDict_GetItem(holder, key);
+  if (PyDict_Check(holder))
+    return PyDict_GetItem(holder, key);
+  // The holder keeps the attribute alive. An empty cell gives null.
+  static PyObject *contents = PyUnicode_InternFromString("cell_contents");
+  return nb::getattr(holder, PyCallable_Check(holder) ? key : contents,
+                     nb::handle())
+      .ptr();
 }
 
 /// A watch is a place, and then the object that must be there, if any must.

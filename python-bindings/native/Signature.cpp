@@ -116,7 +116,7 @@ static bool isPlainArray(PyTypeObject *type) {
       "__array_finalize__", "__doc__",  "__init__",     "__new__", "__reduce__",
       "__reduce_ex__",      "__repr__", "__setstate__", "__str__"};
   nb::object inherited = nb::handle(ndarray).attr("__dict__");
-  for (nb::handle base : nb::handle(type->tp_mro)) {
+  for (nb::handle base : nb::object(nb::handle(type).attr("__mro__"))) {
     if (base.is(nb::handle(ndarray)))
       break;
     if (base.is(nb::handle(memmap)))
