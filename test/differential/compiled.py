@@ -13,10 +13,10 @@ from .program import Scope
 
 
 class Compiled(Scope):
-    def __init__(self, program):
+    def __init__(self, program, device):
         self.tolerance = 1e-5 if program.single else 1e-12
         super().__init__(cel, np)
-        self.program, self.parameters = program, {}
+        self.program, self.device, self.parameters = program, device, {}
 
     def variable(self, name, value):
         self.variables[name] = value
@@ -38,7 +38,9 @@ class Compiled(Scope):
         program = self.program
         self.run(program.lines)
         outputs = [self.names[name] for name in program.outputs]
-        options = {"threads": program.threads, "cpu": program.cpu}
+        options, evaluate = {"threads": program.threads, "cpu": program.cpu}, _testing.evaluate
+        if self.device != "cpu":
+            options, evaluate = {"device": self.device}, cel.evaluate
         inputs = self.variables | self.parameters
         before = {name: a.copy(order="K") for name, a in inputs.items()}
         if program.objective:
@@ -52,21 +54,21 @@ class Compiled(Scope):
             )
             results = {"value": value} | gradient
         else:
-            fields = _testing.evaluate(outputs, self.variables, **options)
+            fields = evaluate(outputs, self.variables, **options)
             results = dict(zip(program.outputs, fields, strict=True))
         assert all(np.array_equal(a, before[n]) for n, a in inputs.items()), "an input changed"
         return results
 
 
-def results(program):
+def results(program, device):
     """A loop's budget may be refused, and then the least that the error names must work."""
     for _ in range(8):
         try:
-            return Compiled(program).results()
+            return Compiled(program, device).results()
         except cel.Error as cause:
             if not (found := re.search(r"budget of (\d+) bytes .* at least (\d+)", str(cause))):
                 raise
             old, new = (f"memory={n})" for n in found.groups())
             lines = [(name, text.replace(old, new)) for name, text in program.lines]
             program = dataclasses.replace(program, lines=lines)
-    return Compiled(program).results()
+    return Compiled(program, device).results()

@@ -76,10 +76,10 @@ class Outcome:
 class Runner:
     """Programs share a process until one fails, as a new process costs more than most programs."""
 
-    def __init__(self, reference, shrink_seconds=15, hang_seconds=120):
+    def __init__(self, reference, shrink_seconds=15, hang_seconds=120, trial=Trial):
         name = REFERENCES[reference]
         CONTEXT.set_forkserver_preload([Trial.__module__, name.partition(":")[0]])
-        self.sandbox = Sandbox(functools.partial(Trial, name), hang_seconds)
+        self.sandbox = Sandbox(functools.partial(trial, name), hang_seconds)
         self.shrink_seconds = shrink_seconds
 
     def close(self):

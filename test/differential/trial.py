@@ -26,9 +26,9 @@ def distance(found, wanted):
 class Trial:
     """`generate` or `load` sets the program and what it should give, and `judge` compiles it."""
 
-    def __init__(self, reference):
+    def __init__(self, reference, device="cpu"):
         os.environ["CEL_CACHE_DIR"] = ""
-        self.reference = pkgutil.resolve_name(reference)
+        self.reference, self.device = pkgutil.resolve_name(reference), device
         gc.freeze()
 
     def generate(self, seed, size, cpu):
@@ -53,7 +53,7 @@ class Trial:
         tolerance, noise = (1e-3, 3e-7) if self.program.single else (1e-9, 1e-14)
         if not all(np.isfinite(a).all() for a in self.wanted.values()):
             return "unstable", "the reference is not finite"
-        error, where = distance(compiled.results(self.program), self.wanted)
+        error, where = distance(compiled.results(self.program, self.device), self.wanted)
         detail = f"{where} by {error:.2g}"
         if error <= tolerance:
             return "ok", detail
