@@ -137,6 +137,8 @@ static const Description *describe(Code code) {
   return nullptr;
 }
 
+// NOLINTBEGIN(custom-value-naming): the names are CUDA's.
+
 EXPORT Code cuGetErrorName(Code code, const char **name) {
   *name = describe(code) ? describe(code)->name : nullptr;
   return *name ? Code::Success : Code::InvalidValue;
@@ -235,6 +237,8 @@ EXPORT Code cuCtxGetCurrent(Handle *context) {
 EXPORT Code cuCtxSynchronize() {
   return call([] { driver.waitForAll(); });
 }
+
+// NOLINTEND(custom-value-naming)
 
 //===----------------------------------------------------------------------===//
 // What only the stand-in has

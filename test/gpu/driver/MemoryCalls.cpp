@@ -33,6 +33,8 @@ static Code enqueue(Handle stream, std::initializer_list<Word> addresses,
   });
 }
 
+// NOLINTBEGIN(custom-value-naming): the names are CUDA's.
+
 EXPORT Code cuMemGetInfo_v2(size_t *free, size_t *total) {
   return call([&] {
     *free = freeBytes();
@@ -103,3 +105,5 @@ EXPORT Code cuMemcpyDtoH_v2(void *to, Word from, size_t size) {
   Code code = cuMemcpyDtoHAsync_v2(to, from, size, 0);
   return code == Code::Success ? call([] { driver.waitForStream(0); }) : code;
 }
+
+// NOLINTEND(custom-value-naming)

@@ -27,6 +27,8 @@ static void poll(const Mark &mark) {
   fail(Code::NotReady, "work is pending");
 }
 
+// NOLINTBEGIN(custom-value-naming): the names are CUDA's.
+
 EXPORT Code cuStreamCreate(Handle *stream, unsigned flags) {
   constexpr unsigned nonBlocking = 1;
   return call([&] {
@@ -102,3 +104,5 @@ EXPORT Code cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
     *milliseconds = elapsed.count();
   });
 }
+
+// NOLINTEND(custom-value-naming)
