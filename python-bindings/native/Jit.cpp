@@ -137,9 +137,11 @@ static PyObject *lookUp(nb::handle place) {
     return PyDict_GetItem(holder, key);
   // The holder keeps the attribute alive. An empty cell gives null.
   static PyObject *contents = PyUnicode_InternFromString("cell_contents");
-  return nb::getattr(holder, PyCallable_Check(holder) ? key : contents,
-                     nb::handle())
-      .ptr();
+  PyObject *found =
+      PyObject_GetAttr(holder, PyCallable_Check(holder) ? key : contents);
+  if (!found)
+    PyErr_Clear();
+  return nb::steal(found).ptr();
 }
 
 /// A watch is a place, and then the object that must be there, if any must.
