@@ -247,9 +247,18 @@ static bool outlastsItsSources(Value value, const FieldInfo &info,
   return demand.lastPhase > info.phase + 1 && 2 * heldBytes > getBytes(value);
 }
 
+/// Whether a field only groups the rows of another, as a scatter's parts do.
+static bool groupsRows(Value field) {
+  auto reshape = field.getDefiningOp<cel::ReshapeOp>();
+  return reshape && getShape(reshape.getInput()).size() > 1 &&
+         getShape(field).drop_front(2) ==
+             getShape(reshape.getInput()).drop_front();
+}
+
 /// A large table of positions is copied once, into the order that it is read.
 static bool needsOwnLayout(Value value, const FieldInfo &info, Demand demand) {
   return demand.asPositions && !info.variable && getShape(value).size() > 1 &&
+         !groupsRows(value) &&
          getBytes(value) > Thresholds::of(value).cacheBytes;
 }
 
