@@ -29,9 +29,11 @@ using namespace mlir;
 using namespace mlir::cel;
 
 /// Kernels arrive vectorised and unrolled, so this only tidies the lowering.
+/// Sums leave the stack only once their addresses are folded. If LICM took them
+/// instead, they would crowd the registers of every other loop.
 static constexpr StringLiteral optimizations =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
-    "loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg,adce)";
+    "sroa,loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg,adce)";
 
 /// LLVM cannot be interrupted, and takes about a second for this many.
 static constexpr size_t instructionsPerPart = 100'000;
