@@ -22,7 +22,7 @@ from .._mri.flow.rate import Plane
 from .._mri.flow.views import VTK_SUFFIXES, check_vtk, draw, write_vtk
 from .._mri.frames import frames
 from .._mri.scan import Scan
-from .options import positive, weight
+from .options import open_device, positive, weight
 from .scans import add_scan, open_scan, report, solve_and_write
 
 
@@ -85,6 +85,7 @@ def run(options: Namespace) -> None:
         raise error("--rates needs a --plane")
     arrays = [file for file in (options.out, picture, options.image) if file]
     others = [file for file in (options.vtk, options.rates) if file]
+    device = open_device(options)
     scan = open_scan(options, arrays, others, encoded=True)
     axis = scan.encoding_axis((2, 4))
     if scan.shape[axis] == 4 and options.encoding is None:
@@ -121,6 +122,7 @@ def run(options: Namespace) -> None:
                 background=not options.keep_background,
                 unwrap=not options.keep_wraps,
                 max_iterations=options.iterations,
+                device=device,
             )
             for index, x, v in zip(indices, result.x["image"], result.x["velocity"], strict=True):
                 image[index] = x[..., None, None]

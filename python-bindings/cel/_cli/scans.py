@@ -12,7 +12,7 @@ from .._io.files import split_name
 from .._mri.inputs import ITERATIONS
 from .._mri.scan import Scan
 from .._solve.minimize import Result, Stop
-from .options import add_iterations, count, positive
+from .options import add_device, add_iterations, count, positive
 from .outputs import check_outputs
 
 
@@ -33,6 +33,7 @@ def add_scan(parser: argparse.ArgumentParser, out: str) -> None:
     text = "the image's, off the grid (default: from the maps, the header or the trajectory)"
     add("--size", type=_size, metavar="X,Y[,Z]", help=text)
     add_iterations(parser, ITERATIONS)
+    add_device(parser)
     text = "in millimetres (default: from the scan's header)"
     add("--voxel-size", type=positive, nargs=3, metavar=("X", "Y", "Z"), help=text)
 

@@ -20,7 +20,7 @@ from .._mri.scan import Scan
 from .._mri.sense import PENALTIES, Settings
 from .._mri.sense_scan import Answer, Reconstruction
 from .._mri.workers import on_each_rank
-from .options import count, positive, weight
+from .options import count, open_device, positive, weight
 from .ranks import on_ranks
 from .scans import add_scan, open_scan, report, solve_and_write
 
@@ -83,6 +83,7 @@ def run(options: Namespace) -> None:
 
 
 def _run(options: Namespace, ranks: "Ranks | None") -> None:
+    device = open_device(options)
     scan = open_scan(
         options, [options.out], also_reads=(options.weights, options.basis, options.noise)
     )
@@ -100,7 +101,7 @@ def _run(options: Namespace, ranks: "Ranks | None") -> None:
     settings.check_estimating(scan.maps is None)
     along = _joint_axis(scan, settings, options.along)
     weights = _read_weights(options.weights, scan) if options.weights else None
-    task = Reconstruction(scan, settings, along, weights, options.iterations)
+    task = Reconstruction(scan, settings, along, weights, options.iterations, device)
 
     def take(answer: Answer) -> None:
         task.store(answer)

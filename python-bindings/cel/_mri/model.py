@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from .._compile.devices import CPU, Device
 from .._compile.objective import Objective
 from .._core.arrays import Array
 from .._core.errors import error
@@ -53,8 +54,10 @@ class Solver:
     With `reuse`, it keeps what it has compiled for the next problem.
     """
 
-    def __init__(self, threads: int | None = None, *, reuse: bool = False) -> None:
-        self._threads, self._reuse = threads, reuse
+    def __init__(
+        self, threads: int | None = None, *, reuse: bool = False, device: Device = CPU
+    ) -> None:
+        self._threads, self._reuse, self._device = threads, reuse, device
         self._objectives: dict[object, Objective] = {}
 
     def solve(
@@ -92,9 +95,14 @@ class Solver:
             unknown = variable("image", start.shape, np.complex64)
             f = _objective(unknown, leading, leaves, layout, problem.block)
             if self._reuse:
-                f = self._objectives[key] = Objective(f, threads=self._threads)
+                f = self._objectives[key] = Objective(f, device=self._device, threads=self._threads)
         result = minimize(
-            f, {"image": start}, max_iterations=max_iterations, progress=progress, callback=callback
+            f,
+            {"image": start},
+            device=self._device,
+            max_iterations=max_iterations,
+            progress=progress,
+            callback=callback,
         )
 
         image = reorder(result.x["image"], np.argsort(layout))

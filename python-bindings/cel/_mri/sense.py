@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._compile.devices import read_device
 from .._core.arrays import Array, as_array, integer
 from .._core.errors import error
 from .._solve.minimize import Result
@@ -63,6 +64,7 @@ def sense(
     sets: int = 1,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
+    device: object = "cpu",
 ) -> Result:
     """Minimizes `|mask * ft(maps * image) - kspace|^2` plus penalties, for `result.x["image"]`.
 
@@ -84,8 +86,9 @@ def sense(
     `weights` multiply the squared residuals, and broadcast to k-space without its coils. `noise`,
     of shape (coils, samples), whitens the coils, and `coils` compresses them to that many. `sets`
     and `crop` are those of `espirit`, but the default crop is lower under a penalty that clears
-    the background itself.
+    the background itself. The solve runs on `device`, and the calibration on the CPU.
     """
+    solver = Solver(device=read_device(device))
     strengths = l2, tv, wavelet, temporal_tv, joint_wavelet, low_rank
     given = dict(zip(PENALTIES, strengths, strict=True))
     settings = Settings.checked(given, scale, basis, noise, coils, crop, block, sets)
@@ -122,7 +125,7 @@ def sense(
     if known is None:
         section.estimate_maps(settings.espirit(), centre)
     problem = section.problem(data, sizes, known, weights, path, regridder)
-    result = Solver().solve(problem, max_iterations, progress)
+    result = solver.solve(problem, max_iterations, progress)
     image = result.x["image"][slice(None) if frames else 0, ...]
     image = image if has_sets else image.squeeze(int(frames))
     return dataclasses.replace(result, x={"image": image})

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compile.devices import CPU, Device
 from .._core.arrays import Array
 from .._core.errors import Error, error, without_place
 from .._io.dimensions import COIL, MAPS, SET, SLICE
@@ -30,9 +31,9 @@ class Answer(NamedTuple):
 class _Tools(threading.local):
     """Each worker has programs of its own, as calls on one take turns."""
 
-    def __init__(self, settings: Settings, threads: int, reuse: bool) -> None:
-        self.espirit, self.solver = settings.espirit(threads), Solver(threads, reuse=reuse)
-        self.regridder = Regridder(threads)
+    def __init__(self, settings: Settings, threads: int, reuse: bool, device: Device) -> None:
+        self.espirit, self.regridder = settings.espirit(threads), Regridder(threads)
+        self.solver = Solver(threads, reuse=reuse, device=device)
 
 
 class _Shared:
@@ -53,10 +54,11 @@ class Reconstruction:
         along: int | None,
         weights: Array | None,
         max_iterations: int,
+        device: Device = CPU,
     ) -> None:
         """`weights` has the scan's shape, but one coil."""
         self._scan, self._settings, self._along = scan, settings, along
-        self._weights, self._limit = weights, max_iterations
+        self._weights, self._limit, self._device = weights, max_iterations, device
         self.jobs = [p for s in range(scan.shape[SLICE]) for p in points(scan.shape, s, along)]
         extents = {MAPS: settings.sets if scan.maps is None else scan.maps.shape[MAPS]}
         self._output_axis = along
@@ -75,8 +77,9 @@ class Reconstruction:
         shape = self._scan.shape
         size = max(math.prod(shape[:MAPS]), math.prod(self._scan.grid[:MAPS]))
         size *= 1 if self._along is None else shape[self._along]
-        workers = max(min(threads, len(jobs), _AT_ONCE // size), 1)
-        tools = _Tools(self._settings, threads // workers, len(self.jobs) > 1)
+        # A GPU has one queue, so more workers would only hold more copies of the program.
+        workers = 1 if self._device.is_gpu else max(min(threads, len(jobs), _AT_ONCE // size), 1)
+        tools = _Tools(self._settings, threads // workers, len(self.jobs) > 1, self._device)
         stop = threading.Event()
 
         def work(job: tuple[Point, _Shared]) -> Answer | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._compile.devices import read_device
 from ..._core.arrays import Array, as_array, integer
 from ..._core.errors import error
 from ..._solve.minimize import Result
@@ -60,6 +61,7 @@ def flow(
     unwrap: bool = True,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
+    device: object = "cpu",
 ) -> FlowResult:
     """Fits `result.x["image"]` and `result.x["velocity"]` to a phase-contrast scan.
 
@@ -72,10 +74,11 @@ def flow(
     the "quadratic" one they are the weights themselves. `noise` is the deviation of a complex
     sample, which is otherwise estimated, or a noise scan of shape (coils, samples) to whiten by.
     With `background`, an offset is fitted to static tissue and taken off, and with `unwrap`,
-    speeds beyond `venc` are restored.
+    speeds beyond `venc` are restored. The solves run on `device`, and the rest on the CPU.
     """
     from tqdm import tqdm
 
+    place = read_device(device)
     venc = check_number(venc, "venc", positive=True)
     spacing = check_spacing(voxel_size)
     weights = _check_weights(model, mass=mass, smooth=smooth, l2=l2)
@@ -108,7 +111,7 @@ def flow(
     least = _LEAST_NOISE if scan.is_full else _LEAST_IF_UNDERSAMPLED
     level = max(scan.noise * scan.noise_share / scan.scale, least)
     with tqdm(total=limit, desc="flow", disable=None if progress else True) as bar:
-        solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar)
+        solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar, place)
         start = find_start(scan, scheme, level, solver, background=background, unwrap=unwrap)
         fit = Model(scan, scheme, start, weights)
         if model == "adaptive":

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._api import compile
 from ..._core.arrays import Array
 from ..._core.expression import Expression
 from ..._core.leaves import parameter, variable
@@ -90,12 +89,12 @@ class Model:
         if self._has_mass:
             flux = v * (self._spacing.min() / self._spacing).reshape(3, 1, 1, 1)
             f = f + parameter("mass", self._weights.mass) * mass_conservation(flux.swapaxes(0, 1))
-        self._x = solver.solve(compile(f), self._x)
+        self._x = solver.solve(solver.compile(f), self._x)
 
     def fit_adaptive(self, solver: Solver, noise: float) -> None:
         of_velocity = self._velocity_bands()
         penalty = AdaptivePenalty(of_velocity + self._image_bands())
-        objective = compile(self._base + penalty.expression)
+        objective = solver.compile(self._base + penalty.expression)
         rounds, iterations = (5, 10) if self._scan.is_full else (8, 20)
         for limit in [*[iterations] * (rounds - 1), None]:
             velocity, signal = self._x["velocity"], abs(self._x["image"]) * self._scan.coverage

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
+from ..._compile.devices import Device
 from ..._compile.objective import Objective
 from ..._core.arrays import Array
+from ..._core.expression import Expression
 from ..._solve.minimize import Iterate, Result, Stop, minimize
 
 if TYPE_CHECKING:
@@ -19,11 +21,14 @@ _PLANNED = 300  # Enough iterations for every round in full, and for the last to
 class Solver:
     """Under a low `limit`, all solves are cut in proportion."""
 
-    def __init__(self, limit: int, tolerance: float, bar: "tqdm[NoReturn]") -> None:
+    def __init__(self, limit: int, tolerance: float, bar: "tqdm[NoReturn]", device: Device) -> None:
         self._left, self._share, self._bar = limit, min(limit / _PLANNED, 1), bar
-        self._tolerance = tolerance
+        self._tolerance, self._device = tolerance, device
         self._results: list[Result] = []
         self._interrupted: Result | None = None
+
+    def compile(self, f: Expression) -> Objective:
+        return Objective(f, device=self._device)
 
     def solve(
         self, objective: Objective, start: Mapping[str, Array], iterations: int | None = None

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from ..._api import compile
 from ..._core.arrays import Array
 from ..._core.leaves import variable
 from ..._lang.linear import sum
@@ -85,7 +84,7 @@ def _denoised_images(scan: Measurement, noise: float, solver: Solver) -> Array:
         *(Band(d, _IN_TIME, 1 / 2, _POOLING) for d in differences(images, [], time=1)),
     ]
     penalty = AdaptivePenalty(bands)
-    objective = compile(scan.misfit(images) + penalty.expression)
+    objective = solver.compile(scan.misfit(images) + penalty.expression)
     x = {"images": scan.zero_filled}
     # Aliasing is treated as noise that fades, so that it is not kept as edges.
     fading = np.geomspace(max(noise, _ALIASING), noise, 5).tolist()
