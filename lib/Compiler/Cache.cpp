@@ -88,10 +88,10 @@ CacheEntry::CacheEntry(StringRef text, const Target &target,
       {getBuildNotes(getFolder), getBuildNotes(registerMLIRContextCLOptions),
        getBuildNotes(llvm::pruneCache)});
   const SetTargetPassOptions &machine = options.machine;
-  std::string numbers =
-      llvm::formatv("{0} {1} {2} {3} {4} {5}", options.cores, options.plan,
-                    machine.vectorBits, machine.cacheBytes,
-                    machine.sharedCacheBytes, machine.scale);
+  std::string numbers = llvm::formatv(
+      "{0} {1} {2} {3} {4} {5} {6}", options.cores, options.plan,
+      machine.vectorBits, machine.cacheBytes, machine.sharedCacheBytes,
+      machine.scale, machine.blockBytes);
   key = digest({build, target.cpu, llvm::join(target.features, ","), numbers,
                 dropFilePositions(text)});
 }

@@ -88,6 +88,12 @@ CelStatus celCompile(const char *text, int64_t length,
       given.threads ? given.threads
                     : std::min<int>(celDefaultThreads(), avop::maxCores),
       target->machine, !given.unplanned};
+  // Nothing of the host may change a device's plan.
+  if (given.deviceBlockBytes != 0)
+    pipeline = {
+        1,
+        {.scale = target->machine.scale, .blockBytes = given.deviceBlockBytes},
+        pipeline.plan};
 
   StringRef source(text, length);
   CacheEntry entry(source, *target, pipeline);

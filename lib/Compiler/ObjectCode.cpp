@@ -5,18 +5,11 @@
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Export/Export.h"
 #include "cel/Pipelines/Interrupt.h"
-#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Export.h"
+#include "cel/Target/Backend.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
-#include "llvm/IR/DiagnosticInfo.h"
-#include "llvm/IR/DiagnosticPrinter.h"
-#include "llvm/IR/LegacyPassManager.h"
-#include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/ThreadPool.h"
@@ -49,10 +42,9 @@ struct Part {
 } // namespace
 
 void cel::initializeNativeTarget() {
+  initializeBackends();
   static std::once_flag once;
   std::call_once(once, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
     // Kernels come in an order that spares registers. Scheduled from the top,
     // they mostly keep it, and butterflies spill a third as much.
     StringRef direction = "misched-prera-direction";
@@ -127,47 +119,6 @@ static std::vector<Part> split(llvm::Module &module, size_t maxParts) {
   return parts;
 }
 
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager calls;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(calls);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, calls, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, optimizations));
-  passes.run(module, modules);
-}
-
-/// Returns LLVM's errors, if there are any.
-static std::string generateCode(llvm::Module &module,
-                                llvm::TargetMachine &machine,
-                                SmallString<0> &object, raw_ostream *listing) {
-  std::string error;
-  // The default handler ends the process.
-  module.getContext().setDiagnosticHandlerCallBack(
-      [](const llvm::DiagnosticInfo *diagnostic, void *error) {
-        llvm::raw_string_ostream os(*static_cast<std::string *>(error));
-        llvm::DiagnosticPrinterRawOStream printer(os);
-        if (diagnostic->getSeverity() == llvm::DS_Error)
-          diagnostic->print(printer);
-      },
-      &error);
-  optimize(module, machine);
-  if (listing)
-    *listing << module;
-  llvm::raw_svector_ostream os(object);
-  llvm::legacy::PassManager passes;
-  machine.addPassesToEmitFile(passes, os, nullptr,
-                              llvm::CodeGenFileType::ObjectFile);
-  passes.run(module);
-  return error;
-}
-
 /// A context cannot be shared between threads, so each reads its own copy.
 static void compilePart(StringRef bitcode, const Target &target, Part &part,
                         raw_ostream *listing) {
@@ -183,27 +134,8 @@ static void compilePart(StringRef bitcode, const Target &target, Part &part,
     if (!global.isDeclaration() && !part.definitions.contains(global.getName()))
       global.setLinkage(llvm::GlobalValue::AvailableExternallyLinkage);
   llvm::cantFail(module->materializeAll());
-  part.error =
-      generateCode(*module, *createMachine(target), part.object, listing);
-}
-
-static std::unique_ptr<llvm::Module>
-translate(ModuleOp source, llvm::LLVMContext &context,
-          const llvm::TargetMachine &machine) {
-  registerBuiltinDialectTranslation(*source.getContext());
-  registerLLVMDialectTranslation(*source.getContext());
-  std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(
-      source, context, "cel", /*disableVerification=*/true);
-  if (!module)
-    return nullptr;
-  module->setTargetTriple(machine.getTargetTriple());
-  module->setDataLayout(machine.createDataLayout());
-  std::string problem;
-  llvm::raw_string_ostream os(problem);
-  if (!llvm::verifyModule(*module, &os))
-    return module;
-  emitError(source.getLoc()) << "invalid LLVM IR: " << problem;
-  return nullptr;
+  part.error = generateCode(*module, *createMachine(target), optimizations,
+                            part.object, listing);
 }
 
 LogicalResult cel::translateToObject(ModuleOp source, raw_ostream &os) {
@@ -228,11 +160,12 @@ LogicalResult cel::translateToObject(ModuleOp source, raw_ostream &os) {
       backend->createTargetMachine(triple, "", "", {}, llvm::Reloc::PIC_));
 
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> module = translate(source, context, *machine);
+  std::unique_ptr<llvm::Module> module =
+      translateToLLVMIR(source, context, *machine);
   if (!module)
     return failure();
   SmallString<0> object;
-  error = generateCode(*module, *machine, object, nullptr);
+  error = generateCode(*module, *machine, optimizations, object);
   if (!error.empty())
     return emitError(source.getLoc(), error);
   os << object;
@@ -244,7 +177,7 @@ FailureOr<Objects> cel::emitObjects(ModuleOp source, const Target &target,
   initializeNativeTarget();
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
-      translate(source, context, *createMachine(target));
+      translateToLLVMIR(source, context, *createMachine(target));
   if (!module)
     return failure();
   annotate(*module, target);

@@ -51,6 +51,10 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<int> scale{*this, "scale",
                     llvm::cl::desc("Divides the planner's size thresholds"),
                     llvm::cl::init(1)};
+  Option<int> blockBytes{
+      *this, "block-bytes",
+      llvm::cl::desc("Compiles for a GPU with this much shared memory"),
+      llvm::cl::init(0)};
 };
 } // namespace
 
@@ -110,6 +114,8 @@ void cel::registerPasses() {
           machine.vectorBits = flags.vectorBits;
         if (flags.vectorRegisters.hasValue())
           machine.vectorRegisters = flags.vectorRegisters;
+        if (flags.blockBytes != 0)
+          machine = {.blockBytes = flags.blockBytes};
         machine.scale = flags.scale;
         buildPipeline(pm, {flags.cores, machine, flags.plan});
         pm.addPass(

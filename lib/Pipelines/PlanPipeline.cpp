@@ -37,7 +37,7 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
     pm.addPass(createCSEPass());
   }
 
-  void addStages(OpPassManager &functions) const {
+  void addStages(OpPassManager &functions, bool forDevice) const {
     functions.addPass(cel::createAssignPhasesPass());
     if (optimize)
       functions.addPass(createHalveSpectraPass());
@@ -51,8 +51,9 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
     if (optimize) {
       functions.addPass(createFoldLinesPass());
       functions.addPass(createMergeSumsPass());
-      functions.addPass(createSkewLookupsPass());
     }
+    if (optimize && !forDevice)
+      functions.addPass(createSkewLookupsPass());
     functions.addPass(createCSEPass());
     functions.addPass(createFormStagesPass({optimize}));
   }
@@ -77,19 +78,30 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
     kernels.addPass(createTuneKernelsPass());
   }
 
-  OpPassManager build(bool hasContractions, bool hasStages) const {
+  void addDeviceSchedule(OpPassManager &functions) const {
+    functions.addPass(createHoistPreparePass());
+    functions.addPass(createChooseRadicesPass());
+    functions.addPass(createFormBlocksPass({optimize}));
+    functions.addPass(createAssignMemoryPass());
+  }
+
+  OpPassManager build(bool hasContractions, bool hasStages,
+                      bool forDevice) const {
     OpPassManager pm(ModuleOp::getOperationName());
     if (hasContractions)
       addContractions(pm);
     if (!hasStages)
-      addStages(pm.nest<func::FuncOp>());
-    addSchedule(pm);
+      addStages(pm.nest<func::FuncOp>(), forDevice);
+    if (forDevice)
+      addDeviceSchedule(pm.nest<func::FuncOp>());
+    else
+      addSchedule(pm);
     pm.addPass(cel::createConvertPlanToAVOpPass());
     return pm;
   }
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    build(true, false).getDependentDialects(registry);
+    build(true, false, false).getDependentDialects(registry);
   }
 
   void runOnOperation() override {
@@ -108,7 +120,8 @@ struct PlanPipeline : mlir::cel::impl::PlanPipelinePassBase<PlanPipeline> {
       if (!program.getOps<avop::StreamOp>().empty())
         continue;
       OpPassManager pm =
-          build(holds<cel::ContractOp>(program), holds<StageOp>(program));
+          build(holds<cel::ContractOp>(program), holds<StageOp>(program),
+                target::isForDevice(program));
       if (failed(runPipeline(pm, program)))
         return signalPassFailure();
     }

@@ -64,7 +64,8 @@ LogicalResult MachineAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                   int64_t vectorBits, int64_t vectorRegisters,
                                   int64_t mathBits, int64_t cacheBytes,
                                   int64_t sharedCacheBytes, int64_t lineBytes,
-                                  int64_t scale, CostsAttr) {
+                                  int64_t scale, int64_t blockBytes,
+                                  CostsAttr) {
   constexpr int64_t most = int64_t{1} << 40;
   if (!llvm::is_contained({128, 256, 512}, vectorBits))
     return emitError() << "vector_bits is " << vectorBits
@@ -75,6 +76,9 @@ LogicalResult MachineAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (!llvm::is_contained({32, 64, 128, 256}, lineBytes))
     return emitError() << "line_bytes is " << lineBytes
                        << "; expected 32, 64, 128 or 256";
+  if (blockBytes != 0 && failed(verifyRange(emitError, "block_bytes",
+                                            blockBytes, 8 << 10, 1 << 20)))
+    return failure();
   return success(
       succeeded(verifyRange(emitError, "vector_registers", vectorRegisters, 8,
                             256)) &&
@@ -90,14 +94,22 @@ CostsAttr target::getDefaultCosts(MLIRContext *context) {
                         /*transpose=*/32, /*store=*/3, /*spill=*/8);
 }
 
+/// A thread loads from anywhere at one price, and memory is slow beside it.
+static CostsAttr getDeviceCosts(MLIRContext *context) {
+  return CostsAttr::get(context, /*divide=*/10, /*magnitude=*/16,
+                        /*function=*/30, /*gather=*/8, /*shuffle=*/0,
+                        /*transpose=*/0, /*store=*/20, /*spill=*/40);
+}
+
 static MachineAttr createMachine(const cel::SetTargetPassOptions &options,
                                  Location loc) {
   constexpr int64_t lineBytes = 64;
   return MachineAttr::getChecked(
       [&] { return emitError(loc); }, loc.getContext(), options.vectorBits,
       options.vectorRegisters, options.mathBits, options.cacheBytes,
-      options.sharedCacheBytes, lineBytes, options.scale,
-      getDefaultCosts(loc.getContext()));
+      options.sharedCacheBytes, lineBytes, options.scale, options.blockBytes,
+      options.blockBytes ? getDeviceCosts(loc.getContext())
+                         : getDefaultCosts(loc.getContext()));
 }
 
 MachineAttr target::getMachine(Operation *op) {
@@ -116,9 +128,10 @@ struct SetTarget : mlir::cel::impl::SetTargetPassBase<SetTarget> {
     ModuleOp module = getOperation();
     if (module->hasAttr(machineAttrName))
       return;
-    MachineAttr machine = createMachine({vectorBits, vectorRegisters, mathBits,
-                                         cacheBytes, sharedCacheBytes, scale},
-                                        module.getLoc());
+    MachineAttr machine =
+        createMachine({vectorBits, vectorRegisters, mathBits, cacheBytes,
+                       sharedCacheBytes, scale, blockBytes},
+                      module.getLoc());
     if (!machine)
       return signalPassFailure();
     module->setAttr(machineAttrName, machine);

@@ -3,6 +3,7 @@
 #ifndef CEL_CONVERSION_PASSES_H
 #define CEL_CONVERSION_PASSES_H
 
+#include "cel/Target/Machine.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 

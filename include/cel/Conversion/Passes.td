@@ -21,12 +21,14 @@ def ConvertAVOpToLLVMPass : Pass<"convert-avop-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Verify a program, and lower it to the LLVM dialect";
   let description = [{
     Kernels become functions of bare pointers. Buffers and streams become the
-    constant `cel_program`, which is the only symbol that stays visible.
+    constant `cel_program`, which is the only symbol that stays visible. The
+    kernels of a GPU go to the nested module `@device`.
   }];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect",
     "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect",
     "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
+    "::mlir::target::TargetDialect",
     "::mlir::vector::VectorDialect"
   ];
 }

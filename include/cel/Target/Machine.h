@@ -20,6 +20,7 @@ CostsAttr getDefaultCosts(MLIRContext *context);
 /// That of the nearest module around `op` that has one, or else the defaults.
 /// A pass that asks must depend on `TargetDialect`.
 MachineAttr getMachine(Operation *op);
+inline bool isForDevice(Operation *op) { return getMachine(op).isDevice(); }
 
 } // namespace mlir::target
 

@@ -57,7 +57,12 @@ def Target_MachineAttr : AttrDef<Target_Dialect, "Machine"> {
       Target_Number<"64", "a cache line">:$line_bytes,
       Target_Number<"1", "divides the planner's size thresholds, for tests">
           :$scale,
+      Target_Number<"0", "the shared memory of a GPU's block; 0 for a CPU">
+          :$block_bytes,
       DefaultValuedParameter<"CostsAttr", "getDefaultCosts($_ctxt)">:$costs);
+  let extraClassDeclaration = [{
+    bool isDevice() const { return getBlockBytes() > 0; }
+  }];
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -22,7 +22,9 @@ def SetTargetPass : Pass<"cel-set-target", "::mlir::ModuleOp"> {
     Option<"sharedCacheBytes", "shared-cache-bytes", "int64_t", "33554432",
            "What a process can count on of the shared cache">,
     Option<"scale", "scale", "int64_t", "1",
-           "Divides the planner's size thresholds">
+           "Divides the planner's size thresholds">,
+    Option<"blockBytes", "block-bytes", "int64_t", "0",
+           "The shared memory of a GPU's block; 0 for a CPU">
   ];
   let dependentDialects = ["::mlir::target::TargetDialect"];
 }
@@ -40,6 +42,16 @@ def SelectVectorMathPass : Pass<"cel-select-vector-math", "::mlir::ModuleOp"> {
     Option<"vectorBits", "vector-bits", "int", "0",
            "Bits in an x86 SIMD register, or 0 for scalar functions only">
   ];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+def EmitPTXPass : Pass<"cel-emit-ptx", "::mlir::ModuleOp"> {
+  let summary = "Compile a program's device kernels to the text of PTX";
+  let description = [{
+    The nested module `@device` is linked with CEL's elementary functions, and
+    replaced by its PTX for `sm_75`, which the driver of any later GPU compiles
+    too. A program for a CPU is left alone.
+  }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
 }
 

@@ -10,6 +10,11 @@ namespace mlir::cel {
 
 constexpr StringLiteral programSuffix = "_program";
 
+/// The module of a GPU's kernels, within that of their program.
+constexpr StringLiteral deviceSymbol = "device";
+/// A program's texts. Its PTX comes last.
+constexpr StringLiteral stringsSymbol = "cel.strings";
+
 /// The `CelProgram` that --convert-avop-to-llvm made, or null.
 LLVM::GlobalOp findProgram(ModuleOp module);
 

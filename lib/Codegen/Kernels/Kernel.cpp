@@ -5,6 +5,7 @@
 #include "Remainders.h"
 #include "Stage.h"
 #include "Sweep.h"
+#include "Threads.h"
 
 #include "cel/Dialect/Plan/Analysis/Kernels.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -13,9 +14,6 @@
 using namespace mlir;
 using namespace mlir::plan;
 
-/// Of the widest vector.
-static constexpr int64_t localAlignment = 64;
-
 namespace {
 /// A buffer in the kernel's local memory, live from one stage to another.
 struct Local {
@@ -23,11 +21,6 @@ struct Local {
   Operation *owner;
   Layout layout;
   int64_t first, last, offset = 0;
-
-  int64_t getEnd() const {
-    return offset + llvm::divideCeilSigned(layout.getBytes(), localAlignment) *
-                        localAlignment;
-  }
 };
 } // namespace
 
@@ -65,22 +58,13 @@ static std::vector<Local> findLocals(Operation *root) {
   return locals;
 }
 
-/// First fit, largest first; reuse keeps the same lines in the cache.
 static int64_t placeLocals(MutableArrayRef<Local> locals) {
-  std::ranges::sort(locals, {}, [](const Local &local) {
-    return std::tuple(-local.layout.getBytes(), local.first, local.last);
+  auto lifetimes = llvm::map_to_vector(locals, [](const Local &local) {
+    return Lifetime{local.layout.getBytes(), local.first, local.last};
   });
-  int64_t bytes = 0;
-  for (auto [index, local] : llvm::enumerate(locals)) {
-    for (bool moved = true; std::exchange(moved, false);)
-      for (const Local &other : locals.take_front(index))
-        if (local.first <= other.last && other.first <= local.last &&
-            local.offset < other.getEnd() && other.offset < local.getEnd()) {
-          local.offset = other.getEnd();
-          moved = true;
-        }
-    bytes = std::max(bytes, local.getEnd());
-  }
+  int64_t bytes = placeLifetimes(lifetimes);
+  for (auto [local, lifetime] : llvm::zip(locals, lifetimes))
+    local.offset = lifetime.offset;
   return bytes;
 }
 
@@ -119,7 +103,7 @@ static StringRef chooseName(Operation *root) {
   return transforms ? "transform" : computes ? "map" : "copy";
 }
 
-static void setOrigins(KernelContext &context, AllocOp alloc) {
+void plan::setOrigins(KernelContext &context, AllocOp alloc) {
   Storage &storage = context.storage.at(alloc);
   storage.origins.assign(storage.layout.shape.size(), std::nullopt);
   for (auto [tile, axis] : llvm::zip(alloc.getTiles(), alloc.getAxes()))
@@ -176,6 +160,15 @@ static Kernel describe(Operation *root) {
     if (sum.getPartial())
       kernel.sums.push_back(sum.getBuffer());
   });
+  if (target::isForDevice(root)) {
+    avop::Launch launch = chooseLaunch(root);
+    std::tie(kernel.calls, kernel.threads) =
+        std::pair(launch.blocks, launch.threads);
+    root->walk([&](StageOp stage) {
+      if (stage.getWork())
+        kernel.buffers.try_emplace(stage.getWork());
+    });
+  }
   kernel.buffers.remove_if([&](auto &entry) {
     return llvm::is_contained(kernel.sums, entry.first) ||
            root->isAncestor(entry.first.getParentBlock()->getParentOp());
@@ -183,13 +176,49 @@ static Kernel describe(Operation *root) {
   return kernel;
 }
 
+static void setLaunch(KernelContext &context, func::FuncOp function,
+                      avop::Launch launch) {
+  function->setAttr(avop::blocksAttrName,
+                    context.b.getI64IntegerAttr(launch.blocks));
+  function->setAttr(avop::threadsAttrName,
+                    context.b.getI64IntegerAttr(launch.threads));
+  context.threads = launch.threads;
+}
+
+/// Each thread has its own total of each sum, and each block its own partial.
+static void emitDeviceBody(KernelContext &context, const Kernel &kernel,
+                           ValueRange partials, Value local) {
+  Memory &memory = context.memory;
+  for (Value sum : kernel.sums)
+    context.storage[sum] =
+        memory.createTotal(context.b.getF64Type(), getParts(sum));
+  emitOnThreads(context, kernel.root);
+  if (kernel.sums.empty())
+    return;
+  emitForall(context, avop::Level::blocks, kernel.calls, [&](auto block) {
+    for (auto [sum, rows] : llvm::zip(kernel.sums, partials))
+      for (int64_t part : llvm::seq(getParts(sum)))
+        addOverThreads(
+            context, local,
+            [&] { return memory.loadTotal(context.storage.at(sum))[part]; },
+            [&](Value total) {
+              memory.store({rows, getPartialsLayout(kernel, sum)},
+                           {block[0], part}, {total});
+            });
+  });
+}
+
 Kernel plan::emitKernel(Operation *root, Globals &globals) {
   Kernel kernel = describe(root);
   std::vector<Local> locals = findLocals(root);
   kernel.localBytes = placeLocals(locals);
 
+  bool onDevice = kernel.threads > 0;
+  if (onDevice && !kernel.sums.empty())
+    kernel.localBytes = std::max(kernel.localBytes, getBlockSumBytes());
+
   Builder types(root->getContext());
-  SmallVector<Type> signature(kernel.outerLoops.size() + 3,
+  SmallVector<Type> signature(onDevice ? 0 : kernel.outerLoops.size() + 3,
                               types.getIndexType());
   for (Value buffer : kernel.buffers.keys())
     signature.push_back(Layout::of(buffer).getFlatType());
@@ -210,13 +239,18 @@ Kernel plan::emitKernel(Operation *root, Globals &globals) {
   for (LoopOp loop : kernel.outerLoops)
     context.tiles[loop.getBody()->getArgument(0)] =
         context.indices.wrap(next(), 0, loop.getTrips() - 1, true);
-  Chunk chunk = context.chunk = {next(), next()};
-  Index slot = context.indices.wrap(next(), 0, kernel.calls - 1, true);
+  Index slot;
+  if (!onDevice) {
+    context.chunk = {next(), next()};
+    slot = context.indices.wrap(next(), 0, kernel.calls - 1, true);
+  }
   for (Value buffer : kernel.buffers.keys()) {
     Storage &storage = context.storage[buffer] = {next(), Layout::of(buffer)};
     storage.base = storage.layout.getStart();
-    auto write = dyn_cast<WriteOp>(kernel.buffers[buffer].front().op);
-    storage.streamed = write && write.getStreaming().value_or(false);
+    storage.streamed = llvm::any_of(kernel.buffers[buffer], [](auto &access) {
+      auto write = dyn_cast<WriteOp>(access.op);
+      return write && write.getStreaming().value_or(false);
+    });
     if (storage.layout.packedAxis != noAxis)
       storage.cursor =
           memref::AllocaOp::create(b, MemRefType::get({}, b.getIndexType()));
@@ -232,6 +266,14 @@ Kernel plan::emitKernel(Operation *root, Globals &globals) {
       context.strips[local.owner] = storage;
   }
 
+  if (onDevice) {
+    setLaunch(context, function, {kernel.calls, kernel.threads});
+    emitDeviceBody(context, kernel,
+                   function.getArguments().slice(kernel.buffers.size(),
+                                                 kernel.sums.size()),
+                   function.getArguments().back());
+    return kernel;
+  }
   b.width = width;
   SmallVector<std::pair<Value, Value>> scalars;
   for (Value sum : kernel.sums) {
@@ -249,7 +291,7 @@ Kernel plan::emitKernel(Operation *root, Globals &globals) {
     own.layout.scalar = partials.layout.scalar;
     own.base = slot * partials.layout.shape[1];
   }
-  emitOp(context, root, chunk);
+  emitOp(context, root, context.chunk);
   b.width = width;
   for (auto [sum, partials] : scalars) {
     Lanes total = context.memory.loadTotal(context.storage[sum]);
@@ -263,15 +305,48 @@ Kernel plan::emitKernel(Operation *root, Globals &globals) {
   return kernel;
 }
 
+/// One block adds the partial sums of all.
+static void emitDeviceTotals(KernelContext &context, const Kernel &kernel,
+                             func::FuncOp function) {
+  constexpr int64_t threads = 256;
+  setLaunch(context, function, {1, threads});
+  Memory &memory = context.memory;
+  Type wide = context.b.getF64Type();
+  emitForall(context, avop::Level::blocks, {}, [&](auto) {
+    for (auto [index, sum] : llvm::enumerate(kernel.sums))
+      for (int64_t part : llvm::seq(getParts(sum))) {
+        Storage partials{function.getArgument(2 * index),
+                         getPartialsLayout(kernel, sum)};
+        Storage total{function.getArgument(2 * index + 1),
+                      Layout::ofArray({getParts(sum)}, wide)};
+        Storage own = memory.createTotal(wide, 1);
+        emitForall(context, avop::Level::threads, kernel.calls, [&](auto slot) {
+          memory.addToTotal(own, memory.load(partials, {slot[0], part}));
+        });
+        addOverThreads(
+            context, function.getArguments().back(),
+            [&] { return memory.loadTotal(own).re; },
+            [&](Value value) { memory.store(total, {part}, {value}); });
+      }
+  });
+}
+
 StringAttr plan::emitTotals(const Kernel &kernel, Globals &globals) {
   SmallVector<Type> signature;
   for (Value sum : kernel.sums)
     signature.append({getPartialsLayout(kernel, sum).getFlatType(),
                       Layout::of(sum).getFlatType()});
+  if (kernel.threads > 0)
+    signature.push_back(MemRefType::get(
+        getBlockSumBytes(), IntegerType::get(kernel.root->getContext(), 8)));
   func::FuncOp function =
       createFunction(kernel.root, "total", signature, globals);
   int64_t width = getWidth(kernel.root);
   KernelContext context(function, globals, width);
+  if (kernel.threads > 0) {
+    emitDeviceTotals(context, kernel, function);
+    return function.getSymNameAttr();
+  }
   Memory &memory = context.memory;
   for (auto [index, sum] : llvm::enumerate(kernel.sums)) {
     Storage partials{function.getArgument(2 * index),

@@ -17,6 +17,9 @@ Value testFirstTile(KernelContext &context, StageOp stage,
 /// Whether `stage` needs loops besides those around it.
 bool hasOwnLoops(StageOp stage);
 
+/// Tells the storage of a buffer where its current tile starts.
+void setOrigins(KernelContext &context, AllocOp alloc);
+
 /// Emits `stage` for the current tiles of the loops around it.
 void emitStage(KernelContext &context, StageOp stage);
 

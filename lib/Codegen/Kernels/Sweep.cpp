@@ -11,6 +11,7 @@
 
 #include "Sweep.h"
 
+#include "Threads.h"
 #include "cel/Codegen/Vector/Butterfly.h"
 #include "cel/Codegen/Vector/Prefetch.h"
 #include "cel/Dialect/Plan/Analysis/KnownLines.h"
@@ -18,6 +19,8 @@
 #include "cel/Dialect/Plan/Analysis/Access.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/Support/SaveAndRestore.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -38,9 +41,12 @@ struct Legs {
 class Passes {
 public:
   Passes(KernelContext &context, StageOp stage, Position strip)
-      : indices(context.indices), strip(std::move(strip)),
-        axis(getSweepAxis(stage)), length(stage.getShape()[axis]),
-        center(getTransforms(stage).front().centered ? length / 2 : 0),
+      : context(context), stage(stage), indices(context.indices),
+        strip(std::move(strip)), axis(getSweepAxis(stage)),
+        length(stage.getShape()[axis]),
+        center(getTransforms(stage).front().centered && !context.threads
+                   ? length / 2
+                   : 0),
         radices(*stage.getRadices()), reversed(stage.getReversed()) {}
 
   size_t getLastLevel() const { return radices.size() - 1; }
@@ -51,8 +57,11 @@ public:
   int64_t getStride(size_t level) const {
     return llvm::product_of(ArrayRef(radices).drop_front(level + 1));
   }
+  int64_t getWeight(size_t level) const {
+    return llvm::product_of(ArrayRef(radices).take_front(level));
+  }
 
-  /// Centring only rotates where elements are loaded and stored.
+  /// On a CPU, centring only rotates where elements are loaded and stored.
   Position locate(const Index &index) {
     Position position = strip;
     position[axis] = indices.mod(index + center, length);
@@ -62,27 +71,61 @@ public:
   void forEachButterfly(size_t level, function_ref<void(const Legs &)> body,
                         size_t digit = 0, const Index &slot = 0,
                         const Index &mirrored = 0) {
-    int64_t weight = llvm::product_of(ArrayRef(radices).take_front(digit));
+    if (context.threads > 0)
+      return shareButterflies(level, body);
     if (digit < level)
       return indices.loopOrUnroll(
           radices[digit], unrolled, [&](const Index &i) {
             forEachButterfly(level, body, digit + 1,
                              slot + i * getStride(digit),
-                             mirrored + i * weight);
+                             mirrored + i * getWeight(digit));
           });
     indices.loopOrUnroll(getStride(level), unrolled, [&](const Index &column) {
-      Legs legs{
-          {}, {}, column, indices.floorDiv(slot, radices[level]) + column};
-      for (int64_t leg : llvm::seq(radices[level])) {
-        legs.slots.push_back(slot + column + leg * getStride(level));
-        if (level == 0 || level == getLastLevel())
-          legs.positions.push_back(
-              locate(level == 0 ? legs.slots.back() : mirrored + leg * weight));
-      }
-      body(legs);
+      body(getLegs(level, slot, mirrored, column));
     });
   }
 
+  Legs getLegs(size_t level, const Index &slot, const Index &mirrored,
+               const Index &column) {
+    Legs legs{{}, {}, column, indices.floorDiv(slot, radices[level]) + column};
+    for (int64_t leg : llvm::seq(radices[level])) {
+      legs.slots.push_back(slot + column + leg * getStride(level));
+      if (level == 0 || level == getLastLevel())
+        legs.positions.push_back(
+            locate(level == 0 ? legs.slots.back()
+                              : mirrored + leg * getWeight(level)));
+    }
+    return legs;
+  }
+
+  /// Gives each thread of a block one butterfly of one line. Neighbouring
+  /// threads take neighbouring columns or, along rows, enough neighbouring
+  /// elements to fill a sector before they go on to another bank.
+  void shareButterflies(size_t level, function_ref<void(const Legs &)> body) {
+    constexpr int64_t sector = 4;
+    SmallVector<int64_t> digits(ArrayRef(radices).take_front(level));
+    digits.push_back(getStride(level));
+    size_t fastest = level == getLastLevel() ? 0 : level;
+    int64_t run = 1;
+    if (axis == getContiguousAxis(stage.getShape()))
+      run = level == 0 ? digits[0] : std::gcd(digits[fastest], sector);
+    digits[fastest] /= run;
+    forEachPosition(context, stage, digits, run,
+                    [&](const Position &line, ArrayRef<Index> counters) {
+                      strip = line;
+                      SmallVector<Index> own(counters.drop_back());
+                      own[fastest] = own[fastest] * run + counters.back();
+                      Index slot, mirrored;
+                      for (size_t digit : llvm::seq(level)) {
+                        slot = slot + own[digit] * getStride(digit);
+                        mirrored = mirrored + own[digit] * getWeight(digit);
+                      }
+                      body(getLegs(level, slot, mirrored, own.back()));
+                    });
+  }
+
+  KernelContext &context;
+  StageOp stage;
   IndexBuilder &indices;
   Position strip;
   int64_t axis, length, center;
@@ -229,12 +272,8 @@ private:
       if (k == 0)
         return scale == 1 ? x
                           : context.math.mul(x, Lanes{b.splat(scale, real)});
-      Index entry = (legs.column * (radix - 1) + (k - 1)) * 2;
-      Lanes root;
-      for (int64_t part : {0, 1})
-        root[part] = b.broadcast(memref::LoadOp::create(
-            b, table, context.indices.toScalar(entry + part)));
-      return context.math.mul(x, root);
+      return context.math.mul(
+          x, loadRoot(table, legs.column * (radix - 1) + (k - 1)));
     };
     bool inFrequency = passes.getLevel(transform) == 0;
     emitButterfly(
@@ -243,13 +282,49 @@ private:
         [&](int64_t k, Lanes y) { put(k, inFrequency ? twiddle(k, y) : y); });
   }
 
+  /// On a GPU, centring is a phase on each side of a plain transform, which
+  /// keeps addresses linear: (j - c)(k - c) = jk - cj - c(k - c).
+  Lanes center(const Transform &transform, const Index &index, bool isOutput,
+               Lanes value) {
+    if (!transform.centered || context.threads == 0)
+      return value;
+    int64_t n = passes.length, c = n / 2, shift = isOutput ? c : 0;
+    if (n % 2 == 0) {
+      Index parity = context.indices.mod(index + shift, 2);
+      Lanes sign{b.splat(parity.offset == 1 ? -1 : 1, real)};
+      if (!parity.terms.empty())
+        sign = context.math.select(context.indices.testWithin(parity, 1),
+                                   {b.splat(1, real)}, {b.splat(-1, real)});
+      return context.math.mul(value, sign);
+    }
+    SmallVector<double> roots;
+    for (int64_t j : llvm::seq(n)) {
+      auto root = getRootOfUnity(llvm::mod(c * (shift - j), n), n,
+                                 transform.inverse ? 1 : -1);
+      roots.append({root.real(), root.imag()});
+    }
+    return context.math.mul(value, loadRoot(b.table(real, roots), index));
+  }
+
+  Lanes loadRoot(Value table, const Index &entry) {
+    Lanes root;
+    for (int64_t part : {0, 1})
+      root[part] = b.broadcast(memref::LoadOp::create(
+          b, table, context.indices.toScalar(entry * 2 + part)));
+    return root;
+  }
+
   /// Runs the ops between two transforms on one element of the first, and
   /// returns that of the second one's input.
   Lanes runSegment(size_t segment, const Position &position, Lanes value) {
     if (segment > 0)
-      evaluator.define(transforms[segment - 1].getResult(), position, value);
+      evaluator.define(
+          transforms[segment - 1].getResult(), position,
+          center(transforms[segment - 1], position[passes.axis], true, value));
     if (segment < transforms.size())
-      value = evaluator.evaluate(transforms[segment].getInput(), position);
+      value =
+          center(transforms[segment], position[passes.axis], false,
+                 evaluator.evaluate(transforms[segment].getInput(), position));
     for (Operation *sink : sinks[segment])
       if (isWanted(sink, position[passes.axis]))
         evaluator.runSink(sink, position);

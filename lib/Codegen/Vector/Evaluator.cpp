@@ -268,7 +268,20 @@ void Evaluator::addToBuffer(AccumulateOp op, const Position &position,
     else
       kept.push_back(index);
   Value first = indices.testWithin(progress, 1);
-  Lanes before = math.select(first, {}, context.memory.load(storage, kept));
+  Lanes before;
+  if (context.threads == 0) {
+    before = math.select(first, {}, context.memory.load(storage, kept));
+  } else if (first) {
+    // A GPU gains from a branch that spares a load.
+    Storage old =
+        context.memory.createTotal(storage.layout.scalar, storage.layout.parts);
+    emitBranch(
+        context, vector::ExtractOp::create(b, first, 0), [] {},
+        [&] {
+          context.memory.setTotal(old, context.memory.load(storage, kept));
+        });
+    before = context.memory.loadTotal(old);
+  }
   context.memory.store(storage, kept, math.add(before, term));
 }
 

@@ -101,7 +101,17 @@ std::pair<int64_t, int64_t> IndexBuilder::getRange(const Index &index) const {
     high +=
         coefficient * (coefficient > 0 ? atoms[atom].high : atoms[atom].low);
   }
+  for (const Index &negative : negatives)
+    if (negative.terms == index.terms)
+      high = std::min(high, index.offset - negative.offset - 1);
   return {low, high};
+}
+
+void IndexBuilder::assumeBelow(const Index &index, int64_t extent,
+                               function_ref<void()> body) {
+  negatives.push_back(index - extent);
+  body();
+  negatives.pop_back();
 }
 
 bool IndexBuilder::isWithin(const Index &index, int64_t extent) const {

@@ -1,6 +1,7 @@
 //===- AVOpToLLVM.cpp - Lowers a verified program to the LLVM dialect -----===//
 
 #include "Descriptor.h"
+#include "Launches.h"
 #include "Lowering.h"
 #include "MergeKernels.h"
 #include "NearGathers.h"
@@ -8,6 +9,8 @@
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 
 #include "cel/Conversion/Passes.h"
+#include "cel/Target/Machine.h"
+#include "cel/Target/Passes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
@@ -177,6 +180,29 @@ static LLVM::LLVMFuncOp buildEntry(LLVM::LLVMFuncOp kernel,
   return function;
 }
 
+static void eraseStreams(ModuleOp module) {
+  module->removeAttr(explanationAttrName);
+  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
+    if (isa<BufferOp, StreamOp>(op))
+      op.erase();
+}
+
+static LogicalResult lowerForDevice(ModuleOp module) {
+  FailureOr<Launches> launches = Launches::of(module);
+  if (failed(launches))
+    return failure();
+  Descriptor descriptor(module);
+  eraseStreams(module);
+  launches->lowerForalls(module);
+  prepareMemory(module);
+  if (failed(lowerKernels(module)))
+    return failure();
+  launches->outline(module);
+  SymbolTable symbols(module);
+  descriptor.emit(symbols, {});
+  return success();
+}
+
 void ConvertAVOpToLLVMPass::runOnOperation() {
   ModuleOp module = getOperation();
   if (failed(verifyProgram(module)))
@@ -186,11 +212,11 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
     return signalPassFailure();
   }
 
+  if (target::isForDevice(module))
+    return failed(lowerForDevice(module)) ? signalPassFailure() : void();
+
   Descriptor descriptor(module);
-  module->removeAttr(explanationAttrName);
-  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
-    if (isa<BufferOp, StreamOp>(op))
-      op.erase();
+  eraseStreams(module);
   auto getKernel = [merged = mergeKernels(module)](const auto &entry) {
     return merged.lookup_or(entry.kernel, entry.kernel);
   };
@@ -238,4 +264,5 @@ void mlir::cel::buildBackendPipeline(OpPassManager &pm, int cores) {
   pm.addPass(createSchedulePass({.cores = cores}));
   // This verifies the program itself, so that no pipeline can leave that out.
   pm.addPass(mlir::cel::createConvertAVOpToLLVMPass());
+  pm.addPass(mlir::cel::createEmitPTXPass());
 }

@@ -5,6 +5,8 @@
 #include "Constants.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Runtime/Program.h"
+#include "cel/Target/Machine.h"
+#include "cel/Target/Program.h"
 
 #include <array>
 #include <bit>
@@ -77,8 +79,29 @@ int64_t Descriptor::addEntry(RunOp run) {
   return it->second;
 }
 
+runtime::Op Descriptor::addLaunch(RunOp run, SymbolTable &symbols) {
+  Launch launch = Launch::of(symbols.lookup(run.getKernel()));
+  int64_t sharedBytes = 0;
+  SmallVector<int64_t> rows;
+  for (BoxAttr box : run.getBoxRange())
+    if (auto buffer = symbols.lookup<BufferOp>(box.getBuffer().getAttr());
+        buffer.getRole() == Role::local)
+      sharedBytes = buffer.getBytesAttr().getInt();
+    else
+      rows.push_back(bufferRows.at(box.getBuffer()));
+  runtime::Op op{
+      0, std::ssize(entries),
+      addList({launch.blocks, launch.threads, sharedBytes, std::ssize(rows)})};
+  addList(rows);
+  addList(std::ssize(run.getIndices()));
+  addList(run.getIndices());
+  entries.push_back({run.getKernelAttr().getAttr(), 0, rows});
+  addKernelName(run.getKernel());
+  return op;
+}
+
 void Descriptor::addStream(
-    StreamOp stream,
+    StreamOp stream, SymbolTable &symbols,
     const llvm::MapVector<Operation *, runtime::Transfer> &transfers) {
   SmallVector<int64_t> parameters;
   if (ArrayAttr names = stream.getPreparesAttr())
@@ -93,7 +116,9 @@ void Descriptor::addStream(
   row.numParameters = parameters.size();
   row.firstOp = numOps;
   for (Operation &op : stream.getOps()) {
-    if (auto run = dyn_cast<RunOp>(op)) {
+    if (auto run = dyn_cast<RunOp>(op); run && forDevice) {
+      append(ops, addLaunch(run, symbols));
+    } else if (run) {
       append(ops, runtime::Op{int64_t(run.getCore().value_or(0)), addEntry(run),
                               addList(run.getIndices())});
     } else if (auto nop = dyn_cast<NopOp>(op)) {
@@ -121,7 +146,8 @@ findStreams(ModuleOp module) {
   return users;
 }
 
-Descriptor::Descriptor(ModuleOp module) {
+Descriptor::Descriptor(ModuleOp module)
+    : forDevice(target::isForDevice(module)) {
   auto text = module->getAttrOfType<StringAttr>(explanationAttrName);
   explanation = addText(text ? text.getValue() : "");
   auto users = findStreams(module);
@@ -130,6 +156,9 @@ Descriptor::Descriptor(ModuleOp module) {
   };
   for (BufferOp buffer : module.getOps<BufferOp>()) {
     using enum runtime::Reading;
+    // The launch asks for shared memory.
+    if (forDevice && buffer.getRole() == Role::local)
+      continue;
     const auto &own = users[FlatSymbolRefAttr::get(buffer)];
     bool isShared = buffer.getRole() == Role::parameter && own.size() > 1;
     addBuffer(buffer, !isShared                     ? Direct
@@ -137,24 +166,25 @@ Descriptor::Descriptor(ModuleOp module) {
                                                     : Copied);
   }
   auto transfers = describeTransfers(module);
+  SymbolTable symbols(module);
   for (StreamOp stream : module.getOps<StreamOp>())
-    addStream(stream, transfers);
+    addStream(stream, symbols, transfers);
 }
 
 void Descriptor::emit(SymbolTable &symbols,
                       ArrayRef<LLVM::LLVMFuncOp> functions,
                       LLVM::GlobalOp schedule) const {
   Constants data(symbols);
-  LLVM::GlobalOp kernels = data.addRecord("cel.kernels", {}, functions);
-  std::array<int64_t, 6> numbers{
-      runtime::programVersion, bufferRows.size(), numStreams,
-      std::ssize(kernelNames), explanation,       runtime::unknown};
+  LLVM::GlobalOp kernels = forDevice ? LLVM::GlobalOp() : data.addRecord("cel.kernels", {}, functions);
+  std::array<int64_t, 6> numbers{runtime::programVersion, bufferRows.size(), numStreams, std::ssize(kernelNames), explanation, forDevice ? std::ssize(strings) : runtime::unknown};
   std::array tables{
       data.addTable("cel.buffers", buffers),
       data.addTable("cel.streams", streams), data.addTable("cel.ops", ops),
       kernels, data.addTable("cel.kernel_names", kernelNames),
       data.addTable("cel.integers", integers),
-      data.addText("cel.strings", strings),
+      // --cel-emit-ptx fills in the last text.
+      data.addText(mlir::cel::stringsSymbol,
+                   forDevice ? strings + '\0' : strings),
       // Filled in when an object's target is chosen.
       data.addText("cel.cpu_features", StringRef("", 1)), schedule};
   static_assert(sizeof(CelProgram) == sizeof(numbers) + 8 * tables.size());

@@ -36,9 +36,10 @@ private:
   int64_t addText(StringRef text);
   int64_t addList(ArrayRef<int64_t> list);
   int64_t addEntry(RunOp run);
+  ::cel::runtime::Op addLaunch(RunOp run, SymbolTable &symbols);
   void addBuffer(BufferOp buffer, ::cel::runtime::Reading reading);
   void addStream(
-      StreamOp stream,
+      StreamOp stream, SymbolTable &symbols,
       const llvm::MapVector<Operation *, ::cel::runtime::Transfer> &transfers);
 
   DenseMap<Attribute, int64_t> bufferRows;
@@ -47,6 +48,7 @@ private:
   int64_t numStreams = 0;
   int64_t numOps = 0;
   int64_t explanation;
+  bool forDevice;
   SmallVector<int64_t> buffers, streams, ops, kernelNames, integers;
   std::string strings;
 };

@@ -6,6 +6,7 @@
 #include "cel/Conversion/Passes.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Cel/IR/Loop.h"
+#include "cel/Target/Machine.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -47,6 +48,7 @@ static OwningOpRef<ModuleOp> declareFields(func::FuncOp schedule, int64_t cores,
   auto b =
       ImplicitLocOpBuilder::atBlockEnd(schedule.getLoc(), shell->getBody());
   (*shell)->setAttr(avop::explanationAttrName, b.getStringAttr(explanation));
+  (*shell)->setAttr(target::machineAttrName, target::getMachine(schedule));
   bool countsMasks = false;
   schedule->getParentOp()->walk([&](avop::BufferOp buffer) {
     countsMasks |= buffer.getCount().has_value();
@@ -130,7 +132,7 @@ struct LinkSegments : mlir::cel::impl::LinkSegmentsPassBase<LinkSegments> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     buildBackend(cores).getDependentDialects(registry);
-    registry.insert<avop::AVOpDialect>();
+    registry.insert<avop::AVOpDialect, target::TargetDialect>();
   }
 
   LogicalResult link(ModuleOp module);

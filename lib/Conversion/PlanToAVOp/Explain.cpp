@@ -99,10 +99,14 @@ static void describe(const Kernel &kernel, raw_ostream &os) {
   for (LoopOp loop : kernel.outerLoops)
     os << " " << loop.getTrips() << " x";
   describe(kernel.root, os);
-  os << "; " << kernel.calls << (kernel.calls == 1 ? " call" : " calls")
-     << ", up to " << formatBytes(getTraffic(kernel)) << " moved";
+  StringRef unit = kernel.threads > 0 ? "block" : "call";
+  os << "; " << kernel.calls << " " << unit << (kernel.calls == 1 ? "" : "s");
+  if (kernel.threads > 0)
+    os << " of " << kernel.threads << " threads";
+  os << ", up to " << formatBytes(getTraffic(kernel)) << " moved";
   if (kernel.localBytes > 0)
-    os << ", " << formatBytes(kernel.localBytes) << " for each core";
+    os << ", " << formatBytes(kernel.localBytes) << " for each "
+       << (kernel.threads > 0 ? "block" : "core");
   describeWork(kernel, os);
   os << "\n";
 }

@@ -179,9 +179,10 @@ avop::BoxAttr ProgramEmitter::getBox(Value buffer, ArrayRef<Access> accesses) {
       spans[axis] = {tiles.begin * size, tiles.end * size};
   }
   // A sweep may run its passes in the buffer that it reads.
-  bool reads = llvm::all_of(accesses, [&](const Access &access) {
-    return access.isRead() && access.getStage().getWork() != buffer;
-  });
+  bool reads =
+      !accesses.empty() && llvm::all_of(accesses, [&](const Access &access) {
+        return access.isRead() && access.getStage().getWork() != buffer;
+      });
   const auto &[symbol, layout] = buffers.at(buffer);
   return plan::getBox(layout, reads ? Mode::read : Mode::write, symbol, spans);
 }
@@ -194,7 +195,10 @@ void ProgramEmitter::emitCall(Operation *root, Span chunk) {
   for (auto [loop, tiles] :
        ArrayRef(current).take_front(kernel.outerLoops.size()))
     indices.push_back(tiles.begin);
-  indices.append({chunk.begin, chunk.end, slot});
+  // One launch runs all the blocks of a GPU's kernel.
+  int64_t slots = kernel.threads > 0 ? kernel.calls : 1;
+  if (kernel.threads == 0)
+    indices.append({chunk.begin, chunk.end, slot});
 
   SmallVector<Attribute> boxes;
   for (const auto &[buffer, accesses] : kernel.buffers)
@@ -202,7 +206,7 @@ void ProgramEmitter::emitCall(Operation *root, Span chunk) {
   for (auto [sum, partials] : llvm::zip(kernel.sums, extra.partials))
     boxes.push_back(getRun(Mode::write, partials,
                            slot * getPartialBytes(kernel, sum),
-                           getPartialBytes(kernel, sum)));
+                           slots * getPartialBytes(kernel, sum)));
   if (extra.local)
     boxes.push_back(getRun(Mode::write, extra.local, 0, kernel.localBytes));
   avop::RunOp::create(builder, root->getLoc(), kernel.name.getValue(), indices,
@@ -240,7 +244,7 @@ static bool canRunInAnyOrder(LoopOp loop) {
 }
 
 void ProgramEmitter::emitCalls(Operation *op) {
-  if (isa<StageOp>(op))
+  if (isa<StageOp>(op) || (isKernel(op) && target::isForDevice(op)))
     return emitCall(op, {0, 1});
   auto loop = dyn_cast<LoopOp>(op);
   if (!loop)
@@ -276,6 +280,8 @@ void ProgramEmitter::emitTotalsWithin(Operation *op) {
                            kernel.calls * getPartialBytes(kernel, sum)),
                     getRun(Mode::write, buffers.at(sum).first, 0,
                            Layout::of(sum).getBytes())});
+    if (kernel.threads > 0)
+      boxes.push_back(getRun(Mode::write, extra.local, 0, getBlockSumBytes()));
     avop::RunOp::create(
         builder, root->getLoc(), emitTotals(kernel, globals).getValue(),
         ArrayRef<int64_t>(), builder.getArrayAttr(boxes), IntegerAttr());

@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
+import cel
 from gpu import stand_in
 
 START = """
@@ -21,6 +23,7 @@ def run(script, driver=True, **settings):
     body = textwrap.indent(textwrap.dedent(script), "    ")
     text = f"{START}try:\n{body}\nexcept cel.Error as cause:\n    print(cause)"
     environment = os.environ | {f"STAND_IN_{k.upper()}": str(v) for k, v in settings.items()}
+    environment["PYTHONPATH"] = str(Path(cel.__file__).parents[1])
     environment["LD_LIBRARY_PATH"] = str(stand_in.LIBRARY.parent) if driver else ""
     return subprocess.check_output(
         [sys.executable, "-c", text], env=environment, text=True, timeout=120

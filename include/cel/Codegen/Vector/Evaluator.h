@@ -29,6 +29,8 @@ struct KernelContext {
   Chunk band;
   /// The buffers that an earlier stage has brought into the cache.
   DenseSet<Value> fetched;
+  /// On a GPU, the threads of a block; else 0.
+  int64_t threads = 0;
 };
 
 /// Computes elements on demand, following views back to the loads that they

@@ -75,6 +75,10 @@ public:
   void branch(const Core &core, function_ref<void()> inside,
               function_ref<void()> outside);
 
+  /// Runs `body` where a guard has put `index` below `extent`.
+  void assumeBelow(const Index &index, int64_t extent,
+                   function_ref<void()> body);
+
   std::pair<int64_t, int64_t> getRange(const Index &index) const;
   bool isWithin(const Index &index, int64_t extent) const;
   bool isOutside(const Index &index, int64_t extent) const;
@@ -120,6 +124,8 @@ private:
   KernelBuilder &b;
   SmallVector<Atom> atoms;
   DenseMap<Value, unsigned> numbers;
+  /// Indices that are known to be negative.
+  SmallVector<Index> negatives;
   Core *probed = nullptr;
 };
 

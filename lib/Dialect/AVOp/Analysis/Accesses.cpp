@@ -3,6 +3,7 @@
 #include "Accesses.h"
 
 #include "Integers.h"
+#include "cel/Dialect/AVOp/IR/AVOp.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -11,6 +12,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IntegerSet.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::avop;
@@ -84,6 +86,7 @@ private:
   LogicalResult visitOther(Operation *op);
   LogicalResult visitLoop(Operation *op, const Form &begin, const Form &end,
                           const Form &step);
+  LogicalResult visitForall(ForallOp op);
   LogicalResult visitBranch(Operation *op, const Condition &condition);
   LogicalResult visitWhile(scf::WhileOp op);
   LogicalResult visitCall(func::CallOp call);
@@ -104,8 +107,10 @@ private:
   Integers integers;
   SymbolTable &symbols;
   DenseMap<Value, View> views;
-  std::map<std::tuple<void *, bool, int64_t, Form, Facts>, size_t> groups;
+  std::map<std::tuple<void *, bool, int64_t, Form, Facts, Operation *>, size_t>
+      groups;
   SmallVector<func::FuncOp> callers;
+  Operation *forall = nullptr;
   int64_t calledOps = 0;
   Wide stackBytes = 0;
 };
@@ -169,11 +174,11 @@ LogicalResult Walker::record(Operation *op, Value memref,
   bool writes = !hasSingleEffect<MemoryEffects::Read>(op);
   auto [entry, added] =
       groups.try_emplace({view.memory.getAsOpaquePointer(), writes, bytes,
-                          address, integers.facts},
+                          address, integers.facts, forall},
                          found.groups.size());
   if (added)
     found.groups.push_back(
-        {view.memory, writes, bytes, address, integers.facts, {}});
+        {view.memory, writes, bytes, address, integers.facts, {}, forall});
   auto &ops = found.groups[entry->second].ops;
   if (!llvm::is_contained(llvm::make_first_range(ArrayRef(ops).take_back(64)),
                           constant))
@@ -226,7 +231,18 @@ LogicalResult Walker::visitLoop(Operation *op, const Form &begin,
   else
     integers.set(counter, found.atoms.add({Definition::Between, begin, last}));
   Form index = integers.get(counter);
+  found.counters[op] = {index};
   return walk(body, {last - index, index - begin});
+}
+
+LogicalResult Walker::visitForall(ForallOp op) {
+  for (auto [counter, extent] :
+       llvm::zip(op.getBody()->getArguments(), op.getExtents())) {
+    integers.set(counter, found.atoms.addFree({0, extent - 1}));
+    found.counters[op].push_back(integers.get(counter));
+  }
+  llvm::SaveAndRestore<Operation *> inside(forall, op);
+  return walk(op.getRegion());
 }
 
 LogicalResult Walker::visitBranch(Operation *op, const Condition &condition) {
@@ -387,6 +403,7 @@ LogicalResult Walker::visit(Operation *op) {
         }
         return visitBranch(op, condition);
       })
+      .Case([&](ForallOp x) { return visitForall(x); })
       .Case([&](scf::WhileOp x) { return visitWhile(x); })
       .Case([&](func::CallOp x) { return visitCall(x); })
       .Default([&](Operation *) { return visitOther(op); });

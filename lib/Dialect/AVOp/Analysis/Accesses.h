@@ -20,6 +20,8 @@ struct AccessGroup {
   /// What holds whenever they happen.
   Facts facts;
   SmallVector<std::pair<Wide, Operation *>, 1> ops;
+  /// The innermost `avop.forall` around them, if there is one.
+  Operation *forall = nullptr;
 };
 
 struct KernelAccesses {
@@ -27,6 +29,8 @@ struct KernelAccesses {
   /// The kernel's indices: each an atom or a constant.
   SmallVector<Form> indices;
   std::vector<AccessGroup> groups;
+  /// The counters of each `avop.forall`, and of each other loop.
+  DenseMap<Operation *, SmallVector<Form>> counters;
 };
 
 /// Describes a kernel whose indices lie in the given ranges. Fails, with an

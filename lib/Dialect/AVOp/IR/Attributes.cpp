@@ -12,6 +12,8 @@ static const AttributeSpec specs[] = {
     {explanationAttrName, Carrier::Module, AttributeSpec::string},
     {rankAttrName, Carrier::Module, AttributeSpec::count},
     {ranksAttrName, Carrier::Module, AttributeSpec::positive},
+    {blocksAttrName, Carrier::Function, AttributeSpec::positive},
+    {threadsAttrName, Carrier::Function, AttributeSpec::positive},
 };
 
 LogicalResult AVOpDialect::verifyOperationAttribute(Operation *op,

@@ -2,6 +2,7 @@
 
 #include "../Analysis/ByteSet.h"
 #include "../Analysis/Footprints.h"
+#include "../Analysis/Races.h"
 #include "../Analysis/RingReplay.h"
 #include "cel/Dialect/AVOp/Analysis/Transfers.h"
 #include "cel/Dialect/AVOp/Transforms/Passes.h"
@@ -237,8 +238,12 @@ LogicalResult Checker::checkOp(Operation *op, bool prepares) {
          llvm::is_contained(buffer->lastUsers, op)))
       endLifetime(*buffer);
   auto run = dyn_cast<RunOp>(op);
-  return run ? kernels.at(run.getKernelAttr())->footprint.prove(run, shapes)
-             : success();
+  if (!run)
+    return success();
+  return success(
+      succeeded(
+          kernels.at(run.getKernelAttr())->footprint.prove(run, shapes)) &&
+      succeeded(proveNoRace(run, symbols)));
 }
 
 static bool haveSameBuffers(RunOp a, RunOp b) {

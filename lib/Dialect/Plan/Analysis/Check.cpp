@@ -94,7 +94,12 @@ static LogicalResult checkStage(StageOp stage) {
     previous = users.empty() ? nullptr : users.back();
   }
 
-  bool hasWork = !stage.getWork();
+  // On a GPU a sweep has no strips, and may have a buffer just to work in.
+  bool hasWork =
+      !stage.getWork() || (target::isForDevice(stage) &&
+                           getShape(stage.getWork()) == stage.getShape() &&
+                           getElementType(stage.getWork()) ==
+                               getElementType(transforms.front().getResult()));
   for (const Access &access : getAccesses(stage)) {
     hasWork |= access.buffer == stage.getWork() && access.isIdentity();
     if (failed(checkAccess(access, transforms.size())))
@@ -162,7 +167,31 @@ static LogicalResult checkBuffer(AllocOp alloc, ArrayRef<Access> accesses) {
   return success();
 }
 
+/// Whether `op` has a schedule that only the other kind of machine can run.
+static bool isForOtherMachine(Operation *op) {
+  auto loop = dyn_cast<LoopOp>(op);
+  auto stage = dyn_cast<StageOp>(op);
+  auto alloc = dyn_cast<AllocOp>(op);
+  if (!loop && !stage && !alloc)
+    return false;
+  if (!target::isForDevice(op))
+    return loop && loop.getMapping() == Mapping::blocks;
+  if (alloc)
+    return alloc.getLanes() || alloc.getHalo();
+  if (loop)
+    return loop.getMapping() == Mapping::stream || loop.getWithin() ||
+           loop.getSliding() || loop.getChunks().value_or(1) > 1;
+  return getWidth(op) > 1 || stage.getLanes() || stage.getHalo() ||
+         (stage.getRadices() && stage.getRadices()->size() > 1 &&
+          !stage.getWork()) ||
+         (!stage.getTiles().empty() && loopsInStep(stage) &&
+          stage.getKind() != StageKind::sweep);
+}
+
 static LogicalResult checkChoices(Operation *op) {
+  if (isForOtherMachine(op))
+    return op->emitOpError("has a schedule that is not for a ")
+           << (target::isForDevice(op) ? "GPU" : "CPU");
   constexpr int64_t maxCalls = 1 << 20, maxUnrolledLength = 4096;
   if (isKernel(op) && countCalls(op) > maxCalls)
     return op->emitOpError("is called too often; the limit is ") << maxCalls;

@@ -12,7 +12,8 @@ Operation *plan::findKernel(Operation *op) {
   Operation *kernel = nullptr;
   for (; op; op = op->getParentOp())
     if (auto loop = dyn_cast<LoopOp>(op);
-        loop ? loop.getChunks().has_value() : isa<StageOp>(op))
+        loop ? loop.getChunks() || loop.getMapping() == Mapping::blocks
+             : isa<StageOp>(op))
       kernel = op;
   return kernel;
 }
@@ -29,7 +30,7 @@ SmallVector<LoopOp> plan::getOuterLoops(Operation *kernel) {
 
 int64_t plan::countCalls(Operation *kernel) {
   auto own = dyn_cast<LoopOp>(kernel);
-  uint64_t calls = own ? *own.getChunks() : 1;
+  uint64_t calls = own ? own.getChunks().value_or(1) : 1;
   for (LoopOp loop : getOuterLoops(kernel))
     calls = llvm::SaturatingMultiply<uint64_t>(calls, loop.getTrips());
   return std::min<uint64_t>(calls, INT64_MAX);
@@ -109,6 +110,44 @@ bool plan::canBeChained(AllocOp packed) {
            (!loop.getWithin() &&
             cast<LoopOp>(stage->getParentOp()).getMapping() == Mapping::serial);
   });
+}
+
+/// First fit, largest first; reuse keeps the same lines in the cache.
+int64_t plan::placeLifetimes(MutableArrayRef<Lifetime> lifetimes) {
+  constexpr int64_t widestVector = 64;
+  auto getEnd = [](const Lifetime *local) -> int64_t {
+    return local->offset + llvm::alignTo(local->bytes, widestVector);
+  };
+  auto sorted = llvm::to_vector(llvm::make_pointer_range(lifetimes));
+  llvm::sort(sorted, [](const Lifetime *a, const Lifetime *b) {
+    return std::tuple(-a->bytes, a->first, a->last, a) <
+           std::tuple(-b->bytes, b->first, b->last, b);
+  });
+  int64_t bytes = 0;
+  for (auto [index, local] : llvm::enumerate(sorted)) {
+    for (bool moved = true; std::exchange(moved, false);)
+      for (const Lifetime *other : ArrayRef(sorted).take_front(index))
+        if (local->first <= other->last && other->first <= local->last &&
+            local->offset < getEnd(other) && other->offset < getEnd(local)) {
+          local->offset = getEnd(other);
+          moved = true;
+        }
+    bytes = std::max(bytes, getEnd(local));
+  }
+  return bytes;
+}
+
+SmallVector<int64_t> plan::getSummedAxes(StageOp stage) {
+  return llvm::filter_to_vector(
+      llvm::seq<int64_t>(std::ssize(stage.getShape())), [&](int64_t axis) {
+        return stage.getShape()[axis] > 1 &&
+               llvm::any_of(stage.getOps<AccumulateOp>(),
+                            [&](AccumulateOp sum) {
+                              return (getSize(sum.getBuffer()) > 1 ||
+                                      sum.getPositions()) &&
+                                     llvm::is_contained(sum.getAxes(), axis);
+                            });
+      });
 }
 
 Space plan::findSpace(AllocOp alloc) {

@@ -41,6 +41,8 @@ Layout Layout::of(Value buffer) {
     layout.lanes = axisOrNone(alloc.getLanes());
     layout.width = getWidth(alloc);
     layout.rows = alloc.getRows();
+    layout.banked =
+        alloc.getSpace() == Space::local && target::isForDevice(alloc);
     if (alloc.getOrder())
       order = llvm::to_vector(*alloc.getOrder());
     if (alloc.getPacked()) {
@@ -88,6 +90,7 @@ void Layout::computeStrides(ArrayRef<int64_t> order) {
     strides[lanes] = 1;
   }
   size = parts * partStride;
+  bool padsRow = banked;
   for (int64_t axis : llvm::reverse(order)) {
     if (axis == lanes && rows)
       continue;
@@ -97,6 +100,8 @@ void Layout::computeStrides(ArrayRef<int64_t> order) {
         size * getScalarBytes() % aliasingBytes == 0)
       size += parts * width;
     strides[axis] = size;
+    if (count > 1 && std::exchange(padsRow, false))
+      count = getBankedPitch(count);
     size *= count;
   }
 }

@@ -10,6 +10,7 @@
 #include "Roots.h"
 
 #include "cel/Dialect/Cel/IR/Term.h"
+#include "cel/Dialect/Plan/Analysis/Access.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
 
@@ -105,6 +106,22 @@ static Value fold(const Transform &line, int64_t rows) {
   return rotate(cel::ReshapeOp::create(b, type, x), n / 2);
 }
 
+static bool isWorthFolding(const Transform &line, int64_t width) {
+  ArrayRef<int64_t> shape = getShape(line.getResult());
+  int64_t n = shape[line.getAxis()], lanes = line.getLanes();
+  if (n < Thresholds::of(line.op).minFoldedLength)
+    return false;
+  target::MachineAttr machine = target::getMachine(line.op);
+  if (!machine.isDevice())
+    return lanes == noAxis || !fillsLanes(shape[lanes], width);
+  // Shared memory must hold a row, or whole sectors of columns, and padding.
+  constexpr int64_t sectorBytes = 32;
+  int64_t each = getBytes(line.getResult()) / getSize(line.getResult());
+  if (line.getAxis() != getContiguousAxis(shape))
+    each = sectorBytes;
+  return 3 * n * each > 2 * machine.getBlockBytes() / machine.getScale();
+}
+
 namespace {
 struct FoldLines : plan::impl::FoldLinesPassBase<FoldLines> {
   void runOnOperation() override {
@@ -116,9 +133,8 @@ struct FoldLines : plan::impl::FoldLinesPassBase<FoldLines> {
       if (!line)
         return;
       ArrayRef<int64_t> shape = getShape(line->getResult());
-      int64_t n = shape[line->getAxis()], lanes = line->getLanes();
-      if (n < Thresholds::of(op).minFoldedLength ||
-          (lanes != noAxis && fillsLanes(shape[lanes], width)) ||
+      int64_t n = shape[line->getAxis()];
+      if (!isWorthFolding(*line, width) ||
           getLargestPrimeFactor(n) > largestPrimeRadix ||
           shape.size() >= cel::maxRank)
         return;

@@ -141,10 +141,12 @@ struct SplitTransforms : plan::impl::SplitTransformsPassBase<SplitTransforms> {
       function->setAttr(
           widthAttrName,
           Builder(function).getI64IntegerAttr(
-              target::getMachine(function).getVectorBits() / bits));
+              target::isForDevice(function)
+                  ? 1
+                  : target::getMachine(function).getVectorBits() / bits));
 
     auto byRows = llvm::map_to_vector(transforms, [&](const Transform &whole) {
-      return goesByRows(whole, transforms);
+      return !target::isForDevice(function) && goesByRows(whole, transforms);
     });
     for (auto [transform, rowsFirst] : llvm::zip(transforms, byRows))
       split(transform, getWidth(function), rowsFirst);

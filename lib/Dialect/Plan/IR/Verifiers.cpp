@@ -76,11 +76,17 @@ LogicalResult LoopOp::verify() {
     return emitOpError("can only be periodic if it slides");
 
   auto outer = dyn_cast<LoopOp>((*this)->getParentOp());
-  if (getMapping() && (!outer || outer.getMapping()) &&
-      (getMapping() == Mapping::serial) !=
-          (outer && outer.getMapping() != Mapping::stream))
+  if (getMapping() == Mapping::blocks) {
+    if (outer && (outer.getMapping() != Mapping::blocks ||
+                  !llvm::hasSingleElement(*outer.getBody())))
+      return emitOpError("is mapped to blocks, and so can only be all that "
+                         "another such loop holds");
+  } else if (getMapping() && (!outer || outer.getMapping()) &&
+             (getMapping() == Mapping::serial) !=
+                 (outer && outer.getMapping() != Mapping::stream)) {
     return emitOpError(
         "must be serial exactly when it is inside a loop with chunks");
+  }
   if (!getWithin())
     return success();
   LoopOp parent = getLoop(getWithin());

@@ -45,7 +45,7 @@ static SmallVector<int64_t> factor(int64_t n, int64_t vectorRegisters) {
 
 /// Whether known lines save work in the pass of a sweep that runs `segment`.
 static bool prunesPass(StageOp sweep, size_t segment) {
-  if (sweep->getParentOfType<PrepareOp>())
+  if (sweep->getParentOfType<PrepareOp>() || target::isForDevice(sweep))
     return false;
   int64_t axis = getSweepAxis(sweep);
   if (auto transforms = getTransforms(sweep); segment < transforms.size())

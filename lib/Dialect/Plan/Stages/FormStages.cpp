@@ -141,6 +141,10 @@ static StageKind findKind(StageOp stage) {
              : StageKind::map;
 }
 
+static bool sumsToField(const Root &root) {
+  return root.accumulated && getSize(root.value) > 1;
+}
+
 /// The segment of `group` in which `root` could be computed.
 std::optional<unsigned> StageFormer::findSegment(const Root &root,
                                                  unsigned index) const {
@@ -151,6 +155,15 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
       fields.at(first.value).arguments != info.arguments ||
       fields.at(first.value).phase != info.phase || staysAlone(root, info) ||
       staysAlone(first, fields.at(first.value)))
+    return std::nullopt;
+
+  // On a GPU, no axis that a stage sums over can go to threads.
+  if (sumsToField(root) && target::isForDevice(function) &&
+      llvm::any_of(group.roots, [&](const Root &other) {
+        return sumsToField(other) &&
+               other.value.getDefiningOp<cel::ReduceOp>().getAxes() !=
+                   root.value.getDefiningOp<cel::ReduceOp>().getAxes();
+      }))
     return std::nullopt;
 
   std::optional<unsigned> segment;
@@ -183,7 +196,7 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
        transform->axes != sweep.axes || transform->centered != sweep.centered))
     return std::nullopt;
   // A sweep visits its axis out of order, so no term is known to be the first.
-  if (root.accumulated && getSize(root.value) > 1 &&
+  if (sumsToField(root) &&
       llvm::is_contained(cast<cel::ReduceOp>(op).getAxes(), sweep.getAxis()))
     return std::nullopt;
   return segment;

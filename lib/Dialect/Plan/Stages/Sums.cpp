@@ -41,6 +41,49 @@ static void splitSum(cel::ReduceOp sum) {
   sum.setAxes(axes.take_front());
 }
 
+/// On a GPU each element of a sum has one thread. So a long sum to few elements
+/// is taken in steps, with neighbouring terms in different parts.
+static void splitForThreads(cel::ReduceOp sum) {
+  constexpr int64_t wantedThreads = 1 << 16, termsInPart = 32;
+  int64_t scale = target::getMachine(sum).getScale();
+  int64_t terms = getSize(sum.getInput()) / getSize(sum);
+  int64_t parts = std::min(wantedThreads / getSize(sum),
+                           terms / std::max<int64_t>(termsInPart / scale, 2));
+  cel::Indices shape(getShape(sum.getInput())), axes(sum.getAxes());
+  if (getSize(sum) == 1 || parts < 4 || shape.size() >= cel::maxRank)
+    return;
+  int64_t axis = *llvm::max_element(llvm::reverse(axes), [&](auto a, auto b) {
+    return std::min(shape[a], parts) < std::min(shape[b], parts);
+  });
+  OpBuilder builder(sum);
+  cel::Term term(builder, sum.getLoc(), sum.getInput());
+  int64_t kept = axis;
+  if (shape[axis] > parts) {
+    int64_t each = llvm::divideCeilSigned(shape[axis], parts);
+    int64_t even = each;
+    while (even < 2 * each && shape[axis] % even != 0)
+      ++even;
+    each = shape[axis] % even == 0 ? even : each;
+    parts = llvm::divideCeilSigned(shape[axis], each);
+    shape[axis] = each * parts;
+    cel::Term padded = term.pad(shape, cel::Indices(shape.size(), 0));
+    shape[axis] = each;
+    shape.insert(shape.begin() + ++kept, parts);
+    sum.getInputMutable().assign(padded.reshape(shape));
+    for (int64_t &other : axes)
+      other += other > axis;
+  } else {
+    llvm::erase(axes, axis);
+  }
+  sum.getInputMutable().assign(
+      cel::ReduceOp::create(builder, sum.getLoc(),
+                            sum.getType().clone(cel::gather(
+                                shape, cel::getOtherAxes(axes, shape.size()))),
+                            sum.getInput(), axes));
+  sum.setAxes(kept - llvm::count_if(axes, [&](auto a) { return a < kept; }));
+  splitForThreads(sum);
+}
+
 /// Cuts the positions into parts along their first axis. Each part is scattered
 /// to a result of its own, and those are then added.
 static void splitScatter(cel::ScatterAddOp scatter) {
@@ -89,7 +132,6 @@ static void splitScatter(cel::ScatterAddOp scatter) {
 
 void plan::prepareSums(func::FuncOp function) {
   function.walk(expandDot);
-  function.walk(splitSum);
-
+  function.walk(target::isForDevice(function) ? splitForThreads : splitSum);
   function.walk(splitScatter);
 }

@@ -7,6 +7,7 @@ include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def AVOp_Dialect : Dialect {
   let name = "avop";
@@ -15,7 +16,8 @@ def AVOp_Dialect : Dialect {
   let description = [{
     A module is one program: its buffers, its kernels as `func.func`, and its
     streams. The module attribute `avop.explanation` holds the plan in words.
-    A program with transfers is rank `avop.rank` of `avop.ranks`.
+    A program with transfers is rank `avop.rank` of `avop.ranks`. A kernel for a
+    GPU is launched as `avop.blocks` blocks of `avop.threads` threads.
   }];
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
@@ -35,6 +37,12 @@ def AVOp_Role : I32EnumAttr<"Role", "who owns a buffer, and for how long", [
 
 def AVOp_Mode : I32EnumAttr<"Mode", "kind of access", [
     I32EnumAttrCase<"read", 0>, I32EnumAttrCase<"write", 1>]> {
+  let cppNamespace = "::mlir::avop";
+}
+
+def AVOp_Level : I32EnumAttr<"Level", "what shares a loop on a GPU", [
+    I32EnumAttrCase<"grid", 0>, I32EnumAttrCase<"blocks", 1>,
+    I32EnumAttrCase<"threads", 2>]> {
   let cppNamespace = "::mlir::avop";
 }
 
@@ -135,6 +143,32 @@ def AVOp_NopOp : AVOp_Op<"nop", [HasParent<"StreamOp">]> {
   let summary = "Takes a slot in a core's ring, to push older work out";
   let arguments = (ins I64Attr:$core);
   let assemblyFormat = "`core` $core attr-dict";
+}
+
+def AVOp_ForallOp : AVOp_Op<"forall",
+    [SingleBlockImplicitTerminator<"YieldOp">, RecursiveMemoryEffects]> {
+  let summary = "Independent iterations, which the threads of a GPU share";
+  let description = [{
+    The iterations are numbered in C order, and dealt out in turn.
+
+    | Level | Dealt to | Stands in |
+    |---|---|---|
+    | `grid` | All threads of the launch | The kernel |
+    | `blocks` | The blocks. Every thread of one runs its iterations | The kernel |
+    | `threads` | The threads of a block, which then wait for one another | A loop of `blocks`, or in `affine.for` with constant bounds there |
+
+    Each thread has its own `memref.alloca`, and each block its own local buffer.
+    The verifier proves that no two iterations conflict.
+  }];
+  let arguments = (ins AVOp_Level:$level, DenseI64ArrayAttr:$extents);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$level $extents attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def AVOp_YieldOp : AVOp_Op<"yield", [Pure, Terminator, HasParent<"ForallOp">]> {
+  let summary = "Ends an iteration of `avop.forall`";
+  let assemblyFormat = "attr-dict";
 }
 
 class AVOp_TransferOp<string mnemonic, dag attributes, string format>

@@ -34,6 +34,16 @@ bool canBeChained(AllocOp packed);
 /// The space that a buffer's place and uses call for.
 Space findSpace(AllocOp alloc);
 
+/// Local memory that is live from one stage of a kernel to another.
+struct Lifetime {
+  int64_t bytes, first, last, offset = 0;
+};
+/// Sets the offsets, and returns the bytes that all need.
+int64_t placeLifetimes(MutableArrayRef<Lifetime> lifetimes);
+
+/// The axes that a stage sums to a field of several elements.
+SmallVector<int64_t> getSummedAxes(StageOp stage);
+
 } // namespace mlir::plan
 
 #endif // CEL_DIALECT_PLAN_ANALYSIS_KERNELS_H

@@ -21,6 +21,12 @@ public:
   /// Of real numbers in C order.
   static Layout ofArray(ArrayRef<int64_t> shape, Type scalar);
 
+  /// The pitch of a row of `elements` in a GPU's shared memory. An odd one
+  /// spreads a column over all banks.
+  static int64_t getBankedPitch(int64_t elements) {
+    return elements >= 16 ? elements | 1 : elements;
+  }
+
   int64_t getStart() const { return start; }
   int64_t getScalars() const { return size; }
   int64_t getBytes() const { return size * getScalarBytes(); }
@@ -52,6 +58,8 @@ public:
   bool rows = false;
 
 private:
+  bool banked = false;
+
   void computeStrides(ArrayRef<int64_t> order);
 };
 

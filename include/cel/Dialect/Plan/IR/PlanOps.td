@@ -42,7 +42,7 @@ class Plan_Enum<string name, string summary, list<string> names>
 }
 
 def Plan_Mapping : Plan_Enum<"Mapping", "how a loop maps to the machine",
-                             ["stream", "chunks", "serial"]>;
+                             ["stream", "chunks", "serial", "blocks"]>;
 def Plan_Space : Plan_Enum<"Space", "memory space",
                            ["shared", "prepared", "local"]>;
 def Plan_StageKind : Plan_Enum<"StageKind", "kind of stage",
@@ -95,7 +95,7 @@ def Plan_AllocOp : Plan_Op<"alloc"> {
     along the lanes follow one another with no gap.
 
     A buffer inside a kernel is in the `local` space, of which each core has its
-    own. The cores share the others. A `prepared` one is kept between calls.
+    own; on a GPU that is a block's shared memory. The cores share the others. A `prepared` one is kept between calls.
   }];
   let arguments = (ins Variadic<Index>:$tiles,
       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$axes,
@@ -124,6 +124,7 @@ def Plan_LoopOp : Plan_Op<"loop",
     | `chunks N` | The loop is a kernel, and `N` AVOps share its iterations |
     | `serial` | A loop inside a kernel |
     | `stream` | A loop around kernels, which is unrolled into the stream |
+    | `blocks` | On a GPU, a kernel or a loop directly in one. Each tile is a block, whose threads share the positions of each stage |
 
     A loop with chunks and tiles of 1 may be `sliding`. A chunk then computes
     each position of a halo once, and its buffers are rings that keep what the

@@ -150,6 +150,20 @@ def UpdateInPlacePass : Pass<"plan-update-in-place", "::mlir::ModuleOp"> {
   }];
 }
 
+def FormBlocksPass : Plan_Pass<"plan-form-blocks"> {
+  let summary = "Maps stages to the blocks of a GPU, and to its shared memory";
+  let description = [{
+    A block holds whole lines of its transforms. Stages join it for as long as
+    the buffers between them fit in shared memory, and enough blocks remain.
+    Every other stage is a kernel of its own, with a thread for each position.
+    On a GPU this takes the place of the passes that choose lanes, loops and
+    layouts.
+  }];
+  let options = [
+    Option<"fuse", "fuse", "bool", "true", "Let stages share a kernel">
+  ];
+}
+
 def ChooseRadicesPass : Plan_Pass<"plan-choose-radices"> {
   let summary = "Factors each sweep's length into the radices of its passes";
   let description = [{
