@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -176,6 +177,8 @@ Lanes Evaluator::branchOnRow(Value positions, int64_t extent,
       arith::CmpIOp::create(b, arith::CmpIPredicate::eq, positions,
                             indices.toVector(row, type)));
   auto branch = scf::IfOp::create(b, isRow, /*withElseRegion=*/true);
+  // An address that a branch computes cannot be prefetched after it.
+  llvm::SaveAndRestore<Places *> noPrefetch(context.memory.log, nullptr);
   std::array<Lanes, 2> results;
   b.inScope(branch.thenBlock(), [&] { results[0] = inRow(row); });
   b.inScope(branch.elseBlock(), [&] { results[1] = apart(); });

@@ -13,7 +13,7 @@ from differential.sandbox import Failure, Sandbox
 
 # The medium ones have no long transforms, which are slow on the interpreter.
 CASES = [Case.of(seed, "tiny") for seed in range(60)]
-CASES += [Case.of(seed, "medium") for seed in (0, 1, 2, 3, 4, 6, 7, 8)]
+CASES += [Case.of(seed, "medium") for seed in range(8)]
 
 
 @pytest.fixture(scope="module")

@@ -92,6 +92,19 @@ def test_separable_mask_prunes_lines(sampled):
     assert " 0 pruned" not in check(f, {"x": noise(rng, shape)}).explain()
 
 
+@pytest.mark.parametrize("transformed", [False, True])
+def test_lookups_along_two_axes_of_a_prefetched_array(transformed):
+    rng = np.random.default_rng(2)
+    shape = (21, 24, 33)
+    x, y = cel.variable("x", shape, complex), noise(rng, shape)
+    planes, columns = rng.random((21, 1, 1)) < 0.4, rng.random(33) < 0.5
+    if transformed:
+        f = cel.dot(cel.real(cel.ift((planes & columns) * cel.ft(x, 1), 1)), y)
+    else:
+        f = cel.norm2(x[np.flatnonzero(planes)][..., np.flatnonzero(columns)])
+    check(f, {"x": noise(rng, shape)}, cpu=",scale=256")
+
+
 @pytest.mark.parametrize("seed", range(SEEDS // 3))
 def test_code_for_the_lines_of_a_mask(seed, monkeypatch):
     monkeypatch.setattr("cel._core.emit._WORTH_LISTING", 0)
