@@ -175,8 +175,16 @@ void Descriptor::emit(SymbolTable &symbols,
                       ArrayRef<LLVM::LLVMFuncOp> functions,
                       LLVM::GlobalOp schedule) const {
   Constants data(symbols);
-  LLVM::GlobalOp kernels = forDevice ? LLVM::GlobalOp() : data.addRecord("cel.kernels", {}, functions);
-  std::array<int64_t, 6> numbers{runtime::programVersion, bufferRows.size(), numStreams, std::ssize(kernelNames), explanation, forDevice ? std::ssize(strings) : runtime::unknown};
+  LLVM::GlobalOp kernels = forDevice
+                               ? LLVM::GlobalOp()
+                               : data.addRecord("cel.kernels", {}, functions);
+  std::array<int64_t, 6> numbers{runtime::programVersion,
+                                 bufferRows.size(),
+                                 numStreams,
+                                 std::ssize(kernelNames),
+                                 explanation,
+                                 forDevice ? std::ssize(strings)
+                                           : runtime::unknown};
   std::array tables{
       data.addTable("cel.buffers", buffers),
       data.addTable("cel.streams", streams), data.addTable("cel.ops", ops),

@@ -183,6 +183,12 @@ void Launches::outline(ModuleOp module) const {
       pointer.replaceAllUsesWith(LLVM::AddrSpaceCastOp::create(
           b, pointer.getType(), LLVM::AddressOfOp::create(b, shared)));
     }
-    (void)function.eraseArguments(locals);
+    // The interface's own eraseArguments fails on a function with no result.
+    SmallVector<Type> kept(locals.size() - locals.count(),
+                           LLVM::LLVMPointerType::get(b.getContext()));
+    function_interface_impl::eraseFunctionArguments(
+        function, locals,
+        LLVM::LLVMFunctionType::get(function.getFunctionType().getReturnType(),
+                                    kept));
   }
 }
