@@ -47,6 +47,8 @@ bool BlockPlan::findAxes() {
       if (use != Use::Whole && own != extent)
         return false;
   }
+  for (auto [use, extent] : llvm::zip(uses, shape))
+    use = extent == 1 ? Use::Whole : use;
   return stages.size() == 1 ||
          llvm::any_of(uses, [](Use use) { return use != Use::Whole; });
 }
