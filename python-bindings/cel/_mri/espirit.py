@@ -27,6 +27,7 @@ _KERNEL = 6
 _COLUMNS = {_KERNEL: 1024, 5: 2048, 4: 2048, 3: math.inf}
 _STRONG = 1e-3  # On squared singular values, against the largest.
 _BRIGHT = 0.1  # Of the coarse image's peak. Nothing brighter is cropped.
+_STRIP = 1 << 19  # Entries of the voxels' matrices that are held at once, so as to stay in cache.
 _POWER_STEPS, _PAIR_STEPS = 6, 8
 _NOISE_SPREAD = 3  # The largest squared singular value of noise, over a typical one.
 
@@ -81,7 +82,7 @@ class Espirit:
             if self._sets > 1:
                 raise error("two sets of maps need at least two coils")
             return np.ones((1, 1, *shape), np.complex64)
-        # The maps are laid out as the frames are, and made plane by plane. There may be one plane.
+        # The maps are laid out as the frames are, and made a strip of a plane at a time.
         order = memory_order(sizes[0], len(shape))
         long = [axis for axis in order if shape[axis] > 1]
         unit = [1] * (3 - len(long))
@@ -107,18 +108,18 @@ class Espirit:
             "correlation": _centred(_correlation(span, kernel), space, 2 * _KERNEL - 1),
             "coarse": _centred(_tapered(regions[0]), space, REGION),
         }
-        program = self._program(space[1:], tuple(a.shape for a in spectra.values()))
+        coils, (_, rows, columns) = regions.shape[1], space
+        height = math.ceil(rows / math.ceil(coils**2 * rows * columns / _STRIP))
+        program = self._program((height, columns), tuple(a.shape for a in spectra.values()))
         waves = {name: _waves(space[0], a.shape[-3]) for name, a in spectra.items()}
-
-        def plane(i: int) -> Array:
-            values = {n: np.einsum("x,...xyz->...yz", waves[n][i], a) for n, a in spectra.items()}
-            return program({"principal": principal, "crop": np.array(crop), **values})[0]
-
-        if space[0] == 1:
-            return plane(0)
+        down = {f"{name} rows": _waves(rows, a.shape[-2]) for name, a in spectra.items()}
         maps = np.empty((*principal.shape, *space), np.complex64)
         for i in range(space[0]):
-            maps[:, :, i] = plane(i)
+            values = {n: np.einsum("x,...xyz->...yz", waves[n][i], a) for n, a in spectra.items()}
+            values |= {"principal": principal.astype(np.complex64), "crop": np.array(crop)}
+            for start in (*range(0, rows - height, height), rows - height):
+                strip = slice(start, start + height)
+                maps[:, :, i, strip] = program(values | {n: a[strip] for n, a in down.items()})[0]
         return maps
 
 
@@ -206,11 +207,11 @@ def _waves(points: int, offsets: int) -> Array:
 
 
 def _compile(
-    plane: Shape, spectra: tuple[Shape, ...], sets: int, threads: int | None
+    strip: Shape, spectra: tuple[Shape, ...], sets: int, threads: int | None
 ) -> CompiledFields:
-    """The program that makes the maps of one plane, as (sets, coils, rows, columns)."""
+    """The program that makes the maps of some rows of a plane, as (sets, coils, rows, columns)."""
     matrices, coarse = (
-        _image(variable(name, shape[:-3] + shape[-2:], np.complex64), plane)
+        _image(name, shape[:-3] + shape[-2:], strip)
         for name, shape in zip(("correlation", "coarse"), spectra, strict=True)
     )
     principal = variable("principal", (sets, len(coarse)), np.complex64)[..., None, None]
@@ -223,8 +224,13 @@ def _compile(
     return CompiledFields([maps[0][None] if sets == 1 else stack(maps)], threads)
 
 
-def _image(spectrum: Expression, plane: Shape) -> Expression:
-    rows, columns = map(_waves, plane, spectrum.shape[-2:])
+def _image(name: str, shape: Shape, strip: Shape) -> Expression:
+    spectrum = variable(name, shape, np.complex64)
+    rows = variable(f"{name} rows", (strip[0], shape[-2]), np.complex64)
+    columns = _waves(strip[1], shape[-1])
+    if shape[-1] % 2:  # Frequencies then pair up, and Hartley's real waves take half the products.
+        spectrum = (0.5 + 0.5j) * spectrum + (0.5 - 0.5j) * spectrum[..., ::-1]
+        columns = columns.real + columns.imag
     lines = sum(spectrum[..., None, :, :] * rows[:, :, None], -2)
     return sum(lines[..., None] * columns.T, -2)
 

@@ -56,6 +56,16 @@ def test_two_sets_explain_an_object_that_folds_over():
         cel.mri.sense(kspace, pair, sets=2)
 
 
+@pytest.mark.parametrize(("shape", "sets"), [((43, 36, 1), 1), ((43, 36, 1), 2), ((9, 13, 12), 1)])
+def test_maps_are_the_same_in_strips(shape, sets, monkeypatch):
+    """Whole planes of matrices would take hundreds of megabytes. The last strip overlaps."""
+    image, maps = (a.squeeze() for a in phantom(shape, 4))
+    kspace = centred(maps * image, range(1, maps.ndim)) + 0.001 * random(maps.shape, complex)
+    whole = cel.mri.espirit(kspace, sets=sets)
+    monkeypatch.setattr("cel._mri.espirit._STRIP", 4**2 * 5 * image.shape[-1])
+    assert error(cel.mri.espirit(kspace, sets=sets), whole) < 1e-5
+
+
 def test_air_is_cropped_unless_asked():
     kspace = centred(MAPS * IMAGE) + 0.01 * random(MAPS.shape, complex)
     assert not cel.mri.espirit(kspace)[:, :4, :4].any()
