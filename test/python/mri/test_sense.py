@@ -195,6 +195,18 @@ def test_nor_is_it_worse_at_heavy_weights(flag, theirs):
     assert error(abs(load("ours")), truth) < error(abs(load("theirs")), truth)
 
 
+def test_total_variation_is_barts_once_that_has_converged():
+    kspace = np.load(data_folder("brain16") / "brain_ksp.npy")[::2, 32:96, 32:96]
+    lines = np.arange(64)
+    save("k", as_bart(kspace * ((lines % 3 == 0) | (abs(lines - 31.5) < 8)), 3))
+    outside("bart ecalib -m1 k m", "bart pics -S -R T:3:0:0.002 -i 400 -u 0.02 k m theirs")
+    distances = []
+    for weight in (0.002, 0.004, 0.008):
+        run(f"sense k ours --maps m --tv {weight}")
+        distances.append(error(load("ours"), load("theirs")))
+    assert distances[1] == min(distances) < 0.02
+
+
 def test_a_wavelet_weight_counts_in_part_beyond_the_usual():
     kspace = np.array([HALF * centred(COILS * IMAGE)] * 2)
     weights = {"wavelet": 0.11, "joint_wavelet": 0.06}
