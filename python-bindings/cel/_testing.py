@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
+from ._compile.devices import read_device
 from ._compile.objective import Objective
-from ._compile.program import emit_fields, emit_objective, load, run
+from ._compile.program import emit_fields, emit_objective
 from ._core.arrays import Array, empty
 from ._core.emit import Module, with_bodies
 from ._core.expression import Expression, topological
@@ -24,11 +25,14 @@ def mlir(f: Fields, *, objective: bool = True) -> str:
     return (emit_objective(f) if objective else emit_fields(f))[0].text  # type: ignore[arg-type]
 
 
-def streams(f: Expression, *, cores: int | None) -> str:
-    """The objective as AVOps for a CPU with AVX-512; with no `cores`, not yet scheduled."""
+def streams(f: Expression, *, cores: int | None, machine: str = "") -> str:
+    """The objective as AVOps; with no `cores`, not yet scheduled.
+
+    `machine` has the options of `--cel-set-target`, whose default is a CPU with AVX-512.
+    """
     schedule = f",avop-schedule{{cores={cores}}}" if cores else ""
-    passes = "cel-gradient-pipeline,plan-pipeline,avop-map-memory" + schedule
-    return native(_native.run_passes, mlir(f), passes)
+    passes = f"cel-set-target{{{machine}}},cel-gradient-pipeline,plan-pipeline,avop-map-memory"
+    return native(_native.run_passes, mlir(f), passes + schedule)
 
 
 class Event(NamedTuple):
@@ -78,10 +82,13 @@ def evaluate(
     fields: Sequence[Expression],
     variables: dict[str, ArrayLike],
     *,
+    device: str = "cpu",
     threads: int | None = None,
     cpu: str = "",
     plan: bool = True,
 ) -> list[Array]:
     """`cel.evaluate` with the options of `Objective`."""
     module, parameters = emit_fields(fields)
-    return run(module, load(module, parameters, threads, cpu, plan), module.arguments(variables))
+    place = read_device(device)
+    program = place.load(module, place.fit_all(module.parameters, parameters), threads, cpu, plan)
+    return place.run(module, program, variables)

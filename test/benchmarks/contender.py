@@ -5,10 +5,11 @@ import numpy as np
 
 def compile_fields(fields, arrays: dict[str, np.ndarray], threads: int):
     """The second half of `cel.evaluate`, as a call."""
-    from cel._compile.program import emit_fields, load, run
+    from cel._compile.devices import CPU
+    from cel._compile.program import emit_fields, run
 
     module, parameters = emit_fields(fields)
-    program = load(module, parameters, threads)
+    program = CPU.load(module, parameters, threads)
     used = {name: arrays[name] for name in module.variables}
     return lambda: run(module, program, module.arguments(used))
 
@@ -75,7 +76,7 @@ class CelField(Cel):
     def compile(self):
         self.private = self.cel._compile.program
         self.module, parameters = self.private.emit_fields(self.expression())
-        self.program = self.private.load(self.module, parameters, self.threads, "", True)
+        self.program = self.cel._compile.devices.CPU.load(self.module, parameters, self.threads)
 
     def run(self):
         arguments = self.module.arguments(self.variables)

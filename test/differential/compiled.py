@@ -38,9 +38,8 @@ class Compiled(Scope):
         program = self.program
         self.run(program.lines)
         outputs = [self.names[name] for name in program.outputs]
-        options, evaluate = {"threads": program.threads, "cpu": program.cpu}, _testing.evaluate
-        if self.device != "cpu":
-            options, evaluate = {"device": self.device}, cel.evaluate
+        threads = program.threads if self.device == "cpu" else None
+        options = {"device": self.device, "threads": threads, "cpu": program.cpu}
         inputs = self.variables | self.parameters
         before = {name: a.copy(order="K") for name, a in inputs.items()}
         if program.objective:
@@ -54,7 +53,7 @@ class Compiled(Scope):
             )
             results = {"value": value} | gradient
         else:
-            fields = evaluate(outputs, self.variables, **options)
+            fields = _testing.evaluate(outputs, self.variables, **options)
             results = dict(zip(program.outputs, fields, strict=True))
         assert all(np.array_equal(a, before[n]) for n, a in inputs.items()), "an input changed"
         return results

@@ -4,6 +4,8 @@ import numpy as np
 
 import cel
 import random_models
+from cel import _testing
+from cel._compile.objective import Objective
 from differential.trial import distance
 from gallery import MODELS, build
 from gallery.libraries import Cel
@@ -15,6 +17,7 @@ FAMILIES = (
     random_models.SampledModel,
     random_models.MatrixModel,
 )
+SCALES = (1, 64, 4096)
 SOLVES = ("cg", "lbfgs", "lbfgs-bounds", "fista", "primal-dual", "lm", "gauss-newton")
 
 
@@ -29,9 +32,12 @@ def within(tolerance, found, wanted):
     return f"within {error:.0e}"
 
 
-def on_both(f, point):
-    """The GPU's answer, which must repeat bit for bit, and the CPU's."""
-    objective = cel.compile(f, device="cuda")
+def on_both(f, point, scale=1):
+    """The GPU's answer, which must repeat bit for bit, and the CPU's.
+
+    `scale` divides the planner's thresholds, so that a small model gets the plan of a large one.
+    """
+    objective = Objective(f, device="cuda", cpu=f",scale={scale}")
     found = answer(objective, point)
     # The other point leaves different values in every buffer.
     answer(objective, {name: a * 0.5 for name, a in point.items()})
@@ -42,15 +48,20 @@ def on_both(f, point):
 
 def random_model(seed):
     model = FAMILIES[seed % len(FAMILIES)](seed, max_size=40_000 if seed % 12 == 0 else 2000)
-    return within(
-        1e-3 if model.real == np.float32 else 1e-9, *on_both(model.objective, model.point)
-    )
+    found, wanted = on_both(model.objective, model.point, SCALES[seed % len(SCALES)])
+    tolerance = 1e-3 if model.real == np.float32 else 1e-9
+    if distance(found, wanted)[0] > tolerance:
+        # Where a gradient cancels to 0, the CPU's answer is only its rounding error too.
+        value, gradients = _testing.interpret_value_and_grad(model.objective, **model.point)
+        exact = {"value": np.array(value), **gradients}
+        return within(max(tolerance, 10 * distance(wanted, exact)[0]), found, exact)
+    return within(tolerance, found, wanted)
 
 
-def gallery_model(name):
+def gallery_model(name, scale=1):
     problem = build(name, small=True)
     f = Cel().expression(problem.loss, problem.variables, problem.data)
-    answers = on_both(f, problem.variables)
+    answers = on_both(f, problem.variables, scale)
     # Some gradients are far smaller than the least scale that `distance` assumes.
     scaled = ({n: a / abs(answers[1][n]).max() for n, a in side.items()} for side in answers)
     return within(1e-11 if MODELS[name].double else 2e-4, *scaled)

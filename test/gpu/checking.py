@@ -59,7 +59,8 @@ def checks_of(group, seeds=(), has_gpu=False):
                 yield Check(f"programs/{seed}", device, None, (Case.of(index, "tiny"),))
     if group == "gallery":
         for device, name in itertools.product(devices, MODELS):
-            yield Check(f"gallery/{name}", device, agreement.gallery_model, (name,))
+            scale = 1 if device == devices[-1] else agreement.SCALES[-1]
+            yield Check(f"gallery/{name}", device, agreement.gallery_model, (name, scale))
     if group == "solvers":
         for device, *options in itertools.product(
             devices, agreement.SOLVES, ("float32", "float64")

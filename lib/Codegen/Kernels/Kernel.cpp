@@ -107,9 +107,9 @@ void plan::setOrigins(KernelContext &context, AllocOp alloc) {
   Storage &storage = context.storage.at(alloc);
   storage.origins.assign(storage.layout.shape.size(), std::nullopt);
   for (auto [tile, axis] : llvm::zip(alloc.getTiles(), alloc.getAxes()))
-    if (int64_t window = storage.layout.window[axis];
-        std::cmp_equal(window, getLoop(tile).getTile()))
-      storage.origins[axis] = context.tiles.at(tile) * window;
+    if (auto size = static_cast<int64_t>(getLoop(tile).getTile());
+        size == storage.layout.window[axis] || storage.layout.banked)
+      storage.origins[axis] = context.tiles.at(tile) * size - getHalo(alloc, axis);
 }
 
 static void emitOp(KernelContext &context, Operation *op, Chunk chunk = {}) {

@@ -366,5 +366,7 @@ void Spreader::addSlab() {
 
 void plan::emitSpread(KernelContext &context, Evaluator &evaluator,
                       StageOp stage, const Position &corner) {
+  if (Sampling::match(getWholeOp(stage))->isSortedByCell())
+    return emitCell(context, evaluator, stage, corner);
   Spreader(context, evaluator, stage, corner).run();
 }

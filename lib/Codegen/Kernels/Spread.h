@@ -10,6 +10,9 @@ namespace mlir::plan {
 /// Clears the part of the grid that starts at `corner`, and adds its samples.
 void emitSpread(KernelContext &context, Evaluator &evaluator, StageOp stage,
                 const Position &corner);
+/// The same for one cell, if the samples are sorted by cell.
+void emitCell(KernelContext &context, Evaluator &evaluator, StageOp stage,
+              const Position &cell);
 /// Sorts the samples of the item at `corner`.
 void emitSort(KernelContext &context, Evaluator &evaluator, StageOp stage,
               const Position &corner);

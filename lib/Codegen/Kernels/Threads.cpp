@@ -21,7 +21,7 @@ using namespace mlir;
 using namespace mlir::plan;
 using avop::Level;
 
-static constexpr int64_t warpThreads = 32, gridThreads = 256;
+static constexpr int64_t gridThreads = 256;
 /// With more, a thread would have under 128 registers.
 static constexpr int64_t maxThreads = 512;
 /// Fixed, so that sums have the same bits on every GPU.
@@ -38,13 +38,20 @@ static SmallVector<int64_t> countSteps(StageOp stage) {
   for (int64_t axis : llvm::seq(std::ssize(stage.getShape()))) {
     LoopOp loop = getLoopAlong(stage, axis);
     int64_t extent =
-        loop ? static_cast<int64_t>(loop.getTile()) : stage.getShape()[axis];
+        loop ? static_cast<int64_t>(loop.getTile()) + 2 * getHalo(stage, axis)
+             : stage.getShape()[axis];
     steps.push_back(axis == getSweepAxis(stage) ||
                             llvm::is_contained(summed, axis)
                         ? 1
                         : llvm::divideCeilSigned(extent, getStep(stage, axis)));
   }
   return steps;
+}
+
+/// Whether threads take turns along an axis of a register tile, so that a warp
+/// reads and writes neighbours.
+static bool isInterleaved(StageOp stage, int64_t axis) {
+  return hasRegisterTile(stage) && axis == getWarpAxis(stage);
 }
 
 /// The loops of blocks that start at `root`, outermost first.
@@ -70,16 +77,19 @@ avop::Launch plan::chooseLaunch(Operation *root) {
     return {std::min(llvm::divideCeilSigned(points, threads), maxBlocks),
             threads};
   }
-  int64_t blocks = 1, butterflies = 1;
+  int64_t blocks = 1, threads = 1;
   for (LoopOp loop : getBlockLoops(root))
     blocks *= loop.getTrips();
   root->walk([&](StageOp stage) {
     if (std::optional<ArrayRef<int64_t>> radices = stage.getRadices())
-      butterflies = std::max(butterflies, llvm::product_of(countSteps(stage)) *
-                                              llvm::product_of(*radices) /
-                                              *llvm::max_element(*radices));
+      threads = std::max(threads, llvm::product_of(countSteps(stage)) *
+                                      llvm::product_of(*radices) /
+                                      *llvm::max_element(*radices));
+    else if (stage.getHalo())
+      threads = std::max(
+          threads, std::min(llvm::product_of(countSteps(stage)), gridThreads));
   });
-  return {std::min(blocks, maxBlocks), toWarps(butterflies, maxThreads)};
+  return {std::min(blocks, maxBlocks), toWarps(threads, maxThreads)};
 }
 
 void plan::emitForall(KernelContext &context, Level level,
@@ -135,33 +145,66 @@ void plan::forEachPosition(
     Position position(steps.size());
     for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes()))
       position[axis] = context.tiles.at(tile) *
-                       static_cast<int64_t>(getLoop(tile).getTile());
+                           static_cast<int64_t>(getLoop(tile).getTile()) -
+                       getHalo(stage, axis);
     for (auto [number, axis] : llvm::enumerate(axes))
       position[axis] =
           position[axis] +
           counters[number < split ? number : split + outer.size()] *
-              getStep(stage, axis);
+              (isInterleaved(stage, axis) ? 1 : getStep(stage, axis));
     SmallVector<Index> more(counters.slice(split, outer.size()));
     llvm::append_range(more, counters.take_back(inner.size()));
+    // A halo past the field's edge is computed like any other, and never used.
+    if (stage.getHalo())
+      return body(position, more);
     ifInside(context, position, stage.getShape(),
              [&] { body(position, more); });
   });
 }
 
-/// One thread's terms of the sums to fields, along `axes`.
-static void emitTerms(KernelContext &context, Evaluator &evaluator,
-                      StageOp stage, Position &position,
-                      ArrayRef<int64_t> axes) {
-  if (!axes.empty())
-    return context.indices.loop(
-        stage.getShape()[axes.front()], [&](const Index &counter) {
-          position[axes.front()] = counter;
-          emitTerms(context, evaluator, stage, position, axes.drop_front());
-        });
-  for (Operation &op : *stage.getBody())
-    if (isa<WriteOp, AccumulateOp>(op))
-      evaluator.runSink(&op, position);
-  evaluator.flushSums();
+/// One thread's loops over the terms of its sums, along `axes`.
+static void forEachTerm(KernelContext &context, StageOp stage,
+                        Position position, ArrayRef<int64_t> axes,
+                        function_ref<void(const Position &)> body) {
+  if (axes.empty())
+    return body(position);
+  context.indices.loop(
+      stage.getShape()[axes.front()], [&](const Index &counter) {
+        position[axes.front()] = counter;
+        forEachTerm(context, stage, position, axes.drop_front(), body);
+      });
+}
+
+static void emitTile(KernelContext &context, Evaluator &evaluator,
+                     StageOp stage, const Position &corner) {
+  AccumulateOp sum = getLoneSum(stage);
+  const Storage &storage = context.storage.at(sum.getBuffer());
+  cel::Indices kept = cel::getOtherAxes(sum.getAxes(), std::ssize(corner)),
+               shape = cel::gather(stage.getShape(), kept);
+  std::vector<Position> places(1);
+  for (int64_t axis : kept) {
+    int64_t stride = isInterleaved(stage, axis) ? countSteps(stage)[axis] : 1;
+    for (const Position &outer : std::exchange(places, {}))
+      for (int64_t number : llvm::seq(getStep(stage, axis)))
+        if (number * stride < stage.getShape()[axis])
+          places.emplace_back(outer).push_back(corner[axis] + number * stride);
+  }
+  auto totals = llvm::map_to_vector<1>(places, [&](const Position &) {
+    return context.memory.createTotal(storage.layout.scalar,
+                                      storage.layout.parts);
+  });
+  forEachTerm(context, stage, corner, sum.getAxes(), [&](Position position) {
+    for (auto [place, total] : llvm::zip(places, totals)) {
+      for (auto [axis, index, extent] : llvm::zip(kept, place, shape))
+        position[axis] = context.indices.clamp(index, extent);
+      context.memory.addToTotal(total,
+                                evaluator.evaluate(sum.getValue(), position));
+    }
+  });
+  for (auto [place, total] : llvm::zip(places, totals))
+    ifInside(context, place, shape, [&] {
+      context.memory.store(storage, place, context.memory.loadTotal(total));
+    });
 }
 
 static void emitPointwise(KernelContext &context, Evaluator &evaluator,
@@ -169,8 +212,14 @@ static void emitPointwise(KernelContext &context, Evaluator &evaluator,
   auto axes = llvm::filter_to_vector(getSummedAxes(stage), [&](int64_t axis) {
     return !getLoopAlong(stage, axis);
   });
-  Position position = corner;
-  auto terms = [&] { emitTerms(context, evaluator, stage, position, axes); };
+  auto terms = [&] {
+    forEachTerm(context, stage, corner, axes, [&](const Position &position) {
+      for (Operation &op : *stage.getBody())
+        if (isa<WriteOp, AccumulateOp>(op))
+          evaluator.runSink(&op, position);
+      evaluator.flushSums();
+    });
+  };
   bool allSumOverAll =
       llvm::all_of(stage.getOps<AccumulateOp>(), [&](AccumulateOp sum) {
         return llvm::all_of(axes, [&](int64_t axis) {
@@ -181,6 +230,24 @@ static void emitPointwise(KernelContext &context, Evaluator &evaluator,
     evaluator.holdSums(corner, terms);
   else
     terms();
+}
+
+/// Keeps the halo out of the stage's sums, and wraps it around periodic axes.
+static Position enterHalo(KernelContext &context, Evaluator &evaluator,
+                          StageOp stage, Position position) {
+  IndexBuilder &indices = context.indices;
+  for (auto [tile, axis] : llvm::zip(stage.getTiles(), stage.getAxes())) {
+    auto size = static_cast<int64_t>(getLoop(tile).getTile());
+    Index &index = position[axis];
+    int64_t extent = stage.getShape()[axis];
+    for (Value test :
+         {indices.testWithin(index - context.tiles.at(tile) * size, size),
+          indices.testWithin(index, extent)})
+      evaluator.isOwn = context.math.both(evaluator.isOwn, test);
+    if (getLoop(tile).getPeriodic())
+      index = indices.mod(index, extent);
+  }
+  return position;
 }
 
 static void emitStageOnThreads(KernelContext &context, StageOp stage) {
@@ -197,6 +264,11 @@ static void emitStageOnThreads(KernelContext &context, StageOp stage) {
       emitSpread(context, evaluator, stage, corner);
     else if (stage.getKind() == StageKind::sort)
       emitSort(context, evaluator, stage, corner);
+    else if (stage.getHalo())
+      emitPointwise(context, evaluator, stage,
+                    enterHalo(context, evaluator, stage, corner));
+    else if (hasRegisterTile(stage))
+      emitTile(context, evaluator, stage, corner);
     else
       emitPointwise(context, evaluator, stage, corner);
   });

@@ -38,7 +38,7 @@ Evaluator::Evaluator(KernelContext &context, StageOp stage)
 bool Evaluator::canEvaluate(Operation *op) {
   return op->hasTrait<cel::SumOfTaps>() || Arithmetic::canEmit(op) ||
          Transform::match(op) || Sampling::match(op) ||
-         isa<cel::ConstantOp, cel::TakeOp, SortOp, ReadOp, WriteOp,
+         isa<cel::ConstantOp, cel::TakeOp, SearchOp, SortOp, ReadOp, WriteOp,
              AccumulateOp, TableOp>(op);
 }
 
@@ -73,7 +73,7 @@ Lanes Evaluator::compute(Operation *op, Position position) {
       .Case([&](ReadOp op) { return read(op, position); })
       .Case([&](TableOp op) { return readTable(op, position); })
       .Case([&](cel::TakeOp op) { return take(op, position); })
-
+      .Case([&](SearchOp op) { return search(op, position); })
       .Case([&](cel::InterpolateOp op) {
         return interpolate(context, *this, *Sampling::match(op), position,
                            real);
@@ -238,6 +238,28 @@ Lanes Evaluator::take(cel::TakeOp op, const Position &position) {
   return math.select(
       inside, mayBeRow ? branchOnRow(found, extent, readAt, gather) : gather(),
       {});
+}
+
+/// Bisects with no branch, so that a warp stays together.
+Lanes Evaluator::search(SearchOp op, Position position) {
+  Type real = b.getF64Type(), whole = b.getI32Type();
+  auto splat = [&](int64_t n) { return b.splat(static_cast<double>(n), whole); };
+  Value query = math.orZero(evaluate(op.getQueries(), position).re, real);
+  int64_t extent = getShape(op.getSorted()).back();
+  // The answer lies in `[count, count + rest]`.
+  Value count = splat(0);
+  for (int64_t rest = extent; rest > 0; rest /= 2) {
+    // The bound is for the verifier.
+    Value probe = arith::MinUIOp::create(
+        b, arith::AddIOp::create(b, count, splat((rest - 1) / 2)), splat(extent - 1));
+    position.back() = toIndex(probe, b.width > 1 ? std::nullopt : std::optional(0), extent);
+    Value isBelow = arith::CmpFOp::create(
+        b, arith::CmpFPredicate::OLT,
+        math.orZero(evaluate(op.getSorted(), position).re, real), query);
+    count = arith::SelectOp::create(
+        b, isBelow, arith::AddIOp::create(b, count, splat((rest + 1) / 2)), count);
+  }
+  return {arith::SIToFPOp::create(b, b.vectorOf(real), count)};
 }
 
 void Evaluator::accumulate(AccumulateOp op, const Position &position) {

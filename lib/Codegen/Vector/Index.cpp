@@ -241,6 +241,16 @@ Index IndexBuilder::rejoin(Index index) const {
   return index;
 }
 
+Index IndexBuilder::unwrap(const Index &index, int64_t period) const {
+  Index whole = index.offset;
+  for (auto [atom, coefficient] : index.terms) {
+    const std::optional<Division> &origin = atoms[atom].origin;
+    bool wraps = origin && origin->tag == KernelBuilder::Modulo && origin->divisor == period;
+    whole = whole + (wraps ? unwrap(origin->dividend, period) : Index::ofAtom(atom)) * coefficient;
+  }
+  return whole;
+}
+
 Index IndexBuilder::clamp(const Index &index, int64_t extent) {
   if (isWithin(index, extent))
     return index;

@@ -35,7 +35,10 @@ Index Storage::getAddress(IndexBuilder &indices,
   Index address;
   for (auto [axis, whole, window] : llvm::enumerate(position, layout.window)) {
     Index index = whole;
-    if (window < layout.shape[axis])
+    // A block's window has the halo in order, even where that wraps around.
+    if (int64_t extent = layout.shape[axis]; window < extent && layout.banked)
+      index = indices.clamp(indices.mod(indices.unwrap(whole, extent) - *origins[axis], extent), window);
+    else if (window < extent)
       index = axis < origins.size() && origins[axis]
                   ? findInWindow(indices, whole, *origins[axis], window,
                                  layout.width)
@@ -57,7 +60,7 @@ Memory::Target Memory::locate(const Storage &storage, Position position) {
   for (auto [axis, index] : llvm::enumerate(position))
     if (indices.isVarying(index))
       varying.push_back(axis);
-    else
+    else if (!layout.banked || layout.window[axis] == layout.shape[axis])
       index = indices.clamp(index, layout.shape[axis]);
   Target target{Pattern::Scattered, storage.getAddress(indices, position), {}};
   if (varying.empty()) {

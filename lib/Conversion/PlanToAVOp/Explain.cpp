@@ -36,6 +36,8 @@ static void describe(Operation *op, raw_ostream &os) {
                          : stage.getKind() == StageKind::map && isCopy(stage)
                              ? "copy"
                              : stringifyEnum(stage.getKind()));
+    if (!stage.getOps<SearchOp>().empty())
+      words.emplace_back("search");
     if (!stage.getOps<cel::InterpolateOp>().empty())
       words.emplace_back("interpolate");
     if (stage.getKind() != StageKind::scatter &&

@@ -13,7 +13,7 @@ from .._core.emit import Module, Slot
 from .._core.errors import Error, error
 from .._core.expression import Shape
 from .._core.native import native
-from .program import load, run, thread_count
+from .program import run, thread_count
 
 if TYPE_CHECKING:
     from .._native import Program
@@ -31,10 +31,12 @@ class Device:
     def __reduce__(self) -> tuple[Any, ...]:
         return read_device, (self.name,)
 
-    def compile(self, text: str, threads: int | None, plan: bool = True) -> "Program":
+    def compile(
+        self, text: str, threads: int | None, plan: bool = True, cpu: str = ""
+    ) -> "Program":
         from .. import _native
 
-        return native(_native.Program, text, thread_count(threads), "", plan)
+        return native(_native.Program, text, thread_count(threads), cpu, plan)
 
     def load(
         self,
@@ -45,7 +47,10 @@ class Device:
         plan: bool = True,
     ) -> "Program":
         """`parameters` have been through `fit`."""
-        return load(module, parameters, threads, cpu, plan)
+        program = self.compile(module.text, threads, plan, cpu)
+        for name, array in parameters.items():
+            native(program.bind, name, array)
+        return program
 
     def fit(self, slot: Slot, value: object) -> Placed:
         """`value` as programs read it. An array that already fits is not copied."""
@@ -78,23 +83,12 @@ class Cuda(Device):
     def __init__(self, ordinal: int) -> None:
         self.name, self._gpu = f"cuda:{ordinal}", open_gpu(ordinal)
 
-    def compile(self, text: str, threads: int | None, plan: bool = True) -> "Program":
+    def compile(
+        self, text: str, threads: int | None, plan: bool = True, cpu: str = ""
+    ) -> "Program":
         from .. import _native
 
-        return native(_native.Program, text, 1, "", plan, self._gpu)
-
-    def load(
-        self,
-        module: Module,
-        parameters: dict[str, Placed],
-        threads: int | None = None,
-        cpu: str = "",
-        plan: bool = True,
-    ) -> "Program":
-        program = self.compile(module.text, threads, plan)
-        for name, array in parameters.items():
-            native(program.bind, name, array)
-        return program
+        return native(_native.Program, text, 1, cpu, plan, self._gpu)
 
     def fit(self, slot: Slot, value: object) -> Placed:
         ordinal = gpu_of(value)

@@ -9,7 +9,8 @@ from .._core.arrays import Array
 from .._core.expression import Expression
 from .._core.leaves import variable
 from .._core.native import native
-from .program import emit_fields, load
+from .devices import CPU
+from .program import emit_fields
 
 # Enough independent multiply-adds to hide their latency, and few enough for 16 registers.
 _CHAINS, _LINKS = 10, 16
@@ -32,7 +33,7 @@ def _aligned(count: int) -> Array:
 
 
 def _least_seconds(y: Expression, threads: int, calls: int) -> float:
-    program = load(*emit_fields(y), threads)
+    program = CPU.load(*emit_fields(y), threads)
     argument, result = _aligned(y.size), _aligned(y.size)
     argument.fill(0.5)
     # Timed as kernels are, which leaves out waking the threads.

@@ -1,4 +1,4 @@
-"""The three steps from expressions to results: emit MLIR, load it as a program, and run that."""
+"""From expressions to results: emitting MLIR, and running the program that a device has loaded."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -49,21 +49,6 @@ def thread_count(threads: int | None) -> int:
     if threads is not None and count > MAX_THREADS:
         raise error(f"threads must be at most {MAX_THREADS}, not {count}")
     return count
-
-
-def load(
-    module: Module,
-    parameters: dict[str, Array],
-    threads: int | None = None,
-    cpu: str = "",
-    plan: bool = True,
-) -> "Program":
-    from .. import _native
-
-    program = native(_native.Program, module.text, thread_count(threads), cpu, plan)
-    for name, array in parameters.items():
-        native(program.bind, name, array)
-    return program
 
 
 def run(module: Module, program: "Program", arguments: list[Array]) -> list[Array]:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import cel
-from cel._compile.program import emit_fields, load, run
+from cel._compile.devices import CPU
+from cel._compile.program import emit_fields, run
 from measuring import check, resident_bytes, seconds
 from rows import Quantity, Row, Run
 
@@ -58,7 +59,7 @@ def wave(n, steps, *, threads):
     point = (1 + 0.1 * bump).astype(np.float32)
     traces = record(speed, steps, BUDGET)
     module, parameters = emit_fields(traces)
-    program = load(module, parameters, threads)
+    program = CPU.load(module, parameters, threads)
 
     def forward(speed):
         return run(module, program, module.arguments({"speed": speed}))[0]

@@ -77,6 +77,7 @@ private:
   Lanes read(ReadOp op, const Position &position);
   Lanes readTable(TableOp op, const Position &position);
   Lanes take(cel::TakeOp op, const Position &position);
+  Lanes search(SearchOp op, Position position);
   Value evaluateMask(Value mask, const Position &position);
   void accumulate(AccumulateOp op, const Position &position);
   void addToBuffer(AccumulateOp op, const Position &position, Lanes term);

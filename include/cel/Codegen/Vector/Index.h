@@ -90,6 +90,8 @@ public:
   Index mod(const Index &index, int64_t divisor);
   /// Puts each number that `index` has as a quotient and a remainder together.
   Index rejoin(Index index) const;
+  /// An index with the same remainder by `period`, and no such remainder in it.
+  Index unwrap(const Index &index, int64_t period) const;
   Index clamp(const Index &index, int64_t extent);
 
   Value toScalar(const Index &index);

@@ -17,8 +17,8 @@
 using namespace mlir;
 using namespace mlir::avop;
 
-/// Of each group, so many constants suggest a stride.
-static constexpr size_t maxStrides = 4;
+/// Of each group, so many constants suggest a stride: at first, and at most.
+static constexpr size_t fewStrides = 4, maxStrides = 64;
 
 namespace {
 /// Accesses of `bytes` at a form plus each of some constants.
@@ -36,11 +36,15 @@ public:
   /// Drops a term that is the same in all iterations and accesses.
   void dropUniform(Atom atom);
   /// Whether any byte that they touch tells the value of `counter`.
-  bool determines(Atom counter) const;
+  bool determines(Atom counter) const {
+    return isDigit(counter, /*thorough=*/false) ||
+           isDigit(counter, /*thorough=*/true);
+  }
 
   SmallVector<Digits> accesses;
 
 private:
+  bool isDigit(Atom counter, bool thorough) const;
   Bounds bound(const Digits &access) const;
   std::optional<SmallVector<Wide>> reduce(Wide stride);
 
@@ -95,7 +99,7 @@ std::optional<SmallVector<Wide>> Cluster::reduce(Wide stride) {
   return quotients;
 }
 
-bool Cluster::determines(Atom counter) const {
+bool Cluster::isDigit(Atom counter, bool thorough) const {
   int64_t step = accesses.front().form.getCoefficient(counter);
   std::set<Wide, std::greater<>> strides;
   for (const Digits &access : accesses) {
@@ -105,8 +109,10 @@ bool Cluster::determines(Atom counter) const {
     for (Form::Term term : access.form.terms)
       strides.insert(term.second < 0 ? -Wide(term.second) : term.second);
     // Unrolled code has strides that no counter shows.
-    for (Wide constant : ArrayRef(access.constants).take_front(maxStrides))
-      strides.insert(constant - access.constants.front());
+    for (Wide constant : ArrayRef(access.constants)
+                             .take_front(thorough ? maxStrides : fewStrides))
+      strides.insert(constant -
+                     (thorough ? accesses.front() : access).constants.front());
   }
 
   Cluster rest = *this;

@@ -40,6 +40,10 @@ int64_t Sampling::getTaps(int64_t axis) const {
   return cast<DenseElementsAttr>(kernels[axis]).getType().getDimSize(0);
 }
 
+bool Sampling::isSortedByCell() const {
+  return starts && getShape(starts).size() == batch.size() + kernels.size();
+}
+
 Polynomials Sampling::getKernel(int64_t axis) const {
   auto table = cast<DenseElementsAttr>(kernels[axis]);
   return {getTaps(axis), table.getType().getDimSize(1),
@@ -91,12 +95,13 @@ static LogicalResult verifySampling(Operation *op) {
   if (!s.starts)
     return success();
   Indices shape = gather(s.sampled, s.batch);
-  shape.push_back(s.countPositions(0) + 1);
-  if (s.getRank() < 2 || s.getSamples().size() != 1 ||
+  for (int64_t axis : llvm::seq(s.isSortedByCell() ? s.getRank() : 1))
+    shape.push_back(s.countPositions(axis));
+  ++shape.back();
+  if (s.getSamples().size() != 1 ||
       s.starts.getType() != whole.clone(shape)) // C6
     return op->emitOpError()
-           << "is sorted, and so needs one axis of samples, several of the "
-              "grid, and starts of type "
+           << "is sorted, and so needs one axis of samples, and starts of type "
            << whole.clone(shape);
   return success();
 }
@@ -125,11 +130,14 @@ AxisRule InterpolateOp::getAxisRule() {
 /// Each slab of the grid looks its samples up, so the domain is the grid.
 static AxisRule getSortedRule(const Sampling &s) {
   AxisRule rule(s.op, s.gridded);
-  Indices axes = s.getCoordinateAxes();
-  for (unsigned operand : llvm::seq<unsigned>(1, rule.operands.size()))
-    rule.map(operand, axes);
-  for (AxisRule::Field &field : rule.operands)
-    field.indices.back() = {.kind = AxisIndex::Data};
+  for (auto [operand, field] : llvm::enumerate(rule.operands)) {
+    size_t items = operand == 0 ? s.getLeading() : s.batch.size();
+    for (auto [axis, index] : llvm::enumerate(field.indices))
+      if (axis >= items)
+        index = {.kind = AxisIndex::Data};
+      else if (operand > 0)
+        index.axis = s.batch[axis];
+  }
   for (AxisKind &kind : llvm::drop_begin(rule.kinds, s.getLeading()))
     kind = AxisKind::Whole;
   return rule;

@@ -177,11 +177,11 @@ static bool isForOtherMachine(Operation *op) {
   if (!target::isForDevice(op))
     return loop && loop.getMapping() == Mapping::blocks;
   if (alloc)
-    return alloc.getLanes() || alloc.getHalo();
+    return alloc.getLanes().has_value();
   if (loop)
     return loop.getMapping() == Mapping::stream || loop.getWithin() ||
            loop.getSliding() || loop.getChunks().value_or(1) > 1;
-  return getWidth(op) > 1 || stage.getLanes() || stage.getHalo() ||
+  return getWidth(op) > 1 || stage.getLanes() || (stage.getHalo() && stage.getKind() != StageKind::map) ||
          (stage.getRadices() && stage.getRadices()->size() > 1 &&
           !stage.getWork()) ||
          (!stage.getTiles().empty() && loopsInStep(stage) &&

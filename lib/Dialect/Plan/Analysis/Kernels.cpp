@@ -159,3 +159,11 @@ Space plan::findSpace(AllocOp alloc) {
   });
   return outlivesStream ? Space::prepared : Space::shared;
 }
+
+int64_t plan::getWarpAxis(StageOp stage) {
+  SmallVector<int64_t> summed = getSummedAxes(stage);
+  for (int64_t axis : llvm::reverse(*stage.getOrder()))
+    if (stage.getShape()[axis] > 1 && !llvm::is_contained(summed, axis))
+      return axis;
+  return noAxis;
+}

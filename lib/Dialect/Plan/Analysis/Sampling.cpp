@@ -103,6 +103,8 @@ int64_t plan::getWholeStep(Operation *op, int64_t axis) {
   int64_t first = spread ? spread->getLeading() : std::ssize(shape) - 1;
   if (axis < first)
     return 0;
+  if (spread && spread->isSortedByCell())
+    return 1;
   if (!spread || !spread->starts || axis > first)
     return shape[axis];
   int64_t rows = spread->getRank() == 2 ? maxSlabRows : 1;
@@ -155,6 +157,8 @@ DenseSet<Value> plan::findImplicitFields(func::FuncOp function) {
     if (op->hasTrait<cel::Pointwise>())
       for (Value operand : op->getOperands())
         pending.emplace_back(operand, batch);
+    if (isa<cel::PadOp, cel::ReshapeOp>(op))
+      pending.emplace_back(op->getOperand(0), batch);
     // What the whole batch shares, such as a ray's slope, is worth a table.
     if (auto broadcast = dyn_cast<cel::BroadcastOp>(op)) {
       uint64_t own = 0, varying = batch & ~cel::getUniformAxes(field);
@@ -210,5 +214,21 @@ cel::AxisRule SortOp::getAxisRule() {
   rule.kinds.back() = cel::AxisKind::Whole;
   for (cel::AxisRule::Field &field : rule.operands)
     field.indices.back() = {.kind = cel::AxisIndex::Data};
+  return rule;
+}
+
+LogicalResult SearchOp::verify() {
+  ArrayRef<int64_t> sorted = getShape(getSorted()), queries = getShape(*this);
+  if (sorted.empty() || queries.empty() ||
+      sorted.drop_back() != queries.drop_back() || sorted.back() > 1 << 30)
+    return emitOpError("needs lines of up to 2^30 elements, each with a line "
+                       "of queries");
+  return success();
+}
+
+cel::AxisRule SearchOp::getAxisRule() {
+  cel::AxisRule rule(*this, getShape(*this));
+  rule.operands[0].indices.back() = {.kind = cel::AxisIndex::Data,
+                                     .axis = rule.getRank() - 1};
   return rule;
 }

@@ -12,8 +12,8 @@ using namespace mlir::plan;
 static ParseResult parseMapping(OpAsmParser &parser, MappingAttr &mapping,
                                 IntegerAttr &chunks) {
   StringRef word;
-  if (failed(
-          parser.parseOptionalKeyword(&word, {"stream", "chunks", "serial"})))
+  if (failed(parser.parseOptionalKeyword(
+          &word, {"stream", "chunks", "serial", "blocks"})))
     return success();
   mapping = MappingAttr::get(parser.getContext(), *symbolizeMapping(word));
   return mapping.getValue() == Mapping::chunks

@@ -72,8 +72,8 @@ LogicalResult LoopOp::verify() {
 
   if (getSliding() && (!getChunks() || getTile() != 1))
     return emitOpError("slides, and so needs chunks and tiles of 1");
-  if (getPeriodic() && !getSliding())
-    return emitOpError("can only be periodic if it slides");
+  if (getPeriodic() && !getSliding() && getMapping() != Mapping::blocks)
+    return emitOpError("can only be periodic if it slides, or is of blocks");
 
   auto outer = dyn_cast<LoopOp>((*this)->getParentOp());
   if (getMapping() == Mapping::blocks) {
@@ -193,7 +193,7 @@ static LogicalResult verifyWhole(StageOp stage) { // C1
   std::optional<Sampling> spread = Sampling::match(op);
   if (lanes != noAxis && (!spread || llvm::is_contained(spread->batch, lanes) ||
                           (lanes >= spread->getLeading() &&
-                           lanes + 1 < std::ssize(stage.getShape()))))
+                           lanes + 1 < std::ssize(stage.getShape())) || spread->isSortedByCell()))
     return stage.emitOpError() << "cannot have lanes along axis " << lanes;
   return success();
 }
@@ -219,7 +219,9 @@ static LogicalResult verifyRegisters(StageOp stage) { // C4
       llvm::any_of(tile, [](int64_t n) { return n < 1; }))
     return stage.emitOpError(
         "needs a positive extent of the register tile for each axis");
-  if (lanes == noAxis)
+  if (target::isForDevice(stage) && (!hasRegisterTile(stage) || !stage.getTiles().empty()))
+    return stage.emitOpError("has a register tile on a GPU, and so must be a contraction in no loop");
+  if (lanes == noAxis && !target::isForDevice(stage))
     return stage.emitOpError("has a register tile, and so needs lanes");
   ArrayRef<int64_t> summed;
   if (hasRegisterTile(stage)) {
@@ -231,7 +233,7 @@ static LogicalResult verifyRegisters(StageOp stage) { // C4
     return failure();
   }
   bool sumsLanes = llvm::is_contained(summed, lanes);
-  if (!sumsLanes && tile[lanes] % width != 0)
+  if (lanes != noAxis && !sumsLanes && tile[lanes] % width != 0)
     return stage.emitOpError()
            << "has a register tile of " << tile[lanes]
            << " along its lanes; expected a multiple of " << width;
@@ -272,7 +274,7 @@ LogicalResult StageOp::verifyRegions() {
       if (plan::getHalo(*this, axis) > 0 &&
           llvm::is_contained(sum.getAxes(), axis) &&
           (getSize(sum.getBuffer()) > 1 || sum.getPositions() ||
-           !getLoopAlong(*this, axis).getSliding()))
+           !(getLoopAlong(*this, axis).getSliding() || target::isForDevice(*this))))
         return emitOpError("has a halo, so its sums would count terms twice");
   }
   return success();

@@ -49,6 +49,9 @@ private:
   SmallVector<StageOp> reversed;
 };
 
+/// Gives a contraction that covers the grid a register tile, if that saves loads.
+void chooseThreadTile(StageOp stage);
+
 } // namespace mlir::plan
 
 #endif // CEL_LIB_DIALECT_PLAN_SCHEDULE_BLOCK_H

@@ -1,6 +1,7 @@
 //===- FormBlocks.cpp - The kernels of a GPU ------------------------------===//
 
 #include "Block.h"
+#include "Overlap.h"
 
 #include "cel/Dialect/Plan/Analysis/Kernels.h"
 #include "cel/Dialect/Plan/Transforms/Passes.h"
@@ -23,10 +24,13 @@ public:
   Grouper(const AccessTable &table, bool fuse) : table(table), fuse(fuse) {}
 
   void place(StageOp stage);
+  /// Joins each map with the maps that read it, if they gain from a tile.
+  void joinStencils();
   /// Replaces the stages with kernels, at `builder`.
   void apply(OpBuilder &builder);
 
 private:
+  bool wouldCycle(ArrayRef<unsigned> members, ArrayRef<unsigned> sources) const;
   bool canJoin(StageOp stage, unsigned group, ArrayRef<unsigned> sources) const;
 
   const AccessTable &table;
@@ -41,17 +45,23 @@ static bool isSweep(StageOp stage) {
   return stage.getKind() == StageKind::sweep;
 }
 
+/// Whether a path leaves `members`, and comes back through one of `sources`.
+bool Grouper::wouldCycle(ArrayRef<unsigned> members,
+                         ArrayRef<unsigned> sources) const {
+  auto isMember = [&](unsigned group) {
+    return llvm::is_contained(members, group);
+  };
+  llvm::SetVector<unsigned> ancestors(llvm::from_range, sources);
+  ancestors.remove_if(isMember);
+  for (size_t i = 0; i < ancestors.size(); ++i)
+    ancestors.insert_range(predecessors[ancestors[i]]);
+  return llvm::any_of(ancestors, isMember);
+}
+
 bool Grouper::canJoin(StageOp stage, unsigned group,
                       ArrayRef<unsigned> sources) const {
   if (!fuse || !isSweep(groups[group].front()) ||
-      groups[group].size() == maxMembers)
-    return false;
-  // No path may leave the group and come back to it.
-  llvm::SetVector<unsigned> ancestors(llvm::from_range, sources);
-  ancestors.remove(group);
-  for (size_t i = 0; i < ancestors.size(); ++i)
-    ancestors.insert_range(predecessors[ancestors[i]]);
-  if (ancestors.contains(group))
+      groups[group].size() == maxMembers || wouldCycle(group, sources))
     return false;
   SmallVector<StageOp> members(groups[group]);
   members.push_back(stage);
@@ -81,16 +91,64 @@ void Grouper::place(StageOp stage) {
       writers[access.buffer] = group;
 }
 
+/// Whether `reader` reads a field that `writer` writes. Sums do not count.
+static bool feeds(ArrayRef<StageOp> writer, ArrayRef<StageOp> reader,
+                  const AccessTable &table) {
+  for (StageOp stage : writer)
+    for (const Access &write : getAccesses(stage))
+      if (!write.isRead() && getSize(write.buffer) > 1)
+        for (const Access &read : table.find(write.buffer)->second)
+          if (llvm::is_contained(reader, read.getStage()))
+            return true;
+  return false;
+}
+
+void Grouper::joinStencils() {
+  for (unsigned group : llvm::reverse(llvm::seq<unsigned>(groups.size()))) {
+    SmallVector<unsigned> joined, sources;
+    SmallVector<StageOp> members;
+    for (auto [other, own] : llvm::enumerate(predecessors))
+      if (other == group || (llvm::is_contained(own, group) &&
+                             feeds(groups[group], groups[other], table))) {
+        joined.push_back(other);
+        sources.append(own);
+        members.append(groups[other]);
+      }
+    llvm::sort(members,
+               [](StageOp a, StageOp b) { return a->isBeforeInBlock(b); });
+    if (joined.size() < 2 || members.size() > maxMembers ||
+        !OverlapPlan::of(members, table) || wouldCycle(joined, sources))
+      continue;
+    auto isJoined = [&](unsigned other) {
+      return llvm::is_contained(joined, other);
+    };
+    for (unsigned other : joined) {
+      groups[other].clear();
+      predecessors[other].clear();
+    }
+    for (SmallVector<unsigned> &own : predecessors)
+      std::ranges::replace_if(own, isJoined, group);
+    llvm::erase_if(sources, isJoined);
+    groups[group] = members;
+    predecessors[group] = sources;
+  }
+}
+
 void Grouper::apply(OpBuilder &builder) {
   // Each plan reads the table, which the first change outdates.
-  auto plans = llvm::map_to_vector<1>(groups, [&](ArrayRef<StageOp> members) {
-    return isSweep(members.front()) ? BlockPlan::of(members, table)
-                                    : std::nullopt;
-  });
+  std::vector<std::optional<BlockPlan>> sweeps(groups.size());
+  std::vector<std::optional<OverlapPlan>> stencils(groups.size());
+  for (auto [members, sweep, stencil] : llvm::zip(groups, sweeps, stencils))
+    if (llvm::any_of(members, isSweep))
+      sweep = BlockPlan::of(members, table);
+    else if (members.size() > 1)
+      stencil = OverlapPlan::of(members, table);
   for (unsigned group : sortTopologically(predecessors))
-    if (plans[group])
-      plans[group]->apply(builder);
-    else
+    if (sweeps[group])
+      sweeps[group]->apply(builder);
+    else if (stencils[group])
+      stencils[group]->apply(builder);
+    else if (!groups[group].empty())
       groups[group].front()->moveBefore(builder.getInsertionBlock(),
                                         builder.getInsertionPoint());
 }
@@ -147,10 +205,23 @@ static void formKernels(Block &block, func::FuncOp function, bool fuse) {
   Grouper grouper(table, fuse);
   for (StageOp stage : block.getOps<StageOp>())
     grouper.place(stage);
+  if (fuse)
+    grouper.joinStencils();
   OpBuilder builder = block.mightHaveTerminator()
                           ? OpBuilder::atBlockTerminator(&block)
                           : OpBuilder::atBlockEnd(&block);
   grouper.apply(builder);
+}
+
+/// Those that only one `prepare` uses need not outlast it.
+static void sinkBuffers(func::FuncOp function) {
+  for (AllocOp alloc : llvm::to_vector(function.getOps<AllocOp>())) {
+    auto owners = llvm::map_to_vector(alloc->getUsers(), [](Operation *user) {
+      return user->getParentOfType<PrepareOp>();
+    });
+    if (!owners.empty() && owners.front() && llvm::all_equal(owners))
+      alloc->moveBefore(&owners.front().getBody()->front());
+  }
 }
 
 namespace {
@@ -177,11 +248,14 @@ struct FormBlocks : plan::impl::FormBlocksPassBase<FormBlocks> {
         formKernels(*prepare.getBody(), function, fuse);
       formKernels(function.front(), function, fuse);
       orderBuffers(function);
+      sinkBuffers(function);
     }
-    function.walk([](StageOp stage) {
+    function.walk([&](StageOp stage) {
       if (!stage.getOrder())
         stage.setOrder(
             llvm::to_vector(llvm::seq(std::ssize(stage.getShape()))));
+      if (fuse)
+        chooseThreadTile(stage);
     });
     function.walk([](AccumulateOp sum) {
       if (canBePartial(sum))

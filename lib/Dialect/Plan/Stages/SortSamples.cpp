@@ -6,6 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Privatize.h"
+#include "Sorted.h"
 #include "Storage.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
@@ -24,8 +26,6 @@ using mlir::cel::Term;
 
 /// With fewer taps, a sample costs no more than moving it would.
 static constexpr int64_t minSortedTaps = 16;
-/// Keeps the tables of a `plan.sort` within the range of an i32.
-static constexpr int64_t maxSamples = int64_t{1} << 27;
 
 namespace {
 /// The order of one set of samples, for fields with one shape.
@@ -36,62 +36,35 @@ public:
   bool serves(const Sampling &sampling) const {
     return llvm::equal(sampling.positions, positions) &&
            sampling.sampled == ArrayRef(shape) && sampling.batch == batch &&
-           getLimits(sampling) == limits;
+           getBinLimits(sampling) == limits;
   }
   void sort(const Sampling &sampling);
   /// Lets `op` use sorted fields, if it can.
   void follow(Operation *op);
 
 private:
-  static Indices getLimits(const Sampling &sampling);
   Term term(Value field) { return {builder, field.getLoc(), field}; }
   Term flatten(Value field, int64_t leading);
-  Term getRow(int64_t offset, int64_t count, int64_t stride = 1);
-  Term getRow(SortRow row, int64_t axis = 0) {
-    return getRow((llvm::to_underlying(row) + axis) * samples, samples);
-  }
-  Value permute(Value flat, ArrayRef<int64_t> axes, SortRow row);
+  Value permute(Value flat, ArrayRef<int64_t> axes, Value row);
   Value getSorted(Value field);
 
   OpBuilder builder;
   SmallVector<Value> positions;
-  Indices shape, limits, bins;
+  Indices shape, limits;
   ArrayRef<int64_t> batch;
   int64_t leading, samples;
-  Value table;
+  Sorted tables;
   /// The fields that are computed in sorted order, and those permuted into it.
   DenseMap<Value, Value> computed, permuted;
 };
 } // namespace
 
-/// A position that misses the grid goes to one more bin.
-Indices Order::getLimits(const Sampling &sampling) {
-  return llvm::map_to_vector(llvm::seq(sampling.getRank()), [&](int64_t axis) {
-    return sampling.countPositions(axis) - sampling.periodic;
-  });
-}
-
 Order::Order(const Sampling &first)
     : builder(first.op), positions(first.positions), shape(first.sampled),
-      limits(getLimits(first)), batch(first.batch), leading(first.getLeading()),
-      samples(llvm::product_of(first.getSamples())) {
-  // The later axes get coarser, until there are no more bins than samples.
-  Indices shifts(limits.size(), 0);
-  for (size_t axis = limits.size() - 1; axis > 0; --axis)
-    while (limits[axis] >> shifts[axis] > 0 &&
-           llvm::product_of(countBins(limits, shifts)) > samples)
-      ++shifts[axis];
-  bins = countBins(limits, shifts);
-  Indices extents = cel::gather(shape, batch);
-  extents.push_back(getBinsOffset(samples, first.getRank()) +
-                    llvm::product_of(bins) + 2);
-  auto flat = llvm::map_to_vector(positions, [&](Value field) -> Value {
-    return flatten(field, std::ssize(batch));
-  });
-  table = SortOp::create(builder, first.op->getLoc(),
-                         RankedTensorType::get(extents, builder.getI32Type()),
-                         flat, limits, shifts);
-}
+      limits(getBinLimits(first)), batch(first.batch),
+      leading(first.getLeading()),
+      samples(llvm::product_of(first.getSamples())),
+      tables(buildSort(builder, first)) {}
 
 Term Order::flatten(Value field, int64_t leading) {
   Indices flat(getShape(field).take_front(leading));
@@ -99,16 +72,8 @@ Term Order::flatten(Value field, int64_t leading) {
   return term(field).reshape(flat);
 }
 
-Term Order::getRow(int64_t offset, int64_t count, int64_t stride) {
-  Indices extents(getShape(table)), starts(extents.size(), 0),
-      strides(extents.size(), 1);
-  std::tie(extents.back(), starts.back(), strides.back()) =
-      std::tuple(count, offset, stride);
-  return term(table).slice(extents, starts, strides);
-}
-
 /// `axes` are those of `flat` that belong to the batch.
-Value Order::permute(Value flat, ArrayRef<int64_t> axes, SortRow row) {
+Value Order::permute(Value flat, ArrayRef<int64_t> axes, Value row) {
   int64_t last = std::ssize(getShape(flat)) - 1;
   int64_t first = axes.empty() ? last : axes.front();
   auto places =
@@ -116,7 +81,7 @@ Value Order::permute(Value flat, ArrayRef<int64_t> axes, SortRow row) {
   places.push_back(last - first);
   return cel::TakeOp::create(
       builder, flat.getLoc(), flat.getType(), flat,
-      getRow(row).broadcast(getShape(flat).drop_front(first), places), last,
+      term(row).broadcast(getShape(flat).drop_front(first), places), last,
       last - first);
 }
 
@@ -143,29 +108,25 @@ Value Order::getSorted(Value field) {
   Value flat =
       flatten(term(field).slice(small, Indices(small.size(), 0)), leading);
   return permuted[field] =
-             term(varies ? permute(flat, batch, SortRow::Order) : flat)
+             term(varies ? permute(flat, batch, tables.order) : flat)
                  .broadcast(whole, cel::getOtherAxes({}, leading + 1));
 }
 
 void Order::sort(const Sampling &sampling) {
   Operation *op = sampling.op;
   builder.setInsertionPoint(op);
-  int64_t rank = sampling.getRank(), items = std::ssize(batch);
-  SmallVector<Value> places, fractions;
-  for (auto [axis, fraction] : llvm::enumerate(sampling.fractions)) {
-    places.push_back(getRow(SortRow::Positions, static_cast<int64_t>(axis)));
-    fractions.push_back(permute(flatten(fraction, items),
-                                cel::getOtherAxes({}, items), SortRow::Order));
-  }
+  int64_t items = std::ssize(batch);
+  ArrayRef<Value> places = tables.positions;
+  auto fractions = llvm::map_to_vector(sampling.fractions, [&](Value field) {
+    return permute(flatten(field, items), cel::getOtherAxes({}, items),
+                   tables.order);
+  });
   Value result = op->getResult(0);
   if (sampling.spreads()) {
     Value input = getSorted(sampling.getInput());
-    Value starts =
-        getRow(getBinsOffset(samples, rank), sampling.countPositions(0) + 1,
-               llvm::product_of(ArrayRef(bins).drop_front()));
     return result.replaceAllUsesWith(cel::SpreadOp::create(
         builder, op->getLoc(), result.getType(), input, places, fractions,
-        starts, sampling.kernels, batch, sampling.periodic));
+        tables.starts, sampling.kernels, batch, sampling.periodic));
   }
   Indices flat(ArrayRef(shape).take_front(leading));
   flat.push_back(samples);
@@ -173,7 +134,7 @@ void Order::sort(const Sampling &sampling) {
       builder, op->getLoc(), cel::getFieldType(result).clone(flat),
       sampling.getInput(), places, fractions, sampling.kernels, batch,
       sampling.periodic);
-  Value unsorted = term(permute(sorted, batch, SortRow::Ranks)).reshape(shape);
+  Value unsorted = term(permute(sorted, batch, tables.ranks)).reshape(shape);
   computed[unsorted] = sorted;
   result.replaceAllUsesWith(unsorted);
 }
@@ -215,13 +176,62 @@ static bool isWorthSorting(const Sampling &sampling,
                            const DenseMap<Value, FieldInfo> &fields) {
   int64_t samples = llvm::product_of(sampling.getSamples());
   auto isFixed = [&](Value field) { return !fields.lookup(field).variable; };
-  return !sampling.starts && sampling.getRank() > 1 &&
-         countTaps(sampling) >= minSortedTaps &&
+  return sampling.getRank() > 1 && countTaps(sampling) >= minSortedTaps &&
          samples >= Thresholds::of(sampling.op).maxBlockTerms &&
-         samples <= maxSamples &&
          (llvm::all_of(sampling.positions, isFixed) ||
           llvm::any_of(sampling.positions.front().getUsers(),
                        llvm::IsaPred<cel::SpreadOp>));
+}
+
+/// The same sums, as a spread with one tap.
+static Sampling convertToSpread(cel::ScatterAddOp scatter) {
+  OpBuilder builder(scatter);
+  Location loc = scatter.getLoc();
+  auto axis = static_cast<int64_t>(scatter.getAxis()),
+       batch = static_cast<int64_t>(scatter.getBatch());
+  int64_t after = std::ssize(plan::getShape(scatter)) - axis - 1;
+  auto rotate = [&](Value field, int64_t shift) {
+    Indices axes = cel::getOtherAxes({}, std::ssize(getShape(field)));
+    std::ranges::rotate(axes, axes.end() - shift);
+    return Term(builder, loc, field).transpose(axes);
+  };
+  Indices grid(plan::getShape(scatter));
+  std::ranges::rotate(grid, grid.end() - after);
+  Value positions = scatter.getPositions();
+  Value fractions = cel::createConstant(
+      builder, loc, cel::getFieldType(positions).clone(getScalarType(scatter)),
+      0);
+  auto tap = DenseElementsAttr::get(
+      RankedTensorType::get({1, 1}, builder.getF64Type()), 1.0);
+  auto spread = cel::SpreadOp::create(
+      builder, loc, scatter.getType().clone(grid),
+      rotate(scatter.getInput(), after), positions, fractions, Value(),
+      builder.getArrayAttr(tap),
+      llvm::to_vector(llvm::seq(after + axis - batch, after + axis)), false);
+  scatter.replaceAllUsesWith(Value(rotate(spread, axis + 1)));
+  scatter.erase();
+  return *Sampling::match(spread);
+}
+
+/// The spreads that a GPU's threads can share only if they are sorted. Those
+/// with implicit positions are left out, as the tables would be the matrix.
+static DenseSet<Operation *> findCrowdedSpreads(func::FuncOp function) {
+  DenseSet<Operation *> crowded;
+  if (!target::isForDevice(function))
+    return crowded;
+  DenseSet<Value> implicit = findImplicitFields(function);
+  function.walk([&](cel::SpreadOp spread) {
+    if (!implicit.contains(spread.getPositions().front()) &&
+        lacksThreads(spread))
+      crowded.insert(spread);
+  });
+  function.walk([&](cel::ScatterAddOp scatter) {
+    if (getElementType(scatter.getPositions()).isInteger(32) &&
+        llvm::isUInt<30>(plan::getShape(scatter)[scatter.getAxis()]) &&
+        lacksThreads(scatter))
+      crowded.insert(convertToSpread(scatter).op);
+  });
+  return crowded;
 }
 
 /// The transforms beside a sampling op share its lanes, so that the grid is
@@ -247,6 +257,7 @@ struct SortSamples : plan::impl::SortSamplesPassBase<SortSamples> {
     func::FuncOp function = getOperation();
     if (failed(checkLowerable(function)))
       return signalPassFailure();
+    DenseSet<Operation *> crowded = findCrowdedSpreads(function);
     DenseMap<Value, FieldInfo> fields = findDependences(function);
     std::vector<Order> orders;
     for (Operation *op : llvm::to_vector(
@@ -258,7 +269,8 @@ struct SortSamples : plan::impl::SortSamplesPassBase<SortSamples> {
         continue;
       }
       shareLanes(*sampling);
-      if (!isWorthSorting(*sampling, fields))
+      if (sampling->starts || !canSort(*sampling) ||
+          !(crowded.contains(op) || isWorthSorting(*sampling, fields)))
         continue;
       auto order = llvm::find_if(
           orders, [&](const Order &known) { return known.serves(*sampling); });

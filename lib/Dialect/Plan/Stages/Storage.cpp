@@ -185,7 +185,11 @@ static Demand passDemand(Operation *op, unsigned operand, const FieldInfo &info,
   own.byStencil |= shiftsRows(op, rule, operand);
   own.asPositions = operand > 0 && cel::isDiscrete(op->getOperand(operand)) &&
                     !Sampling::match(op);
-  own.byGather |= !op->hasAttr(orderedAttrName) &&
+  // Through one tap, each sample goes to one cell, and is read once.
+  std::optional<Sampling> sampling = Sampling::match(op);
+  bool readsOnce =
+      sampling && sampling->starts && countTaps(*sampling) == 1 && operand == 0;
+  own.byGather |= !op->hasAttr(orderedAttrName) && !readsOnce &&
                   llvm::any_of(rule.operands[operand].indices,
                                [](const cel::AxisIndex &index) {
                                  return index.kind == cel::AxisIndex::Data;

@@ -2,6 +2,7 @@
 
 #include "Sums.h"
 
+#include "Privatize.h"
 #include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 
@@ -44,10 +45,12 @@ static void splitSum(cel::ReduceOp sum) {
 /// On a GPU each element of a sum has one thread. So a long sum to few elements
 /// is taken in steps, with neighbouring terms in different parts.
 static void splitForThreads(cel::ReduceOp sum) {
-  constexpr int64_t wantedThreads = 1 << 16, termsInPart = 32;
+  constexpr int64_t termsInPart = 32;
   int64_t scale = target::getMachine(sum).getScale();
   int64_t terms = getSize(sum.getInput()) / getSize(sum);
-  int64_t parts = std::min(wantedThreads / getSize(sum),
+  // A thread holds several sums of a contraction.
+  int64_t held = getProducts(sum.getInput()).empty() ? 1 : 8;
+  int64_t parts = std::min(held * wantedThreads / scale / getSize(sum),
                            terms / std::max<int64_t>(termsInPart / scale, 2));
   cel::Indices shape(getShape(sum.getInput())), axes(sum.getAxes());
   if (getSize(sum) == 1 || parts < 4 || shape.size() >= cel::maxRank)
@@ -84,54 +87,13 @@ static void splitForThreads(cel::ReduceOp sum) {
   splitForThreads(sum);
 }
 
-/// Cuts the positions into parts along their first axis. Each part is scattered
-/// to a result of its own, and those are then added.
-static void splitScatter(cel::ScatterAddOp scatter) {
-  auto axis = static_cast<int64_t>(scatter.getAxis());
-  auto batch = static_cast<int64_t>(scatter.getBatch());
-  ArrayRef<int64_t> shape = plan::getShape(scatter);
-  int64_t terms = getSize(scatter.getInput()),
-          rows = getShape(scatter.getInput())[axis];
-  int64_t parts =
-      std::min({maxScatterParts / llvm::product_of(shape.take_front(axis)),
-                rows, terms / (minTermsPerBin * getSize(scatter)),
-                terms / static_cast<int64_t>(
-                            Thresholds::of(scatter.getResult()).minChunkWork)});
-  // Then each chunk of a loop can have a partial sum, and the loop be shared.
-  bool isDense = axis == 0 && rows >= maxScatterParts &&
-                 terms >= maxScatterParts * minTermsPerBin * getSize(scatter);
-  if (parts < 2 || isDense)
-    return;
-  parts = llvm::bit_floor<uint64_t>(parts);
-  int64_t each = llvm::divideCeilSigned(rows, parts);
-  if (axis + 1 == std::ssize(getShape(scatter.getInput())))
-    each = llvm::alignTo(each, getWidth(scatter));
-
-  // The padding adds 0 at position 0.
-  OpBuilder builder(scatter);
-  auto cut = [&](Value field, int64_t along) -> Value {
-    SmallVector<int64_t> extents(getShape(field));
-    extents[along] = parts * each;
-    cel::Term padded = cel::Term(builder, scatter.getLoc(), field)
-                           .pad(extents, cel::Indices(extents.size(), 0));
-    extents[along] = each;
-    extents.insert(extents.begin() + along, parts);
-    return padded.reshape(extents);
-  };
-  SmallVector<int64_t> apart(shape);
-  apart.insert(apart.begin() + axis, parts);
-  Value input = cut(scatter.getInput(), axis),
-        positions = cut(scatter.getPositions(), batch);
-  Value sums = cel::ScatterAddOp::create(builder, scatter.getLoc(),
-                                         scatter.getType().clone(apart), input,
-                                         positions, axis + 1, batch + 1);
-  scatter.replaceAllUsesWith(
-      Value(cel::Term(builder, scatter.getLoc(), sums).reduce(axis)));
-  scatter.erase();
-}
-
 void plan::prepareSums(func::FuncOp function) {
   function.walk(expandDot);
-  function.walk(target::isForDevice(function) ? splitForThreads : splitSum);
-  function.walk(splitScatter);
+  if (target::isForDevice(function)) {
+    function.walk(privatize);
+    function.walk(splitForThreads);
+  } else {
+    function.walk(splitSum);
+    function.walk(privatize);
+  }
 }

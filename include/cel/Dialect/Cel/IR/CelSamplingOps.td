@@ -63,14 +63,14 @@ def Cel_SpreadOp : Cel_SamplingOp<"spread", AttrSizedOperandSegments,
     The adjoint of `cel.interpolate`, with its constraints on input and result
     swapped. Terms are added in an order that never depends on the threads.
 
-    `starts` promises that the samples are sorted by their first position:
-    `starts[p]` of them come before those at `p`. Those that miss the first axis
-    of the grid come last. The planner adds it, so that each slab of the grid
-    can find its own samples.
+    `starts` promises that the samples are sorted by their first position, or
+    by all of them: `starts[p]` of them come before those at `p`. Along an axis,
+    those that miss the grid come last. The planner adds it, so that each slab
+    or cell of the grid can find its own samples.
 
-    - (C6) With `starts` there is one axis of samples, and the grid has several.
-      `starts` has the axes of `batch`, and an entry for each first position that
-      reaches the grid, and one more.
+    - (C6) With `starts` there is one axis of samples. `starts` has the axes of
+      `batch`, and then the positions that reach the grid, along its first axis
+      or along each. Its last axis has one more entry.
   }];
 }
 

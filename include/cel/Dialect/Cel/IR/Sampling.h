@@ -27,6 +27,7 @@ struct Sampling {
   static std::optional<Sampling> match(Operation *op);
 
   bool spreads() const { return isa<SpreadOp>(op); }
+  bool isSortedByCell() const;
   Value getInput() const { return op->getOperand(0); }
   /// The number of the grid's axes, and of the axes before them.
   int64_t getRank() const { return std::ssize(kernels); }

@@ -44,6 +44,10 @@ int64_t placeLifetimes(MutableArrayRef<Lifetime> lifetimes);
 /// The axes that a stage sums to a field of several elements.
 SmallVector<int64_t> getSummedAxes(StageOp stage);
 
+constexpr int64_t warpThreads = 32;
+/// The axis along which a GPU's neighbouring threads lie, or `noAxis`.
+int64_t getWarpAxis(StageOp stage);
+
 } // namespace mlir::plan
 
 #endif // CEL_DIALECT_PLAN_ANALYSIS_KERNELS_H

@@ -56,10 +56,10 @@ public:
   /// Where it starts within a larger buffer.
   int64_t start = 0;
   bool rows = false;
-
-private:
+  /// Whether it is in a GPU's shared memory.
   bool banked = false;
 
+private:
   void computeStrides(ArrayRef<int64_t> order);
 };
 

@@ -59,6 +59,22 @@ def Plan_TableOp : Plan_Op<"table",
   let assemblyFormat = "$values attr-dict";
 }
 
+def Plan_SearchOp : Plan_Op<"search",
+    [Pure, Cel_Axes, AllTypesMatch<["queries", "result"]>]> {
+  let summary = "Counts the elements of a sorted line that are below a number";
+  let description = [{
+    Lines run along the last axis, and the operands agree on every other. This
+    is NumPy's `searchsorted`. A GPU sorts with it, as no thread then writes at
+    a place that depends on data.
+  }];
+  let arguments = (ins StaticShapeTensorOf<[F64]>:$sorted,
+                       StaticShapeTensorOf<[F64]>:$queries);
+  let results = (outs StaticShapeTensorOf<[F64]>:$result);
+  let assemblyFormat =
+      "$sorted `for` $queries attr-dict `:` type($sorted) `,` type($queries)";
+  let hasVerifier = 1;
+}
+
 def Plan_SortOp : Plan_Op<"sort", [Pure, Cel_Axes]> {
   let summary = "Sorts samples by the cell of a grid that they lie in";
   let description = [{
@@ -128,7 +144,8 @@ def Plan_LoopOp : Plan_Op<"loop",
 
     A loop with chunks and tiles of 1 may be `sliding`. A chunk then computes
     each position of a halo once, and its buffers are rings that keep what the
-    next iterations need. If it is also `periodic`, halos wrap around the axis.
+    next iterations need. If such a loop, or one of blocks, is `periodic`,
+    halos wrap around the axis.
 
     Example: `plan.loop 256 by 64 chunks 4 { ^bb0(%tile: index): ... }`
   }];
@@ -169,7 +186,7 @@ def Plan_StageOp : Plan_Op<"stage", [SingleBlock, NoTerminator,
     |---|---|---|
     | `map` | Pointwise ops and views | `peel` splits the innermost loop into a core with no masks, and its edges. `band` runs the kernel's loop once for so many rows at a time. `registers` has the extents of the block of positions that one step computes |
     | `sweep` | Transforms along one axis, each of which feeds the next, with the ops between them in registers | `radices` of its passes, which work in place in `work`. The first transform decimates in frequency unless `reversed`, and the following ones alternate |
-    | `contraction` | One sum of products | `registers` has the extents of the block of sums that one step computes, and `peel` gives it a core with no masks |
+    | `contraction` | One sum of products | `registers` has the extents of the block of sums that one step computes, and `peel` gives it a core with no masks. On a GPU they are interleaved with other threads' along the last axis |
     | `transpose` | A copy to a buffer whose lanes run along `across` | |
     | `pack` | A write under a mask | |
     | `scatter` | One accumulation at positions | |
@@ -181,7 +198,8 @@ def Plan_StageOp : Plan_Op<"stage", [SingleBlock, NoTerminator,
 
     - (C1) The body suits the kind, and only that kind's attributes are set.
     - (C2) A tile and a halo are whole numbers of the stage's steps. A stage with
-      a halo sums over that axis only to one element, in a sliding loop.
+      a halo sums over that axis only to one element, in a sliding loop or on
+      a GPU.
     - (C3) The radices multiply to the transform's length. Each is from 2 to 64,
       and has no prime factor above 31.
     - (C4) A register tile has at most 64 vectors. That of a contraction holds

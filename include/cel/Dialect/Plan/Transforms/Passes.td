@@ -35,6 +35,10 @@ def SortSamplesPass : Plan_Pass<"plan-sort-samples"> {
     slabs that cores share. Pointwise ops and sums between them use the sorted
     samples, so that only the data is permuted. The transforms beside such an op
     get its lanes. Run it after `--plan-split-transforms`.
+
+    On a GPU each cell of the grid has a thread, which gathers its samples. Any
+    spread or scatter takes that form if private copies would leave too few
+    threads with work.
   }];
 }
 
