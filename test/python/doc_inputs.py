@@ -17,7 +17,13 @@ import cel
 import pca_problem
 import raw_data
 from cel import _native
+from gpu import stand_in
 from support import ROOT, random
+
+
+def for_gpu():
+    shutil.copytree(ROOT / "test/Integration", "test/Integration")
+    stand_in.load()
 
 
 def for_architecture():
