@@ -1,6 +1,7 @@
 """`cel info`."""
 
 import argparse
+import functools
 from argparse import Namespace
 from pathlib import Path
 
@@ -29,10 +30,21 @@ def run(options: Namespace) -> None:
     file, name = split_name(options.file)
     rows = _describe_image(file, name) if format_of(file) == ".nii" else None
     if rows is None:
-        scan = Scan(options.file, axes=options.axes, trajectory=options.trajectory, encoded=None)
-        rows = _describe_scan(scan)
+        rows = _describe_scan(_open(options))
     for label, text in rows.items():
         print(f"{label:<13}{text}")
+
+
+def _open(options: Namespace) -> Scan:
+    """As `cel sense` reads it, unless only `cel flow` can."""
+    read = functools.partial(Scan, options.file, axes=options.axes, trajectory=options.trajectory)
+    scan = read(encoded=None)
+    if scan.assumption and scan.shape[2] > 1 and scan.shape[COIL] in (2, 4) and scan.objection():
+        flow = read(encoded=True)
+        if flow.assumption and not flow.objection():
+            flow.assumption = f"for cel flow, {flow.assumption}, which cel sense needs"
+            return flow
+    return scan
 
 
 def _describe_image(file: Path, name: str | None) -> dict[str, str] | None:
@@ -107,5 +119,5 @@ def _describe_geometry(geometry: Geometry, shape: tuple[int, ...]) -> dict[str, 
             parts.append(f"{name} to {_TOWARDS[nearest][int(direction[nearest] > 0)]}")
         rows["Orientation"] = ", ".join(parts)
         centre = affine @ [*(n // 2 for n in (*shape, 1, 1)[:3]), 1]
-        rows["Centre"] = "{:.1f} right, {:.1f} anterior, {:.1f} superior, in mm".format(*centre + 0)
+        rows["Centre"] = "{:z.1f} right, {:z.1f} anterior, {:z.1f} superior, in mm".format(*centre)
     return rows

@@ -93,6 +93,8 @@ def open_stored(path: FileName, name: str | None = None, *, allow_nan: bool = Fa
 def _choose_reader(path: FileName, name: str | None) -> tuple[Path, str]:
     file = find(as_path(path))
     kind = format_of(file)
+    if kind == ".cfl" and os.path.isdir(file) and not any(map(os.path.isfile, files_of(file))):
+        raise error(f"{file}: is a folder; name a file in it")
     if kind not in _READERS:
         guarded(file, "read", file.stat)
         raise error(f"{file}: cannot read this kind of file; use {', '.join(_READERS)} or .mrd")

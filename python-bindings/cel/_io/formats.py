@@ -3,9 +3,12 @@
 No reader unpickles, and none trusts a header's sizes.
 """
 
+import contextlib
 import importlib
 import math
 import os
+import sys
+import warnings
 from collections.abc import Collection, Sequence
 from types import ModuleType
 from typing import Any
@@ -23,7 +26,9 @@ class Refusal(Exception):
 
 def library(module: str) -> ModuleType:
     try:
-        return importlib.import_module(module)
+        # Importing ismrmrd turns on all of the program's warnings.
+        with contextlib.nullcontext() if module in sys.modules else warnings.catch_warnings():
+            return importlib.import_module(module)
     except ImportError:
         package = module.partition(".")[0]
         raise Refusal(f"this format needs {package}; run: pip install {package}") from None

@@ -39,12 +39,12 @@ def usual_layout(file: str, shape: Sequence[int], kind: str, encoded: bool) -> L
         return range(len(shape))
     outer = [COIL, SET] if encoded else [COIL] * (len(shape) != 2)
     if (rank := len(shape) - len(outer)) not in (2, 3):
-        expected = spell(_ordered(range(3), outer, kind))
+        expected = spell(ordered(range(3), outer, kind))
         raise error(
             f"{file}: k-space must have the axes {expected}, with or without z, "
             f"not shape {tuple(shape)}; name others with --axes"
         )
-    return _ordered(range(rank), outer, kind)
+    return ordered(range(rank), outer, kind)
 
 
 def maps_layouts(
@@ -61,8 +61,8 @@ def maps_layouts(
             return []
         layout = [*_spread(long, head), *tail]
         return [layout] if maps_fit(shape, layout, scan) else []
-    inner = [axis for axis in space or _ordered(range(3), [COIL], kind) if scan[axis] > 1]
-    options = (_ordered(inner, outer, kind) for outer in ([], [SLICE], [MAPS], [MAPS, SLICE]))
+    inner = [axis for axis in space or ordered(range(3), [COIL], kind) if scan[axis] > 1]
+    options = (ordered(inner, outer, kind) for outer in ([], [SLICE], [MAPS], [MAPS, SLICE]))
     return [
         _spread(axes, shape)
         for axes in options
@@ -78,7 +78,8 @@ def maps_fit(shape: Sequence[int], layout: Layout, scan: Sequence[int]) -> bool:
     )
 
 
-def _ordered(inner: Sequence[int], outer: Sequence[int], kind: str) -> list[int]:
+def ordered(inner: Sequence[int], outer: Sequence[int], kind: str) -> list[int]:
+    """Axes that vary ever more slowly, as an array in this kind of file has them."""
     return [*inner, *outer] if kind in COLUMN_MAJOR else [*outer[::-1], *inner]
 
 

@@ -60,24 +60,26 @@ def _impostor(plane: Array) -> str | None:
         return None
     plane = plane.astype(np.result_type(plane, np.complex64))
     plane /= abs(plane).max()
-    if _is_magnitude(plane):
+    if _lacks_phase(plane):
+        if (plane.real < 0).any():
+            return "holds only real numbers; join k-space's real and imaginary parts first"
         return "holds only magnitudes, of k-space or of an image, but complex k-space is needed"
     if _is_coil_images(plane):
         return "holds coil images, not k-space; take their centred Fourier transform first"
     return None
 
 
-def _is_magnitude(plane: Array) -> bool:
-    """K-space can be real and positive, but then its image is even about the centre, and so is it.
+def _lacks_phase(plane: Array) -> bool:
+    """K-space can be real, but then its image is even about the centre, and so is it.
 
     Constants and random numbers, which have no structure, are let through.
     """
-    if plane.imag.any() or (plane.real < 0).any():
+    if plane.imag.any():
         return False
     odd = plane.real[1 - plane.shape[0] % 2 :, 1 - plane.shape[1] % 2 :]
     mirrored = odd[::-1, ::-1]
     is_even = np.allclose(odd * (mirrored != 0), mirrored * (odd != 0), atol=1e-5)
-    mean = plane.real.mean(axis=2)
+    mean = abs(plane.real).mean(axis=2)
     if is_even or not (measured := mean[mean != 0]).std():
         return False
     levels = np.where(mean != 0, mean - measured.mean(), 0)

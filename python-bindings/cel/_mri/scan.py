@@ -10,13 +10,22 @@ from .._core.arrays import Array
 from .._core.errors import Error, error, without_place
 from .._core.stored import Stored
 from .._io import readouts
-from .._io.dimensions import COIL, MAPS, RANK, SET, SLICE, arranged, repeated
+from .._io.dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, arranged, repeated
 from .._io.files import format_of, guarded, load, split_name
 from .._io.geometry import Geometry
 from .._io.readouts import Readouts
 from .._io.traced import Listing
 from .centre import amplitude
-from .layouts import COLUMN_MAJOR, Layout, maps_fit, maps_layouts, named_layout, spell, usual_layout
+from .layouts import (
+    COLUMN_MAJOR,
+    Layout,
+    maps_fit,
+    maps_layouts,
+    named_layout,
+    ordered,
+    spell,
+    usual_layout,
+)
 from .opening import (
     check_signal,
     checked,
@@ -29,7 +38,7 @@ from .results import as_volume, save_result
 from .sampling import find_impostor, find_misfit
 from .trajectories import check_centre, check_values, image_shape, in_dimensions
 
-_FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI"}
+_FORMATS = {".cfl": "BART", ".h5": "HDF5", ".mat": "MATLAB", ".nii": "NIfTI", ".dat": "Siemens"}
 
 
 class Scan:
@@ -240,6 +249,8 @@ class Scan:
             return None
         if not self._raw and (impostor := find_impostor(self.kspace)):
             return impostor
+        if self.kspace.dtype.kind != "c" and self._shape[-1] == 2 and not self._told:
+            return "is real, with a last axis of 2; join k-space's real and imaginary parts first"
         if self._objection or self._told:
             return self._objection
         misfit = find_misfit(self.kspace, labelled=self._labelled)
@@ -251,9 +262,16 @@ class Scan:
             expected = f"expected the axes {spell(self._layout)}, unless --axes names others"
             return f"shape {self._shape} has {coils} coils; {expected}"
         return misfit and (
-            f"{reading}, {misfit}; if it is radial or spiral, give --trajectory, and if it is a "
-            "centred Cartesian grid, name its axes, slices included, with --axes"
+            f"{reading}, {misfit}; name other axes with --axes{self._planar_example()}, centre "
+            "k-space that is not centred, or give --trajectory for a radial or spiral scan"
         )
+
+    def _planar_example(self) -> str:
+        """What is taken for a volume is most often a stack of planes."""
+        if self._kind == ".cfl" or 2 not in self._layout:
+            return ""
+        outer = [COIL, SET, PHASE] if SET in self._layout else [COIL, SLICE]
+        return f" (such as {spell(ordered([0, 1], outer, self._kind))})"
 
     def encoding_axis(self, counts: Collection[int] = (4,)) -> int:
         """The dimension that holds a flow scan's encodings, whose number is one of `counts`."""
@@ -272,9 +290,13 @@ class Scan:
                 print(f"{doubt}; the first is taken, unless --axes names the axes")
         if (count := self.shape[axis]) not in counts:
             wanted = " or ".join(map(str, counts))
-            raise error(
-                f"{self.name}: flow needs {wanted} encodings, but shape {self._shape} has {count}"
-            )
+            found = f"shape {self._shape} has {count}"
+            if self._raw:
+                found = f"its counter `set` has {count}"
+                if fitting and fitting[0] != SLICE:
+                    found += f"; if they are along {spell(fitting[:1])}, save what cel.io.load"
+                    found += " returns, and name that array's axes with --axes"
+            raise error(f"{self.name}: flow needs {wanted} encodings, but {found}")
         return axis
 
     def empty(self, dtype: type, extents: Mapping[int, int] = {}) -> Array:

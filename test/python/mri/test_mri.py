@@ -164,7 +164,7 @@ def test_bad_inputs(command, message):
     kspace = np.ones((2, 16, 16)) * (np.arange(16)[:, None] % 2 == 0)
     for name, array in {"k": kspace, "nan": kspace * np.nan, "zero": 0 * kspace}.items():
         save(f"{name}.npy", array)
-    save("last.npy", np.ones((40, 40, 2)))
+    save("last.npy", np.ones((40, 40, 2), complex))
     before = sorted(os.listdir())
     assert failure(command).startswith(f"cel: error: {message}")
     assert sorted(os.listdir()) == before

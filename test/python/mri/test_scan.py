@@ -99,6 +99,8 @@ def test_data_that_contradict_the_usual_axes_are_refused(file, array, capsys):
         (COILS * IMAGE * np.exp(1j * np.arange(28)), "coil images, not k-space"),
         (abs(COILS * IMAGE), "only magnitudes"),
         (abs(STACK[0]), "only magnitudes"),
+        (STACK[0].real, "only real numbers"),
+        (np.stack([STACK[0, 0].real, STACK[0, 0].imag]), "only real numbers"),
         (abs(STACK[0]) * (np.arange(28) % 2) + 0j, "only magnitudes"),
     ],
 )
@@ -109,6 +111,56 @@ def test_what_is_not_kspace_is_refused(array, cause, flags):
     for function in (cel.mri.sense, cel.mri.espirit, lambda k: cel.mri.flow([k, k], venc=1)):
         with pytest.raises(cel.Error, match=f"test_scan.py.*the array holds {cause}"):
             function(array)
+
+
+@pytest.mark.parametrize("kspace", [STACK[0], STACK[0, 0]])
+def test_parts_along_a_last_axis_are_refused(kspace):
+    save("k.npy", np.stack([kspace.real, kspace.imag], -1))
+    assert "join k-space's real and imaginary parts" in failure("sense k.npy x.npy")
+
+
+@pytest.mark.parametrize(
+    ("command", "array", "axes"),
+    [
+        ("sense k.npy", STACK, "slice,coil,x,y"),
+        ("sense k.mat", STACK.transpose(2, 3, 1, 0), "x,y,coil,slice"),
+        ("flow --venc 1 k.npy", np.stack([STACK, STACK], 1), "phase,encoding,coil,x,y"),
+    ],
+)
+def test_a_stack_of_planes_is_told_its_likely_axes(command, array, axes):
+    save(command.split()[-1], array)
+    assert f"--axes (such as {axes})" in failure(f"{command} x.npy")
+
+
+def test_info_reads_a_flow_scan_of_one_plane(capsys):
+    save("k.npy", STACK[:2])
+    run("info k.npy")
+    printed = capsys.readouterr().out
+    assert "x 24, y 28, encoding 2" in printed and "for cel flow" in printed
+    save("k.npy", STACK)
+    run("info k.npy")
+    assert "Problem" in capsys.readouterr().out
+
+
+def test_encodings_in_another_counter_are_named():
+    lines = [raw_data.line(STACK[e, ..., y], y, contrast=e) for y in range(28) for e in (0, 1)]
+    raw_data.write("k.h5", (28, 12), lines)
+    assert "`set` has 1; if they are along echo," in failure("flow k.h5 v.npy --venc 1")
+
+
+def test_a_folder_is_no_scan_unless_a_bart_pair_has_its_name():
+    os.mkdir("k")
+    assert "k: is a folder" in failure("info k")
+    save("k.cfl", STACK[0, 0])
+    assert Scan("k").shape[:2] == IMAGE.shape
+
+
+def test_reading_raw_data_leaves_the_warning_filters_alone():
+    raw_data.write("k.h5", (28, 12), [raw_data.line(STACK[0, ..., y], y) for y in range(28)])
+    code = "import cel, warnings as w; w.simplefilter('ignore'); cel.io.load('k.h5'); w.warn('x')"
+    environment = os.environ | {"PYTHONPATH": str(Path(cel.__file__).parents[1])}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_kspace_that_resembles_it_is_not():

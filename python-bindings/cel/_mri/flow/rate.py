@@ -59,7 +59,8 @@ class Plane:
             name = "xyz"[self._axes[0]]
             raise error(f"only the velocity along {name} was measured, so a plane must face {name}")
         if ((centre < -0.5) | (centre > np.subtract(shape, 0.5))).any():
-            raise error(f"the point {tuple(point)} is outside the grid of shape {tuple(shape)}")
+            shown = ", ".join(f"{x:g}" for x in centre)
+            raise error(f"the point ({shown}) is outside the grid of shape {tuple(shape)}")
         reach = math.inf if radius is None else check_number(radius, "radius", positive=True)
         self._normal = facing / math.hypot(*facing)
         slopes = self._normal * spacing
