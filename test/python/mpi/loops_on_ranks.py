@@ -1,14 +1,12 @@
 """Time loops that ranks divide along a batch axis: `python loops_on_ranks.py CASE`."""
 
-import sys
-
 import numpy as np
 import pytest
 
 import cel
 from cel._testing import interpret_value_and_grad
 from gallery import build, libraries
-from on_ranks import WORLD, check_minimum, distance
+from on_ranks import WORLD, check_minimum, distance, run_case
 from support import random
 
 
@@ -66,6 +64,4 @@ def in_a_row():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
-    if WORLD.rank == 0:
-        print("passed")
+    run_case(globals())

@@ -1,4 +1,4 @@
-"""Jobs of several MPI ranks on this machine. on_ranks.py has the checks that run inside them."""
+"""Jobs of several MPI ranks on this machine. *_on_ranks.py have the checks that run inside them."""
 
 import contextlib
 import json
@@ -24,9 +24,9 @@ from support import assert_close, random
 SOLVE = [sys.executable, "-m", "cel", "solve", "--distributed"]
 
 
-def on_ranks(ranks, *cases, transport="memory"):
-    script = Path(__file__).with_name("on_ranks.py")
-    return launch([*mpirun(ranks, transport), sys.executable, script, *cases])
+def on_ranks(ranks, subject, case, transport="memory"):
+    script = Path(__file__).with_name(f"{subject}_on_ranks.py")
+    return launch([*mpirun(ranks, transport), sys.executable, script, *case.split()])
 
 
 def solve(ranks, options, transport="memory"):
@@ -59,14 +59,14 @@ def test_mpi_is_loaded_only_when_asked_for():
 @pytest.mark.parametrize("transport", TRANSPORTS)
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 def test_imaging_matches_one_process(ranks, transport):
-    done = on_ranks(ranks, "imaging", transport=transport)
+    done = on_ranks(ranks, "models", "imaging", transport=transport)
     assert done.stdout == "passed\n", done.stderr
 
 
 @needs_mpi
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_more_ranks_than_slices(transport):
-    done = on_ranks(4, "more_ranks_than_slices", transport=transport)
+    done = on_ranks(4, "models", "more_ranks_than_slices", transport=transport)
     assert done.stdout == "passed\n", done.stderr
 
 
@@ -81,14 +81,6 @@ def test_more_ranks_than_slices(transport):
         (3, "windows"),
         (2, "sampling"),
         (2, "solvers"),
-        (3, "shares_and_bindings"),
-        (2, "refusals"),
-        (3, "different_values"),
-        (2, "adapters"),
-        (2, "short_counts"),
-        (2, "interruption"),
-        (2, "checkpoints"),
-        (3, "late_and_unlike_ends"),
         (3, "random_objectives 0 2"),
         (3, "random_objectives 0 3 indexed"),
         (3, "random_objectives 0 4 sampled"),
@@ -98,8 +90,27 @@ def test_more_ranks_than_slices(transport):
         (2, "random_objectives 3027 1 indexed"),  # Joins channels within a gathered field.
     ],
 )
-def test_on_ranks(ranks, case):
-    done = on_ranks(ranks, *case.split())
+def test_models(ranks, case):
+    done = on_ranks(ranks, "models", case)
+    assert done.stdout == "passed\n", done.stderr
+
+
+@needs_mpi
+@pytest.mark.parametrize(
+    ("ranks", "case"),
+    [
+        (3, "shares_and_bindings"),
+        (2, "refusals"),
+        (3, "different_values"),
+        (2, "adapters"),
+        (2, "short_counts"),
+        (2, "interruption"),
+        (2, "checkpoints"),
+        (3, "late_and_unlike_ends"),
+    ],
+)
+def test_calls(ranks, case):
+    done = on_ranks(ranks, "calls", case)
     assert done.stdout == "passed\n", done.stderr
 
 
@@ -108,8 +119,7 @@ def test_on_ranks(ranks, case):
     ("ranks", "case"), [(2, "survey"), (3, "survey"), (3, "shared_and_summed"), (3, "in_a_row")]
 )
 def test_time_loops(ranks, case):
-    script = Path(__file__).with_name("loops_on_ranks.py")
-    done = launch([*mpirun(ranks), sys.executable, script, case])
+    done = on_ranks(ranks, "loops", case)
     assert done.stdout == "passed\n", done.stderr
 
 
@@ -117,20 +127,20 @@ def test_time_loops(ranks, case):
 @pytest.mark.parametrize("level", ["single", "funneled", "serialized", "multiple"])
 def test_thread_levels(level, monkeypatch):
     monkeypatch.setenv("MPI4PY_RC_THREAD_LEVEL", level)
-    done = on_ranks(2, "thread_level")
+    done = on_ranks(2, "calls", "thread_level")
     assert done.stdout == "passed\n", done.stderr
 
 
 @needs_mpi
 def test_an_uncaught_exception_ends_every_rank():
-    done = on_ranks(3, "uncaught")
+    done = on_ranks(3, "calls", "uncaught")
     assert done.returncode != 0 and not done.stdout
     assert done.stderr.count("Traceback") == done.stderr.count("RuntimeError: only here") == 1
 
 
 @needs_mpi
 def test_a_rank_that_exits_early_ends_the_others():
-    done = on_ranks(3, "early_exit")
+    done = on_ranks(3, "calls", "early_exit")
     assert done.returncode != 0 and not done.stdout
     assert done.stderr.count("rank 1 has exited while others still need it") == 1
 
