@@ -43,19 +43,15 @@ static void addOffsets(KernelContext &context, MutableArrayRef<Index> addresses,
   IndexBuilder &indices = context.indices;
   if (offsets.terms.empty())
     return;
-  // Loads fetch lanes sooner than extractions do. LLVM would turn them into
-  // extractions, so a kernel's argument picks one of two slots for the vector.
-  Storage slots = context.memory.createScratch(2, b.getI32Type(), 1);
-  Index slot = indices.wrap(
-      arith::MinUIOp::create(b, context.chunk.begin, b.index(1)), 0, 1);
-  context.memory.store(slots, {slot, Index::lane()},
-                       {indices.toVector(offsets, b.getI32Type())});
-  for (int64_t lane : llvm::seq(b.width))
-    addresses[lane] =
-        addresses[lane] +
-        clampPosition(context, context.memory.load(slots, {slot, lane}).re,
-                      indices.getRange(offsets).second + 1) *
-            unit;
+  int64_t last = indices.getRange(offsets).second;
+  // The verifier does not see the test that has put them in range.
+  Value lanes = arith::MinUIOp::create(
+      b, indices.toVector(offsets, b.getI32Type()), splat(b, last));
+  for (int64_t lane : llvm::seq(b.width)) {
+    Value own = arith::IndexCastOp::create(
+        b, b.getIndexType(), vector::ExtractOp::create(b, lanes, lane));
+    addresses[lane] = addresses[lane] + indices.wrap(own, 0, last) * unit;
+  }
 }
 
 /// Axes with no gap between them share one offset. The verifier knows only its

@@ -19,8 +19,10 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace mlir::cel {
@@ -42,6 +44,8 @@ struct ConvertAVOpToLLVMPass
 static constexpr uint64_t tableAlignment = 64;
 /// The prefetches that a core can issue in a row without stalling.
 static constexpr ptrdiff_t maxPrefetchBurst = 16;
+/// Fewer lanes are as quick to extract.
+static constexpr int64_t minLoadedLanes = 4;
 
 static void prepareMemory(ModuleOp module) {
   for (auto table : module.getOps<memref::GlobalOp>())
@@ -53,6 +57,14 @@ static void prepareMemory(ModuleOp module) {
       if (alloca->getNumOperands() == 0)
         alloca->moveBefore(&function.front(), function.front().begin());
     });
+  // Upstream finds the same alignment by making an LLVM context for each op.
+  auto align = [layout = DataLayout(module)](auto access) {
+    if (!access.getAlignment())
+      access.setAlignment(
+          layout.getTypeABIAlignment(access.getMemRefType().getElementType()));
+  };
+  module.walk([&](vector::LoadOp load) { align(load); });
+  module.walk([&](vector::StoreOp store) { align(store); });
 }
 
 static LogicalResult lowerKernels(ModuleOp module) {
@@ -93,6 +105,36 @@ static void pinPrefetches(Block *block) {
     OpBuilder b(prefetch);
     LLVM::FenceOp::create(b, prefetch.getLoc(), LLVM::AtomicOrdering::seq_cst,
                           "singlethread");
+  }
+}
+
+/// Loads fetch all the lanes of a vector of indices sooner than extractions do.
+/// They are volatile, or LLVM would turn them back.
+static void loadLanes(LLVM::UMinOp indices) {
+  auto type = dyn_cast<VectorType>(indices.getType());
+  auto users = llvm::to_vector(indices->getUsers());
+  if (!type || type.getNumElements() < minLoadedLanes ||
+      std::ssize(users) != type.getNumElements() ||
+      !llvm::all_of(users, [](Operation *user) {
+        return isa<LLVM::ExtractElementOp>(user) &&
+               matchPattern(user->getOperand(1), m_Constant());
+      }))
+    return;
+  auto b = ImplicitLocOpBuilder::atBlockBegin(
+      indices.getLoc(), &indices->getParentRegion()->front());
+  Type pointer = LLVM::LLVMPointerType::get(b.getContext());
+  Value slot = LLVM::AllocaOp::create(
+      b, pointer, type, LLVM::ConstantOp::create(b, b.getI32Type(), 1));
+  b.setInsertionPointAfter(indices);
+  LLVM::StoreOp::create(b, indices, slot, /*alignment=*/0, /*isVolatile=*/true);
+  for (Operation *user : users) {
+    b.setInsertionPoint(user);
+    Type element = type.getElementType();
+    Value address =
+        LLVM::GEPOp::create(b, pointer, element, slot, user->getOperand(1));
+    user->replaceAllUsesWith(LLVM::LoadOp::create(
+        b, element, address, /*alignment=*/0, /*isVolatile=*/true));
+    user->erase();
   }
 }
 
@@ -227,6 +269,9 @@ void ConvertAVOpToLLVMPass::runOnOperation() {
     return signalPassFailure();
   returnOnPolls(module);
   module.walk(pinPrefetches);
+  SmallVector<LLVM::UMinOp> clamps;
+  module.walk([&](LLVM::UMinOp clamp) { clamps.push_back(clamp); });
+  llvm::for_each(clamps, loadLanes);
   SmallVector<LLVM::StoreOp> streaming;
   module.walk([&](LLVM::StoreOp store) {
     if (store.getNontemporal())
