@@ -21,6 +21,8 @@ using namespace mlir::plan;
 
 /// Iterations of a pointwise loop that hide one trip to memory.
 static constexpr int64_t plainLookahead = 8;
+/// A tile of so many rows lasts far longer than that trip.
+static constexpr int64_t manyRows = 64;
 
 bool plan::hasOwnLoops(StageOp stage) {
   return loopsInStep(stage) || !getLoopAxes(stage).empty();
@@ -225,6 +227,19 @@ private:
     return block;
   }
 
+  /// The steps of the innermost loop that are near each other in time. The next
+  /// tile is not, if there are many rows to go through first.
+  int64_t getRun(int64_t rows) {
+    int64_t axis = counters.back().first;
+    for (auto [tile, own] : llvm::zip(stage.getTiles(), stage.getAxes()))
+      if (own == axis && rows != noAxis && ranges.contains(axis) &&
+          !llvm::is_contained(stage.getAxes(), rows) &&
+          getTrips(rows) >= manyRows)
+        return static_cast<int64_t>(getLoop(tile).getTile()) /
+               getStep(stage, axis);
+    return getTrips(axis);
+  }
+
   void emitPointwise(ArrayRef<Access> streams) {
     DenseMap<const Storage *, int64_t> leads;
     int64_t rows = counters.size() > 1 ? counters.end()[-2].first : noAxis;
@@ -232,9 +247,9 @@ private:
       const Storage &storage = context.storage.at(access.buffer);
       int64_t axis = access.getAxisMovingWith(counters.back().first);
       if (axis != noAxis && storage.layout.isInnermost(axis))
-        leads[&storage] = getLead(
-            storage.layout, getTrips(counters.back().first) * context.b.width,
-            access.getAxisMovingWith(rows));
+        leads[&storage] =
+            getLead(storage.layout, getRun(rows) * context.b.width,
+                    access.getAxisMovingWith(rows));
       else if (axis != noAxis)
         prefetch(context,
                  findLines(context, access, lookAhead(plainLookahead)));

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::plan;
@@ -202,20 +203,31 @@ Value Footprint::testRow(int64_t vector) {
 void Footprint::branchOnRow(bool inLanes, function_ref<void()> inside,
                             function_ref<void()> outside) {
   IndexBuilder &indices = context.indices;
-  int64_t length = inLanes ? std::ssize(getRow()) * context.b.width
-                           : axes.back().kernel.taps;
-  int64_t starts = sampling.getGrid().back() - length + 1;
-  if (starts < 1)
-    return outside();
-  Index first = axes.back().first;
+  KernelBuilder &b = context.b;
+  SmallVector<Axis, 4> within = axes;
+  Value isInside;
+  // A slab finds the rows of the first axis itself.
+  int64_t rank = sampling.getRank(), first = sampling.starts && rank > 1;
+  for (int64_t axis : llvm::seq(first, rank)) {
+    int64_t length = inLanes && axis + 1 == rank
+                         ? std::ssize(getRow()) * b.width
+                         : sampling.getTaps(axis);
+    int64_t starts = sampling.getGrid()[axis] - length + 1;
+    if (starts < 1 && axis + 1 == rank)
+      return outside();
+    if (starts < 1)
+      continue;
+    isInside = context.math.both(
+        isInside, arith::CmpIOp::create(b, arith::CmpIPredicate::ult,
+                                        indices.toScalar(axes[axis].first),
+                                        b.index(starts)));
+    within[axis].first = indices.clamp(axes[axis].first, starts);
+  }
   emitBranch(
-      context,
-      arith::CmpIOp::create(context.b, arith::CmpIPredicate::ult,
-                            indices.toScalar(first), context.b.index(starts)),
+      context, isInside,
       [&] {
-        axes.back().first = indices.clamp(first, starts);
+        llvm::SaveAndRestore restore(axes, within);
         inside();
-        axes.back().first = first;
       },
       outside);
 }

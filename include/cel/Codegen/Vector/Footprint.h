@@ -46,8 +46,8 @@ public:
   /// The lanes of a vector of that row which hold a tap; null if all do.
   Value testRow(int64_t vector);
 
-  /// Emits `inside` for where one sample's row, of whole vectors or of single
-  /// taps, is contiguous and in the grid, and `outside` for the rest.
+  /// Emits `inside` for where one sample's rows, of whole vectors or of single
+  /// taps, lie in the grid without wrapping, and `outside` for the rest.
   void branchOnRow(bool inLanes, function_ref<void()> inside,
                    function_ref<void()> outside);
   /// Runs `body` on each tap of `axis`: in straight-line code if they are few.
