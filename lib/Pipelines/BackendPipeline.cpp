@@ -34,7 +34,9 @@ struct BackendPipeline : cel::impl::BackendPipelinePassBase<BackendPipeline> {
   void runOnOperation() override {
     OpPassManager pm = build(getOperation()->hasAttr(scheduleAttrName));
     if (failed(runPipeline(pm, getOperation())))
-      signalPassFailure();
+      return signalPassFailure();
+    // Those passes have verified the module, and dropped what they outdated.
+    markAllAnalysesPreserved();
   }
 };
 } // namespace

@@ -7,6 +7,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Target/LLVMIR/LLVMTranslationInterface.h"
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -14,6 +15,7 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/LoopSimplify.h"
 
 #include <mutex>
 
@@ -55,6 +57,49 @@ mlir::cel::translateToLLVMIR(ModuleOp source, llvm::LLVMContext &context,
   return nullptr;
 }
 
+namespace {
+/// Strength reduction tries every way to group the terms of an address, and the
+/// counters of the outer loops make too many. It cannot see through a `freeze`.
+struct FreezeInvariants : llvm::PassInfoMixin<FreezeInvariants> {
+  static constexpr unsigned minDepth = 3;
+
+  /// A constant term is left in sight, as it is free in an address.
+  static bool isSum(llvm::Value *value) {
+    if (auto *address = dyn_cast<llvm::GetElementPtrInst>(value))
+      return !address->hasAllConstantIndices();
+    auto *op = dyn_cast<llvm::BinaryOperator>(value);
+    return op && op->getType()->isIntegerTy() &&
+           (op->getOpcode() == llvm::Instruction::Mul || op->isShift() ||
+            !isa<llvm::Constant>(op->getOperand(1)));
+  }
+
+  static void freeze(llvm::Loop &loop) {
+    llvm::DenseMap<llvm::Value *, llvm::Value *> frozen;
+    auto end = loop.getLoopPreheader()->getTerminator()->getIterator();
+    for (llvm::BasicBlock *block : loop.blocks())
+      for (llvm::Instruction &user : *block)
+        for (llvm::Use &use : user.operands()) {
+          if (!isSum(use) || !isSum(&user) || !loop.isLoopInvariant(use))
+            continue;
+          llvm::Value *&own = frozen[use];
+          if (!own)
+            own = new llvm::FreezeInst(use, "", end);
+          use.set(own);
+        }
+  }
+
+  static llvm::PreservedAnalyses run(llvm::Function &function,
+                                     llvm::FunctionAnalysisManager &analyses) {
+    for (llvm::Loop *loop :
+         analyses.getResult<llvm::LoopAnalysis>(function).getLoopsInPreorder())
+      if (loop->isInnermost() && loop->getLoopDepth() >= minDepth &&
+          loop->getLoopPreheader())
+        freeze(*loop);
+    return llvm::PreservedAnalyses::none();
+  }
+};
+} // namespace
+
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
                      StringRef optimizations) {
   llvm::LoopAnalysisManager loops;
@@ -69,6 +114,12 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
   builder.crossRegisterProxies(loops, functions, calls, modules);
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, optimizations));
+  if (!machine.getTargetTriple().isNVPTX()) {
+    llvm::FunctionPassManager last;
+    last.addPass(llvm::LoopSimplifyPass());
+    last.addPass(FreezeInvariants());
+    passes.addPass(llvm::createModuleToFunctionPassAdaptor(std::move(last)));
+  }
   passes.run(module, modules);
 }
 

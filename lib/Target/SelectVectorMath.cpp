@@ -112,6 +112,10 @@ struct SelectVectorMath
     : cel::impl::SelectVectorMathPassBase<SelectVectorMath> {
   using Base::Base;
   void runOnOperation() override {
+    // With no call to change, the module need not be verified again.
+    if (llvm::none_of(getOperation().getOps<LLVM::LLVMFuncOp>(),
+                      matchVectorFunction))
+      markAllAnalysesPreserved();
     selectVectorMath(getOperation(), vectorBits);
   }
 };
