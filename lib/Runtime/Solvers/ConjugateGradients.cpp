@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 using namespace cel::runtime;
 
@@ -62,6 +63,8 @@ private:
   double leastCurvature = INFINITY, largestCurvature = 0;
   double lastTrueValue = 0;
   bool isValueTrue = true;
+  /// Whether the scale of a lone variable is still to be tried.
+  bool isGuessed = false;
 };
 
 } // namespace
@@ -133,6 +136,14 @@ bool ConjugateGradients::start() {
   firstSquares = residualSquares = measure(residual);
   for (size_t v = 0; v < steps.size(); ++v)
     sum += originSquares[v] + firstSquares[v];
+  // For a sum of squares this is at least the inverse of the curvature along
+  // the gradient, and the first step will show whether it is near that.
+  if (double &scale = scaling.variables.front().scale;
+      isZero && steps.size() == 1 && scale == 0) {
+    double guess = 2 * problem.value / firstSquares.front();
+    isGuessed = guess > 0 && std::isfinite(guess);
+    scale = isGuessed ? guess : 0;
+  }
   return std::isfinite(sum);
 }
 
@@ -201,6 +212,11 @@ bool ConjugateGradients::step() {
   double slope = total(line, &Line::slope);
   double curvature = total(line, &Line::curvature);
   double relative = curvature / (square(gain) * directionSquared);
+  if (std::exchange(isGuessed, false) && !(relative > 0.25 && relative < 100)) {
+    scaling.variables.front().scale = 0;
+    measureScales();
+    return getResidual() > 0 && step();
+  }
   largestCurvature = std::max(largestCurvature, relative);
   if (!(relative > epsilon / 8 * largestCurvature) || !std::isfinite(relative))
     return false;

@@ -3,7 +3,8 @@
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +29,8 @@ from .result import Stop as Stop
 
 if TYPE_CHECKING:
     from os import PathLike
+
+    from tqdm import tqdm
 
     from .._native import Outcome, Solver
     from .checkpoint import Checkpoint
@@ -182,8 +185,6 @@ class Solve:
         history: History | None = None,
         progress: bool = True,
     ) -> Result:
-        from tqdm import tqdm
-
         chosen = read_method(method)
         if callback is not None and not callable(callback):
             raise error(f"callback must be a function, not {type(callback).__name__}")
@@ -199,13 +200,13 @@ class Solve:
                 return True
             return answer is True or answer is np.True_
 
-        hidden = None if progress and parts.is_first else True
-        with tqdm(total=self._limit, desc="minimize", disable=hidden) as bar:
+        with _bar(self._limit) if progress and parts.is_first else nullcontext() as bar:
 
             def observe(iteration: int, value: float) -> bool:
                 records.record(value)
-                bar.set_postfix_str(f"f={value:.7g}", refresh=False)
-                bar.update()
+                if bar is not None:
+                    bar.set_postfix_str(f"f={value:.7g}", refresh=False)
+                    bar.update()
                 if not watched:
                     return False
                 return ask(Iterate(self._publish(True), value, self._done + iteration))
@@ -218,7 +219,8 @@ class Solve:
                 return stop
 
             outcome, arrays = self._solve(chosen, self._limit, step)
-            bar.total = outcome["nit"]
+            if bar is not None:
+                bar.total = outcome["nit"]
         stop, message = Stop(outcome["stop"]), outcome["message"]
         stops = np.array(stop, np.uint8) if arrays.stops is None else arrays.stops
         if stops.size > 1 and (failures := np.count_nonzero(stops > Stop.PRECISION_FLOOR)):
@@ -290,6 +292,12 @@ class Solve:
         if METHODS[outcome["method"]] != "lm":
             stops, errors = None, []
         return outcome, _Arrays(list(map(self._give, duals)), stops, list(map(self._give, errors)))
+
+
+def _bar(limit: int) -> "tqdm[NoReturn]":
+    from tqdm import tqdm
+
+    return tqdm(total=limit, desc="minimize", disable=None)
 
 
 def _bounds(module: Module, bounds: Bounds) -> tuple[list[Array | None], list[Array | None]]:

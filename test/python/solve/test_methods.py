@@ -100,6 +100,19 @@ def test_cg_scales_the_variables_of_any_quadratic():
     assert_close(1e-5 * result.x["y"], np.linalg.lstsq(A, B)[0], 1e-3)
 
 
+def test_cg_takes_a_lone_scale_from_the_value_only_if_that_fits():
+    x = cel.variable("x", 12, np.float32)
+    form = cel.dot(x, A.T @ A @ x) - 2 * cel.dot(x, A.T @ B) + cel.parameter("c", 0.0)
+    objective, counts = cel.compile(form), []
+    for constant in (B @ B, -1, 1e-12, 1e30):
+        objective.bind(c=constant)
+        result = cel.minimize(objective, zeros(x))
+        assert (result.method, result.success) == ("cg", True)
+        assert_close(result.x["x"], np.linalg.lstsq(A, B)[0], 1e-4)
+        counts.append(cel.minimize(objective, zeros(x), max_iterations=1).nfev)
+    assert counts[0] == 3 < min(counts[1:])
+
+
 @pytest.mark.parametrize("method", ["cg", "lbfgs"])
 def test_the_diagonal_scales_unlike_elements(method):
     units = np.logspace(-5, 5, 12)
