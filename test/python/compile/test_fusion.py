@@ -95,6 +95,15 @@ def test_a_residual_of_tall_matrices_stays_in_its_loop(rows, rank, bands, cpu):
     assert any(line.count("tile") == 3 for line in same_bits(f, point, cpu).splitlines())
 
 
+def test_so_does_that_of_a_wide_factor_whose_gradient_fills_the_cache():
+    (a, s), point = variables(a=random((1024, 32), np.float32), s=random((32, 500), np.float32))
+    f = cel.norm2(a @ s - random((1024, 500), np.float32, seed=2))
+    plan = same_bits(f, point, ",bits=256,cache=1024,scale=16")
+    assert any(line.count("tile") == 3 for line in plan.splitlines())
+    # Both gradients are outer products, for which the small factor is transposed.
+    assert "transpose" in plan
+
+
 @pytest.mark.parametrize("extent", [256, 250])
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 def test_dense_lookups_share_a_loop_with_their_adjoint(extent, dtype):

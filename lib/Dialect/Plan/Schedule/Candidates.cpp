@@ -12,11 +12,12 @@ using namespace mlir::plan;
 static constexpr size_t maxMembers = 48;
 /// LLVM's time grows faster than the size of a function.
 static constexpr size_t maxLoopOps = 1000;
-/// Each chunk's partial sum of a field may take this fraction of the cache.
-static constexpr int64_t partialSumShare = 4;
-/// For the sake of this many chunks, a partial sum may have a third as many
-/// terms as it should.
-static constexpr int64_t wantedChunks = 16, shortfall = 3;
+/// The partial sums of a field may take so many times a core's cache, and each
+/// at most one.
+static constexpr int64_t partialSumCaches = 16;
+/// For the sake of this many chunks, a partial sum that takes up to a quarter
+/// of the cache may have a third as many terms as it should.
+static constexpr int64_t wantedChunks = 16, smallSumShare = 4, shortfall = 3;
 
 /// Vector instructions for one tile of each loop around a stage.
 static double getTileWork(StageOp stage) {
@@ -86,13 +87,19 @@ int64_t StageGraph::countPartials(unsigned stage, int64_t axis) const {
                            axisOrNone(stages[stage].getLanes())) &&
         !sum.getPositions())
       terms /= getWidth(sum);
-    int64_t affordable = std::max(
-        terms / limits.minPartialTerms,
-        std::min(shortfall * terms / limits.minPartialTerms, wantedChunks));
+    int64_t bytes = getBytes(sum.getValue()) / getSize(sum.getValue()) * sums;
+    int64_t affordable = terms / limits.minPartialTerms;
     if (sum.getPositions())
       affordable = std::min(terms / minTermsPerBin, maxScatterParts);
-    else if (getBytes(sum.getBuffer()) > limits.cacheBytes / partialSumShare)
+    else if (bytes > limits.cacheBytes)
       return 1;
+    else if (getBytes(sum.getBuffer()) > limits.cacheBytes / smallSumShare)
+      affordable =
+          std::min(affordable, partialSumCaches * limits.cacheBytes / bytes);
+    else
+      affordable = std::max(
+          affordable,
+          std::min(shortfall * terms / limits.minPartialTerms, wantedChunks));
     count = std::min({count, affordable, getTrips(stage, axis)});
   }
   return count;
@@ -298,12 +305,21 @@ double StageGraph::getScore(const Candidate &candidate) const {
   double score = candidate.keptBytes - static_cast<double>(limits.cacheBytes) *
                                            static_cast<double>(barriers);
   // Each block of sums reads its operands again, best from the cache.
+  double reread = 0;
   for (auto [stage, axis] : candidate.axes)
     if (hasRegisterTile(stages[stage]) && sumsInStep(stages[stage], axis))
       for (ReadOp read : stages[stage].getOps<ReadOp>())
         if (getBytes(read.getBuffer()) > limits.cacheBytes)
-          score += static_cast<double>(getBytes(read.getBuffer()));
-  return score;
+          reread += static_cast<double>(getBytes(read.getBuffer()));
+  // Such sums need a long tile, which may not fit there.
+  double fitting =
+      reread == 0
+          ? 1
+          : static_cast<double>(2 * limits.cacheBytes * candidate.getTrips()) /
+                candidate.keptBytes;
+  return fitting < 1 ? score - candidate.keptBytes * (1 - fitting) / 2 +
+                           reread * fitting
+                     : score + reread;
 }
 
 std::optional<Candidate> StageGraph::findBest(unsigned seed) const {

@@ -16,6 +16,10 @@ using namespace mlir::plan;
 
 /// A parameter is transposed once, so it costs only memory.
 static constexpr double preparedCopyCost = 0.5;
+/// Dot products are slower by this factor, if each element comes so often from
+/// beyond the first-level cache.
+static constexpr double streamedRowsFactor = 1.7;
+static constexpr int64_t minRereads = 24;
 
 SmallVector<int64_t> plan::makeOrder(size_t rank, ArrayRef<int64_t> inner) {
   auto order = llvm::to_vector(llvm::seq(static_cast<int64_t>(rank)));
@@ -65,6 +69,23 @@ static bool isDotProducts(StageOp stage, int64_t lanes) {
                   getSize(getLoneSum(stage).getBuffer());
   return row >= longRow ||
          (row >= leastVectors * getWidth(stage) && terms >= manyRows * longRow);
+}
+
+/// Whether dot products would go through two large matrices again and again.
+/// They load whole vectors of both, where an outer product broadcasts one.
+static bool streamsRows(StageOp stage, ArrayRef<Access> accesses,
+                        int64_t lanes) {
+  if (stage.getKind() != StageKind::contraction ||
+      !llvm::is_contained(getLoneSum(stage).getAxes(), lanes))
+    return false;
+  return llvm::count_if(accesses, [&](const Access &access) {
+           return access.isRead() &&
+                  access.getAxisMovingWith(lanes) != noAxis &&
+                  4 * getBytes(access.buffer) >
+                      Thresholds::of(stage).cacheBytes &&
+                  getSize(access.buffer) * minRereads <=
+                      llvm::product_of(stage.getShape());
+         }) > 1;
 }
 
 namespace {
@@ -128,6 +149,8 @@ double LaneChooser::getCost(StageOp stage, ArrayRef<Access> accesses,
   // That takes a gather and a scatter.
   if (scattersLanes(stage, lanes))
     cost += 2 * gathering;
+  if (streamsRows(stage, accesses, lanes))
+    cost *= streamedRowsFactor;
   DenseSet<Value> charged;
   for (const Access &access : accesses) {
     int64_t axis = access.getAxisMovingWith(lanes);
