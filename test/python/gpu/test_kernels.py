@@ -104,6 +104,14 @@ def test_a_stencil_shares_a_tile_with_its_adjoint(shape, stencil):
     assert re.search(r"for \d+ { for \d+ { map\+sum map", plan)
 
 
+def test_the_buffers_of_a_tile_are_told_apart():
+    """Those of a colour image lie at distances that are no multiple of a row."""
+    u, image = cel.variable("u", (2, 480, 640), np.float32), np.ones((3, 480, 640), np.float32)
+    f = cel.penalties.l1(cel.interpolate(image, u) - image, 0.01)
+    f += cel.penalties.total_variation(u, (1, 2), epsilon=0.01)
+    assert "map+interpolate+sum map" in cel.compile(f, device="cuda").explain()
+
+
 @pytest.mark.parametrize(
     "loss",
     [

@@ -137,30 +137,36 @@ bool Cluster::isDigit(Atom counter, bool thorough) const {
 /// Views of one buffer that lie apart cannot conflict.
 static std::deque<Cluster> findClusters(ArrayRef<const AccessGroup *> groups,
                                         const Atoms &atoms) {
-  SmallVector<std::pair<Bounds, Digits>, 0> sorted;
-  for (const AccessGroup *group : groups) {
-    Bounds range = bound(atoms, group->address, group->facts);
-    if (range.isEmpty())
-      continue;
-    auto constants = llvm::to_vector(llvm::make_first_range(group->ops));
-    llvm::sort(constants);
-    sorted.push_back({{range.low + constants.front(),
-                       range.high + constants.back() + group->bytes},
-                      {group, group->address, constants}});
-  }
-  llvm::sort(sorted, [](auto &a, auto &b) {
-    return std::tie(a.first.low, a.second.group) <
-           std::tie(b.first.low, b.second.group);
+  struct Span {
+    Wide low, end, constant;
+    const AccessGroup *group;
+  };
+  SmallVector<Span, 0> spans;
+  for (const AccessGroup *group : groups)
+    if (Bounds range = bound(atoms, group->address, group->facts);
+        !range.isEmpty())
+      for (Wide constant : llvm::make_first_range(group->ops))
+        spans.push_back({range.low + constant,
+                         range.high + constant + group->bytes, constant,
+                         group});
+  llvm::sort(spans, [](const Span &a, const Span &b) {
+    return std::tie(a.low, a.group) < std::tie(b.low, b.group);
   });
   std::deque<Cluster> clusters;
+  DenseMap<const AccessGroup *, size_t> places;
   Wide end = 0;
-  for (auto &[range, access] : sorted) {
-    if (clusters.empty() || range.low >= end) {
+  for (const Span &span : spans) {
+    if (clusters.empty() || span.low >= end) {
       clusters.emplace_back(atoms);
-      end = range.high;
+      places.clear();
+      end = span.end;
     }
-    end = std::max(end, range.high);
-    clusters.back().accesses.push_back(std::move(access));
+    end = std::max(end, span.end);
+    SmallVector<Digits> &accesses = clusters.back().accesses;
+    auto [place, isNew] = places.try_emplace(span.group, accesses.size());
+    if (isNew)
+      accesses.push_back({span.group, span.group->address, {}});
+    accesses[place->second].constants.push_back(span.constant);
   }
   return clusters;
 }
