@@ -42,6 +42,13 @@ def test_long_lines_need_no_long_tables(shape):
     assert_close(objective.value_and_grad(x=x)[1]["x"], expected)
 
 
+@pytest.mark.parametrize("n", [10_000, 3**9])
+def test_a_filter_of_a_long_real_line(n):
+    x, response = random(n), random(n, complex)
+    y = cel.real(cel.ift(response * cel.ft(cel.variable("x", n))))
+    assert_close(cel.evaluate(y, x=x), np.fft.ifft(response * np.fft.fft(x)).real)
+
+
 @pytest.mark.parametrize("shape", [(18, 20), (7, 9, 16), (11, 15)])
 @pytest.mark.parametrize("half", [False, True])
 def test_a_filter_and_its_adjoint_share_their_response(shape, half):

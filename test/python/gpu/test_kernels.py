@@ -71,7 +71,7 @@ def test_positions_that_vary_and_miss_the_grid(order):
 
 
 def test_tomography_stores_no_matrix():
-    beam = cel.ct.Fan(np.arange(37) * np.pi / 19, 41, source=90, detector=60)
+    beam = cel.ct.Fan(np.arange(77) * np.pi / 39, 61, source=90, detector=60)
     plan = check(lambda x: misfit(cel.ct.project(x, beam)), x=random((70, 70)))
     assert "spread" in plan and "search" not in plan
 
@@ -81,6 +81,36 @@ def test_tomography_stores_no_matrix():
 def test_a_thread_holds_a_tile_of_a_product(sizes, dtype):
     a, b = random(sizes[:2], dtype), random(sizes[1:], dtype, seed=1)
     assert "tile" in check(lambda a, b: misfit(a @ b), a=a, b=b)
+
+
+def least_threads(f):
+    """Of the kernels that go through a megabyte."""
+    plan = cel.compile(f, device="cuda").explain().partition("evaluate")[2]
+    launches = re.findall(r"(\d+) blocks? of (\d+) threads, up to [\d.]+ MiB", plan)
+    return min(int(blocks) * int(threads) for blocks, threads in launches)
+
+
+def zoomed(x):
+    return cel.interpolate(x, [0.7 * index for index in np.indices(x.shape, sparse=True)])
+
+
+@pytest.mark.parametrize(
+    ("shape", "model"),
+    [
+        ((512, 512), zoomed),
+        ((92, 40, 60, 2), lambda x: x / cel.sqrt(cel.mean(x**2, (0, 1, 2), keepdims=True))),
+        ((8, 16, 64, 64), lambda x: x / cel.sqrt(cel.mean(x**2, (0, 2, 3), keepdims=True))),
+        ((900, 800), lambda x: cel.sqrt(cel.sum(wrapped(x) ** 2, 0))),
+    ],
+)
+def test_large_kernels_have_many_threads(shape, model):
+    assert least_threads(cel.norm2(model(cel.variable("x", shape)) - 1)) >= 4096
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 3), (1, 3), (0,)])
+@pytest.mark.parametrize("scale", [1, 64])
+def test_long_sums_to_few_elements(axes, scale):
+    check(lambda x: misfit(cel.sum(cel.sin(x), axes)), scale, x=random((37, 5, 11, 3)))
 
 
 def costly(x):

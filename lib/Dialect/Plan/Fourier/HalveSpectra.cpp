@@ -64,15 +64,24 @@ static Selection getHalf(Value spectrum, ArrayRef<int64_t> axes) {
 static Value weigh(ImplicitLocOpBuilder &b, Value kept, const Selection &half,
                    double weight) {
   auto [axis, pick] = *half.begin();
-  SmallVector<double> weights(pick.kept, weight);
+  // A long table compiles slowly, so only the ends of a long line are in one.
+  constexpr int64_t maxTableLength = 4096;
+  bool isLong = pick.kept > maxTableLength;
+  SmallVector<double> weights(isLong ? 2 : pick.kept, weight);
   weights.front() /= 2;
   weights.back() /= pick.extent % 2 == 0 ? 2 : 1;
-  Value line = cel::ConvertOp::create(
-      b, RankedTensorType::get(pick.kept, getElementType(kept)),
-      createTable<double>(b, b.getF64Type(), weights));
+  cel::Term line(b, b.getLoc(),
+                 createTable<double>(b, b.getF64Type(), weights));
+  if (isLong)
+    line =
+        line.pad(pick.kept, 0, pick.kept - 1) +
+        line.with(cel::createConstant(
+                      b, b.getLoc(),
+                      cel::getFieldType(line).clone({pick.kept - 2}), weight))
+            .pad(pick.kept, 1);
   return cel::MulOp::create(
       b, kept,
-      cel::BroadcastOp::create(b, kept.getType(), line, ArrayRef(axis)));
+      line.convert(getElementType(kept)).broadcast(getShape(kept), axis));
 }
 
 static bool isRealSpectrum(Value field, ArrayRef<int64_t> axes) {

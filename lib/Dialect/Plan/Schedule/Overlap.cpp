@@ -12,23 +12,33 @@ static constexpr int64_t maxSharedBytes = 32 << 10;
 static constexpr int64_t mostPoints = 2048, leastBlocks = 128;
 /// An axis this short, such as colour, stays whole.
 static constexpr int64_t shortAxis = 4;
+/// More positions along axes that stay whole leave too narrow a tile.
+static constexpr int64_t mostWhole = 32;
 /// The share of the work that halos may add.
 static constexpr double maxOverhead = 1.75;
 /// A row of a tile wastes about this many elements of its sectors of memory.
 static constexpr double wastedInRow = 4;
 
-std::optional<OverlapPlan> OverlapPlan::of(ArrayRef<StageOp> stages, const AccessTable &table) {
+std::optional<OverlapPlan> OverlapPlan::of(ArrayRef<StageOp> stages,
+                                           const AccessTable &table) {
   OverlapPlan plan;
   plan.stages.assign(stages);
-  if (llvm::any_of(stages, [](StageOp stage) { return stage.getKind() != StageKind::map; }) ||
+  if (llvm::any_of(
+          stages,
+          [](StageOp stage) { return stage.getKind() != StageKind::map; }) ||
       !plan.findEdges(table))
     return std::nullopt;
   for (int64_t axis : llvm::seq(std::ssize(plan.stages.back().getShape())))
     if (std::optional<Loop> loop = plan.findLoop(axis))
       plan.loops.push_back(*loop);
   auto members = llvm::seq(stages.size());
-  if (llvm::none_of(members, [&](size_t stage) { return plan.hasHalo(stage); }) ||
-      llvm::any_of(members, [&](size_t stage) { return plan.hasHalo(stage) && plan.escapes[stage]; }))
+  if (llvm::none_of(members,
+                    [&](size_t stage) { return plan.hasHalo(stage); }) ||
+      llvm::any_of(members, [&](size_t stage) {
+        return plan.hasHalo(stage) && plan.escapes[stage];
+      }))
+    return std::nullopt;
+  if (plan.countWhole() > mostWhole)
     return std::nullopt;
   plan.chooseTiles();
   // The small tiles of a scaled machine are all edge.
@@ -45,7 +55,8 @@ bool OverlapPlan::findEdges(const AccessTable &table) {
     for (const Access &write : getAccesses(stage)) {
       if (write.isRead())
         continue;
-      bool isLocal = write.buffer.getDefiningOp<AllocOp>(), isSum = getSize(write.buffer) == 1;
+      bool isLocal = write.buffer.getDefiningOp<AllocOp>(),
+           isSum = getSize(write.buffer) == 1;
       for (const Access &read : table.find(write.buffer)->second) {
         size_t consumer = llvm::find(stages, read.getStage()) - stages.begin();
         isLocal &= consumer < stages.size();
@@ -60,7 +71,9 @@ bool OverlapPlan::findEdges(const AccessTable &table) {
       escapes.back() |= !isLocal && !isSum;
     }
   }
-  llvm::sort(edges, [](const Edge &a, const Edge &b) { return a.consumer < b.consumer; });
+  llvm::sort(edges, [](const Edge &a, const Edge &b) {
+    return a.consumer < b.consumer;
+  });
   return true;
 }
 
@@ -72,7 +85,9 @@ std::optional<OverlapPlan::Loop> OverlapPlan::findLoop(int64_t axis) const {
   loop.axes.back() = axis;
   auto link = [](const Edge &edge, int64_t from, int64_t to) {
     std::optional<Reach> reach = edge.read.getReachAlong(to);
-    return reach && reach->axis == edge.write.getAxisSameAs(from) ? reach : std::nullopt;
+    return reach && reach->axis == edge.write.getAxisSameAs(from)
+               ? reach
+               : std::nullopt;
   };
   for (size_t round = 1; round < stages.size(); ++round)
     for (const Edge &edge : edges) {
@@ -80,7 +95,8 @@ std::optional<OverlapPlan::Loop> OverlapPlan::findLoop(int64_t axis) const {
       if ((from == noAxis) == (to == noAxis))
         continue;
       bool backward = from == noAxis;
-      for (int64_t own : llvm::seq(std::ssize(stages[backward ? edge.producer : edge.consumer].getShape())))
+      for (int64_t own : llvm::seq(std::ssize(
+               stages[backward ? edge.producer : edge.consumer].getShape())))
         if (link(edge, backward ? own : from, backward ? to : own))
           (backward ? from : to) = own;
     }
@@ -89,7 +105,8 @@ std::optional<OverlapPlan::Loop> OverlapPlan::findLoop(int64_t axis) const {
         llvm::is_contained(getSummedAxes(stage), own))
       return std::nullopt;
   for (const Edge &edge : llvm::reverse(edges)) {
-    std::optional<Reach> reach = link(edge, loop.axes[edge.producer], loop.axes[edge.consumer]);
+    std::optional<Reach> reach =
+        link(edge, loop.axes[edge.producer], loop.axes[edge.consumer]);
     if (!reach)
       return std::nullopt;
     int64_t &halo = loop.halos[edge.producer];
@@ -102,14 +119,26 @@ std::optional<OverlapPlan::Loop> OverlapPlan::findLoop(int64_t axis) const {
 }
 
 bool OverlapPlan::hasHalo(size_t stage) const {
-  return llvm::any_of(loops, [&](const Loop &loop) { return loop.halos[stage] > 0; });
+  return llvm::any_of(loops,
+                      [&](const Loop &loop) { return loop.halos[stage] > 0; });
+}
+
+/// The most positions that a stage has along the axes that no loop cuts.
+int64_t OverlapPlan::countWhole() const {
+  int64_t whole = 1;
+  for (StageOp stage : stages)
+    whole = std::max(whole, llvm::product_of(stage.getShape()));
+  for (const Loop &loop : loops)
+    whole /= loop.extent;
+  return whole;
 }
 
 /// The share of a stage's positions that one block computes.
 double OverlapPlan::countHeld(size_t stage) const {
   double share = 1;
   for (const Loop &loop : loops)
-    share *= static_cast<double>(loop.tile + 2 * loop.halos[stage]) / static_cast<double>(loop.extent);
+    share *= static_cast<double>(loop.tile + 2 * loop.halos[stage]) /
+             static_cast<double>(loop.extent);
   return share;
 }
 
@@ -128,23 +157,28 @@ bool OverlapPlan::fits() const {
     for (const Access &write : writes)
       bytes += countHeld(stage) * static_cast<double>(getBytes(write.buffer));
   // Half leaves room for the padding of rows.
-  return bytes <= static_cast<double>(std::min(maxSharedBytes,
-      target::getMachine(stages.front()).getBlockBytes() / 2));
+  return bytes <= static_cast<double>(std::min(
+                      maxSharedBytes,
+                      target::getMachine(stages.front()).getBlockBytes() / 2));
 }
 
 /// Doubles whichever side of the tile saves most.
 void OverlapPlan::chooseTiles() {
-  int64_t scale = target::getMachine(stages.front()).getScale(), all = 1;
+  int64_t scale = target::getMachine(stages.front()).getScale(),
+          all = countWhole();
   for (const Loop &loop : loops)
     all *= loop.extent;
   int64_t wanted = std::clamp(all / leastBlocks, mostPoints / 8, mostPoints);
-  for (int64_t points = 2; points <= std::max(wanted / scale, warpThreads); points *= 2) {
+  for (int64_t points = 2 * std::max<int64_t>(countWhole() / shortAxis, 1);
+       points <= std::max(wanted / scale, warpThreads); points *= 2) {
     Loop *best = nullptr;
     double least = INFINITY;
     for (Loop &loop : loops) {
       loop.tile *= 2;
-      double cost = getOverhead() * (1 + wastedInRow / static_cast<double>(loops.back().tile));
-      if (cost <= least && fits() && loop.tile + 2 * *llvm::max_element(loop.halos) < loop.extent)
+      double cost = getOverhead() *
+                    (1 + wastedInRow / static_cast<double>(loops.back().tile));
+      if (cost <= least && fits() &&
+          loop.tile + 2 * *llvm::max_element(loop.halos) < loop.extent)
         std::tie(best, least) = std::pair(&loop, cost);
       loop.tile /= 2;
     }
@@ -159,21 +193,28 @@ void OverlapPlan::apply(OpBuilder &builder) {
   Location loc = stages.front().getLoc();
   SmallVector<Value> counters;
   for (const Loop &own : loops) {
-    auto loop = LoopOp::create(builder, loc, own.extent, own.tile, Value(), nullptr, nullptr);
+    auto loop = LoopOp::create(builder, loc, own.extent, own.tile, Value(),
+                               nullptr, nullptr);
     loop.setMapping(Mapping::blocks);
     loop.setPeriodic(own.wraps);
-    counters.push_back(builder.createBlock(&loop.getRegion(), {}, builder.getIndexType(), loc)->getArgument(0));
+    counters.push_back(
+        builder.createBlock(&loop.getRegion(), {}, builder.getIndexType(), loc)
+            ->getArgument(0));
   }
   for (auto [number, stage] : llvm::enumerate(stages)) {
     auto confine = [&](auto op, auto getAxis) {
       op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
       op.getTilesMutable().assign(counters);
-      op.setAxes(llvm::map_to_vector(loops, [&](const Loop &loop) -> int64_t { return getAxis(loop.axes[number]); }));
+      op.setAxes(llvm::map_to_vector(loops, [&](const Loop &loop) -> int64_t {
+        return getAxis(loop.axes[number]);
+      }));
       if (hasHalo(number))
-        op.setHalo(llvm::map_to_vector(loops, [&](const Loop &loop) { return loop.halos[number]; }));
+        op.setHalo(llvm::map_to_vector(
+            loops, [&](const Loop &loop) { return loop.halos[number]; }));
     };
     for (const Access &write : locals[number])
-      confine(write.buffer.getDefiningOp<AllocOp>(), [&](int64_t axis) { return write.getAxisSameAs(axis); });
+      confine(write.buffer.getDefiningOp<AllocOp>(),
+              [&](int64_t axis) { return write.getAxisSameAs(axis); });
     confine(stage, std::identity());
   }
 }

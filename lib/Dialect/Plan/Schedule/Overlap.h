@@ -7,13 +7,14 @@
 
 namespace mlir::plan {
 
-/// Maps that run one after another on a tile of a GPU's block. Those that feed a
-/// stencil compute a halo too, and keep their results in shared memory.
+/// Maps that run one after another on a tile of a GPU's block. Those that feed
+/// a stencil compute a halo too, and keep their results in shared memory.
 class OverlapPlan {
 public:
   /// Nothing unless that is legal and worthwhile. `stages` are in order, and
   /// joined by their buffers.
-  static std::optional<OverlapPlan> of(ArrayRef<StageOp> stages, const AccessTable &table);
+  static std::optional<OverlapPlan> of(ArrayRef<StageOp> stages,
+                                       const AccessTable &table);
 
   /// Puts the stages in loops at `builder`, and gives them their buffers.
   void apply(OpBuilder &builder);
@@ -34,6 +35,7 @@ private:
   bool findEdges(const AccessTable &table);
   std::optional<Loop> findLoop(int64_t axis) const;
   bool hasHalo(size_t stage) const;
+  int64_t countWhole() const;
   double countHeld(size_t stage) const;
   double getOverhead() const;
   bool fits() const;

@@ -214,15 +214,19 @@ static Sampling convertToSpread(cel::ScatterAddOp scatter) {
 }
 
 /// The spreads that a GPU's threads can share only if they are sorted. Those
-/// with implicit positions are left out, as the tables would be the matrix.
+/// with many implicit positions are left out, as the tables would be the
+/// matrix.
 static DenseSet<Operation *> findCrowdedSpreads(func::FuncOp function) {
   DenseSet<Operation *> crowded;
   if (!target::isForDevice(function))
     return crowded;
+  constexpr int64_t maxSamplesInCell = 16;
   DenseSet<Value> implicit = findImplicitFields(function);
   function.walk([&](cel::SpreadOp spread) {
-    if (!implicit.contains(spread.getPositions().front()) &&
-        lacksThreads(spread))
+    Value positions = spread.getPositions().front();
+    bool isMatrix = implicit.contains(positions) &&
+                    getSize(positions) > maxSamplesInCell * getSize(spread);
+    if (!isMatrix && lacksThreads(spread))
       crowded.insert(spread);
   });
   function.walk([&](cel::ScatterAddOp scatter) {

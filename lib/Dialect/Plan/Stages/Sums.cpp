@@ -45,45 +45,47 @@ static void splitSum(cel::ReduceOp sum) {
 /// On a GPU each element of a sum has one thread. So a long sum to few elements
 /// is taken in steps, with neighbouring terms in different parts.
 static void splitForThreads(cel::ReduceOp sum) {
-  constexpr int64_t termsInPart = 32;
+  constexpr int64_t termsInPart = 32, leastParts = 4;
   int64_t scale = target::getMachine(sum).getScale();
   int64_t terms = getSize(sum.getInput()) / getSize(sum);
   // A thread holds several sums of a contraction.
   int64_t held = getProducts(sum.getInput()).empty() ? 1 : 8;
   int64_t parts = std::min(held * wantedThreads / scale / getSize(sum),
-                           terms / std::max<int64_t>(termsInPart / scale, 2));
+                           terms / std::max<int64_t>(termsInPart / scale, 4));
   cel::Indices shape(getShape(sum.getInput())), axes(sum.getAxes());
-  if (getSize(sum) == 1 || parts < 4 || shape.size() >= cel::maxRank)
+  if (getSize(sum) == 1 || parts < leastParts || shape.size() >= cel::maxRank)
     return;
-  int64_t axis = *llvm::max_element(llvm::reverse(axes), [&](auto a, auto b) {
-    return std::min(shape[a], parts) < std::min(shape[b], parts);
-  });
+  // The last axes are kept whole, and then a part of the one before.
+  cel::Indices kept;
+  for (; shape[axes.back()] <= 2 * parts; parts /= shape[kept.front()])
+    kept.insert(kept.begin(), axes.pop_back_val());
   OpBuilder builder(sum);
-  cel::Term term(builder, sum.getLoc(), sum.getInput());
-  int64_t kept = axis;
-  if (shape[axis] > parts) {
-    int64_t each = llvm::divideCeilSigned(shape[axis], parts);
+  if (parts >= leastParts) {
+    int64_t axis = axes.back(),
+            each = llvm::divideCeilSigned(shape[axis], parts);
     int64_t even = each;
     while (even < 2 * each && shape[axis] % even != 0)
       ++even;
     each = shape[axis] % even == 0 ? even : each;
     parts = llvm::divideCeilSigned(shape[axis], each);
     shape[axis] = each * parts;
-    cel::Term padded = term.pad(shape, cel::Indices(shape.size(), 0));
+    cel::Term padded =
+        cel::getTerm(builder, sum).pad(shape, cel::Indices(shape.size(), 0));
     shape[axis] = each;
-    shape.insert(shape.begin() + ++kept, parts);
+    shape.insert(shape.begin() + axis + 1, parts);
     sum.getInputMutable().assign(padded.reshape(shape));
-    for (int64_t &other : axes)
-      other += other > axis;
-  } else {
-    llvm::erase(axes, axis);
+    kept.insert(kept.begin(), axis);
+    for (int64_t &other : kept)
+      ++other;
   }
   sum.getInputMutable().assign(
       cel::ReduceOp::create(builder, sum.getLoc(),
                             sum.getType().clone(cel::gather(
                                 shape, cel::getOtherAxes(axes, shape.size()))),
                             sum.getInput(), axes));
-  sum.setAxes(kept - llvm::count_if(axes, [&](auto a) { return a < kept; }));
+  for (int64_t &axis : kept)
+    axis -= std::ssize(axes);
+  sum.setAxes(kept);
   splitForThreads(sum);
 }
 
