@@ -14,7 +14,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.expression import Shape
 
-_OVERSAMPLINGS = (1.25, 1.35, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0)
+_OVERSAMPLINGS = (1.25, 1.35, 1.4, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0)
 _WIDTHS = range(4, 19)
 _FILTER_TAPS = 31
 _TERMS = range(3, 16)
@@ -43,23 +43,29 @@ class Gridding(NamedTuple):
 
 
 def choose(shape: Shape, samples: int, tolerance: float, roundoff: float) -> Gridding:
-    def cost(plan: Gridding) -> float:
-        cells, (width, terms) = math.prod(plan.grid), plan.kernel.shape
+    def cost(grid: Shape, width: int, terms: int) -> float:
+        cells = math.prod(grid)
         transform = _TRANSFORM_COST * cells * math.log2(cells) * (3 if cells > _LARGE_GRID else 1)
         return transform + samples * float(width ** len(shape) + len(shape) * terms)
 
-    plans = []
+    best, least = None, math.inf
     for oversampling in _OVERSAMPLINGS:
+        grid = tuple(_smooth(math.ceil(oversampling * n)) for n in shape)
+        # Fitting a kernel takes time, and finer grids only cost more.
+        if cost(grid, _WIDTHS[0], _TERMS[0]) >= least:
+            break
         # The errors of the axes add up in squares.
         kernel = _narrowest(oversampling, tolerance / math.sqrt(len(shape)))
         if kernel is None:
             continue
         # Undoing the taper magnifies the transform's rounding errors.
         growth = _taper(np.array(0.5 / oversampling), oversampling, len(kernel)) ** -len(shape)
-        if 4 * roundoff * growth <= tolerance or oversampling == _OVERSAMPLINGS[-1]:
-            grid = tuple(_smooth(math.ceil(oversampling * n)) for n in shape)
-            plans.append(Gridding(grid, oversampling, kernel))
-    return min(plans, key=cost)
+        is_stable = 4 * roundoff * growth <= tolerance or oversampling == _OVERSAMPLINGS[-1]
+        # Of two that cost the same, the later is more accurate.
+        if is_stable and (own := cost(grid, *kernel.shape)) <= least:
+            best, least = Gridding(grid, oversampling, kernel), own
+    assert best is not None
+    return best
 
 
 def _smooth(least: int) -> int:
@@ -69,7 +75,7 @@ def _smooth(least: int) -> int:
 
 def _taper(frequencies: Array, oversampling: float, width: int) -> Array:
     # Beatty's shape has 0.8 here. Fitted weights do better with a smaller beta.
-    beta = np.pi * math.sqrt((width * (1 - 0.5 / oversampling)) ** 2 - 1.25)
+    beta = np.pi * math.sqrt((width * (1 - 0.5 / oversampling)) ** 2 - min(0.3 * width, 1.5))
     root = np.sqrt(beta**2 - (np.pi * width * frequencies) ** 2)
     taper: Array = np.sinh(root) / root * (beta / np.sinh(beta))
     return taper
