@@ -70,6 +70,10 @@ class Beam:
         """Of a sinogram: the views, and then the detector."""
         return (len(self._angles), *self._bins)
 
+    def __repr__(self) -> str:
+        bins = " x ".join(map(str, self._bins))
+        return f"<cel.ct.{type(self).__name__} of {len(self._angles)} views and {bins} bins>"
+
     @property
     def _made_from(self) -> tuple[tuple[str, str], ...]:
         return made_from("the angles", self._angles) + made_from("the offset", *self._offsets)

@@ -12,6 +12,12 @@ from .sampling import LINEAR, Coordinate, Taps, check_batch, coordinate, made_fr
 from .shapes import pad
 
 _PAD_MODES = {"zero": "constant", "clamp": "edge", "reflect": "reflect", "periodic": "wrap"}
+_SCIPY_MODES = {
+    "grid-constant": "zero",
+    "nearest": "clamp",
+    "mirror": "reflect",
+    "grid-wrap": "periodic",
+}
 _MOST_AXES = 4
 _CUBIC = np.array([[1.0, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
 # The inverse of the cubic B-spline's filter, (1, 4, 1) / 6, as far as float64 can tell.
@@ -34,8 +40,10 @@ def interpolate(
     if not np.isscalar(order) or order not in (1, 3):
         raise error(f"the order of interpolate is 1 (linear) or 3 (cubic), not {order!r}")
     if not isinstance(boundary, str) or boundary not in _PAD_MODES:
+        same = _SCIPY_MODES.get(boundary) if isinstance(boundary, str) else None
         raise error(
             f"the boundary of interpolate is one of {', '.join(_PAD_MODES)}, not {boundary!r}"
+            + f"; that mode of SciPy's is {same!r} here" * bool(same)
         )
     parts = _split(coordinates, x)
     first = x.ndim - len(parts)
@@ -56,9 +64,14 @@ def _split(coordinates: Any, x: Expression) -> list[Coordinate]:
         return [coordinate(part, "the coordinates") for part in coordinates]
     whole = coordinate(coordinates, "the coordinates")
     if not whole.ndim or len(whole) > most:
+        advice = ""
+        if whole.ndim == 1:
+            advice = "; for one axis, pass [coordinates]"
+        elif whole.ndim and whole.shape[-1] <= most:
+            advice = "; move the axis of their components first"
         raise error(
             f"coordinates of shape {whole.shape} do not fit a field of shape {x.shape}; expected "
-            f"(d, ...), with one entry for each of its last d axes, and d at most {most}"
+            f"(d, ...), with one entry for each of its last d axes, and d at most {most}" + advice
         )
     return list(whole)
 

@@ -80,10 +80,14 @@ def transform(x: Expression, k: Coordinate, tolerance: float, batch: int) -> Exp
 
 def check_trajectory(k: Coordinate, shape: Shape) -> None:
     most = min(len(shape), 3)
+    if not most:
+        raise error("a scalar has no axis to transform")
     if not k.ndim or k.shape[-1] > most:
         advice = "; move the axis of its components last" if k.ndim and len(k) <= most else ""
         if k.ndim == 1:
             advice = "; for one axis, pass k[:, None]"
+        elif most == 2 and k.shape[-1:] == (3,) and not advice:
+            advice = "; for a 2-D scan, pass k[..., :2]"
         raise error(
             f"a trajectory of shape {k.shape} does not fit a field of shape {shape}; expected "
             f"(*samples, d), with one component for each of its last d axes, and d at most {most}"

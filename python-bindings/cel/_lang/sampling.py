@@ -62,7 +62,8 @@ def coordinate(value: object, what: str) -> Coordinate:
         return convert(value, Kind.REAL)
     array = as_array(value, what)
     if array.dtype.kind == "c":
-        raise error(f"{what} must be real, not complex")
+        advice = "stack the real and imaginary parts" if array.imag.any() else "pass the real part"
+        raise error(f"{what} must be real, not complex; {advice}")
     if not array.size:
         raise error(f"{what} cannot be empty, but the shape is {array.shape}")
     _check_finite(array, what)

@@ -31,8 +31,8 @@ _FADE = 0.3
 
 def project(x: Operand, beam: Beam) -> Expression:
     """The integral of `x` along each ray. Any axes before the image's come first in the result."""
-    x = convert(x, Kind.REAL)
-    shape = check_beam(beam)._check_image(x.shape)
+    beam, x = check_beam(beam), convert(x, Kind.REAL)
+    shape = beam._check_image(x.shape)
     first, side = x.ndim - len(shape), max(shape[-2:])
     angles = beam._by_view(as_field(beam._angles))
     across, bins = (sin(angles), cos(angles)), as_field(beam._locate_bins(-1))
@@ -89,7 +89,10 @@ def back_project(y: Operand, beam: Beam, shape: Iterable[int]) -> Expression:
 def _image_shape(beam: Beam, shape: Iterable[int]) -> Shape:
     extents = integers(shape, "an extent")
     if beam._check_image(extents) != extents:
-        raise error(f"this beam projects {len(beam.shape)} axes, not the shape {extents}")
+        raise error(
+            f"this beam projects {len(beam.shape)} axes, not the shape {extents}; leave out those "
+            "that come before the views in the sinogram"
+        )
     return extents
 
 

@@ -116,6 +116,7 @@ def test_slices(slices):
         (lambda: cel.ct.Cone([0], 4, source=9, detector=9), r"\(rows, columns\)"),
         (lambda: cel.ct.project(np.ones(3), cel.ct.Parallel([0], 4)), "projects 2 axes"),
         (lambda: cel.ct.project(np.ones((3, 3)), [0]), "not list"),
+        (lambda: cel.ct.project(cel.ct.Parallel([0], 4), np.ones((3, 3))), "a beam is a"),
         (
             lambda: cel.ct.project(np.ones((30, 30)), cel.ct.Fan([0], 4, source=9, detector=0)),
             "the source, at 9 from the axis, lies inside",

@@ -164,11 +164,12 @@ def test_a_time_loop_carries_a_field_along():
     [
         ([[1, np.nan], [0, 0]], {}, r"coordinates must be finite, but there is NaN at index \(1,"),
         (cel.parameter("c", [[np.inf]]), {}, "must be finite, but there is inf"),
-        (np.zeros((7, 2)), {}, r"shape \(7, 2\) do not fit a field of shape \(4, 5\)"),
+        (np.zeros((7, 2)), {}, r"shape \(7, 2\) do not fit a field of shape \(4, 5\).*first"),
+        (np.zeros(7), {}, r"for one axis, pass \[coordinates\]"),
         ([[1j]], {}, "must be real"),
         ([np.zeros(2), np.zeros(3)], {}, "do not broadcast"),
         ([[1]], {"order": 2}, r"1 \(linear\) or 3 \(cubic\), not 2"),
-        ([[1]], {"boundary": "mirror"}, "one of zero, clamp, reflect, periodic"),
+        ([[1]], {"boundary": "mirror"}, "one of zero, clamp, reflect, periodic.*'reflect' here"),
         (np.zeros((1, 3, 2)), {"batch": 1}, r"first axes of the coordinates, \(3,\), must be"),
     ],
 )

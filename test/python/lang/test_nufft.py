@@ -149,7 +149,8 @@ def test_a_trajectory_in_other_units(reach, guess):
     [
         ([[0, 1], [2, np.nan]], {}, r"trajectory must be finite, but there is NaN at index \(1, 1"),
         (np.zeros((2, 9)), {}, r"shape \(2, 9\) does not fit .* \(3, 4, 5\).*components last"),
-        (np.zeros((9, 2), complex), {}, "must be real"),
+        (np.zeros((9, 2), complex), {}, "must be real, not complex; pass the real part"),
+        (np.full(9, 1j), {}, "must be real, not complex; stack the real and imaginary parts"),
         (np.zeros((9, 2)), {"batch": 1}, r"first axes of the trajectory, \(9,\), must be"),
         (np.zeros((9, 2)), {"tolerance": 1e-7}, "float32 cannot meet the tolerance 1e-07"),
         (np.zeros((9, 2)), {"tolerance": 1e-13}, "from 1e-12 to 0.1, not 1e-13"),
@@ -168,6 +169,8 @@ def test_a_tolerance_is_checked_against_the_whole_model():
 
 
 def test_a_flat_third_component_is_pointed_out():
+    with pytest.raises(cel.Error, match=r"for a 2-D scan, pass k\[\.\.\., :2\]"):
+        cel.nufft(np.ones((8, 8)), np.zeros((9, 3)))
     k = np.random.default_rng(0).uniform(-16, 16, (900, 3)) * [1, 1, 0]
     with pytest.warns(Warning, match="third component is all zero"):
         cel.nufft(np.ones((4, 32, 32)), k)
