@@ -9,8 +9,8 @@ from .peaks import measure_peaks
 
 _SEGMENT = re.compile(r" *(\S+):")
 _KERNEL = re.compile(
-    r" +(?P<name>\S+): [^;]*; (?P<calls>\d+) calls?, up to (?P<size>\S+) (?P<unit>[KM])iB moved"
-    r"[^;]*, (?P<flops>\S+) flops(?:; at (?P<lines>.*))?"
+    r" +(?P<name>\S+): [^;]*; (?:(?P<calls>\d+) calls?|\d+ blocks? of \d+ threads), "
+    r"up to (?P<size>\S+) (?P<unit>[KM])iB moved[^;]*, (?P<flops>\S+) flops(?:; at (?P<lines>.*))?"
 )
 
 
@@ -80,7 +80,7 @@ def annotate(
     for row in rows:
         row._threads, row._double = threads, double
         if kernel := listed.get(row.kernel):
-            calls = int(kernel["calls"])
+            calls = int(kernel["calls"] or 1)  # On a GPU, one launch runs all the blocks.
             runs, unit = row.calls / calls, 2**10 if kernel["unit"] == "K" else 2**20
             row.flops, row.bytes = (
                 runs * float(kernel["flops"]),

@@ -105,6 +105,19 @@ def test_profile_and_check_gradient_use_the_device(objective):
     assert counts["launches"] > 0
 
 
+@pytest.mark.parametrize("steps", [0, 5])
+def test_profile_gives_the_lines_and_the_work_of_each_kernel(steps):
+    x = cel.variable("x", 4096, np.float32)
+    y = cel.iterate(cel.sin, x, steps) if steps else x
+    rows = cel.compile(cel.norm2(y - 1), device="cuda").profile(x=np.ones(x.shape))
+    heaviest = max(rows, key=lambda row: row.bytes)
+    assert heaviest.calls == (steps or 1)
+    assert "test_device.py:" in heaviest.lines
+    # It reads and writes a few whole fields in each call.
+    assert 2 <= heaviest.bytes / (heaviest.calls * 4 * 4096) <= 5
+    assert heaviest.flops >= heaviest.calls * 4096
+
+
 def test_what_a_gpu_lacks_is_refused_by_name(objective, tmp_path):
     for name, value in {"threads": 2, "dispatcher": True, "comm": object()}.items():
         with pytest.raises(cel.Error, match=f"{name} is for the CPU"):
