@@ -46,7 +46,8 @@ static FailureOr<Objects> compile(Session &session, StringRef text,
   if (!module)
     return failure();
   PassManager pm(module->getContext());
-  if (isLoopModule(*module))
+  Code code = isLoopModule(*module) ? Code::Loops : Code::Kernels;
+  if (code == Code::Loops)
     buildJitPipeline(pm, options);
   else
     buildPipeline(pm, options);
@@ -60,7 +61,7 @@ static FailureOr<Objects> compile(Session &session, StringRef text,
   std::string listing;
   llvm::raw_string_ostream os(listing);
   FailureOr<Objects> objects =
-      emitObjects(*module, target, std::min(celDefaultThreads(), 16),
+      emitObjects(*module, target, code, std::min(celDefaultThreads(), 16),
                   dump.empty() ? nullptr : &os);
   if (succeeded(objects) && !dump.empty()) {
     std::ofstream(dump + ".ll") << listing;

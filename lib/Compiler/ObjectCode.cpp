@@ -28,6 +28,14 @@ static constexpr StringLiteral optimizations =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "sroa,loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg,adce)";
 
+/// For serial loops: GVN and `loop-load-elim` carry in a register what the next
+/// iteration would load, and short loops are unrolled.
+static constexpr StringLiteral loopOptimizations =
+    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(loop-rotate,licm),loop(indvars,loop-unroll-full),sroa,gvn,"
+    "correlated-propagation,instcombine<no-verify-fixpoint>,loop-mssa(licm),"
+    "simplifycfg,adce)";
+
 /// LLVM cannot be interrupted, and takes about a second for this many.
 static constexpr size_t instructionsPerPart = 100'000;
 
@@ -120,8 +128,8 @@ static std::vector<Part> split(llvm::Module &module, size_t maxParts) {
 }
 
 /// A context cannot be shared between threads, so each reads its own copy.
-static void compilePart(StringRef bitcode, const Target &target, Part &part,
-                        raw_ostream *listing) {
+static void compilePart(StringRef bitcode, const Target &target, Code code,
+                        Part &part, raw_ostream *listing) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       llvm::cantFail(llvm::getLazyBitcodeModule({bitcode, "cel"}, context));
@@ -134,8 +142,10 @@ static void compilePart(StringRef bitcode, const Target &target, Part &part,
     if (!global.isDeclaration() && !part.definitions.contains(global.getName()))
       global.setLinkage(llvm::GlobalValue::AvailableExternallyLinkage);
   llvm::cantFail(module->materializeAll());
-  part.error = generateCode(*module, *createMachine(target), optimizations,
-                            part.object, listing);
+  part.error =
+      generateCode(*module, *createMachine(target),
+                   code == Code::Loops ? loopOptimizations : optimizations,
+                   part.object, listing);
 }
 
 LogicalResult cel::translateToObject(ModuleOp source, raw_ostream &os) {
@@ -173,7 +183,8 @@ LogicalResult cel::translateToObject(ModuleOp source, raw_ostream &os) {
 }
 
 FailureOr<Objects> cel::emitObjects(ModuleOp source, const Target &target,
-                                    int threads, raw_ostream *listing) {
+                                    Code code, int threads,
+                                    raw_ostream *listing) {
   initializeNativeTarget();
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
@@ -193,7 +204,7 @@ FailureOr<Objects> cel::emitObjects(ModuleOp source, const Target &target,
   auto work = [&] {
     for (size_t i = next++; i < parts.size() && !interrupt.isRequested();
          i = next++)
-      compilePart(bitcode, target, parts[i], listing);
+      compilePart(bitcode, target, code, parts[i], listing);
   };
   // The threads end here, so a later fork loses nothing.
   llvm::DefaultThreadPool pool(llvm::hardware_concurrency(threads));

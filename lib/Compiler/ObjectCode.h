@@ -17,9 +17,12 @@ using Objects = std::vector<std::string>;
 /// Makes LLVM able to generate and link code for this machine.
 void initializeNativeTarget();
 
+/// Generated kernels need little of LLVM. Users' loops need its scalar passes.
+enum class Code : uint8_t { Kernels, Loops };
+
 /// Compiles on up to `threads` threads, with one object for each. If there is a
 /// `listing`, there is only one object, and its optimized IR is printed there.
-FailureOr<Objects> emitObjects(ModuleOp module, const Target &target,
+FailureOr<Objects> emitObjects(ModuleOp module, const Target &target, Code code,
                                int threads, raw_ostream *listing);
 
 } // namespace mlir::cel

@@ -41,8 +41,10 @@ static void addParallelizer(OpPassManager &pm,
     pm.addPass(createSettleFlagsPass());
     pm.addPass(createCanonicalizerPass());
     pm.addPass(createForwardPass());
-    if (round == 0)
+    if (round == 0) {
+      pm.addPass(createScalarizePass());
       pm.addPass(createProveChecksPass());
+    }
   }
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createSettleFlagsPass());
@@ -51,17 +53,27 @@ static void addParallelizer(OpPassManager &pm,
   addHoisting(pm);
   pm.addPass(createDistributePass());
   pm.addPass(createInterchangePass());
+  pm.addPass(createLowerAffinePass());
+  addHoisting(pm);
+  pm.addPass(createSplitPass());
+  pm.addPass(createCanonicalizerPass());
+  addHoisting(pm);
   pm.addPass(createPromotePass());
   pm.addPass(createForwardPass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createVersionPass());
   addHoisting(pm);
   pm.addPass(createContractPass());
+  pm.addPass(createScreenPass());
+  pm.addPass(createCutTrianglesPass());
+  pm.addPass(createBlockSubstitutionPass());
+  pm.addPass(createTileTimePass());
   pm.addPass(createAssignPass());
-  pm.addPass(createLowerAffinePass());
-  addHoisting(pm);
+  pm.addPass(createMarkTrustedPass());
   pm.addPass(createFormChunksPass({options.cores}));
   pm.addPass(createTilePass());
+  pm.addPass(createSkewPass());
+  pm.addPass(createGuardConversionsPass());
   pm.addPass(createFlattenPass());
   pm.addPass(createCSEPass());
   pm.addPass(createVectorizePass());

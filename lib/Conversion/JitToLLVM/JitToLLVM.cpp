@@ -3,8 +3,8 @@
 #include "../AVOpToLLVM/Descriptor.h"
 #include "../AVOpToLLVM/Lowering.h"
 #include "Kernel.h"
-#include "cel/Dialect/AVOp/Transforms/Passes.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
+#include "cel/Dialect/Jit/Analysis/Verifier.h"
 #include "cel/Runtime/Loops.h"
 #include "cel/Target/VectorMath.h"
 
@@ -58,6 +58,60 @@ static void callLibrary(MathOp op, SymbolTable &symbols) {
   }
   op->replaceAllUsesWith(func::CallOp::create(b, callee, op.getArguments()));
   op.erase();
+}
+
+/// Sums the terms that all lanes share as scalars.
+static void expandOffset(OffsetOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto widen = [&](Value x) {
+    return isa<VectorType>(op.getType())
+               ? b.createOrFold<vector::BroadcastOp>(op.getType(), x)
+               : x;
+  };
+  Value shared = makeIndex(b, 0), own;
+  for (auto [index, stride] : llvm::zip(op.getIndices(), op.getStrides())) {
+    auto spread = index.getDefiningOp<vector::BroadcastOp>();
+    if (Value x = spread ? spread.getSource() : index; x.getType().isIndex()) {
+      shared = b.createOrFold<arith::AddIOp>(
+          shared, b.createOrFold<arith::MulIOp>(x, stride));
+      continue;
+    }
+    Value term = b.createOrFold<arith::MulIOp>(index, widen(stride));
+    own = own ? b.createOrFold<arith::AddIOp>(own, term) : term;
+  }
+  op.replaceAllUsesWith(own ? b.createOrFold<arith::AddIOp>(own, widen(shared))
+                            : widen(shared));
+  op.erase();
+}
+
+static void expandMask(vector::CreateMaskOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto type = op.getVectorType().clone(b.getI32Type());
+  auto lanes = int32_t(type.getNumElements());
+  Value count = b.createOrFold<arith::MinSIOp>(
+      b.createOrFold<arith::MaxSIOp>(op->getOperand(0), makeIndex(b, 0)),
+      makeIndex(b, lanes));
+  count = b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count);
+  Value steps = arith::ConstantOp::create(
+      b, b.getI32VectorAttr(llvm::to_vector(llvm::seq(lanes))));
+  op.replaceAllUsesWith(b.createOrFold<arith::CmpIOp>(
+      arith::CmpIPredicate::slt, steps,
+      b.createOrFold<vector::BroadcastOp>(type, count)));
+  op.erase();
+}
+
+static bool runsEachOnce(ModuleOp nest, size_t count) {
+  auto streams = nest.getOps<avop::StreamOp>();
+  if (!llvm::hasSingleElement(streams) || !(*streams.begin()).getCores())
+    return false;
+  DenseSet<size_t> seen;
+  for (Operation &op : (*streams.begin()).getOps())
+    if (auto run = dyn_cast<avop::RunOp>(op);
+        !run || run.getIndices().size() != 1 ||
+        size_t(run.getIndices()[0]) >= count ||
+        !seen.insert(run.getIndices()[0]).second)
+      return false;
+  return seen.size() == count;
 }
 
 /// Whether an innermost loop steps through an array, which bounds its length.
@@ -163,8 +217,6 @@ static avop::Descriptor describe(ModuleOp module, ArrayRef<ModuleOp> nests) {
   for (ModuleOp nest : nests)
     for (auto stream :
          llvm::make_early_inc_range(nest.getOps<avop::StreamOp>())) {
-      if (stream.getPrepares())
-        continue;
       stream->moveBefore(program->getBody(), program->getBody()->end());
       stream.setPreparesAttr(b.getArrayAttr({}));
       for (auto run : stream.getOps<avop::RunOp>()) {
@@ -200,10 +252,10 @@ void ConvertJitToLLVM::runOnOperation() {
   SmallVector<StringRef> streams{"main"};
   for (ChunksOp chunks : launches) {
     auto nest = symbols.lookup<ModuleOp>(chunks.getStream());
-    // Verified again here, so that no pipeline can skip the verifier.
     if (!nest || llvm::is_contained(nests, nest) ||
-        failed(avop::verifyProgram(nest))) {
-      chunks.emitOpError("needs a verified stream of its own");
+        !runsEachOnce(nest, chunks.getCount())) {
+      chunks.emitOpError(
+          "needs a stream of its own, which runs each chunk once");
       return signalPassFailure();
     }
     bool capturesVector = false;
@@ -218,6 +270,12 @@ void ConvertJitToLLVM::runOnOperation() {
     nests.push_back(nest);
     streams.push_back(chunks.getStream());
   }
+  // Here, so that no pipeline can skip the verifier or change the code after
+  // it.
+  if (failed(verifyKernel(main)))
+    return signalPassFailure();
+  main.walk(expandOffset);
+  main.walk(expandMask);
   avop::Descriptor descriptor = describe(module, nests);
   for (auto nest : llvm::make_early_inc_range(module.getOps<ModuleOp>()))
     symbols.erase(nest);

@@ -3,6 +3,7 @@
 #include "Kernel.h"
 
 #include "cel/Runtime/Loops.h"
+#include "cel/Target/Machine.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -69,6 +70,7 @@ private:
   Value callService(size_t offset, Type result, ArrayRef<Value> arguments);
   void returnIf(Value condition);
   void record(Value address, Type type);
+  Value lowerGather(Operation *op);
   Value lowerAccess(Operation *op);
   Value lowerAlloc(memref::AllocOp alloc);
   void lower(Operation *op);
@@ -150,6 +152,44 @@ void Lowering::record(Value address, Type type) {
                         getWord(entry, 3));
 }
 
+/// Before AVX-512, LLVM gives a masked gather a branch for each lane. Here all
+/// lanes load. The inactive ones take element 0, or the stack if none is
+/// active.
+Value Lowering::lowerGather(Operation *op) {
+  Value base = op->getOperand(0), first = toStored(op->getOperand(1));
+  Value mask = op->getOperand(3), otherwise = toStored(op->getOperand(4));
+  auto type = cast<VectorType>(otherwise.getType());
+  Value offsets = toStored(op->getOperand(2));
+  if (getBits(offsets.getType()) < 64)
+    offsets = arith::ExtSIOp::create(b, type.clone(i64), offsets);
+  if (!matchPattern(mask, m_One())) {
+    offsets = arith::AddIOp::create(
+        b, offsets, vector::BroadcastOp::create(b, offsets.getType(), first));
+    offsets = arith::SelectOp::create(b, mask, offsets,
+                                      makeInteger(b, offsets.getType(), 0));
+    first = number(0);
+    base = LLVM::SelectOp::create(
+        b, vector::ReductionOp::create(b, vector::CombiningKind::OR, mask),
+        base, allocateStack(i64, 1));
+  }
+  Type element = type.getElementType();
+  base = LLVM::GEPOp::create(b, pointer, element, base, first);
+  Value all = otherwise;
+  // Volatile loads keep LLVM from extracting the lanes, which is slower.
+  Value slots = allocateStack(offsets.getType(), 1);
+  LLVM::StoreOp::create(b, offsets, slots);
+  for (int64_t lane : llvm::seq(type.getNumElements())) {
+    Value offset = LLVM::LoadOp::create(
+        b, i64, getWord(slots, lane), 8,
+        /*isVolatile=*/!matchPattern(offsets, m_Constant()));
+    Value address = LLVM::GEPOp::create(b, pointer, element, base, offset);
+    all = LLVM::InsertElementOp::create(
+        b, all, LLVM::LoadOp::create(b, element, address, 1), number(lane));
+  }
+  return convert(LLVM::SelectOp::create(b, mask, all, otherwise),
+                 op->getResult(0).getType());
+}
+
 /// Indices may be negative here, while upstream's lowering assumes they are
 /// not.
 Value Lowering::lowerAccess(Operation *op) {
@@ -204,6 +244,14 @@ Value Lowering::lowerAlloc(memref::AllocOp alloc) {
   return data;
 }
 
+static void markUnlikely(Block *block) {
+  constexpr int32_t odds = 1 << 20;
+  if (Block *before = block->getSinglePredecessor())
+    if (auto branch = dyn_cast<cf::CondBranchOp>(before->getTerminator());
+        branch && branch.getTrueDest() == block)
+      branch.setBranchWeights(ArrayRef({1, odds}));
+}
+
 void Lowering::lower(Operation *op) {
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
@@ -215,9 +263,12 @@ void Lowering::lower(Operation *op) {
       LLVM::StoreOp::create(b, toStored(value), getWord(words, i + 1));
   };
   Value result;
-  if (isa<memref::LoadOp, memref::StoreOp, vector::LoadOp, vector::StoreOp,
-          vector::MaskedLoadOp, vector::MaskedStoreOp, vector::GatherOp,
-          vector::ScatterOp>(op)) {
+  if (isa<vector::GatherOp>(op) &&
+      target::getMachine(op).getVectorBits() < 512) {
+    result = lowerGather(op);
+  } else if (isa<memref::LoadOp, memref::StoreOp, vector::LoadOp,
+                 vector::StoreOp, vector::MaskedLoadOp, vector::MaskedStoreOp,
+                 vector::GatherOp, vector::ScatterOp>(op)) {
     result = lowerAccess(op);
   } else if (auto prefetch = dyn_cast<memref::PrefetchOp>(op)) {
     Type element = prefetched.lookup(op);
@@ -242,6 +293,7 @@ void Lowering::lower(Operation *op) {
          words, toStored(op->getOperand(0)),
          arith::ExtUIOp::create(b, i64, op->getOperand(1))})));
   } else if (auto fail = dyn_cast<FailOp>(op)) {
+    markUnlikely(op->getBlock());
     if (fail.getSiteAttr().getInt() == ::cel::runtime::failedInterrupt) {
       returnIf(isNonzero(callService(offsetof(Services, poll), i64, {})));
     } else {

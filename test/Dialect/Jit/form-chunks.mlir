@@ -1,8 +1,10 @@
 // RUN: cel-opt %s --split-input-file --jit-version --jit-lower-affine --jit-form-chunks=cores=2 | FileCheck %s
 
-// With a symbolic bound, blocks are dealt out in turn and boxes are periodic.
+// With a symbolic bound, blocks are dealt out in turn.
 // CHECK: threaded when large, in blocks of 100
-// CHECK: avop.run @chunk [1] core 1 {{.*}}<write @array0 at 100 sizes [{{[0-9]+}}, 100, 1] strides [6400, 1, 1]>
+// CHECK: {jit.rounds}
+// CHECK: avop.run @chunk [1] core 1
+// CHECK: avop.run @chunk [63] core 0
 func.func @main(%a: memref<?xf32>, %n: index {jit.small}, %x: f32) {
   affine.for %i = 0 to %n {
     affine.store %x, %a[%i] : memref<?xf32>
@@ -13,7 +15,7 @@ func.func @main(%a: memref<?xf32>, %n: index {jit.small}, %x: f32) {
 // -----
 
 // The verifier catches a loop that was wrongly taken to be parallel.
-// CHECK: on one core, as its chunks have no separate boxes
+// CHECK: on one core, as the verifier cannot keep its chunks apart
 // CHECK-NOT: jit.chunks
 func.func @main(%a: memref<1001xf32>) {
   affine.for %i = 0 to 1000 {

@@ -7,7 +7,8 @@
 // CHECK: jit.chunks @main.nest0
 // CHECK: memref.alloc
 // CHECK: :6 = scf.for {{.*}} -> (vector<64xf32>,
-// CHECK: avop.run @chunk [1] core 1
+// CHECK: avop.run @chunk [1] core 0
+// CHECK: avop.run @chunk {{.*}} core 1
 // LLVM: @cel_program
 !matrix = memref<1024x1024xf32>
 func.func @main(%a: !matrix, %b: !matrix, %c: !matrix) {

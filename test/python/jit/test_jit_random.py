@@ -4,6 +4,7 @@ import pytest
 
 from random_arrays import compare_arrays
 from random_loops import compare, compare_mixed
+from random_nests import SHAPES, compare_nest
 
 
 @pytest.mark.parametrize(
@@ -13,6 +14,20 @@ from random_loops import compare, compare_mixed
 def test_random_nests_agree_with_the_interpreter(first, options):
     explanations = "".join(compare(seed, **options) for seed in range(first, first + 40))
     for step in ("vectorised", "distributed", "interchanged", "serial"):
+        assert step in explanations
+
+
+def test_nests_that_are_restructured_agree_with_the_interpreter():
+    explanations = "".join(compare_nest(seed) for seed in range(5 * len(SHAPES)))
+    for step in (
+        "wavefront",
+        "borders",
+        "split at",
+        "strips of 32",
+        "runs ahead",
+        "screened",
+        "unrolled",
+    ):
         assert step in explanations
 
 

@@ -13,7 +13,7 @@ static constexpr double whileTrips = 16, minUnknownTrips = 16;
 /// Keeps the product of a nest's trip counts finite.
 static constexpr double maxUnknownTrips = 1e12;
 /// Bounds the recursion through the definition of a loop bound.
-static constexpr int maxGuessDepth = 6;
+static constexpr int maxGuessDepth = 6, maxBoundDepth = 2;
 
 // Cycles for one scalar or one register. They only rank alternatives.
 static constexpr double simpleCycles = 0.5;
@@ -41,6 +41,9 @@ static constexpr double gatherLaneCycles = 1.5, scatterLaneCycles = 2,
                         divideLaneCycles = 22;
 /// Paid once for a vector loop, and once for each horizontal reduction.
 static constexpr double vectorSetupCycles = 4, reductionCycles = 12;
+
+/// A masked store, for each register. It is slow on AMD's cores before Zen 4.
+static constexpr double maskedStoreCycles = 8;
 
 /// A stride beyond this counts as unknown, so that sums cannot overflow.
 static constexpr double maxStride = 0x1p50;
@@ -73,6 +76,8 @@ static double guess(const Form &form, int depth = 0) {
       value = std::max(operand(0), operand(1));
     else if (isa<arith::FloorDivSIOp, arith::DivUIOp>(op))
       value = std::abs(operand(0)) / std::max(1.0, std::abs(operand(1)));
+    else if (isa<arith::ShRSIOp>(op))
+      value = operand(0) / std::exp2(std::clamp(operand(1), 0.0, 63.0));
     else if (isa<arith::MulIOp, ExactOp>(op))
       value = operand(0) * operand(1);
     sum += double(factor) * value;
@@ -80,11 +85,27 @@ static double guess(const Form &form, int depth = 0) {
   return sum;
 }
 
+/// An upper bound that sees `min(i + 3, n) - max(i - 2, 0)` as at most 5.
+static double findMost(const Form &form, int depth = 0) {
+  auto most = double(form.getInterval().high);
+  for (auto [atom, factor] : form.terms)
+    if (Operation *op = atom.getDefiningOp();
+        depth < maxBoundDepth && std::abs(factor) == 1 &&
+        (factor > 0 ? isa_and_present<arith::MinSIOp>(op)
+                    : isa_and_present<arith::MaxSIOp>(op))) {
+      for (Value side : op->getOperands())
+        most = std::min(
+            most, findMost(form.replace(atom, Form::of(side)), depth + 1));
+      break;
+    }
+  return most;
+}
+
 double jit::guessTrips(Loop loop) {
   Form trips = loop.getTrips();
   if (trips.isConstant())
     return double(std::max<int64_t>(trips.constant, 0));
-  double most = std::max(1.0, double(trips.getInterval().high));
+  double most = std::max(1.0, findMost(trips));
   return std::min(
       {std::max(guess(trips), minUnknownTrips), most, maxUnknownTrips});
 }
@@ -232,7 +253,11 @@ double jit::guessVectorCycles(Loop loop, int64_t lanes, int64_t native,
            getWeight(op) * registers * (wide ? indexOpFactor : vectorOpFactor);
   };
   double trips = guessTrips(loop), steps = std::ceil(trips / double(lanes));
-  return steps * (sumRegions(loop, getCycles) + forOverheadCycles) +
+  double masked = 0;
+  if (trips < double(lanes))
+    for (const Access &access : Access::getAll(loop))
+      masked += access.writes * registers * maskedStoreCycles;
+  return masked + steps * (sumRegions(loop, getCycles) + forOverheadCycles) +
          vectorSetupCycles +
          double(loop->getNumResults()) * (reductionCycles + registers);
 }

@@ -276,6 +276,43 @@ Value Reduction::combine(ImplicitLocOpBuilder &b, Value x, Value y) const {
       ->getResult(0);
 }
 
+/// Whether `store` puts back what `load` read, with something added.
+static bool isIncrement(const Access &load, const Access &store) {
+  if (load.writes || !store.writes || !load.isSameElement(store) ||
+      load.op->getBlock() != store.op->getBlock() || !load.op->hasOneUse())
+    return false;
+  OpOperand &use = *load.op->use_begin();
+  auto sum = dyn_cast<OpResult>(store.op->getOperand(0));
+  if (!sum || sum.getOwner() != use.getOwner() || !sum.hasOneUse())
+    return false;
+  Loop inner = sum.getOwner();
+  return inner ? inner.getInits()[sum.getResultNumber()] == use.get() &&
+                     Reduction::match(inner, sum.getResultNumber()).kind ==
+                         Reduction::Add
+               : matchCombiner(use) == Reduction::Add;
+}
+
+SetVector<Value> jit::findSharedSums(Loop loop) {
+  llvm::MapVector<Value, SmallVector<Access, 0>> arrays;
+  for (const Access &access : Access::getAll(loop))
+    arrays[access.memref].push_back(access);
+  SetVector<Value> sums;
+  for (auto &[memref, accesses] : arrays) {
+    if (findDependence(loop, std::nullopt,
+                       [&](const Access &first, const Access &) {
+                         return first.memref != memref;
+                       })
+            .empty())
+      continue;
+    for (size_t i = 0; i < accesses.size(); i += 2)
+      if (i + 1 == accesses.size() || hasOrderedExit(loop) ||
+          !isIncrement(accesses[i], accesses[i + 1]))
+        return {};
+    sums.insert(memref);
+  }
+  return sums;
+}
+
 std::string jit::findRecurrence(Loop loop) {
   for (unsigned position : llvm::seq(loop->getNumResults()))
     if (!Reduction::match(loop, position).kind)

@@ -22,12 +22,8 @@ static constexpr int64_t maxArraySize = int64_t(1) << 56;
 /// cannot overflow.
 static constexpr double maxGrowth = 0x1p40;
 
-static unsigned getWidth(Type type) {
-  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-}
-
 static Interval getLimits(Type type) {
-  __int128 half = __int128(1) << (std::min(getWidth(type), 64u) - 1);
+  __int128 half = __int128(1) << (std::min(getBits(type), 64u) - 1);
   return {-half, half - 1};
 }
 
@@ -53,8 +49,8 @@ static Value getPassed(Operation *op) {
   if (auto index = dyn_cast<IndexOp>(op); index && index.getNonnegative())
     return index.getValue();
   if (isa<arith::IndexCastOp, arith::ExtSIOp>(op) &&
-      getWidth(op->getResult(0).getType()) >=
-          getWidth(op->getOperand(0).getType()))
+      getBits(op->getResult(0).getType()) >=
+          getBits(op->getOperand(0).getType()))
     return op->getOperand(0);
   return nullptr;
 }
@@ -213,7 +209,7 @@ Interval Bounder::getResult(Operation *op) {
                           getLimits(op->getOperand(0).getType()).high * 2 + 1};
   }
   if (isa<math::CtPopOp>(op))
-    return {0, getWidth(type)};
+    return {0, getBits(type)};
   if (isa<arith::SelectOp>(op)) {
     Interval x = operand(1), y = operand(2);
     return {std::min(x.low, y.low), std::max(x.high, y.high)};
@@ -394,7 +390,7 @@ static std::optional<int64_t> findGrowth(Value value, Value index,
     return value == index;
   Operation *op = value.getDefiningOp();
   if (!op || --budget < 0 || !value.getType().isIntOrIndex() ||
-      (exact && getWidth(value.getType()) != 64))
+      (exact && getBits(value.getType()) != 64))
     return std::nullopt;
   auto operand = [&](unsigned i) {
     return findGrowth(op->getOperand(i), index, varying, exact, budget);

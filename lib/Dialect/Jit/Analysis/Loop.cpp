@@ -97,6 +97,11 @@ bool jit::isInside(Value value, Operation *scope) {
   return scope->isAncestor(value.getParentBlock()->getParentOp());
 }
 
+bool jit::isOutside(const Form &form, Operation *scope) {
+  return llvm::none_of(form.terms,
+                       [&](auto term) { return isInside(term.first, scope); });
+}
+
 bool jit::isWrittenIn(Value memref, Operation *scope) {
   return llvm::any_of(memref.getUsers(), [&](Operation *user) {
     return isa<affine::AffineStoreOp, memref::StoreOp>(user) &&

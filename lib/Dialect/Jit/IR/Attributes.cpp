@@ -18,6 +18,9 @@ static const AttributeSpec specs[] = {
     {blockAttrName, Carrier::Op, AttributeSpec::positive},
     {parallelAttrName, Carrier::Op, AttributeSpec::unit},
     {coldAttrName, Carrier::Op, AttributeSpec::unit},
+    {sumsAttrName, Carrier::Op, AttributeSpec::unit},
+    {roundsAttrName, Carrier::Op, AttributeSpec::unit},
+    {trustedAttrName, Carrier::Op, AttributeSpec::integers},
 };
 
 LogicalResult JitDialect::verifyOperationAttribute(Operation *op,

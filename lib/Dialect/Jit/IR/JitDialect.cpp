@@ -61,6 +61,18 @@ OpFoldResult ModOp::fold(FoldAdaptor) {
   return IntegerAttr::get(getType(), llvm::mod(*x, *y));
 }
 
+LogicalResult OffsetOp::verify() {
+  if (!getElementTypeOrSelf(getType()).isIndex() ||
+      llvm::any_of(getIndices().getTypes(),
+                   [&](Type type) { return type != getType(); }))
+    return emitOpError("needs indices of its own type, which holds `index`");
+  if (getIndices().size() != getSizes().size() ||
+      getOperands().size() != 3 * getSizes().size() ||
+      (getSteps() && getSteps()->size() != getSizes().size()))
+    return emitOpError("needs one size, stride and step for each index");
+  return success();
+}
+
 LogicalResult ChunksOp::verify() {
   if (getBody()->getNumArguments() != 1 ||
       !getBody()->getArgument(0).getType().isIndex())

@@ -56,6 +56,10 @@ static constexpr int64_t minGranules = 8;
 /// panel again, so it takes more of them, and more still from `manyRows` on.
 static constexpr int64_t columnTiles = 2, rowTiles = 4, manyRowTiles = 16;
 static constexpr double manyRows = 1024;
+/// A chunk with its own copy of a sum needs this much work for each element, to
+/// repay clearing and adding it. The limit bounds the memory of the copies.
+static constexpr double cyclesPerCopiedElement = 32,
+                        maxCopiedElements = 1 << 16;
 /// A page of f32.
 static constexpr int64_t pageElements = 1024;
 
@@ -69,7 +73,7 @@ struct Verdict {
 /// What a loop's body would need if it were vectorised.
 struct BodyProfile {
   int64_t widestBits = 8, accumulators = 0, loads = 0, ops = 0;
-  bool hasWhile = false;
+  bool hasWhile = false, hasGather = false;
 };
 
 struct Assign : LoopPass<jit::impl::AssignPassBase<Assign>> {
@@ -88,9 +92,8 @@ struct Assign : LoopPass<jit::impl::AssignPassBase<Assign>> {
 static BodyProfile profileBody(Loop loop, const DenseSet<Value> &varying) {
   BodyProfile body;
   auto count = [&](Value value) {
-    Type type = value.getType();
-    body.widestBits = std::max<int64_t>(
-        body.widestBits, type.isIndex() ? 64 : type.getIntOrFloatBitWidth());
+    body.widestBits =
+        std::max<int64_t>(body.widestBits, getBits(value.getType()));
   };
   loop->walk([&](Operation *op) {
     if (!usesAny(op, varying))
@@ -98,6 +101,10 @@ static BodyProfile profileBody(Loop loop, const DenseSet<Value> &varying) {
     ++body.ops;
     body.hasWhile |= isa<scf::WhileOp>(op);
     if (std::optional<Access> access = Access::get(op)) {
+      for (const Form &index : access->indices)
+        for (Value atom : llvm::make_first_range(index.terms))
+          body.hasGather |=
+              !getGrowth(atom, loop.getIndex(), varying, /*exact=*/false);
       count(access->writes ? op->getOperand(0) : op->getResult(0));
       body.loads += !access->writes && op->getParentOp() != loop;
     }
@@ -147,9 +154,10 @@ static std::string findVectorObstacle(Loop loop, bool isParallel,
 /// `native` is the lanes of one register.
 static int64_t chooseInterleave(const BodyProfile &body, int64_t native,
                                 int64_t registers) {
-  if (body.ops > largeBodyOps || body.hasWhile)
+  if (body.ops > largeBodyOps || body.hasGather)
     return 1;
-  int64_t interleave = body.accumulators         ? accumulatingInterleave
+  int64_t interleave = body.hasWhile             ? smallBodyInterleave
+                       : body.accumulators       ? accumulatingInterleave
                        : body.ops < smallBodyOps ? smallBodyInterleave
                                                  : 1;
   while (
@@ -245,10 +253,12 @@ void Assign::markLanes(Loop loop) {
       markLanes(child);
 }
 
-static bool deservesThreads(Loop loop) {
-  if (!loop->hasAttr(parallelAttrName) || guessTrips(loop) < 2)
+static bool hasWorkForThreads(Loop loop) {
+  if (guessTrips(loop) < 2)
     return false;
-  if (guessCycles(loop) >= threadedCycles)
+  // A trip count that varies is guessed at the middle of its range.
+  if (guessCycles(loop) * (loop.getTrips().isConstant() ? 1 : 2) >=
+      threadedCycles)
     return true;
   // If a trip count is an argument, a test at run time decides.
   return llvm::any_of(getLoops(loop), [&](Loop inner) {
@@ -261,15 +271,49 @@ static bool deservesThreads(Loop loop) {
   });
 }
 
+static bool deservesThreads(Loop loop) {
+  return loop->hasAttr(parallelAttrName) && hasWorkForThreads(loop);
+}
+
+static bool repaysManyLaunches(Loop loop) {
+  return deservesThreads(loop) && guessTrips(loop) >= minInnerTrips &&
+         guessCycles(loop) >= minInnerCycles;
+}
+
 static bool prefersInnerThreads(Loop loop, ArrayRef<Loop> children) {
   return guessTrips(loop) < minBalancedTrips &&
-         llvm::any_of(
-             children,
-             [](Loop child) {
-               return deservesThreads(child) &&
-                      guessTrips(child) >= minInnerTrips &&
-                      guessCycles(child) >= minInnerCycles;
-             });
+         llvm::any_of(children, repaysManyLaunches);
+}
+
+/// Threads a loop that is ordered only by sums into small arrays.
+static bool markSums(Loop loop) {
+  if (loop->hasAttr(parallelAttrName) || !hasWorkForThreads(loop) ||
+      llvm::any_of(getLoops(loop), repaysManyLaunches) ||
+      !findRecurrence(loop).empty())
+    return false;
+  double elements = 0;
+  for (Value sum : findSharedSums(loop)) {
+    auto type = cast<MemRefType>(sum.getType());
+    elements += type.hasStaticShape() && type.getRank()
+                    ? double(type.getNumElements())
+                    : INFINITY;
+  }
+  if (!elements || elements > maxCopiedElements)
+    return false;
+  double trips = guessTrips(loop);
+  double chunks = guessCycles(loop) /
+                  std::max(threadedCycles, cyclesPerCopiedElement * elements);
+  if (loop.getTrips().isConstant()) {
+    if (chunks < 2)
+      return false;
+    chunks =
+        double(llvm::bit_floor(uint64_t(std::min<double>(chunks, maxChunks))));
+  }
+  mark(loop, blockAttrName,
+       llvm::alignTo(int64_t(std::ceil(trips / chunks)),
+                     std::max<int64_t>(loop.getMark(lanesAttrName), 1)));
+  loop->setAttr(sumsAttrName, UnitAttr::get(loop->getContext()));
+  return true;
 }
 
 /// The loop of the nest to split among threads, and its granule: the number of
@@ -317,6 +361,8 @@ static void markThreads(Loop loop) {
     mark(split, blockAttrName, chooseBlock(split, granule, guessCycles(loop)));
     return;
   }
+  if (loop->hasAttr(coldAttrName) || markSums(loop))
+    return;
   for (Loop child : children)
     if (!child.getMark(rowsAttrName))
       markThreads(child);
@@ -334,7 +380,10 @@ void Assign::report(Loop loop, bool inLanes) {
     isThreaded |= inner->hasAttr(blockAttrName);
     hasLanes |= inner->hasAttr(lanesAttrName);
   }
-  if (!verdict.order.empty())
+  if (loop->hasAttr(sumsAttrName))
+    for (Value sum : findSharedSums(loop))
+      explain(loop, "a reduction into copies of " + jit::getName(sum));
+  else if (!verdict.order.empty())
     explain(loop, (lanes ? "in order, as " : "serial, as ") + verdict.order);
   else if (loop->getNumResults())
     explain(loop,

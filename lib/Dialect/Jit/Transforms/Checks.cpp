@@ -5,6 +5,7 @@
 #include "cel/Dialect/Jit/Analysis/Facts.h"
 
 namespace mlir::jit {
+#define GEN_PASS_DEF_GUARDCONVERSIONSPASS
 #define GEN_PASS_DEF_PROVECHECKSPASS
 #define GEN_PASS_DEF_VERSIONPASS
 #include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
@@ -75,6 +76,15 @@ static bool isCounter(ExactOp op) {
   return true;
 }
 
+/// Whether the branches around `op` keep its result far from overflow.
+static bool isGuarded(ExactOp op) {
+  constexpr int64_t limit = int64_t(1) << 46;
+  Form result = Form::of(op);
+  return op->getParentOfType<scf::IfOp>() && !result[op] &&
+         proveNonnegative(Form(limit) - result, op) &&
+         proveNonnegative(result + limit, op);
+}
+
 /// An unchecked value that can replace `op`, or null.
 static Value simplify(ImplicitLocOpBuilder &b, IndexOp op) {
   Form value = Form::of(op.getValue()), size = Form::of(op.getSize());
@@ -101,7 +111,8 @@ static Value simplify(ImplicitLocOpBuilder &b, Operation *op, bool counts) {
     return nullptr;
   Value x = op->getOperand(0), y = op->getOperand(1);
   if (auto exact = dyn_cast<ExactOp>(op))
-    return counts || getUnwrappedInterval(op)->fitsIn(x.getType())
+    return counts || getUnwrappedInterval(op)->fitsIn(x.getType()) ||
+                   isGuarded(exact)
                ? buildArithmetic(b, exact.getKind(), x, y).first
                : nullptr;
   if (!x.getType().isIntOrIndex() || getInterval(x).low < 0 ||
@@ -206,7 +217,55 @@ static void addVersion(Loop loop) {
     check.erase();
 }
 
+//===----------------------------------------------------------------------===//
+// Conversions
+//===----------------------------------------------------------------------===//
+
+static bool holdsIfSmall(Value condition, Value x) {
+  if (auto both = condition.getDefiningOp<arith::AndIOp>())
+    return holdsIfSmall(both.getLhs(), x) && holdsIfSmall(both.getRhs(), x);
+  auto compare = condition.getDefiningOp<arith::CmpFOp>();
+  if (!compare || compare.getLhs() != x)
+    return false;
+  using enum arith::CmpFPredicate;
+  arith::CmpFPredicate test = compare.getPredicate();
+  FloatAttr limit;
+  if (!matchPattern(compare.getRhs(), m_Constant(&limit)))
+    return test == ORD && compare.getRhs() == x;
+  return test == OLT ? limit.getValueAsDouble() >= smallFloatLimit
+                     : (test == OGT || test == OGE) &&
+                           limit.getValueAsDouble() <= -smallFloatLimit;
+}
+
+/// Puts the checks for NaN and for range behind one test of magnitude.
+static void guardConversion(arith::FPToSIOp op) {
+  auto second = op.getIn().getDefiningOp<CheckOp>();
+  auto first = second ? second.getValue().getDefiningOp<CheckOp>() : nullptr;
+  if (!first || first->getNextNode() != second)
+    return;
+  Value x = first.getValue();
+  if (!holdsIfSmall(first.getCondition(), x) ||
+      !holdsIfSmall(second.getCondition(), x))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), first);
+  Value limit = arith::ConstantOp::create(
+      b, b.getFloatAttr(x.getType(), smallFloatLimit));
+  auto branch = scf::IfOp::create(
+      b, arith::CmpFOp::create(b, arith::CmpFPredicate::UGE,
+                               math::AbsFOp::create(b, x), limit));
+  branch->setAttr(coldAttrName, b.getUnitAttr());
+  for (CheckOp check : {first, second}) {
+    check.replaceAllUsesWith(x);
+    check->moveBefore(branch.thenYield());
+  }
+}
+
 namespace {
+struct GuardConversions
+    : LoopPass<jit::impl::GuardConversionsPassBase<GuardConversions>> {
+  void run(func::FuncOp function) override { function.walk(guardConversion); }
+};
+
 struct ProveChecks : LoopPass<jit::impl::ProveChecksPassBase<ProveChecks>> {
   void run(func::FuncOp function) override {
     SmallVector<std::pair<Operation *, bool>> ops;

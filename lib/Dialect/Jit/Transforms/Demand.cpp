@@ -183,6 +183,23 @@ static Value narrowChoice(ImplicitLocOpBuilder &b, Value value, int depth = 0) {
       no ? no : arith::TruncFOp::create(b, type, choice.getFalseValue()));
 }
 
+/// A float that became an integer comes back as its whole part, as in
+/// `x - int(x)`. Adding zero makes -0.0 positive.
+static void skipInteger(arith::SIToFPOp op) {
+  Value integer = op.getIn();
+  while (auto cast = integer.getDefiningOp<arith::IndexCastOp>())
+    if (integer = cast.getIn();
+        getBits(integer.getType()) != 64 || getBits(cast.getType()) != 64)
+      return;
+  auto source = integer.getDefiningOp<arith::FPToSIOp>();
+  if (!source || source.getIn().getType() != op.getType())
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  op.replaceAllUsesWith(Value(arith::AddFOp::create(
+      b, math::TruncOp::create(b, source.getIn()),
+      arith::ConstantOp::create(b, b.getZeroAttr(op.getType())))));
+}
+
 /// Computes outside the loop each flag that every iteration sets to the same
 /// value, as it depends only on whether the loop runs at all.
 static void hoistFlags(Loop loop) {
@@ -238,6 +255,7 @@ struct Wrap : LoopPass<jit::impl::WrapPassBase<Wrap>> {
 struct SettleFlags : LoopPass<jit::impl::SettleFlagsPassBase<SettleFlags>> {
   void run(func::FuncOp function) override {
     function.walk(raiseByOr);
+    function.walk(skipInteger);
     function.walk([](arith::TruncFOp op) {
       ImplicitLocOpBuilder b(op.getLoc(), op);
       if (Value narrow = narrowChoice(b, op.getIn());

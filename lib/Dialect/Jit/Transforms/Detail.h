@@ -41,18 +41,49 @@ inline void buildYield(OpBuilder &b, Loop loop, ValueRange values) {
     affine::AffineYieldOp::create(b, loop->getLoc(), values);
 }
 
+inline int64_t countOps(Operation *root) {
+  int64_t count = 0;
+  root->walk([&](Operation *) { ++count; });
+  return count;
+}
+
+inline scf::ForOp cloneRange(OpBuilder &b, scf::ForOp loop, Value lower,
+                             Value upper, ValueRange inits) {
+  auto copy = cast<scf::ForOp>(b.clone(*loop));
+  copy.setLowerBound(lower);
+  copy.setUpperBound(upper);
+  copy.getInitArgsMutable().assign(inits);
+  return copy;
+}
+
+/// Replaces `accesses`, which are all of one element, by the value that it has.
+/// That is `current` before `op`, and the result after it.
+Value carryThrough(Operation *op, Value current,
+                   const DenseSet<Operation *> &accesses);
+
 inline Value buildTest(ImplicitLocOpBuilder &b, arith::CmpIPredicate test,
                        Value x, int64_t y) {
   return b.createOrFold<arith::CmpIOp>(test, x, makeInteger(b, x.getType(), y));
 }
 
-/// How many blocks of `size` cover `count`, which may be negative.
-inline Value buildBlockCount(ImplicitLocOpBuilder &b, Value count,
+/// Rounds down.
+inline Value buildQuotient(ImplicitLocOpBuilder &b, const Form &form,
+                           int64_t divisor) {
+  if (llvm::isPowerOf2_64(divisor))
+    return b.createOrFold<arith::ShRSIOp>(form.build(b),
+                                          makeIndex(b, llvm::Log2_64(divisor)));
+  return b.createOrFold<arith::FloorDivSIOp>(form.build(b),
+                                             makeIndex(b, divisor));
+}
+
+/// How many blocks of `size` cover `count`. Not positive unless that is.
+inline Value buildBlockCount(ImplicitLocOpBuilder &b, const Form &count,
                              int64_t size) {
-  Value padded = b.createOrFold<arith::AddIOp>(
-      b.createOrFold<arith::MaxSIOp>(count, makeIndex(b, 0)),
-      makeIndex(b, size - 1));
-  return b.createOrFold<arith::DivUIOp>(padded, makeIndex(b, size));
+  return buildQuotient(b, count + (size - 1), size);
+}
+
+inline Value buildAtLeastZero(ImplicitLocOpBuilder &b, Value value) {
+  return b.createOrFold<arith::MaxSIOp>(value, makeIndex(b, 0));
 }
 
 /// The values that flow into `value`: what a loop or a branch passes to it, or
@@ -67,10 +98,12 @@ std::pair<Value, Value> buildArithmetic(ImplicitLocOpBuilder &b,
 std::pair<Value, Value> buildIndex(ImplicitLocOpBuilder &b, Value value,
                                    Value size, bool nonnegative);
 
+/// Floats below this convert to i32, for which there are vector instructions.
+constexpr double smallFloatLimit = 0x1p31;
 /// The cycles of work below which starting threads costs more than it saves.
 constexpr double threadedCycles = 40000;
 /// The most AVOps for one loop: enough to balance the cores, and few enough to
-/// verify quickly. It fixes the order of sums, so it cannot follow the cores.
+/// launch quickly. It fixes the order of sums, so it cannot follow the cores.
 constexpr int64_t maxChunks = 64;
 
 } // namespace mlir::jit

@@ -134,12 +134,11 @@ static void flattenUses(Value memref, ArrayRef<Value> sizes,
       op->getResult(0).replaceAllUsesWith(memref);
       op->erase();
     } else if (isa<memref::LoadOp, memref::StoreOp>(op)) {
-      Value offset = makeIndex(b, 0);
-      for (auto [index, stride] :
-           llvm::zip(op->getOperands().take_back(strides.size()), strides))
-        offset = b.createOrFold<arith::AddIOp>(
-            offset, b.createOrFold<arith::MulIOp>(index, stride));
-      replaceAccess(b, op, memref, offset);
+      auto offset = OffsetOp::create(
+          b, b.getIndexType(), op->getOperands().take_back(strides.size()),
+          sizes, strides, nullptr);
+      offset->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+      replaceAccess(b, op, memref, offset.getResult());
     }
   }
 }

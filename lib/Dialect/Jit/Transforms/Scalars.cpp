@@ -19,6 +19,33 @@ static constexpr size_t maxSpeculatedOps = 8;
 /// checks, and in a loop's accesses.
 static constexpr size_t maxAvailable = 500, maxPromotedAccesses = 400;
 
+static std::optional<Form> findSize(const Access &access, unsigned axis) {
+  if (!access.getType().isDynamicDim(axis))
+    return access.getType().getDimSize(axis);
+  if (auto alloc = access.memref.getDefiningOp<memref::AllocOp>())
+    return Form::of(
+        alloc->getOperand(alloc.getType().getDynamicDimIndex(axis)));
+  for (Operation *user : access.memref.getUsers())
+    if (auto dim = dyn_cast<memref::DimOp>(user);
+        dim && dim.getConstantIndex() == axis)
+      return Form::atom(dim);
+  return std::nullopt;
+}
+
+/// Whether the element is invariant in `scope` and provably in range, so that
+/// it may be accessed even if `scope` would not.
+static bool existsBefore(const Access &access, Operation *scope) {
+  for (auto [axis, index] : llvm::enumerate(access.indices)) {
+    if (!isOutside(index, scope))
+      return false;
+    std::optional<Form> size = findSize(access, axis);
+    if (!size || !proveNonnegative(index, scope, /*level=*/2) ||
+        !proveNonnegative(*size - index - 1, scope, /*level=*/2))
+      return false;
+  }
+  return true;
+}
+
 //===----------------------------------------------------------------------===//
 // Forwarding
 //===----------------------------------------------------------------------===//
@@ -41,20 +68,64 @@ static bool isSameWork(const Known &x, const Known &y) {
   return !isa<CheckOp>(x.op) || x.op->getOperands() == y.op->getOperands();
 }
 
+/// Whether `condition` compares data. The processor then cannot predict it, and
+/// it tells the dependence test nothing about loop indices.
+static bool comparesData(Value condition) {
+  auto compare = condition.getDefiningOp<arith::CmpIOp>();
+  if (!compare)
+    return condition.getDefiningOp<arith::CmpFOp>();
+  return llvm::any_of(compare->getOperands(), [](Value x) {
+    return x.getDefiningOp() && Access::get(x.getDefiningOp());
+  });
+}
+
+/// The stores that end both sides of `branch`, if they are to one element.
+static SmallVector<Access, 2> findCommonStore(scf::IfOp branch) {
+  SmallVector<Access, 2> stores;
+  for (Region &region : branch->getRegions())
+    if (Operation *last =
+            region.empty() ? nullptr : region.front().back().getPrevNode())
+      if (std::optional<Access> access = Access::get(last);
+          access && access->writes)
+        stores.push_back(*access);
+  if (stores.size() != 2 || !stores[0].isSameElement(stores[1]))
+    stores.clear();
+  return stores;
+}
+
 /// Hoists the ops of a cheap branch, which the canonicalizer then turns into
 /// selects.
 static void speculate(scf::IfOp branch) {
+  SmallVector<Access, 2> stores = findCommonStore(branch);
   SmallVector<Operation *> ops;
   for (Region &region : branch->getRegions())
     for (Block &block : region)
       llvm::append_range(ops,
                          llvm::make_pointer_range(block.without_terminator()));
-  if (ops.size() <= maxSpeculatedOps && llvm::all_of(ops, [](Operation *op) {
-        return op->getNumRegions() == 0 && isPure(op) &&
-               !isa<MathOp, arith::DivFOp, arith::RemFOp, math::SqrtOp>(op);
-      }))
-    for (Operation *op : ops)
-      op->moveBefore(branch);
+  for (const Access &store : stores)
+    llvm::erase(ops, store.op);
+  auto isCheap = [&](Operation *op) {
+    if (std::optional<Access> access = Access::get(op))
+      return !access->writes && !stores.empty() &&
+             comparesData(branch.getCondition()) &&
+             existsBefore(*access, branch);
+    return op->getNumRegions() == 0 && isPure(op) &&
+           !isa<MathOp, arith::DivFOp, arith::RemFOp, math::SqrtOp>(op);
+  };
+  if (ops.size() > maxSpeculatedOps * (stores.empty() ? 1 : 2) ||
+      !llvm::all_of(ops, isCheap))
+    return;
+  for (Operation *op : ops)
+    op->moveBefore(branch);
+  if (stores.empty())
+    return;
+  ImplicitLocOpBuilder b(branch.getLoc(), branch);
+  stores[0].op->setOperand(
+      0, arith::SelectOp::create(b, branch.getCondition(),
+                                 stores[0].op->getOperand(0),
+                                 stores[1].op->getOperand(0)));
+  stores[0].op->moveBefore(branch);
+  stores[1].op->erase();
 }
 
 static void forward(Block &block, SmallVector<Known> known) {
@@ -104,49 +175,17 @@ static void forward(Block &block, SmallVector<Known> known) {
 // Promotion
 //===----------------------------------------------------------------------===//
 
-static std::optional<Form> findSize(const Access &access, unsigned axis) {
-  if (!access.getType().isDynamicDim(axis))
-    return access.getType().getDimSize(axis);
-  if (auto alloc = access.memref.getDefiningOp<memref::AllocOp>())
-    return Form::of(
-        alloc->getOperand(alloc.getType().getDynamicDimIndex(axis)));
-  for (Operation *user : access.memref.getUsers())
-    if (auto dim = dyn_cast<memref::DimOp>(user);
-        dim && dim.getConstantIndex() == axis)
-      return Form::atom(dim);
-  return std::nullopt;
-}
-
-/// Whether the element is invariant in `loop` and provably in range. Promotion
-/// loads and stores it even if the loop would not.
-static bool existsBefore(const Access &access, Loop loop) {
-  for (auto [axis, index] : llvm::enumerate(access.indices)) {
-    if (llvm::any_of(index.terms,
-                     [&](auto term) { return isInside(term.first, loop); }))
-      return false;
-    std::optional<Form> size = findSize(access, axis);
-    if (!size || !proveNonnegative(index, loop, /*level=*/2) ||
-        !proveNonnegative(*size - index - 1, loop, /*level=*/2))
-      return false;
-  }
-  return true;
-}
-
-static Value carryThrough(Operation *op, Value current,
-                          const DenseSet<Operation *> &accesses);
-
 /// Replaces the accesses in `block`, and makes it yield the element as well.
-static void carryThrough(Block &block, Value current,
-                         const DenseSet<Operation *> &accesses) {
+static void carryThroughBlock(Block &block, Value current,
+                              const DenseSet<Operation *> &accesses) {
   for (Operation &op : llvm::make_early_inc_range(block.without_terminator()))
     current = carryThrough(&op, current, accesses);
   Operation *yield = block.getTerminator();
   yield->insertOperands(yield->getNumOperands(), current);
 }
 
-/// Returns the element's value after `op`.
-static Value carryThrough(Operation *op, Value current,
-                          const DenseSet<Operation *> &accesses) {
+Value jit::carryThrough(Operation *op, Value current,
+                        const DenseSet<Operation *> &accesses) {
   if (accesses.contains(op)) {
     if (op->getNumResults())
       op->getResult(0).replaceAllUsesWith(current);
@@ -178,7 +217,7 @@ static Value carryThrough(Operation *op, Value current,
       b.createBlock(&to);
       scf::YieldOp::create(b);
     }
-    carryThrough(to.front(), current, accesses);
+    carryThroughBlock(to.front(), current, accesses);
   }
   op->replaceAllUsesWith(wider->getResults().drop_back());
   op->erase();

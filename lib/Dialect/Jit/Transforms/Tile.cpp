@@ -44,6 +44,9 @@ static constexpr int64_t streamedBlockColumns = 8192;
 /// A smaller tile counts as this large, which bounds the tiles in a block.
 static constexpr double minTileBytes = 256;
 
+/// Around a reduction: the rows that share loads, and the size of one.
+static constexpr int64_t jammedRows = 4, maxJammedOps = 40;
+
 namespace {
 struct Packed {
   Access access;
@@ -126,8 +129,7 @@ int64_t Tiler::countTilesPerBlock(ArrayRef<Packed> panels, int64_t strip) {
   double tileBytes = 0;
   for (const Packed &packed : panels) {
     Type type = packed.access.getType().getElementType();
-    double bytes = double(lanes) *
-                   (type.isIndex() ? 64 : type.getIntOrFloatBitWidth()) / 8;
+    double bytes = double(lanes) * getBits(type) / 8;
     for (Loop axis : packed.panel.axes)
       bytes *= strip && axis == accumulation ? double(strip) : guessTrips(axis);
     tileBytes += bytes;
@@ -139,7 +141,7 @@ int64_t Tiler::countTilesPerBlock(ArrayRef<Packed> panels, int64_t strip) {
 
 void Tiler::enterStrip(int64_t length) {
   Loop inner(accumulation);
-  Value count = buildBlockCount(b, inner.getTrips().build(b), length);
+  Value count = buildBlockCount(b, inner.getTrips(), length);
   // An empty accumulation still stores its initial values.
   Value strip =
       enterLoop(b, makeIndex(b, 0),
@@ -161,10 +163,11 @@ void Tiler::enterStrip(int64_t length) {
     if (auto load = init.get().getDefiningOp<memref::LoadOp>();
         load && Access::get(load)->isSameElement(store))
       continue;
-    Value sofar = memref::LoadOp::create(
+    auto sofar = memref::LoadOp::create(
         at, store.memref,
         llvm::map_to_vector(store.indices,
                             [&](const Form &x) { return x.build(at); }));
+    sofar->setDiscardableAttrs(store.op->getDiscardableAttrDictionary());
     init.set(arith::SelectOp::create(at, isFirst, init.get(), sofar));
   }
 }
@@ -209,9 +212,11 @@ void Tiler::pack(const Packed &packed, bool contiguous) {
   copy->setAttr(lanesAttrName, b.getI64IntegerAttr(lanes));
   target.push_back(copy.getInductionVar());
   substitute(loop.getInductionVar(), first + Form::atom(target.back()));
-  Value element = memref::LoadOp::create(
+  auto element = memref::LoadOp::create(
       b, packed.access.memref,
       llvm::map_to_vector(source, [&](const Form &x) { return x.build(b); }));
+  element->setDiscardableAttrs(
+      packed.access.op->getDiscardableAttrDictionary());
   memref::StoreOp::create(b, element, packed.buffer, target);
 }
 
@@ -261,8 +266,9 @@ static void jam(ImplicitLocOpBuilder &b, Block &block,
 static void unrollAndJam(scf::ForOp loop, int64_t count) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   Form lower = Loop(loop).getLower(), trips = Loop(loop).getTrips();
-  Value groups = buildBlockCount(b, (trips - (count - 1)).build(b), count);
-  loop.setLowerBound((lower + Form::of(groups) * count).build(b));
+  Value groups = buildQuotient(b, trips, count);
+  loop.setLowerBound(
+      (lower + Form::of(buildAtLeastZero(b, groups)) * count).build(b));
   Value group = enterLoop(b, makeIndex(b, 0), groups).getInductionVar();
   SmallVector<IRMapping> rows(count);
   for (auto [i, row] : llvm::enumerate(rows))
@@ -291,6 +297,7 @@ void Tiler::run() {
                                .value_or(INT32_MAX)) >= minColumnStride * lanes;
     }
   }
+  walksColumns &= guessTrips(Loop(loop)) > double(lanes);
   bool hasRows = scope != loop;
   int64_t strip = hasRows && !panels.empty()       ? packedStrip
                   : walksColumns && panels.empty() ? streamedStrip
@@ -315,20 +322,19 @@ void Tiler::run() {
     for (Loop axis : packed.panel.axes)
       sizes.push_back(strip && axis == accumulation
                           ? makeIndex(b, strip)
-                          : buildBlockCount(b, axis.getTrips().build(b), 1));
+                          : buildAtLeastZero(b, axis.getTrips().build(b)));
     sizes.push_back(makeIndex(b, lanes));
     packed.buffer = memref::AllocOp::create(
         b, getAsOpFoldResult(sizes), packed.access.getType().getElementType());
     explain(loop, "packs " + getName(packed.access.memref) + " into panels");
   }
   upper = Loop(loop).getUpper();
-  Value blocks = buildBlockCount(b, trips.build(b), perBlock * lanes);
+  Value blocks = buildBlockCount(b, trips, perBlock * lanes);
   start = Loop(loop).getLower() +
           Form::atom(enterLoop(b, makeIndex(b, 0), blocks).getInductionVar()) *
               (perBlock * lanes);
   tiles = b.createOrFold<arith::MinSIOp>(
-      buildBlockCount(b, (upper - start).build(b), lanes),
-      makeIndex(b, perBlock));
+      buildBlockCount(b, upper - start, lanes), makeIndex(b, perBlock));
   if (strip) {
     enterStrip(strip);
     explain(accumulation, "tiled by " + Twine(strip) + " for the cache");
@@ -367,17 +373,44 @@ void Tiler::run() {
   }
 }
 
+/// Jams the rows around a vectorised reduction, if they share an operand, as in
+/// the product of a matrix and a vector. Rows take the place of interleaving.
+static void jamReductions(scf::ForOp loop) {
+  auto rows = dyn_cast<scf::ForOp>(loop->getParentOp());
+  if (!rows || !rows->hasAttr(parallelAttrName) || rows.getNumResults() ||
+      loop.getNumResults() != 1 || getLoops(rows).size() != 2 ||
+      !Loop(loop).hasBoundsFixedIn(rows) || countOps(rows) > maxJammedOps ||
+      guessTrips(Loop(rows)) < jammedRows)
+    return;
+  DenseSet<Value> byRow = getVarying(Loop(rows)),
+                  byLane = getVarying(Loop(loop));
+  if (llvm::none_of(Access::getAll(loop), [&](const Access &access) {
+        return !usesAny(access.op, byRow) && usesAny(access.op, byLane);
+      }))
+    return;
+  int64_t native = target::getMachine(loop).getVectorBits() /
+                   getBits(loop.getResult(0).getType());
+  loop->setAttr(lanesAttrName,
+                Builder(loop).getI64IntegerAttr(
+                    std::min(Loop(loop).getMark(lanesAttrName), 2 * native)));
+  explain(rows, "tiled by " + Twine(jammedRows) + " for registers");
+  unrollAndJam(rows, jammedRows);
+}
+
 namespace {
 struct Tile : LoopPass<jit::impl::TilePassBase<Tile>> {
   void run(func::FuncOp function) override {
     SmallVector<scf::ForOp> loops;
     function.walk([&](scf::ForOp loop) {
       if (Loop(loop).getMark(lanesAttrName) > 0 &&
-          loop->hasAttr(parallelAttrName) && !loop.getNumResults())
+          loop->hasAttr(parallelAttrName))
         loops.push_back(loop);
     });
     for (scf::ForOp loop : loops)
-      Tiler(loop).run();
+      if (loop.getNumResults())
+        jamReductions(loop);
+      else
+        Tiler(loop).run();
   }
 };
 } // namespace

@@ -2,11 +2,6 @@
 
 #include "Vectorizer.h"
 
-namespace mlir::jit {
-#define GEN_PASS_DEF_VECTORIZEPASS
-#include "cel/Dialect/Jit/Transforms/JitPasses.h.inc"
-} // namespace mlir::jit
-
 using namespace mlir;
 using namespace mlir::jit;
 using Test = arith::CmpIPredicate;
@@ -28,7 +23,7 @@ Values Vectorizer::emitSide(Region &region, Value mask) {
         (!op->getNumRegions() && !isPure(op) &&
          (isa<ModOp, arith::FloorDivSIOp>(op) || !usesAny(op, varying)))));
   });
-  if (!scan.wasInterrupted())
+  if (!scan.wasInterrupted() && !region.getParentOp()->hasAttr(coldAttrName))
     return run();
   return branch(any(mask), run, [&] {
     Values zeros;
@@ -122,6 +117,8 @@ void Vectorizer::emit(Block &block, Value mask) {
   for (Operation &op : block.without_terminator()) {
     b.setLoc(op.getLoc());
     Values results;
+    if (isa<memref::LoadOp>(op) ? usesAny(&op, varying) : usesAny(&op, data))
+      data.insert_range(op.getResults());
     if (!usesAny(&op, varying)) {
       b.clone(op, values);
     } else if (auto inner = dyn_cast<scf::IfOp>(op)) {
@@ -130,13 +127,10 @@ void Vectorizer::emit(Block &block, Value mask) {
       results = emitFor(inner, mask);
     } else if (auto inner = dyn_cast<scf::WhileOp>(op)) {
       results = emitWhile(inner, mask);
+    } else if (deferred && isa<memref::StoreOp>(op)) {
+      deferred->push_back(&op);
     } else if (isa<memref::LoadOp, memref::StoreOp>(op)) {
-      std::optional<Ramp> ramp = getRamp(op.getOperands().back());
-      auto even = [&] { return emitAccess(&op, mask, &*ramp); };
-      auto uneven = [&] { return emitAccess(&op, mask, nullptr); };
-      results = !ramp         ? uneven()
-                : ramp->valid ? branch(ramp->valid, even, uneven)
-                              : even();
+      results = emitAccess(&op, mask);
     } else if (std::optional<Ramp> ramp = emitRamp(&op)) {
       ramps[op.getResult(0)] = *ramp;
       Value passes = ramp->valid;
@@ -174,92 +168,3 @@ Values Vectorizer::emitIterations(Value first, ValueRange carried, Value mask) {
       x = arith::SelectOp::create(b, mask, x, old);
   return next;
 }
-
-/// Reduces the lanes pairwise, so that the order of a sum depends only on their
-/// number.
-Value Vectorizer::reduce(const Reduction &reduction, Value x) {
-  for (int64_t half = lanes / 2; half; half /= 2) {
-    Value low = shuffle(x, half, [](int64_t i) { return i; });
-    Value high = shuffle(x, half, [&](int64_t i) { return i + half; });
-    if (reduction.kind != Reduction::ExactAdd) {
-      x = reduction.combine(b, low, high);
-      continue;
-    }
-    Value wrapped;
-    std::tie(x, wrapped) = buildArithmetic(b, Arithmetic::add, low, high);
-    failIf(shuffle(wrapped, lanes, [&](int64_t i) { return i % half; }),
-           nullptr, reduction.site, {});
-  }
-  return vector::ExtractOp::create(b, x, 0);
-}
-
-LogicalResult Vectorizer::run() {
-  SmallVector<Reduction> reductions;
-  for (unsigned position : llvm::seq(loop.getNumResults()))
-    reductions.push_back(Reduction::match(Loop(loop), position));
-  WalkResult scan = loop.getRegion().walk([&](Operation *op) {
-    std::optional<Access> access = Access::get(op);
-    return WalkResult(
-        failure(isa<memref::AllocOp, FailOp, ChunksOp>(op) ||
-                isa<affine::AffineDialect>(op->getDialect()) ||
-                (access && access->indices.size() != 1) ||
-                (Loop(op) && varying.contains(Loop(op).getIndex()))));
-  });
-  if (lanes < 2 || lanes > maxLanes || !llvm::isPowerOf2_64(lanes) ||
-      scan.wasInterrupted() || !findRecurrence(Loop(loop)).empty())
-    return loop.emitOpError("cannot have these lanes; expected a power of two, "
-                            "flat memrefs, reductions and even inner loops");
-
-  Values carried;
-  for (auto [reduction, init] : llvm::zip(reductions, loop.getInitArgs()))
-    carried.push_back(vector::BroadcastOp::create(
-        b, widen(init.getType()), reduction.buildStart(b, init)));
-  Form lower = Loop(loop).getLower(), trips = Loop(loop).getTrips();
-  Value count = b.createOrFold<arith::MaxSIOp>(trips.build(b), makeIndex(b, 0));
-  Value whole = b.createOrFold<arith::DivUIOp>(count, makeIndex(b, lanes));
-  Value rest = b.createOrFold<arith::RemUIOp>(count, makeIndex(b, lanes));
-  if (trips.getInterval().high >= lanes) {
-    auto main =
-        scf::ForOp::create(b, makeIndex(b, 0), whole, makeIndex(b, 1), carried);
-    main.getBody()->clear();
-    b.setInsertionPointToStart(main.getBody());
-    Value first = (lower + Form::atom(main.getInductionVar()) * lanes).build(b);
-    buildYield(b, Loop(main),
-               emitIterations(first, main.getRegionIterArgs(), nullptr));
-    b.setInsertionPoint(loop);
-    carried = main.getResults();
-  }
-  auto finish = [&] {
-    Value left = b.createOrFold<arith::IndexCastOp>(b.getI32Type(), rest);
-    left = b.createOrFold<vector::BroadcastOp>(widen(left.getType()), left);
-    Value mask = b.createOrFold<arith::CmpIOp>(
-        Test::slt, getSteps(b.getI32Type(), 1), left);
-    return emitIterations((lower + Form::of(whole) * lanes).build(b), carried,
-                          mask);
-  };
-  if (getConstantIntValue(rest) != 0)
-    carried = branch(buildTest(b, Test::ne, rest, 0), finish,
-                     [&] { return carried; });
-  for (auto [i, reduction] : llvm::enumerate(reductions))
-    loop.getResult(i).replaceAllUsesWith(reduction.combine(
-        b, loop.getInitArgs()[i], reduce(reduction, carried[i])));
-  loop.erase();
-  return success();
-}
-
-namespace {
-struct Vectorize : LoopPass<jit::impl::VectorizePassBase<Vectorize>> {
-  void run(func::FuncOp function) override {
-    SmallVector<scf::ForOp> loops;
-    function.walk<WalkOrder::PreOrder>([&](scf::ForOp loop) {
-      if (!loop->hasAttr(lanesAttrName))
-        return WalkResult::advance();
-      loops.push_back(loop);
-      return WalkResult::skip();
-    });
-    for (scf::ForOp loop : loops)
-      if (failed(Vectorizer(loop).run()))
-        return signalPassFailure();
-  }
-};
-} // namespace

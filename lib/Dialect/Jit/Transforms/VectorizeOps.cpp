@@ -15,6 +15,8 @@ static constexpr int64_t maxRampStep = 1 << 23;
 /// product or of a sum can overflow 64.
 static constexpr unsigned safeFactorBits = 31, safeTermBits = 62;
 static constexpr unsigned cacheLineBits = 512;
+/// A smaller array is likely to be in the shared cache.
+static constexpr double minPrefetchedShare = 0.25;
 /// The prefetch distance in cache lines, to cover the latency of memory.
 static constexpr int64_t prefetchLines = 16;
 
@@ -22,14 +24,10 @@ static constexpr int64_t prefetchLines = 16;
 // Values
 //===----------------------------------------------------------------------===//
 
-static unsigned getWidth(Type type) {
-  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-}
-
 Value Vectorizer::getSteps(Type type, int64_t step) {
   SmallVector<APInt> steps;
   for (int64_t lane : llvm::seq(lanes))
-    steps.push_back(APInt(64, lane * step, true).trunc(getWidth(type)));
+    steps.push_back(APInt(64, lane * step, true).trunc(getBits(type)));
   return arith::ConstantOp::create(b,
                                    DenseElementsAttr::get(widen(type), steps));
 }
@@ -132,7 +130,34 @@ void Vectorizer::failIf(Value bad, Value mask, int64_t site,
 // Operations
 //===----------------------------------------------------------------------===//
 
+std::optional<Ramp> Vectorizer::emitRamp(OffsetOp op) {
+  SmallVector<Value> firsts;
+  SmallVector<int64_t> steps;
+  Value valid;
+  __int128 step = 0;
+  for (auto [index, stride] : llvm::zip(op.getIndices(), op.getStrides())) {
+    std::optional<Ramp> ramp = getRamp(index);
+    std::optional<int64_t> distance = getConstantIntValue(stride);
+    if (!ramp || (ramp->step && !distance))
+      return std::nullopt;
+    firsts.push_back(ramp->first);
+    steps.push_back(ramp->step);
+    valid = both(valid, ramp->valid);
+    step += __int128(ramp->step) * distance.value_or(0);
+  }
+  if (step > maxRampStep || step < -maxRampStep)
+    return std::nullopt;
+  auto first = cast<OffsetOp>(b.cloneWithoutRegions(op));
+  first->setOperands(llvm::map_to_vector(
+      op->getOperands(), [&](Value x) { return values.lookupOrDefault(x); }));
+  first.getIndicesMutable().assign(firsts);
+  first.setSteps(steps);
+  return Ramp{first, int64_t(step), valid};
+}
+
 std::optional<Ramp> Vectorizer::emitRamp(Operation *op) {
+  if (auto offset = dyn_cast<OffsetOp>(op))
+    return emitRamp(offset);
   if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::IndexCastOp,
            arith::ExtSIOp, arith::TruncIOp, ExactOp, IndexOp, ModOp>(op))
     return std::nullopt;
@@ -157,17 +182,17 @@ std::optional<Ramp> Vectorizer::emitRamp(Operation *op) {
   };
 
   if (op->getNumOperands() == 1) {
-    unsigned bits = getWidth(x->first.getType());
-    if (bits < getWidth(type) && (bits < 32 || getWidth(type) < 64))
+    unsigned bits = getBits(x->first.getType());
+    if (bits < getBits(type) && (bits < 32 || getBits(type) < 64))
       return std::nullopt;
     Operation *cast = b.clone(*op);
     cast->setOperand(0, x->first);
-    if (bits < getWidth(type))
+    if (bits < getBits(type))
       valid = both(valid, fits(getLast(cast->getResult(0)), bits));
     return Ramp{cast->getResult(0), x->step, valid};
   }
   if (isa<IndexOp, ModOp>(op)) {
-    if (y->step || getWidth(type) != 64)
+    if (y->step || getBits(type) != 64)
       return std::nullopt;
     if (auto index = dyn_cast<IndexOp>(op); index && index.getNonnegative())
       return x;
@@ -202,8 +227,84 @@ std::optional<Ramp> Vectorizer::emitRamp(Operation *op) {
               valid};
 }
 
+/// From f64 to i64, by way of i32 when all lanes fit.
+Value Vectorizer::emitTruncation(Value x) {
+  Value limit = arith::ConstantOp::create(
+      b,
+      DenseElementsAttr::get(cast<VectorType>(x.getType()), smallFloatLimit));
+  Value isLarge = arith::CmpFOp::create(b, arith::CmpFPredicate::UGE,
+                                        math::AbsFOp::create(b, x), limit);
+  auto through = [&](Type type) {
+    return Values{b.createOrFold<arith::FPToSIOp>(widen(type), x)};
+  };
+  return branch(
+      any(isLarge), [&] { return through(b.getI64Type()); },
+      [&] {
+        return Values{arith::ExtSIOp::create(b, widen(b.getI64Type()),
+                                             through(b.getI32Type())[0])};
+      })[0];
+}
+
+/// Computes in 32 bits what fits in them. Before AVX-512, lanes of 64 have no
+/// product, minimum or conversion. LLVM drops the casts between two such ops.
+Value Vectorizer::emitNarrow(Operation *op, ArrayRef<Value> operands) {
+  auto isWide = [](Value x) {
+    return x.getType().isIntOrIndex() && getBits(x.getType()) == 64;
+  };
+  Value result = op->getResult(0);
+  if (isa<arith::FPToSIOp>(op) && isWide(result) &&
+      op->getOperand(0).getType().isF64() &&
+      target::getMachine(op).getVectorBits() < 512)
+    return emitTruncation(operands[0]);
+  // Arithmetic on positions stays as it is, for the verifier.
+  if (!isa<arith::SIToFPOp, arith::MulIOp>(op) &&
+      !(isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp,
+            arith::CmpIOp, arith::SelectOp, arith::DivUIOp, arith::FloorDivSIOp,
+            ModOp>(op) &&
+        data.contains(result)))
+    return nullptr;
+  if (isa<arith::MulIOp>(op) && !data.contains(result) &&
+      llvm::any_of(op->getOperands(),
+                   [](Value x) { return Form::of(x).isConstant(); }))
+    return nullptr;
+  if (!isWide(op->getOperands().back()) ||
+      (!isPure(op) && getConstantIntValue(op->getOperand(1)) <= 0))
+    return nullptr;
+  Type narrow = b.getI32Type();
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (isWide(value) &&
+        (!getInterval(value).fitsIn(narrow) ||
+         (isa<arith::DivUIOp>(op) && getInterval(value).low < 0)))
+      return nullptr;
+  auto resize = [&](Value x, Type type) -> Value {
+    if (type.isIndex() || getElementTypeOrSelf(x).isIndex())
+      return b.createOrFold<arith::IndexCastOp>(widen(type), x);
+    return type == narrow ? b.createOrFold<arith::TruncIOp>(widen(type), x)
+                          : b.createOrFold<arith::ExtSIOp>(widen(type), x);
+  };
+  SmallVector<Value> narrowed(operands);
+  for (auto [x, original] : llvm::zip(narrowed, op->getOperands()))
+    if (isWide(original))
+      x = resize(x, narrow);
+  Operation *copy = b.clone(*op);
+  copy->setOperands(narrowed);
+  copy->getResult(0).setType(widen(isWide(result) ? narrow : result.getType()));
+  return isWide(result) ? resize(copy->getResult(0), result.getType())
+                        : copy->getResult(0);
+}
+
 Value Vectorizer::emitVector(Operation *op, Value mask, bool checked) {
-  Values operands = getVectors(op->getOperands());
+  Values operands;
+  if (auto offset = dyn_cast<OffsetOp>(op)) {
+    operands = getVectors(offset.getIndices());
+    for (Value scalar : op->getOperands().drop_front(operands.size()))
+      operands.push_back(values.lookupOrDefault(scalar));
+  } else {
+    operands = getVectors(op->getOperands());
+  }
+  if (Value condition = op->getOperand(0);
+      isa<arith::SelectOp>(op) && !varying.contains(condition))
+    operands[0] = values.lookupOrDefault(condition);
   Value result, bad;
   ValueRange details;
   if (auto exact = dyn_cast<ExactOp>(op)) {
@@ -225,6 +326,8 @@ Value Vectorizer::emitVector(Operation *op, Value mask, bool checked) {
              details);
     return result;
   }
+  if (Value narrow = emitNarrow(op, operands))
+    return narrow;
   // An inactive lane divides by 1, as its own divisor could trap.
   if (mask && !isPure(op) && !getConstantIntValue(op->getOperand(1)))
     operands[1] = arith::SelectOp::create(
@@ -234,6 +337,45 @@ Value Vectorizer::emitVector(Operation *op, Value mask, bool checked) {
   for (Value value : copy->getResults())
     value.setType(widen(value.getType()));
   return copy->getResult(0);
+}
+
+/// Only large arrays, and only the first access to each row.
+bool Vectorizer::shouldPrefetch(Operation *access) {
+  auto getOffset = [](Operation *op) {
+    return op->getOperands().back().getDefiningOp<OffsetOp>();
+  };
+  OffsetOp offset = getOffset(access);
+  if (!offset)
+    return false;
+  Access own = *Access::get(access);
+  double bytes = double(getBits(own.getType().getElementType())) / 8;
+  for (Value size : offset.getSizes())
+    bytes *= double(getConstantIntValue(size).value_or(INT32_MAX));
+  if (bytes < minPrefetchedShare *
+                  double(target::getMachine(loop).getSharedCacheBytes()))
+    return false;
+  auto isInRow = [&](const Access &other) {
+    OffsetOp near = getOffset(other.op);
+    return other.memref == own.memref && near &&
+           llvm::equal(
+               near.getIndices(), offset.getIndices(), [&](Value x, Value y) {
+                 Form gap = Form::of(x) - Form::of(y);
+                 return gap.isConstant() &&
+                        (!gap.constant || (varying.contains(x) &&
+                                           std::abs(gap.constant) < lanes));
+               });
+  };
+  SmallVector<Access, 0> all = Access::getAll(loop);
+  return llvm::find_if(all, isInRow)->op == access;
+}
+
+Values Vectorizer::emitAccess(Operation *op, Value mask) {
+  std::optional<Ramp> ramp = getRamp(op->getOperands().back());
+  auto even = [&] { return emitAccess(op, mask, &*ramp); };
+  auto uneven = [&] { return emitAccess(op, mask, nullptr); };
+  return !ramp         ? uneven()
+         : ramp->valid ? branch(ramp->valid, even, uneven)
+                       : even();
 }
 
 Values Vectorizer::emitAccess(Operation *op, Value mask, const Ramp *ramp) {
@@ -259,8 +401,8 @@ Values Vectorizer::emitAccess(Operation *op, Value mask, const Ramp *ramp) {
   }
 
   // Prefetch, as an unaligned access stalls until both its lines have arrived.
-  if (int64_t line = cacheLineBits / getWidth(element);
-      isStream && !mask && step == 1)
+  if (int64_t line = cacheLineBits / getBits(element);
+      isStream && !mask && step == 1 && shouldPrefetch(op))
     for (int64_t lane = 0; lane < lanes; lane += line)
       memref::PrefetchOp::create(
           b, memref,

@@ -63,12 +63,23 @@ private:
   Values emitIterations(Value first, ValueRange carried, Value mask);
   void emit(Block &block, Value mask);
   std::optional<Ramp> emitRamp(Operation *op);
+  std::optional<Ramp> emitRamp(OffsetOp op);
   Value emitVector(Operation *op, Value mask, bool checked);
+  Value emitNarrow(Operation *op, ArrayRef<Value> operands);
+  Value emitTruncation(Value x);
+  bool shouldPrefetch(Operation *access);
+  Values emitAccess(Operation *op, Value mask);
   Values emitAccess(Operation *op, Value mask, const Ramp *ramp);
   Values emitSide(Region &region, Value mask);
   Values emitIf(scf::IfOp op, Value mask);
   Values emitFor(scf::ForOp op, Value mask);
   Values emitWhile(scf::WhileOp op, Value mask);
+
+  Values emitRest(const Form &done, Values carried);
+  Values emitWhole(Values carried);
+  bool mayOverlap() const;
+  Operation *findAnchor() const;
+  void emitOverlapping();
   Value reduce(const Reduction &reduction, Value x);
 
   ImplicitLocOpBuilder b;
@@ -77,6 +88,10 @@ private:
   DenseSet<Value> varying;
   /// Whether the loop streams through memory, and so should prefetch.
   bool isStream;
+  /// The results of loads, and what is computed from them.
+  DenseSet<Value> data;
+  /// If set, stores are listed here and not emitted.
+  SmallVector<Operation *> *deferred = nullptr;
   IRMapping values;
   DenseMap<Value, Ramp> ramps;
 };

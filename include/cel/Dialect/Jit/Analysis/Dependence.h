@@ -26,6 +26,8 @@ bool mayConflict(const Access &first, const Access &second, Operation *scope,
 std::string findOrder(Loop loop);
 /// The same, for running them as lanes, statement by statement.
 std::string findLaneOrder(Loop loop);
+/// The arrays that order `loop`, if it does nothing but add to their elements.
+SetVector<Value> findSharedSums(Loop loop);
 /// Whether something in `op` ends the call at a point that should be exact.
 bool hasOrderedExit(Operation *op);
 

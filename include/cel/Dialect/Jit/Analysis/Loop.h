@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::jit {
 
@@ -69,6 +70,8 @@ struct Access {
 };
 
 bool isInside(Value value, Operation *scope);
+/// Whether all of its atoms are defined outside `scope`.
+bool isOutside(const Form &form, Operation *scope);
 bool isWrittenIn(Value memref, Operation *scope);
 /// Whether `op` gives the same wherever in `scope` it runs, and however often.
 bool isRepeatable(Operation *op, Operation *scope);
@@ -91,6 +94,12 @@ std::string getName(Value value);
 void explain(Operation *loop, const Twine &text);
 /// Refuses what the analyses would misread.
 LogicalResult verifyLoops(ModuleOp module);
+
+/// Of a number, or of a vector's element.
+inline unsigned getBits(Type type) {
+  type = getElementTypeOrSelf(type);
+  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+}
 
 /// For small values of any integer or vector type.
 Value makeInteger(ImplicitLocOpBuilder &b, Type type, int64_t value);

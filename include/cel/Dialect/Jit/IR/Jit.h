@@ -30,6 +30,14 @@ constexpr StringLiteral blockAttrName = "jit.block";
 constexpr StringLiteral parallelAttrName = "jit.parallel";
 /// On a loop that runs only where a faster copy cannot.
 constexpr StringLiteral coldAttrName = "jit.cold";
+/// On a threaded loop: each chunk adds to copies of the arrays that it sums
+/// into.
+constexpr StringLiteral sumsAttrName = "jit.sums";
+/// On the loop in a chunk that goes through the blocks dealt to it.
+constexpr StringLiteral roundsAttrName = "jit.rounds";
+/// On an access or its offset: the axes whose indices only checks keep in
+/// range.
+constexpr StringLiteral trustedAttrName = "jit.trusted";
 } // namespace mlir::jit
 
 #endif // CEL_DIALECT_JIT_IR_JIT_H

@@ -132,18 +132,40 @@ def Jit_MathOp : Jit_Op<"math", [Pure, SameOperandsAndResultType]> {
       "$function `(` $arguments `)` attr-dict `:` type($result)";
 }
 
+def Jit_OffsetOp : Jit_Op<"offset", [Pure, SameVariadicOperandSize]> {
+  let summary = "An element's place in a flat memref, with its indices kept";
+  let description = [{
+    The sum of `indices` times `strides`, on scalars or on each lane. The
+    verifier checks the indices against `sizes`. `steps` tells it how they move
+    from lane to lane of a vector access that starts here.
+
+    Example: `%p = jit.offset [%i, %j] in [%n, %m] by [%m, %c1] : (index, index) -> index`
+  }];
+  let arguments = (ins Variadic<SignlessIntegerOrIndexLike>:$indices,
+                       Variadic<Index>:$sizes, Variadic<Index>:$strides,
+                       OptionalAttr<DenseI64ArrayAttr>:$steps);
+  let results = (outs SignlessIntegerOrIndexLike:$result);
+  let assemblyFormat = [{
+    ` ` `[` $indices `]` `in` ` ` `[` $sizes `]` `by` ` ` `[` $strides `]`
+    (`steps` $steps^)? attr-dict `:` functional-type($indices, $result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Jit_ChunksOp : Jit_Op<"chunks", [RecursiveMemoryEffects, SingleBlock,
                                      NoTerminator]> {
   let summary = "Runs its body once for each AVOp of a stream";
   let description = [{
-    `stream` names a nested module of AVOps. The body's argument is the one
-    index of each. Unless `threaded`, the caller runs the first `active` chunks
-    itself; the others must have nothing to do.
+    `stream` names a nested module of `count` AVOps, which may run in any order.
+    The body's argument is the one index of each. Unless `threaded`, the caller
+    runs the first `active` chunks itself; the others must have nothing to do.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$stream, Index:$active, I1:$threaded);
+  let arguments = (ins FlatSymbolRefAttr:$stream, Index:$active,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$count,
+                       I1:$threaded);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat =
-      "$stream $active `if` $threaded attr-dict-with-keyword $region";
+      "$stream $active `of` $count `if` $threaded attr-dict-with-keyword $region";
   let hasVerifier = 1;
 }
 

@@ -38,6 +38,14 @@ def ForwardPass : Jit_Pass<"jit-forward"> {
   }];
 }
 
+def ScalarizePass : Jit_Pass<"jit-scalarize"> {
+  let summary = "Keep a local array of up to nine elements in registers";
+  let description = [{
+    Unrolls the loops that its indices come from. A `while` loop is peeled until
+    its condition folds to false.
+  }];
+}
+
 def ProveChecksPass : Jit_Pass<"jit-prove-checks"> {
   let summary = "Drop the checks that loop bounds and branches make needless";
   let description = [{
@@ -63,6 +71,15 @@ def InterchangePass : Jit_Pass<"jit-interchange"> {
   let summary = "Move parallel loops out, with the unit-stride one last";
 }
 
+def SplitPass : Jit_Pass<"jit-split"> {
+  let summary = "Split off the few iterations that complicate a loop";
+  let description = [{
+    Those are its borders, where an index is clamped or wraps or a test of
+    position goes the other way, and a pivot: the one iteration that writes what
+    all of them read. Sliding windows then count from 0.
+  }];
+}
+
 def PromotePass : Jit_Pass<"jit-promote"> {
   let summary = "Keep in a register the one element that a loop updates";
 }
@@ -75,11 +92,35 @@ def VersionPass : Jit_Pass<"jit-version"> {
   }];
 }
 
+def ScreenPass : Jit_Pass<"jit-screen"> {
+  let summary = "Skip the strips of a search that hold no new record";
+  let description = [{
+    For a loop that stores nothing, and changes what it carries only on one
+    condition, as one does that finds the position of a minimum.
+  }];
+}
+
+def CutTrianglesPass : Jit_Pass<"jit-cut-triangles"> {
+  let summary = "Cut a parallel triangular nest into strips of columns";
+}
+
 def ContractPass : Jit_Pass<"jit-contract"> {
   let summary = "Allow fused multiply-adds in long sums of products";
   let description = [{
     For a sum that may have more than 8 terms, gains one product in each
     iteration, and is neither compared nor rounded to an integer.
+  }];
+}
+
+def BlockSubstitutionPass : Jit_Pass<"jit-block-substitution"> {
+  let summary = "Reduce the older terms of a triangular solve a block at a time";
+}
+
+def TileTimePass : Jit_Pass<"jit-tile-time"> {
+  let summary = "Run several time steps on each band of rows, in the cache";
+  let description = [{
+    For a loop of parallel sweeps whose dependences reach a few rows. The bands
+    are independent, and so are the wedges that they leave between them.
   }];
 }
 
@@ -95,12 +136,21 @@ def LowerAffinePass : Jit_Pass<"jit-lower-affine"> {
   let summary = "Return to scf and memref, keeping each loop's attributes";
 }
 
-def FormChunksPass : Jit_Pass<"jit-form-chunks"> {
-  let summary = "Cut each loop with `jit.block` into a verified stream";
+def MarkTrustedPass : Jit_Pass<"jit-mark-trusted"> {
+  let summary = "Say which indices the verifier must leave to their checks";
   let description = [{
-    Blocks are dealt to the chunks in turn, so a chunk's boxes do not depend on
-    the trip count. Each chunk has its own partial results. A loop whose stream
-    the verifier refuses stays on the calling thread.
+    Sets `jit.trusted` where loop bounds and branches alone do not keep an index
+    in range, as when it comes from data. `convert-jit-to-llvm` proves all the
+    others again, in the final code.
+  }];
+}
+
+def FormChunksPass : Jit_Pass<"jit-form-chunks"> {
+  let summary = "Cut each loop with `jit.block` into a stream of chunks";
+  let description = [{
+    Blocks are dealt to the chunks in turn, so a stream does not depend on the
+    trip count. Each chunk has its own partial results. A loop whose chunks the
+    verifier cannot keep apart stays on the calling thread.
   }];
   let options = [Option<"cores", "cores", "int", "1", "Cores to schedule for">];
 }
@@ -113,11 +163,23 @@ def TilePass : Jit_Pass<"jit-tile"> {
   }];
 }
 
+def SkewPass : Jit_Pass<"jit-skew"> {
+  let summary = "Interleave rows that each have a recurrence, as a wavefront";
+  let description = [{
+    Each row lags behind the one before by as many columns as their dependences
+    need, so that the latencies of their recurrences overlap.
+  }];
+}
+
+def GuardConversionsPass : Jit_Pass<"jit-guard-conversions"> {
+  let summary = "Skip the checks of a float that is small enough for an integer";
+}
+
 def FlattenPass : Jit_Pass<"jit-flatten"> {
   let summary = "Give every memref one axis";
   let description = [{
     A memref argument is followed by its dynamic sizes, then its dynamic
-    strides. Element 0 stays where it was, so an index may be negative.
+    strides. Element 0 stays where it was, so a `jit.offset` may be negative.
   }];
 }
 
