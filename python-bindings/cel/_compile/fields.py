@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
+from .._core.device_array import gpu_of
 from .._core.errors import error
 from .._core.expression import Expression
 from .._core.native import native
@@ -109,6 +110,6 @@ class CompiledFields:
     def __call__(self, values: Mapping[str, Array]) -> list[Array]:
         """Ignores the variables that it does not need."""
         needed = {name: values[name] for name in self._module.variables}
-        if not self._device.is_gpu:  # There it would cost each call a copy to the host.
-            self._module.check_coordinates(needed)
+        # An array on a GPU would cost each call a copy to the host.
+        self._module.check_coordinates({k: v for k, v in needed.items() if gpu_of(v) is None})
         return self._device.run(self._module, self._program, needed)

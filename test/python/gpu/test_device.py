@@ -11,6 +11,8 @@ import pytest
 
 import cel
 from cel._cli import main
+from cel._compile.devices import read_device
+from cel._compile.fields import CompiledFields
 from gpu import stand_in
 from gpu.tensors import Tensor
 from support import assert_close, random
@@ -234,6 +236,14 @@ def test_the_derivative_of_a_solve(objective):
     gradient = cel.implicit_vjp(objective, result, Tensor(X))["y"]
     assert type(gradient) is cel.DeviceArray
     assert_close(np.asarray(gradient), X * np.cos(Y), 1e-7)
+
+
+def test_compiled_fields_refuse_nan_in_coordinates_on_the_host():
+    at = cel.variable("at", (1, 3))
+    fields = CompiledFields([cel.interpolate(np.arange(4.0), at)], device=read_device("cuda"))
+    assert_close(fields({"at": np.array([[0, 1.5, 3]])})[0], [0, 1.5, 3])
+    with pytest.raises(cel.Error, match="NaN in the coordinates, from variable 'at'"):
+        fields({"at": np.array([[0, np.nan, 3]])})
 
 
 def test_torch_with_tensors_on_the_host(objective):
