@@ -101,9 +101,9 @@ class Espirit:
         largest = np.take_along_axis(principal, abs(principal).argmax(1, keepdims=True), 1)
         principal = principal * np.exp(-1j * np.angle(largest))
         kernel = _kernel(regions.shape[1:])
-        span, values = _span(regions, kernel)
+        span, strengths = _span(regions, kernel)
         if crop is None:
-            crop = _crop(values, kernel, self._loose)
+            crop = _crop(strengths, kernel, self._loose)
         spectra = {
             "correlation": _centred(_correlation(span, kernel), space, 2 * _KERNEL - 1),
             "coarse": _centred(_tapered(regions[0]), space, REGION),
