@@ -147,6 +147,9 @@ double Instance::getWorkingBytes() const {
 
 double Instance::getFootprint() const {
   double bytes = getWorkingBytes();
+  // The free memory that a GPU reports leaves out the caller's arrays already.
+  if (!device.isHost())
+    return bytes;
   for (Role role : {Role::Variable, Role::Result})
     for (int64_t row : getRows(role))
       bytes += static_cast<double>(program.buffers[row].bytes);
@@ -199,9 +202,7 @@ CelStatus Instance::allocateOnGpu() {
 }
 
 CelStatus Instance::allocate() {
-  // A GPU reports what is free, and the caller's arrays may be there already.
-  if (CelStatus status = device.checkFits(
-          device.isHost() ? getFootprint() : getWorkingBytes(), "the plan"))
+  if (CelStatus status = device.checkFits(getFootprint(), "the plan"))
     return status;
   for (auto &[row, copy] : copies)
     if (CelStatus status =

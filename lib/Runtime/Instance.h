@@ -70,7 +70,7 @@ public:
   std::string describe(int64_t row) const;
 
   double getWorkingBytes() const;
-  /// Working memory, variables and results.
+  /// Working memory and, on the host, variables and results.
   double getFootprint() const;
 
   const CelProgram &program;

@@ -170,17 +170,9 @@ void Spreader::addTaps(Footprint &footprint, int64_t axis, Lanes term,
     return addAt(term);
   if (inLanes && axis == sampling.getRank() - 1)
     return addRow(footprint, term);
-  footprint.forEachTap(axis, [&](const Index &number) {
-    Footprint::Tap tap = footprint.locate(axis, number);
-    target[leading + axis] = tap.index;
-    auto add = [&] {
-      addTaps(footprint, axis + 1,
-              math.mul(term, {footprint.weigh(axis, number)}), inLanes);
-    };
-    if (tap.inside)
-      emitBranch(context, vector::ExtractOp::create(b, tap.inside, 0), add, {});
-    else
-      add();
+  footprint.forEachTapInside(axis, [&](const Index &index, Value weight) {
+    target[leading + axis] = index;
+    addTaps(footprint, axis + 1, math.mul(term, {weight}), inLanes);
   });
 }
 
@@ -366,7 +358,10 @@ void Spreader::addSlab() {
 
 void plan::emitSpread(KernelContext &context, Evaluator &evaluator,
                       StageOp stage, const Position &corner) {
-  if (Sampling::match(getWholeOp(stage))->isSortedByCell())
+  Sampling sampling = *Sampling::match(getWholeOp(stage));
+  if (sampling.isSortedByCell())
     return emitCell(context, evaluator, stage, corner);
+  if (Ownership::of(sampling))
+    return emitColumn(context, evaluator, stage, corner);
   Spreader(context, evaluator, stage, corner).run();
 }

@@ -13,6 +13,9 @@ void emitSpread(KernelContext &context, Evaluator &evaluator, StageOp stage,
 /// The same for one cell, if the samples are sorted by cell.
 void emitCell(KernelContext &context, Evaluator &evaluator, StageOp stage,
               const Position &cell);
+/// The same for one column, if the spread has an `Ownership`.
+void emitColumn(KernelContext &context, Evaluator &evaluator, StageOp stage,
+                const Position &corner);
 /// Sorts the samples of the item at `corner`.
 void emitSort(KernelContext &context, Evaluator &evaluator, StageOp stage,
               const Position &corner);

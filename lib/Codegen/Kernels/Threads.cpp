@@ -162,17 +162,15 @@ void plan::forEachPosition(
   });
 }
 
-/// One thread's loops over the terms of its sums, along `axes`.
-static void forEachTerm(KernelContext &context, StageOp stage,
-                        Position position, ArrayRef<int64_t> axes,
-                        function_ref<void(const Position &)> body) {
+void plan::loopAlong(KernelContext &context, ArrayRef<int64_t> shape,
+                     ArrayRef<int64_t> axes, Position position,
+                     function_ref<void(const Position &)> body) {
   if (axes.empty())
     return body(position);
-  context.indices.loop(
-      stage.getShape()[axes.front()], [&](const Index &counter) {
-        position[axes.front()] = counter;
-        forEachTerm(context, stage, position, axes.drop_front(), body);
-      });
+  context.indices.loop(shape[axes.front()], [&](const Index &counter) {
+    position[axes.front()] = counter;
+    loopAlong(context, shape, axes.drop_front(), position, body);
+  });
 }
 
 static void emitTile(KernelContext &context, Evaluator &evaluator,
@@ -193,14 +191,15 @@ static void emitTile(KernelContext &context, Evaluator &evaluator,
     return context.memory.createTotal(storage.layout.scalar,
                                       storage.layout.parts);
   });
-  forEachTerm(context, stage, corner, sum.getAxes(), [&](Position position) {
-    for (auto [place, total] : llvm::zip(places, totals)) {
-      for (auto [axis, index, extent] : llvm::zip(kept, place, shape))
-        position[axis] = context.indices.clamp(index, extent);
-      context.memory.addToTotal(total,
-                                evaluator.evaluate(sum.getValue(), position));
-    }
-  });
+  loopAlong(context, stage.getShape(), sum.getAxes(), corner,
+            [&](Position position) {
+              for (auto [place, total] : llvm::zip(places, totals)) {
+                for (auto [axis, index, extent] : llvm::zip(kept, place, shape))
+                  position[axis] = context.indices.clamp(index, extent);
+                context.memory.addToTotal(
+                    total, evaluator.evaluate(sum.getValue(), position));
+              }
+            });
   for (auto [place, total] : llvm::zip(places, totals))
     ifInside(context, place, shape, [&] {
       context.memory.store(storage, place, context.memory.loadTotal(total));
@@ -213,12 +212,13 @@ static void emitPointwise(KernelContext &context, Evaluator &evaluator,
     return !getLoopAlong(stage, axis);
   });
   auto terms = [&] {
-    forEachTerm(context, stage, corner, axes, [&](const Position &position) {
-      for (Operation &op : *stage.getBody())
-        if (isa<WriteOp, AccumulateOp>(op))
-          evaluator.runSink(&op, position);
-      evaluator.flushSums();
-    });
+    loopAlong(context, stage.getShape(), axes, corner,
+              [&](const Position &position) {
+                for (Operation &op : *stage.getBody())
+                  if (isa<WriteOp, AccumulateOp>(op))
+                    evaluator.runSink(&op, position);
+                evaluator.flushSums();
+              });
   };
   bool allSumOverAll =
       llvm::all_of(stage.getOps<AccumulateOp>(), [&](AccumulateOp sum) {

@@ -33,6 +33,12 @@ void addOverThreads(KernelContext &context, Value local,
                     function_ref<Value()> total,
                     function_ref<void(Value)> finish);
 
+/// One thread's own loops along `axes` of `shape`. `position` has the other
+/// indices.
+void loopAlong(KernelContext &context, ArrayRef<int64_t> shape,
+               ArrayRef<int64_t> axes, Position position,
+               function_ref<void(const Position &)> body);
+
 } // namespace mlir::plan
 
 #endif // CEL_LIB_CODEGEN_KERNELS_THREADS_H

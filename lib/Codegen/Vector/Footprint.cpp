@@ -242,3 +242,16 @@ void Footprint::forEachTap(int64_t axis, function_ref<void(Index)> body) {
   else
     emitLoop(context, sampling.getTaps(axis), body);
 }
+
+void Footprint::forEachTapInside(
+    int64_t axis, function_ref<void(const Index &, Value)> body) {
+  forEachTap(axis, [&](const Index &number) {
+    Tap tap = locate(axis, number);
+    auto run = [&] { body(tap.index, weigh(axis, number)); };
+    if (tap.inside)
+      emitBranch(context, vector::ExtractOp::create(context.b, tap.inside, 0),
+                 run, {});
+    else
+      run();
+  });
+}

@@ -76,6 +76,15 @@ def test_tomography_stores_no_matrix():
     assert "spread" in plan and "search" not in plan
 
 
+def test_a_thread_owns_a_column_of_a_cone_beam():
+    beam = cel.ct.Cone(np.arange(27) * np.pi / 13, (15, 22), source=30, detector=20, spacing=0.9)
+    plan = check(lambda x: misfit(cel.ct.project(x, beam)), x=random((7, 9, 10)))
+    assert "spread" in plan and "search" not in plan
+    beam = cel.ct.Cone(np.arange(360) * np.pi / 180, (256, 256), source=768, detector=256)
+    x = cel.variable("x", (256, 256, 256), np.float32)
+    assert least_threads(cel.norm2(cel.ct.project(x, beam) - 1)) >= 1 << 16
+
+
 @pytest.mark.parametrize("sizes", [(16, 16, 16), (13, 21, 37), (3, 50, 9), (67, 9, 5)])
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_a_thread_holds_a_tile_of_a_product(sizes, dtype):

@@ -52,6 +52,9 @@ public:
                    function_ref<void()> outside);
   /// Runs `body` on each tap of `axis`: in straight-line code if they are few.
   void forEachTap(int64_t axis, function_ref<void(Index)> body);
+  /// The same for one sample's taps that are in the grid, by index and weight.
+  void forEachTapInside(int64_t axis,
+                        function_ref<void(const Index &, Value)> body);
   bool isUnrolled(int64_t axis) const;
 
 private:

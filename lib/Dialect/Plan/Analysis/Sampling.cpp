@@ -2,6 +2,7 @@
 
 #include "cel/Dialect/Plan/Analysis/Sampling.h"
 
+#include "cel/Dialect/Cel/IR/Term.h"
 #include "cel/Dialect/Plan/Analysis/Cost.h"
 
 using namespace mlir;
@@ -97,6 +98,41 @@ Operation *plan::getWholeOp(StageOp stage) {
                         : (*writes.begin()).getValue().getDefiningOp();
 }
 
+/// As `cel::getUniformAxes`, but through pointwise ops too.
+static uint64_t findUniformAxes(Value field) {
+  uint64_t uniform = ~uint64_t{0};
+  llvm::SetVector<Value> sources;
+  sources.insert(field);
+  for (size_t i = 0; i < sources.size(); ++i)
+    if (Operation *op = sources[i].getDefiningOp();
+        op && op->hasTrait<cel::Pointwise>())
+      sources.insert_range(op->getOperands());
+    else
+      uniform &= cel::getUniformAxes(sources[i]);
+  return uniform;
+}
+
+std::optional<Ownership> Ownership::of(const Sampling &spread) {
+  if (!target::isForDevice(spread.op) || spread.starts || spread.periodic)
+    return std::nullopt;
+  for (int64_t axis : llvm::reverse(llvm::seq(spread.getRank()))) {
+    uint64_t uniform =
+        findUniformAxes(spread.positions[axis]) >> spread.batch.size();
+    Ownership owner{axis, {}, {}};
+    for (int64_t own : llvm::seq(std::ssize(spread.getSamples())))
+      (uniform >> own & 1 ? owner.runs : owner.tested)
+          .push_back(spread.getLeading() + own);
+    // A thread tests every run, and adds only its share of them.
+    if (!owner.tested.empty() &&
+        llvm::product_of(cel::gather(spread.sampled, owner.runs)) *
+                countTaps(spread) >=
+            spread.getGrid()[axis] &&
+        spread.getRank() > 1)
+      return owner;
+  }
+  return std::nullopt;
+}
+
 int64_t plan::getWholeStep(Operation *op, int64_t axis) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
   std::optional<Sampling> spread = Sampling::match(op);
@@ -104,6 +140,9 @@ int64_t plan::getWholeStep(Operation *op, int64_t axis) {
   if (axis < first)
     return 0;
   if (spread && spread->isSortedByCell())
+    return 1;
+  if (auto owner = spread ? Ownership::of(*spread) : std::nullopt;
+      owner && axis == first + owner->axis)
     return 1;
   if (!spread || !spread->starts || axis > first)
     return shape[axis];
@@ -218,7 +257,8 @@ cel::AxisRule SortOp::getAxisRule() {
 }
 
 LogicalResult SearchOp::verify() {
-  ArrayRef<int64_t> sorted = getShape(getSorted()), queries = getShape(*this);
+  ArrayRef<int64_t> sorted = getShape(getSorted()),
+                    queries = plan::getShape(*this);
   if (sorted.empty() || queries.empty() ||
       sorted.drop_back() != queries.drop_back() || sorted.back() > 1 << 30)
     return emitOpError("needs lines of up to 2^30 elements, each with a line "
@@ -227,7 +267,7 @@ LogicalResult SearchOp::verify() {
 }
 
 cel::AxisRule SearchOp::getAxisRule() {
-  cel::AxisRule rule(*this, getShape(*this));
+  cel::AxisRule rule(*this, plan::getShape(*this));
   rule.operands[0].indices.back() = {.kind = cel::AxisIndex::Data,
                                      .axis = rule.getRank() - 1};
   return rule;

@@ -34,8 +34,10 @@ struct Scattering {
 Scattering::Scattering(Operation *op) : op(op), result(op->getResult(0)) {
   std::optional<Sampling> spread = Sampling::match(op);
   auto scatter = dyn_cast<cel::ScatterAddOp>(op);
-  axis = spread ? spread->getLeading() : static_cast<int64_t>(scatter.getAxis());
-  batch = static_cast<int64_t>(spread ? spread->batch.size() : scatter.getBatch());
+  axis =
+      spread ? spread->getLeading() : static_cast<int64_t>(scatter.getAxis());
+  batch =
+      static_cast<int64_t>(spread ? spread->batch.size() : scatter.getBatch());
   samples = getShape(op->getOperand(1)).drop_front(batch);
   cells = spread ? llvm::product_of(spread->getGrid()) : getShape(result)[axis];
   lines = getSize(result) / cells;
@@ -55,17 +57,21 @@ int64_t Scattering::countCoreParts() const {
 
 /// A thread also clears its copy, so more parts than this would gain little.
 int64_t Scattering::countThreadParts() const {
-  int64_t bytes = getSize(result) * getParts(result) *
+  int64_t bytes =
+      getSize(result) * getParts(result) *
       (isa<cel::ScatterAddOp>(op) || getScalarType(result).isF64() ? 8 : 4);
   return std::max<int64_t>(
-      std::min({wantedThreads / lines, terms / cells, llvm::product_of(samples), maxCopiesBytes / bytes}), 1);
+      std::min({wantedThreads / lines, terms / cells, llvm::product_of(samples),
+                maxCopiesBytes / bytes}),
+      1);
 }
 
 bool plan::lacksThreads(Operation *op) {
   Scattering own(op);
   int64_t parts = own.countThreadParts();
   return 4 * parts * own.lines < wantedThreads &&
-         own.cells + own.terms / parts > maxSerialSteps / target::getMachine(op).getScale();
+         own.cells + own.terms / parts >
+             maxSerialSteps / target::getMachine(op).getScale();
 }
 
 void plan::privatize(Operation *op) {
@@ -73,9 +79,12 @@ void plan::privatize(Operation *op) {
   auto spread = dyn_cast<cel::SpreadOp>(op);
   if (spread ? !forDevice || spread.getStarts() : !isa<cel::ScatterAddOp>(op))
     return;
+  if (spread && lacksThreads(op) && Ownership::of(*Sampling::match(op)))
+    return;
   Scattering own(op);
   int64_t parts = forDevice ? own.countThreadParts() : own.countCoreParts();
-  if (parts < 2 || std::max(getShape(op->getOperand(0)).size(), getShape(own.result).size()) >= cel::maxRank)
+  if (parts < 2 || std::max(getShape(op->getOperand(0)).size(),
+                            getShape(own.result).size()) >= cel::maxRank)
     return;
   // Samples are cut along their first axis, or as many as that takes.
   int64_t rows = 1, axes = 0;
@@ -94,7 +103,8 @@ void plan::privatize(Operation *op) {
     cel::Indices extents(getShape(operand.get()));
     extents.erase(extents.begin() + along + 1, extents.begin() + along + axes);
     extents[along] = rows;
-    cel::Term flat = cel::Term(builder, op->getLoc(), operand.get()).reshape(extents);
+    cel::Term flat =
+        cel::Term(builder, op->getLoc(), operand.get()).reshape(extents);
     extents[along] = parts * each;
     cel::Term padded = flat.pad(extents, cel::Indices(extents.size(), 0));
     extents[along] = each;

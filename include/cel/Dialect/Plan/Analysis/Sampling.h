@@ -34,6 +34,17 @@ Operation *getWholeOp(StageOp stage);
 /// to the stage.
 int64_t getWholeStep(Operation *op, int64_t axis);
 
+/// On a GPU, a thread can own one index along an axis of the grid if positions
+/// along that axis stay the same over long runs of samples, as they do down the
+/// columns of a detector. One test then accepts or skips a whole run.
+struct Ownership {
+  static std::optional<Ownership> of(const Sampling &spread);
+
+  int64_t axis;
+  /// The axes of the samples that the position varies along, and the others.
+  cel::Indices tested, runs;
+};
+
 /// The fields around sampling ops that dwarf what they are computed from, such
 /// as the points along rays. To store them would be to store the matrix.
 DenseSet<Value> findImplicitFields(func::FuncOp function);
