@@ -48,15 +48,18 @@ class Row:
 
 
 def ratio_rows(
-    group: str, label: str, runs: tuple[Run, ...], least: float, mean: float
+    group: str, label: str, runs: tuple[Run, ...], least: float, mean: float, **higher: float
 ) -> list[Row]:
-    """For runs that each compare CEL with its peers, and give "ratio" and everyone's "times"."""
+    """For runs that each compare CEL with its peers, and give "ratio" and everyone's "times".
+
+    `higher` has the runs whose own target is above `least`.
+    """
 
     def row(name, runs, target, combine=min):
         return Row(f"{group}/{name}", label, Quantity(runs, "ratio", 1, combine), 1.0, True, target)
 
     return [
-        *(row(run.name, (run,), least) for run in runs),
+        *(row(run.name, (run,), higher.get(run.name, least)) for run in runs),
         row("mean", runs, mean, statistics.geometric_mean),
         row("least", runs, least),
     ]

@@ -126,8 +126,9 @@ def rows(quick):
     runs = each("compare", other_cpu)
     compiling = Quantity(runs, "compile_seconds", combine=max)
     memory = Quantity(each("weigh"), "ratio", combine=mean)
+    warps = {name: 4 for name in MODELS if name.startswith("registration")}
     table = [
-        *ratio_rows("gallery", "peer / CEL", runs, least=2, mean=4),
+        *ratio_rows("gallery", "peer / CEL", runs, least=2, mean=4, **warps),
         Row("gallery/compile", "slowest compile / 1 s", compiling, 1.0, False, 3),
         Row("gallery/memory", "CEL / JAX", memory, 1.0, False, 0.5),
     ]
