@@ -109,6 +109,7 @@ def zoomed(x):
         ((512, 512), zoomed),
         ((92, 40, 60, 2), lambda x: x / cel.sqrt(cel.mean(x**2, (0, 1, 2), keepdims=True))),
         ((8, 16, 64, 64), lambda x: x / cel.sqrt(cel.mean(x**2, (0, 2, 3), keepdims=True))),
+        ((256, 128, 200), lambda x: cel.sum(abs(cel.ft(x, (0,))), 2)),
         ((900, 800), lambda x: cel.sqrt(cel.sum(wrapped(x) ** 2, 0))),
     ],
 )
