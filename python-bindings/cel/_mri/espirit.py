@@ -115,11 +115,11 @@ class Espirit:
         down = {f"{name} rows": _waves(rows, a.shape[-2]) for name, a in spectra.items()}
         maps = np.empty((*principal.shape, *space), np.complex64)
         for i in range(space[0]):
-            values = {n: np.einsum("x,...xyz->...yz", waves[n][i], a) for n, a in spectra.items()}
-            values |= {"principal": principal.astype(np.complex64), "crop": np.array(crop)}
+            known = {n: np.einsum("x,...xyz->...yz", waves[n][i], a) for n, a in spectra.items()}
+            known |= {"principal": principal.astype(np.complex64), "crop": np.array(crop)}
             for start in (*range(0, rows - height, height), rows - height):
                 strip = slice(start, start + height)
-                maps[:, :, i, strip] = program(values | {n: a[strip] for n, a in down.items()})[0]
+                maps[:, :, i, strip] = program(known | {n: a[strip] for n, a in down.items()})[0]
         return maps
 
 

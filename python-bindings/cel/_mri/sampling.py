@@ -36,37 +36,36 @@ def _central_line(samples: Stored, axis: int) -> Array:
     return samples[(*space, slice(None), *[0] * (RANK - MAPS))]
 
 
-def find_impostor(samples: Stored) -> str | None:
-    """What the first frame is, if its central plane shows that it is not k-space at all."""
-    space = _central_plane(samples.shape[:COIL])
-    return _impostor(samples[(*space, slice(None), *[0] * (RANK - MAPS))])
+def find_impostor(samples: Stored | Array) -> str | None:
+    """What the first frame is, if its central planes show that it is not k-space at all."""
+    shape, rest = samples.shape[:COIL], [0] * (samples.ndim - MAPS)
+
+    def across(axis: int) -> Array:
+        space = (n // 2 if a == axis else slice(None) for a, n in enumerate(shape))
+        plane = samples[(*space, slice(None), *rest)]
+        plane = plane.astype(np.result_type(plane, np.complex64))
+        return np.asarray(plane / (abs(plane).max() or 1))
+
+    shortest, *others = np.argsort(shape, kind="stable").tolist()
+    if shape[others[0]] < _SMALLEST_PLANE or not (plane := across(shortest)).any():
+        return None
+    if _lacks_phase(plane):
+        if (plane.real < 0).any():
+            return "holds only real numbers; join k-space's real and imaginary parts first"
+        return "holds only magnitudes, of k-space or of an image, but complex k-space is needed"
+    # A plane of k-space holds a projection, and that along a vessel can cancel to almost anything.
+    if _is_coil_images(plane) and (
+        shape[shortest] < _SMALLEST_PLANE or any(map(_has_sparser_spectrum, map(across, others)))
+    ):
+        return "holds coil images, not k-space; take their centred Fourier transform first"
+    return None
 
 
 def check_is_kspace(frame: Array) -> None:
     """Refuses the same in an array of (coils, *space)."""
     volume = frame.reshape(*frame.shape, *[1] * (4 - frame.ndim))
-    if impostor := _impostor(np.moveaxis(volume[:, *_central_plane(volume.shape[1:])], 0, 2)):
+    if impostor := find_impostor(np.moveaxis(volume, 0, COIL)):
         raise error(f"the array {impostor}")
-
-
-def _central_plane(shape: tuple[int, ...]) -> list[int | slice]:
-    shortest = int(np.argmin(shape))
-    return [n // 2 if axis == shortest else slice(None) for axis, n in enumerate(shape)]
-
-
-def _impostor(plane: Array) -> str | None:
-    """For samples of (x, y, coil)."""
-    if min(plane.shape[:2]) < _SMALLEST_PLANE or not plane.any():
-        return None
-    plane = plane.astype(np.result_type(plane, np.complex64))
-    plane /= abs(plane).max()
-    if _lacks_phase(plane):
-        if (plane.real < 0).any():
-            return "holds only real numbers; join k-space's real and imaginary parts first"
-        return "holds only magnitudes, of k-space or of an image, but complex k-space is needed"
-    if _is_coil_images(plane):
-        return "holds coil images, not k-space; take their centred Fourier transform first"
-    return None
 
 
 def _lacks_phase(plane: Array) -> bool:
@@ -93,20 +92,29 @@ def _is_coil_images(plane: Array) -> bool:
     So has the image of a tiny object, but in that the coils' ratios hardly change between pixels.
     Noise is the same in both domains, and is allowed for.
     """
-    own = (abs(plane) ** 2).sum(axis=2, dtype=float)
+    own = _power(plane)
     # By the uncertainty principle, the transform of most k-space need not be looked at.
     if plane.shape[2] == 1 or own.sum() ** 2 < (own**2).sum() * math.sqrt(own.size):
         return False
-    if not all(np.trim_zeros(own.any(axis)).all() for axis in (0, 1)):  # Lines were skipped.
+    if not all(np.trim_zeros(own.max(axis)).all() for axis in (0, 1)):  # Lines were skipped.
+        return False
+    if not _has_sparser_spectrum(plane):
         return False
     spectrum = np.fft.fftshift(np.fft.fft2(plane, axes=(0, 1), norm="ortho"), (0, 1))
-    other = (abs(spectrum) ** 2).sum(axis=2, dtype=float)
-    if (other**2).sum() < _SPARSER * (own**2).sum():
-        return False
+    other = _power(spectrum)
     quiet = spectrum[other <= np.quantile(other, 0.9)]
     noise = np.einsum("ni,nj->ij", quiet, quiet.conj()) / len(quiet)
     of_maps = 45 / own.size  # Even quickly varying ones turn less than this in one pixel.
     return _turning(spectrum, noise) > max(0.04, of_maps, 4 * _turning(plane, noise))
+
+
+def _has_sparser_spectrum(plane: Array) -> bool:
+    spectrum = np.fft.fft2(plane, axes=(0, 1), norm="ortho")
+    return bool((_power(spectrum) ** 2).sum() >= _SPARSER * (_power(plane) ** 2).sum())
+
+
+def _power(plane: Array) -> Array:
+    return np.asarray((abs(plane) ** 2).sum(axis=2, dtype=float))
 
 
 def _turning(plane: Array, noise: Array) -> float:
@@ -114,7 +122,7 @@ def _turning(plane: Array, noise: Array) -> float:
 
     Each vector's outer product is taken less the covariance of the `noise`.
     """
-    power = (abs(plane) ** 2).sum(axis=2, dtype=float) - noise.trace().real
+    power = _power(plane) - noise.trace().real
     along = np.einsum("xyi,ij,xyj->xy", plane.conj(), noise, plane).real
     along -= (abs(noise) ** 2).sum() / 2
     areas = 0.0

@@ -9,10 +9,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from scipy import special
 
 import cel
+import flow_cases
 import raw_data
 from cel._io.dimensions import MAPS, SLICE, at
+from cel._mri.sampling import check_is_kspace
 from cel._mri.scan import Scan
 from cel.io import load, save
 from commands import failure, run, scratch  # noqa: F401
@@ -179,6 +182,21 @@ def test_kspace_that_resembles_it_is_not():
     for array in (*arrays, *(blob[None] for blob in blobs), abs(random(COILS.shape))):
         save("k.npy", array)
         assert Scan("k.npy", axes="coil,x,y").objection() is None
+
+
+def test_a_volume_is_judged_by_more_than_its_projection_along_a_vessel():
+    """As much flows back as forth here, and it is aliased."""
+    axis, _, offset = flow_cases.cylinder(flow_cases.grid([20] * 3), (1, -0.15, 0.06), (0, 0.05, 0))
+    r, root = np.minimum(np.linalg.norm(offset, axis=0) / 0.22, 1), 4 * 1j**1.5
+    beat = (1 - special.jv(0, root * r) / special.jv(0, root)) * np.exp(3.9j)
+    speed = (1 - r**2) / 2 + beat.real
+    settings = {"peak": 1.8, "tissue": 0, "texture": 0, "coils": 2, "noise": 0.03}
+    kspace = flow_cases.scan(axis * speed, r < 1, scheme="balanced", **settings).kspace[0]
+    check_is_kspace(kspace)
+    image, maps = phantom((20, 22, 18))
+    for wrong in (kspace[:, 10], maps * image):
+        with pytest.raises(cel.Error, match="holds coil images"):
+            check_is_kspace(wrong)
 
 
 def test_a_real_spiral_is_not_taken_for_a_grid():
