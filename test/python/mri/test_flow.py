@@ -105,6 +105,37 @@ def test_flow_that_is_fastest_near_the_wall_gets_no_wrap(profile, radius, peak, 
     assert scan.error(solve(scan).x["velocity"]) < 1.1 * scan.error(scan.phase_difference())
 
 
+@pytest.mark.parametrize("scheme", ["referenced", "balanced"])
+def test_an_obstacle_is_at_rest_though_most_of_the_flow_is_aliased(scheme):
+    """Stokes' flow around a sphere."""
+    axis, along, _ = cases.cylinder(CUBE, (1, 0.3, 0.5), (0, 0, 0))
+    r = np.maximum(np.linalg.norm(CUBE, axis=0) / 0.35, 1)
+    turning = 0.75 * CUBE * along / 0.35**2 * (r**-3 - r**-5)
+    velocity = axis * (1 - 0.75 / r - 0.25 / r**3) - turning
+    check_accuracy(cases.scan(velocity, r > 1, peak=1.7, scheme=scheme))
+
+
+def turbulent(r):
+    return (1 - r) ** (1 / 7)
+
+
+@pytest.mark.parametrize(
+    ("profile", "position", "direction", "settings"),
+    [
+        (partial(reversing, 8, phase=1.6), SLICE, (0, 0, 1), {"peak": 1.8} | THROUGH),
+        (partial(reversing, 12, phase=2.3), SLICE, (0, 0, 1), {"peak": 1.8, "tissue": 0} | THROUGH),
+        (partial(reversing, 11, phase=4.7), CUBE, (0.5, 0.3, 1), {"peak": 1.7}),
+        (partial(reversing, 11, phase=2.4), CUBE, (0.5, 0.3, 1), {"peak": 1.7} | BALANCED),
+        (turbulent, SLICE, (0, 0, 1), {"peak": 1.85} | THROUGH),
+        (lambda r: (1 - 0.33 * r**4) * (r < 1), SLICE, (0, 0, 1), {"peak": 1.6} | THROUGH),
+    ],
+)
+def test_a_thin_boundary_layer_is_unwrapped_in_one_frame(profile, position, direction, settings):
+    axis, _, offset = cases.cylinder(position, direction, (0.03, -0.06, 0))
+    r = np.minimum(np.linalg.norm(offset, axis=0) / (0.31 if position is SLICE else 0.45), 1)
+    check_accuracy(cases.scan(axis * profile(r), r < 1, **settings))
+
+
 @pytest.mark.parametrize("settings", [{}, {"tissue": 1}, {"blood": 0.3, "tissue": 1}], ids=str)
 @pytest.mark.parametrize(("slip", "peak"), [(0.85, 1.3), (0.8, 1.65), (0.67, 1.8)])
 def test_a_jet_whose_wall_divides_voxels_is_unwrapped(slip, peak, settings):

@@ -5,19 +5,15 @@ A jet flows one way and is fastest in its core. So each vessel is read with all 
 Speeds here are in wraps, so venc is 0.5.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
 from ..._core.arrays import Array
 from .encoding import Encoding
 
-# A vessel has this speed, this share of the strongest complex difference nearby, and these voxels.
-_SLOWEST, _FAINTEST, _FEWEST = 0.05, 0.25, 8
-# The profiles 1 - r ** power, and how fast each may slip. Reversing flow has a flat core too, and
-# read the other way it slips beyond venc, so only a parabola may.
-_MOST_SLIP = {2: 0.7, 4: 0.45, 8: 0.45}
+# The profiles (1 - r ** a) ** b, of which the last is turbulent, and how fast each may slip.
+# Reversing flow has a flat core too, and read the other way it slips beyond venc.
+_MOST_SLIP = {(2, 1): 0.7, (4, 1): 0.6, (8, 1): 0.45, (1, 1 / 7): 0.45}
 _EXPLAINED = 0.83  # The profile's least share of the variance that is not noise.
 _LEAST_RISE, _SIGNIFICANT = 0.02, 4  # From the wall to the core, and that in standard errors.
 _NOISE_LEFT = 0.7  # By the denoising.
@@ -26,45 +22,13 @@ _ROUGHER = 3  # Reading flow that goes both ways as one makes far larger squared
 _CROSSING = 0.01  # The mean square of the flow through the wall, in venc, that may be added.
 
 
-def unwrap_jets(
-    velocity: Array, magnitudes: Array, encoding: Encoding, spacing: Array, noise: float
-) -> Array:
-    """`magnitudes` are those of each encoding's image, and `noise` is in their units."""
-    vectors = np.moveaxis(velocity, 1, -1)
-    speeds = np.linalg.norm(encoding.wrap(velocity), axis=1) / 2
-    added = np.zeros_like(vectors)
-    for frame, (speed, magnitude) in enumerate(zip(speeds, magnitudes, strict=True)):
-        dim, bright = magnitude.min(axis=0), magnitude.max(axis=0)
-        for box, lumen in _vessels(speed, dim, bright, noise):
-            vessel = _Vessel(lumen, vectors[frame][box], dim[box], bright[box], spacing)
-            added[frame][box][lumen] = vessel.wraps_of_a_jet(encoding, noise)
-    if len(vectors) > 1:
-        _keep_what_is_steady(added, vectors)
-    return np.asarray(np.moveaxis(vectors + added, -1, 1))
-
-
-def _difference(speed: Array, dim: Array, bright: Array) -> Array:
+def difference_of(speed: Array, dim: Array, bright: Array) -> Array:
     """Of two encodings. Static tissue cancels in it, even in a voxel that a wall divides."""
     return np.asarray(dim * np.exp(2j * np.pi * speed) - bright)
 
 
-def _vessels(
-    speed: Array, dim: Array, bright: Array, noise: float
-) -> Iterator[tuple[tuple[slice, ...], Array]]:
-    """A box around each connected part that moves, and the part. An aliased core may look slow."""
-    change = abs(_difference(np.minimum(speed, 0.5), dim, bright))
-    least = np.maximum(_FAINTEST * scipy.ndimage.maximum_filter(change, 5), 3 * noise)
-    moving = scipy.ndimage.binary_fill_holes(((speed > _SLOWEST) & (change > least)).squeeze())
-    labels, _ = scipy.ndimage.label(moving.reshape(speed.shape))
-    sizes = np.bincount(labels.ravel())
-    for label, tight in enumerate(scipy.ndimage.find_objects(labels), 1):
-        if _FEWEST <= sizes[label] < labels.size:  # A face of the grid is no wall.
-            box = tuple(slice(max(side.start - 2, 0), side.stop + 2) for side in tight)
-            yield box, labels[box] == label
-
-
-class _Vessel:
-    """The voxels of a lumen, in one frame."""
+class Jet:
+    """The voxels of a lumen that may hold one, in one frame."""
 
     def __init__(
         self, lumen: Array, vectors: Array, dim: Array, bright: Array, spacing: Array
@@ -77,7 +41,7 @@ class _Vessel:
         slopes = (scipy.ndimage.sobel(depth, axis)[lumen] / spacing[axis] for axis in range(3))
         self._normals = np.stack(list(slopes), axis=1)
 
-    def wraps_of_a_jet(self, encoding: Encoding, noise: float) -> Array:
+    def wraps(self, encoding: Encoding, noise: float) -> Array:
         """What to add to each voxel, which is 0 unless some reading is that of a jet."""
         best, found = _EXPLAINED, np.zeros_like(self._vectors)
         for wrap in encoding.shortest_wraps():
@@ -91,9 +55,9 @@ class _Vessel:
 
     def _explained(self, speed: Array, noise: float) -> float:
         """The share of the blood's speeds that the nearest profile explains, or 0 for no jet."""
-        difference = _difference(speed, self._dim, self._bright)
+        difference = difference_of(speed, self._dim, self._bright)
         blood, weights = np.angle(difference / 1j) / np.pi, abs(difference) + 1e-9
-        profiles = np.array([1 - self._radius**power for power in _MOST_SLIP])
+        profiles = np.array([(1 - self._radius**a) ** b for a, b in _MOST_SLIP])
         covariance = np.cov(profiles, blood, aweights=weights)
         rises = covariance[-1, :-1] / (covariance.diagonal()[:-1] + 1e-12)
         if rises.min() < _LEAST_RISE:
@@ -121,17 +85,3 @@ class _Vessel:
         allowed = crossing(self._vectors) + _CROSSING * (self._normals**2).sum()
         is_smooth = roughness(vectors) <= _ROUGHER * roughness(self._vectors)
         return bool(is_smooth and crossing(vectors) <= allowed)
-
-
-def _keep_what_is_steady(added: Array, vectors: Array) -> None:
-    """Clears the wraps that would set a vessel apart from its other cardiac phases."""
-    labels, _ = scipy.ndimage.label(added.any(axis=-1))
-    for label, tight in enumerate(scipy.ndimage.find_objects(labels), 1):
-        box = (slice(None), *tight[1:])
-        own = labels[box] == label
-        before, after = (
-            np.linalg.norm(np.diff(v, axis=0), axis=-1).sum(dtype=float)
-            for v in (vectors[box], vectors[box] + own[..., None] * added[box])
-        )
-        if after > 1.05 * before:
-            added[box][own] = 0

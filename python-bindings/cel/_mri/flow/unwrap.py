@@ -12,10 +12,11 @@ import scipy  # type: ignore[import-untyped]
 
 from ..._core.arrays import Array
 from .encoding import Encoding
-from .jets import unwrap_jets
+from .vessels import unwrap_vessels
 
 _CLEAR = 1.2  # Times the noise. The phase of anything fainter would vote at random.
 _CALM = 0.15  # The inside of a region that is slower than this holds no wrap, and is one node.
+_STILL, _LEAST_STILL = 0.04, 0.002  # A region is at rest if this share of the grid is so slow.
 _SMOOTH = 0.05  # The doubt that halves an edge's weight.
 _CONTRAST = 8  # The doubt where one side has no signal.
 _SLOWNESS = 0.0003  # The weight of each voxel's speed, which settles what the steps leave open.
@@ -45,7 +46,7 @@ def unwrapped(
     steps = (np.diff(clear, axis=axis) for axis in (0, 2, 3, 4))
     if not all((encoding.wrap(step) == step).all() for step in steps):
         velocity = velocity + _wraps_by_cuts(clear, magnitude, encoding, spacing)
-    return unwrap_jets(velocity, magnitudes, encoding, spacing, noise)
+    return unwrap_vessels(velocity, magnitudes, encoding, spacing, noise)
 
 
 def _wraps_by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacing: Array) -> Array:
@@ -65,6 +66,10 @@ def _wraps_by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacin
             wraps[_best_move(wrapped + wraps, wrap, edges, slowness)] += wrap
         if (wraps == before).all():
             break
+    # No step changes if all get a wrap. Even a small part at rest settles that better than speed.
+    still = np.bincount(nodes[calm & ((velocity**2).sum(axis=1) < _STILL**2)], minlength=1)
+    if still.max() > _LEAST_STILL * nodes.size:
+        wraps = wraps - wraps[still.argmax()]
     return np.asarray(np.moveaxis(wraps[nodes], -1, 1))
 
 
