@@ -2,6 +2,7 @@
 
 #include "Block.h"
 
+#include "cel/Dialect/Plan/Analysis/Cost.h"
 #include "cel/Dialect/Plan/Analysis/Kernels.h"
 #include "cel/Dialect/Plan/Analysis/Layout.h"
 
@@ -147,8 +148,12 @@ bool BlockPlan::isWorthwhile() const {
   int64_t blocks = 1, points = 0;
   for (auto [use, extent] : llvm::zip(uses, stages.front().getShape()))
     blocks *= use == Use::Blocks ? extent : 1;
-  for (StageOp stage : stages)
+  for (StageOp stage : stages) {
     points = std::max(points, llvm::product_of(stage.getShape()));
+    for (AccumulateOp sum : stage.getOps<AccumulateOp>())
+      if (starvesSweep(getSize(sum.getValue()), getSize(sum.getBuffer())))
+        return false;
+  }
   int64_t scale = target::getMachine(stages.front()).getScale();
   return fits() && (blocks >= leastBlocks || points <= fewPoints / scale);
 }

@@ -145,15 +145,6 @@ static bool sumsToField(const Root &root) {
   return root.accumulated && getSize(root.value) > 1;
 }
 
-/// In a sweep on a GPU, a sum is a loop in each block, whose threads hold only
-/// the butterflies of its result.
-static bool starvesSweep(const Root &root) {
-  constexpr int64_t fewTerms = 32, manySums = 1 << 20;
-  return sumsToField(root) && target::isForDevice(root.value.getDefiningOp()) &&
-         getSize(root.term) > fewTerms * getSize(root.value) &&
-         getSize(root.value) < manySums;
-}
-
 /// The segment of `group` in which `root` could be computed.
 std::optional<unsigned> StageFormer::findSegment(const Root &root,
                                                  unsigned index) const {
@@ -199,7 +190,8 @@ std::optional<unsigned> StageFormer::findSegment(const Root &root,
 
   Transform sweep = *Transform::match(first.value.getDefiningOp());
   if (!segment || group.costs[*segment] + info.cost > maxSegmentCost ||
-      starvesSweep(root))
+      (root.accumulated && target::isForDevice(function) &&
+       starvesSweep(getSize(root.term), getSize(root.value))))
     return std::nullopt;
   if (transform &&
       (*segment + 1 != group.costs.size() || *segment == maxTransforms ||

@@ -75,6 +75,13 @@ inline bool fillsLanes(int64_t extent, int64_t width) {
   return 4 * extent > width;
 }
 
+/// Beside a sweep on a GPU, a sum to a field is a loop in each block. Whether
+/// that would leave too few threads with too long a loop.
+inline bool starvesSweep(int64_t terms, int64_t sums) {
+  constexpr int64_t fewTerms = 32, manySums = 1 << 20;
+  return sums > 1 && sums < manySums && terms > fewTerms * sums;
+}
+
 } // namespace mlir::plan
 
 #endif // CEL_DIALECT_PLAN_ANALYSIS_COST_H
