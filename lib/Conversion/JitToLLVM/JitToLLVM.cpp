@@ -3,6 +3,7 @@
 #include "../AVOpToLLVM/Descriptor.h"
 #include "../AVOpToLLVM/Lowering.h"
 #include "Kernel.h"
+#include "Lanes.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
 #include "cel/Dialect/Jit/Analysis/Verifier.h"
 #include "cel/Runtime/Loops.h"
@@ -57,46 +58,6 @@ static void callLibrary(MathOp op, SymbolTable &symbols) {
     symbols.insert(callee);
   }
   op->replaceAllUsesWith(func::CallOp::create(b, callee, op.getArguments()));
-  op.erase();
-}
-
-/// Sums the terms that all lanes share as scalars.
-static void expandOffset(OffsetOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto widen = [&](Value x) {
-    return isa<VectorType>(op.getType())
-               ? b.createOrFold<vector::BroadcastOp>(op.getType(), x)
-               : x;
-  };
-  Value shared = makeIndex(b, 0), own;
-  for (auto [index, stride] : llvm::zip(op.getIndices(), op.getStrides())) {
-    auto spread = index.getDefiningOp<vector::BroadcastOp>();
-    if (Value x = spread ? spread.getSource() : index; x.getType().isIndex()) {
-      shared = b.createOrFold<arith::AddIOp>(
-          shared, b.createOrFold<arith::MulIOp>(x, stride));
-      continue;
-    }
-    Value term = b.createOrFold<arith::MulIOp>(index, widen(stride));
-    own = own ? b.createOrFold<arith::AddIOp>(own, term) : term;
-  }
-  op.replaceAllUsesWith(own ? b.createOrFold<arith::AddIOp>(own, widen(shared))
-                            : widen(shared));
-  op.erase();
-}
-
-static void expandMask(vector::CreateMaskOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto type = op.getVectorType().clone(b.getI32Type());
-  auto lanes = int32_t(type.getNumElements());
-  Value count = b.createOrFold<arith::MinSIOp>(
-      b.createOrFold<arith::MaxSIOp>(op->getOperand(0), makeIndex(b, 0)),
-      makeIndex(b, lanes));
-  count = b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count);
-  Value steps = arith::ConstantOp::create(
-      b, b.getI32VectorAttr(llvm::to_vector(llvm::seq(lanes))));
-  op.replaceAllUsesWith(b.createOrFold<arith::CmpIOp>(
-      arith::CmpIPredicate::slt, steps,
-      b.createOrFold<vector::BroadcastOp>(type, count)));
   op.erase();
 }
 
@@ -274,8 +235,7 @@ void ConvertJitToLLVM::runOnOperation() {
   // it.
   if (failed(verifyKernel(main)))
     return signalPassFailure();
-  main.walk(expandOffset);
-  main.walk(expandMask);
+  expandOffsets(main);
   avop::Descriptor descriptor = describe(module, nests);
   for (auto nest : llvm::make_early_inc_range(module.getOps<ModuleOp>()))
     symbols.erase(nest);
@@ -285,6 +245,7 @@ void ConvertJitToLLVM::runOnOperation() {
   for (ChunksOp chunks : launches)
     functions.push_back(outline(chunks, symbols));
   llvm::for_each(functions, addPolls);
+  llvm::for_each(functions, expandMasks);
   if (failed(lowerControlFlow(module)))
     return signalPassFailure();
   auto entries = llvm::map_to_vector(functions, [&](func::FuncOp function) {

@@ -13,6 +13,7 @@ import numpy as np
 
 import cel
 from random_loops import Writer, compare, compare_mixed, define
+from random_nests import compare_nest
 
 # Ways to take as many elements, from an axis whose size n is even and at least 6.
 SLICES = {
@@ -256,6 +257,7 @@ def compare_arrays(seed):
 
 def main(count, first=0):
     checks = {0: lambda seed: bool(compare(seed)), 1: compare_mixed}
+    checks[2] = lambda seed: bool(compare_nest(seed))
     compiled = sum(checks.get(k % 10, compare_arrays)(k) for k in range(first, first + count))
     print(f"{count} functions agree with the interpreter, and {compiled} of them were compiled")
 

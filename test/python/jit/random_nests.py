@@ -35,7 +35,7 @@ class NestWriter(Writer):
             sources = [self.pick(*others, *others, *others, target) for _ in range(2)]
             value = self.mix(*(f"{x}[{self.near('i', reach)}, {self.near('j')}]" for x in sources))
             yield f"    for i in range({self.pick(2, 2, 3)}, n + {self.pick(0, 0, 1)}):"
-            yield "        for j in range(1, 6):"
+            yield "        for j in range(1, 3):"
             yield f"            {target}[i, j] {self.pick('=', '+=')} {value} + x[t]"
 
     def wavefront(self):
@@ -164,8 +164,12 @@ def arguments(seed):
     a, b, c = rng.integers(-9, 10, (3, SIZE, SIZE)).astype(type)
     x, y = rng.integers(-9, 10, (2, SIZE)).astype(type)
     z, h = rng.integers(0, 30, 3000).astype(type), np.zeros(30, type)
-    b = [b, b, b, b, b.T, b[::-1], a, a.T][rng.integers(8)]
-    return a, b, c, x, y, z, h, int(rng.integers(130, 190)), int(rng.integers(33, 90))
+    n, m = int(rng.integers(130, 190)), int(rng.integers(33, 90))
+    if SHAPES[seed % len(SHAPES)] == "sweeps":
+        # Many rows of 64 bytes.
+        a, b, c = rng.integers(-9, 10, (3, 4 * SIZE, 64 // a.itemsize)).astype(type)
+        return a, [b, b, b, b[::-1], a][rng.integers(5)], c, x, y, z, h, n + 3 * SIZE, m
+    return a, [b, b, b, b, b.T, b[::-1], a, a.T][rng.integers(8)], c, x, y, z, h, n, m
 
 
 def compare_nest(seed, **options):
@@ -174,8 +178,8 @@ def compare_nest(seed, **options):
     lines = "\n".join(getattr(writer, SHAPES[seed % len(SHAPES)])()).split("\n")
     body = ["s = y[1]", *lines, "return s"]
     text = "\n    ".join(["def f(a, b, c, x, y, z, h, n, m):", *body]) + "\n"
-    # A small cache, so that these arrays are tiled in time.
-    function = cel.jit(define(text), strict=True, cpu=",cache=160", **options)
+    # A small cache, so that sweeps are tiled in time.
+    function = cel.jit(define(text), strict=True, cpu=",cache=20", **options)
     outcomes = []
     for candidate in (function.py_func, function):
         given = arguments(seed)

@@ -27,6 +27,8 @@ def test_nests_that_are_restructured_agree_with_the_interpreter():
         "runs ahead",
         "screened",
         "unrolled",
+        "bands",
+        "copies",
     ):
         assert step in explanations
 

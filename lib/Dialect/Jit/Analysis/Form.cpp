@@ -208,6 +208,10 @@ Interval Bounder::getResult(Operation *op) {
                : Interval{0,
                           getLimits(op->getOperand(0).getType()).high * 2 + 1};
   }
+  if (isa<arith::FPToSIOp>(op))
+    if (auto x = getFloatBounds(op->getOperand(0), op);
+        x && std::max(std::abs(x->first), std::abs(x->second)) < 0x1p62)
+      return {int64_t(x->first), int64_t(x->second)};
   if (isa<math::CtPopOp>(op))
     return {0, getBits(type)};
   if (isa<arith::SelectOp>(op)) {

@@ -28,7 +28,33 @@ static constexpr double minVersionedTrips = 16;
 /// back into range.
 static constexpr int64_t versionedGrowthLimit = 64;
 
+/// Whether `condition` holds if the float `x` is a number of small magnitude.
+static bool holdsIfSmall(Value condition, Value x) {
+  if (auto both = condition.getDefiningOp<arith::AndIOp>())
+    return holdsIfSmall(both.getLhs(), x) && holdsIfSmall(both.getRhs(), x);
+  auto compare = condition.getDefiningOp<arith::CmpFOp>();
+  if (!compare || compare.getLhs() != x)
+    return false;
+  using enum arith::CmpFPredicate;
+  arith::CmpFPredicate test = compare.getPredicate();
+  FloatAttr limit;
+  if (!matchPattern(compare.getRhs(), m_Constant(&limit)))
+    return test == ORD && compare.getRhs() == x;
+  return test == OLT ? limit.getValueAsDouble() >= smallFloatLimit
+                     : (test == OGT || test == OGE) &&
+                           limit.getValueAsDouble() <= -smallFloatLimit;
+}
+
+static bool isSmall(Value x, Operation *at) {
+  auto bounds = getFloatBounds(x, at);
+  return bounds && bounds->first > -smallFloatLimit &&
+         bounds->second < smallFloatLimit;
+}
+
 static bool alwaysHolds(Value condition, Operation *at) {
+  if (auto compare = condition.getDefiningOp<arith::CmpFOp>())
+    return isSmall(compare.getLhs(), at) &&
+           holdsIfSmall(condition, compare.getLhs());
   if (auto both = condition.getDefiningOp<arith::AndIOp>())
     return alwaysHolds(both.getLhs(), at) && alwaysHolds(both.getRhs(), at);
   auto compare = condition.getDefiningOp<arith::CmpIOp>();
@@ -220,22 +246,6 @@ static void addVersion(Loop loop) {
 //===----------------------------------------------------------------------===//
 // Conversions
 //===----------------------------------------------------------------------===//
-
-static bool holdsIfSmall(Value condition, Value x) {
-  if (auto both = condition.getDefiningOp<arith::AndIOp>())
-    return holdsIfSmall(both.getLhs(), x) && holdsIfSmall(both.getRhs(), x);
-  auto compare = condition.getDefiningOp<arith::CmpFOp>();
-  if (!compare || compare.getLhs() != x)
-    return false;
-  using enum arith::CmpFPredicate;
-  arith::CmpFPredicate test = compare.getPredicate();
-  FloatAttr limit;
-  if (!matchPattern(compare.getRhs(), m_Constant(&limit)))
-    return test == ORD && compare.getRhs() == x;
-  return test == OLT ? limit.getValueAsDouble() >= smallFloatLimit
-                     : (test == OGT || test == OGE) &&
-                           limit.getValueAsDouble() <= -smallFloatLimit;
-}
 
 /// Puts the checks for NaN and for range behind one test of magnitude.
 static void guardConversion(arith::FPToSIOp op) {

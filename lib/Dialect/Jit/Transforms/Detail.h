@@ -41,6 +41,14 @@ inline void buildYield(OpBuilder &b, Loop loop, ValueRange values) {
     affine::AffineYieldOp::create(b, loop->getLoc(), values);
 }
 
+inline void mark(Loop loop, StringRef name, int64_t value) {
+  if (value)
+    loop->setAttr(name, Builder(loop->getContext()).getI64IntegerAttr(value));
+}
+
+/// Threads the outermost loops of a nest that deserve it, once it has lanes.
+void markThreads(Loop loop);
+
 inline int64_t countOps(Operation *root) {
   int64_t count = 0;
   root->walk([&](Operation *) { ++count; });

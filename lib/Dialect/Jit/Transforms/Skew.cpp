@@ -24,6 +24,8 @@ using namespace mlir::jit;
 
 /// With their neighbours, more rows could exceed the ways of a cache set.
 static constexpr int64_t maxRows = 6;
+/// Integers have short latencies, and share their registers with addresses.
+static constexpr int64_t maxIntegerRows = 3;
 /// A longer body has enough work of its own to overlap.
 static constexpr int64_t maxJammedOps = 240;
 static constexpr int64_t maxLag = 8;
@@ -206,7 +208,11 @@ static void skew(scf::ForOp rows) {
     return WalkResult(failure(isa<memref::AllocOp, ChunksOp, MathOp>(op) ||
                               (op != columns && isa<LoopLikeOpInterface>(op))));
   });
-  int64_t count = std::min(maxRows, maxJammedOps / countOps(columns));
+  bool hasFloats = llvm::any_of(Access::getAll(columns), [](const Access &x) {
+    return isa<FloatType>(x.getType().getElementType());
+  });
+  int64_t count = std::min(hasFloats ? maxRows : maxIntegerRows,
+                           maxJammedOps / countOps(columns));
   Wavefront wavefront(rows, columns);
   if (scan.wasInterrupted() || count < 2 || !wavefront.findTotals() ||
       !hasRecurrence(Loop(columns)) || !wavefront.allows(count, maxLag))

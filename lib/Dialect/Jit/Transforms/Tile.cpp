@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Detail.h"
+#include "Jam.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
 
@@ -43,9 +44,6 @@ static constexpr int64_t minColumnStride = 4;
 static constexpr int64_t streamedBlockColumns = 8192;
 /// A smaller tile counts as this large, which bounds the tiles in a block.
 static constexpr double minTileBytes = 256;
-
-/// Around a reduction: the rows that share loads, and the size of one.
-static constexpr int64_t jammedRows = 4, maxJammedOps = 40;
 
 namespace {
 struct Packed {
@@ -220,65 +218,6 @@ void Tiler::pack(const Packed &packed, bool contiguous) {
   memref::StoreOp::create(b, element, packed.buffer, target);
 }
 
-/// Clones `block` for each row, fusing the copies of inner loops. Ops that are
-/// the same in every row are cloned once.
-static void jam(ImplicitLocOpBuilder &b, Block &block,
-                const DenseSet<Value> &varying,
-                MutableArrayRef<IRMapping> rows) {
-  for (Operation &op : block.without_terminator()) {
-    auto inner = dyn_cast<scf::ForOp>(op);
-    if (!usesAny(&op, varying)) {
-      Operation *shared = b.clone(op, rows.front());
-      for (IRMapping &row : rows)
-        row.map(op.getResults(), shared->getResults());
-      continue;
-    }
-    if (!inner || varying.contains(inner.getInductionVar())) {
-      for (IRMapping &row : rows)
-        b.clone(op, row);
-      continue;
-    }
-    auto gather = [&](ValueRange values) {
-      SmallVector<Value> all;
-      for (IRMapping &row : rows)
-        for (Value value : values)
-          all.push_back(row.lookupOrDefault(value));
-      return all;
-    };
-    Loop copy = Loop(inner).recreate(b, gather(inner.getInitArgs()));
-    for (OpOperand &bound : copy->getOpOperands().take_front(3))
-      bound.set(rows.front().lookupOrDefault(bound.get()));
-    size_t count = op.getNumResults();
-    for (auto [i, row] : llvm::enumerate(rows)) {
-      row.map(inner.getInductionVar(), copy.getIndex());
-      row.map(inner.getRegionIterArgs(),
-              copy.getCarried().slice(i * count, count));
-      row.map(op.getResults(), copy->getResults().slice(i * count, count));
-    }
-    b.setInsertionPointToStart(&copy.getBody());
-    jam(b, *inner.getBody(), varying, rows);
-    buildYield(b, copy, gather(inner.getYieldedValues()));
-    b.setInsertionPointAfter(copy);
-  }
-}
-
-/// Unrolls `loop` by `count`. The original stays as the remainder loop.
-static void unrollAndJam(scf::ForOp loop, int64_t count) {
-  ImplicitLocOpBuilder b(loop.getLoc(), loop);
-  Form lower = Loop(loop).getLower(), trips = Loop(loop).getTrips();
-  Value groups = buildQuotient(b, trips, count);
-  loop.setLowerBound(
-      (lower + Form::of(buildAtLeastZero(b, groups)) * count).build(b));
-  Value group = enterLoop(b, makeIndex(b, 0), groups).getInductionVar();
-  SmallVector<IRMapping> rows(count);
-  for (auto [i, row] : llvm::enumerate(rows))
-    row.map(loop.getInductionVar(),
-            (lower + Form::atom(group) * count + i).build(b));
-  jam(b, *loop.getBody(), getVarying(Loop(loop)), rows);
-  if (trips.isConstant() && trips.constant % count == 0)
-    loop.erase();
-}
-
 void Tiler::run() {
   DenseSet<Value> varying = getVarying(Loop(loop));
   SmallVector<Packed, 0> panels;
@@ -373,33 +312,10 @@ void Tiler::run() {
   }
 }
 
-/// Jams the rows around a vectorised reduction, if they share an operand, as in
-/// the product of a matrix and a vector. Rows take the place of interleaving.
-static void jamReductions(scf::ForOp loop) {
-  auto rows = dyn_cast<scf::ForOp>(loop->getParentOp());
-  if (!rows || !rows->hasAttr(parallelAttrName) || rows.getNumResults() ||
-      loop.getNumResults() != 1 || getLoops(rows).size() != 2 ||
-      !Loop(loop).hasBoundsFixedIn(rows) || countOps(rows) > maxJammedOps ||
-      guessTrips(Loop(rows)) < jammedRows)
-    return;
-  DenseSet<Value> byRow = getVarying(Loop(rows)),
-                  byLane = getVarying(Loop(loop));
-  if (llvm::none_of(Access::getAll(loop), [&](const Access &access) {
-        return !usesAny(access.op, byRow) && usesAny(access.op, byLane);
-      }))
-    return;
-  int64_t native = target::getMachine(loop).getVectorBits() /
-                   getBits(loop.getResult(0).getType());
-  loop->setAttr(lanesAttrName,
-                Builder(loop).getI64IntegerAttr(
-                    std::min(Loop(loop).getMark(lanesAttrName), 2 * native)));
-  explain(rows, "tiled by " + Twine(jammedRows) + " for registers");
-  unrollAndJam(rows, jammedRows);
-}
-
 namespace {
 struct Tile : LoopPass<jit::impl::TilePassBase<Tile>> {
   void run(func::FuncOp function) override {
+    function.walk(jamColumns);
     SmallVector<scf::ForOp> loops;
     function.walk([&](scf::ForOp loop) {
       if (Loop(loop).getMark(lanesAttrName) > 0 &&

@@ -66,7 +66,7 @@ private:
   std::optional<Ramp> emitRamp(OffsetOp op);
   Value emitVector(Operation *op, Value mask, bool checked);
   Value emitNarrow(Operation *op, ArrayRef<Value> operands);
-  Value emitTruncation(Value x);
+  Value emitTruncation(Value x, bool fits);
   bool shouldPrefetch(Operation *access);
   Values emitAccess(Operation *op, Value mask);
   Values emitAccess(Operation *op, Value mask, const Ramp *ramp);

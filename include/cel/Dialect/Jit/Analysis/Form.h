@@ -43,6 +43,10 @@ struct Form {
 
 Interval getInterval(Value value);
 
+/// The bounds of a float where `at` runs, if it is then known to be a number.
+std::optional<std::pair<double, double>> getFloatBounds(Value value,
+                                                        Operation *at);
+
 /// The interval of a sum, difference or product before it wraps.
 std::optional<Interval> getUnwrappedInterval(Operation *op);
 

@@ -1,0 +1,103 @@
+"""Nests that the passes restructure keep the interpreter's floats, ties and exceptions."""
+
+import numpy as np
+import pytest
+
+import cel
+from random_loops import define
+from test_jit import agree
+
+RNG = np.random.default_rng(0)
+
+
+def test_a_wavefront_keeps_every_bit():
+    text = """
+def f(a):
+    for i in range(1, len(a) - 1):
+        for j in range(1, a.shape[1] - 1):
+            a[i, j] = (a[i - 1, j + 1] + a[i, j - 1] + a[i + 1, j - 1] + a[i, j + 1]) / 4.1
+"""
+    assert "wavefront" in agree(text, RNG.random((23, 50)), rtol=0)
+    for columns in (2, 5, 14):
+        assert "wavefront" in agree(text, RNG.random((9, columns)), rtol=0, symbolic="a")
+
+
+@pytest.mark.parametrize("test", ["<", "<=", ">", ">="])
+@pytest.mark.parametrize("first", [0.5, np.nan])
+def test_a_search_keeps_ties_and_nan(test, first):
+    text = f"""
+def f(x):
+    best, at = x[0], 0
+    for i in range(len(x)):
+        if x[i] {test} best:
+            best, at = x[i], i
+    return best, at
+"""
+    x = RNG.choice([0.0, -0.0, 0.5, 1.0, np.nan], 3001, p=[0.001, 0.001, 0.9, 0.002, 0.096])
+    x[0] = first
+    assert "screened" in agree(text, x, rtol=0)
+
+
+HISTOGRAM = """
+def f(x, weights, bins):
+    for i in range(len(x)):
+        bins[int(x[i])] += weights[i]
+"""
+
+
+def test_an_indexed_sum_has_the_same_bits_on_any_number_of_threads():
+    x, weights = 20 * RNG.random(200_000) - 10, RNG.random(200_000)
+    results = set()
+    for threads in (1, 2, 7):
+        f = cel.jit(define(HISTOGRAM), strict=True, threads=threads)
+        f(x, weights, bins := np.ones(25))
+        results.add(bins.tobytes())
+    assert "copies of `bins`; threaded" in f.explain(x, weights, bins) and len(results) == 1
+    np.testing.assert_allclose(bins, 1 + np.bincount(x.astype(int) % 25, weights), 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("bad", "error"), [(25.0, IndexError), (3e9, IndexError), (np.nan, ValueError)]
+)
+def test_an_indexed_sum_still_raises(bad, error):
+    x = RNG.random(200_000)
+    x[150_000] = bad
+    with pytest.raises(error):
+        cel.jit(define(HISTOGRAM), strict=True)(x, x, np.zeros(25))
+
+
+def test_a_guarded_position_needs_no_check_and_an_unguarded_one_keeps_it():
+    text = """
+def f(table, x, out):
+    for i in range(len(x)):
+        t = x[i]
+        if 0 <= t {} len(table) - 1:
+            k = int(t)
+            out[i] = table[k] + (t - k) * (table[k + 1] - table[k])
+"""
+    x = np.r_[RNG.uniform(-3, 12, 100), np.nan, np.inf, -0.0, 9.0]
+    agree(text.format("<"), RNG.random(10), x, np.zeros_like(x), rtol=0)
+    with pytest.raises(IndexError, match="index 10"):
+        cel.jit(define(text.format("<=")), strict=True)(RNG.random(10), x, np.zeros_like(x))
+
+
+@pytest.mark.parametrize("offset", range(4))
+def test_overlapping_vectors_update_each_element_once(offset):
+    text = "def f(a, b):\n    for i in range(len(a)):\n        a[i] += b[i]\n"
+    for size in (0, 7, 8, 9, 200, 203):
+        memory = np.ones(size + 8)
+        f = cel.jit(define(text), strict=True, symbolic=list("ab"))
+        f(memory[offset : offset + size], np.full(size, 2.0))
+        assert memory.tolist() == [1] * offset + [3] * size + [1] * (8 - offset)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+def test_narrow_elements_under_masks_and_strides(dtype):
+    text = """
+def f(rgb, out):
+    for i in range(len(out)):
+        if rgb[i, 2] > 100:
+            out[i] = rgb[i, 0] // 2
+"""
+    rgb = RNG.integers(0, 200, (301, 3)).astype(dtype)
+    assert "vectorised" in agree(text, rgb, np.ones(301, dtype), cpu="x86-64")
