@@ -109,7 +109,8 @@ void plan::setOrigins(KernelContext &context, AllocOp alloc) {
   for (auto [tile, axis] : llvm::zip(alloc.getTiles(), alloc.getAxes()))
     if (auto size = static_cast<int64_t>(getLoop(tile).getTile());
         size == storage.layout.window[axis] || storage.layout.banked)
-      storage.origins[axis] = context.tiles.at(tile) * size - getHalo(alloc, axis);
+      storage.origins[axis] =
+          context.tiles.at(tile) * size - getHalo(alloc, axis);
 }
 
 static void emitOp(KernelContext &context, Operation *op, Chunk chunk = {}) {

@@ -243,7 +243,9 @@ Lanes Evaluator::take(cel::TakeOp op, const Position &position) {
 /// Bisects with no branch, so that a warp stays together.
 Lanes Evaluator::search(SearchOp op, Position position) {
   Type real = b.getF64Type(), whole = b.getI32Type();
-  auto splat = [&](int64_t n) { return b.splat(static_cast<double>(n), whole); };
+  auto splat = [&](int64_t n) {
+    return b.splat(static_cast<double>(n), whole);
+  };
   Value query = math.orZero(evaluate(op.getQueries(), position).re, real);
   int64_t extent = getShape(op.getSorted()).back();
   // The answer lies in `[count, count + rest]`.
@@ -251,13 +253,16 @@ Lanes Evaluator::search(SearchOp op, Position position) {
   for (int64_t rest = extent; rest > 0; rest /= 2) {
     // The bound is for the verifier.
     Value probe = arith::MinUIOp::create(
-        b, arith::AddIOp::create(b, count, splat((rest - 1) / 2)), splat(extent - 1));
-    position.back() = toIndex(probe, b.width > 1 ? std::nullopt : std::optional(0), extent);
+        b, arith::AddIOp::create(b, count, splat((rest - 1) / 2)),
+        splat(extent - 1));
+    position.back() =
+        toIndex(probe, b.width > 1 ? std::nullopt : std::optional(0), extent);
     Value isBelow = arith::CmpFOp::create(
         b, arith::CmpFPredicate::OLT,
         math.orZero(evaluate(op.getSorted(), position).re, real), query);
     count = arith::SelectOp::create(
-        b, isBelow, arith::AddIOp::create(b, count, splat((rest + 1) / 2)), count);
+        b, isBelow, arith::AddIOp::create(b, count, splat((rest + 1) / 2)),
+        count);
   }
   return {arith::SIToFPOp::create(b, b.vectorOf(real), count)};
 }

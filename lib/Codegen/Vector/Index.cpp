@@ -245,8 +245,11 @@ Index IndexBuilder::unwrap(const Index &index, int64_t period) const {
   Index whole = index.offset;
   for (auto [atom, coefficient] : index.terms) {
     const std::optional<Division> &origin = atoms[atom].origin;
-    bool wraps = origin && origin->tag == KernelBuilder::Modulo && origin->divisor == period;
-    whole = whole + (wraps ? unwrap(origin->dividend, period) : Index::ofAtom(atom)) * coefficient;
+    bool wraps = origin && origin->tag == KernelBuilder::Modulo &&
+                 origin->divisor == period;
+    whole = whole +
+            (wraps ? unwrap(origin->dividend, period) : Index::ofAtom(atom)) *
+                coefficient;
   }
   return whole;
 }

@@ -37,7 +37,9 @@ Index Storage::getAddress(IndexBuilder &indices,
     Index index = whole;
     // A block's window has the halo in order, even where that wraps around.
     if (int64_t extent = layout.shape[axis]; window < extent && layout.banked)
-      index = indices.clamp(indices.mod(indices.unwrap(whole, extent) - *origins[axis], extent), window);
+      index = indices.clamp(
+          indices.mod(indices.unwrap(whole, extent) - *origins[axis], extent),
+          window);
     else if (window < extent)
       index = axis < origins.size() && origins[axis]
                   ? findInWindow(indices, whole, *origins[axis], window,

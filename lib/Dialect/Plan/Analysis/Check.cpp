@@ -181,7 +181,8 @@ static bool isForOtherMachine(Operation *op) {
   if (loop)
     return loop.getMapping() == Mapping::stream || loop.getWithin() ||
            loop.getSliding() || loop.getChunks().value_or(1) > 1;
-  return getWidth(op) > 1 || stage.getLanes() || (stage.getHalo() && stage.getKind() != StageKind::map) ||
+  return getWidth(op) > 1 || stage.getLanes() ||
+         (stage.getHalo() && stage.getKind() != StageKind::map) ||
          (stage.getRadices() && stage.getRadices()->size() > 1 &&
           !stage.getWork()) ||
          (!stage.getTiles().empty() && loopsInStep(stage) &&

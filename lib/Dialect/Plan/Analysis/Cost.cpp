@@ -65,7 +65,8 @@ double plan::getCost(Operation *op) {
   if (isa<TakeOp>(op) && !op->hasAttr(orderedAttrName))
     return price(getCosts(op).getGather());
   if (isa<SearchOp>(op))
-    return price(getCosts(op).getGather()) * std::log2(getShape(op->getOperand(0)).back() + 1);
+    return price(getCosts(op).getGather()) *
+           std::log2(getShape(op->getOperand(0)).back() + 1);
   if (isView(op))
     return getAxisRule(op).hasEdges() ? parts : 0;
   if (hasTaps(op))

@@ -24,7 +24,8 @@ static int64_t getWindow(AllocOp alloc, LoopOp loop, int64_t axis) {
   int64_t least =
       std::min<int64_t>(loop.getTile() + 2 * getHalo(alloc, axis), extent);
   int64_t window = least;
-  while (loop.getPeriodic() && loop.getSliding() && extent % window > 0 && extent % window < least)
+  while (loop.getPeriodic() && loop.getSliding() && extent % window > 0 &&
+         extent % window < least)
     ++window;
   return window;
 }

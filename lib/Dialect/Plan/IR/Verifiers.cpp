@@ -193,7 +193,8 @@ static LogicalResult verifyWhole(StageOp stage) { // C1
   std::optional<Sampling> spread = Sampling::match(op);
   if (lanes != noAxis && (!spread || llvm::is_contained(spread->batch, lanes) ||
                           (lanes >= spread->getLeading() &&
-                           lanes + 1 < std::ssize(stage.getShape())) || spread->isSortedByCell()))
+                           lanes + 1 < std::ssize(stage.getShape())) ||
+                          spread->isSortedByCell()))
     return stage.emitOpError() << "cannot have lanes along axis " << lanes;
   return success();
 }
@@ -219,8 +220,10 @@ static LogicalResult verifyRegisters(StageOp stage) { // C4
       llvm::any_of(tile, [](int64_t n) { return n < 1; }))
     return stage.emitOpError(
         "needs a positive extent of the register tile for each axis");
-  if (target::isForDevice(stage) && (!hasRegisterTile(stage) || !stage.getTiles().empty()))
-    return stage.emitOpError("has a register tile on a GPU, and so must be a contraction in no loop");
+  if (target::isForDevice(stage) &&
+      (!hasRegisterTile(stage) || !stage.getTiles().empty()))
+    return stage.emitOpError("has a register tile on a GPU, and so must be a "
+                             "contraction in no loop");
   if (lanes == noAxis && !target::isForDevice(stage))
     return stage.emitOpError("has a register tile, and so needs lanes");
   ArrayRef<int64_t> summed;
@@ -274,7 +277,8 @@ LogicalResult StageOp::verifyRegions() {
       if (plan::getHalo(*this, axis) > 0 &&
           llvm::is_contained(sum.getAxes(), axis) &&
           (getSize(sum.getBuffer()) > 1 || sum.getPositions() ||
-           !(getLoopAlong(*this, axis).getSliding() || target::isForDevice(*this))))
+           !(getLoopAlong(*this, axis).getSliding() ||
+             target::isForDevice(*this))))
         return emitOpError("has a halo, so its sums would count terms twice");
   }
   return success();

@@ -49,7 +49,8 @@ private:
   SmallVector<StageOp> reversed;
 };
 
-/// Gives a contraction that covers the grid a register tile, if that saves loads.
+/// Gives a contraction that covers the grid a register tile, if that saves
+/// loads.
 void chooseThreadTile(StageOp stage);
 
 } // namespace mlir::plan

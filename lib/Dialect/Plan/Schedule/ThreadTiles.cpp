@@ -22,7 +22,9 @@ static double countLoads(StageOp stage, ArrayRef<int64_t> tile) {
     for (auto [axis, size, extent] : llvm::enumerate(tile, stage.getShape()))
       own *= static_cast<double>(
           llvm::divideCeilSigned(extent, size) *
-          (access.getAxisMovingWith(static_cast<int64_t>(axis)) == noAxis ? 1 : size));
+          (access.getAxisMovingWith(static_cast<int64_t>(axis)) == noAxis
+               ? 1
+               : size));
     loads += own;
   }
   return loads;
@@ -34,9 +36,11 @@ void plan::chooseThreadTile(StageOp stage) {
     return;
   AccumulateOp sum = getLoneSum(stage);
   int64_t scale = target::getMachine(stage).getScale();
-  int64_t registers = getParts(sum.getBuffer()) * (getScalarType(sum.getBuffer()).isF64() ? 2 : 1);
+  int64_t registers = getParts(sum.getBuffer()) *
+                      (getScalarType(sum.getBuffer()).isF64() ? 2 : 1);
   int64_t most = std::min(
-      {maxSumRegisters / registers, maxTileOps / std::ssize(stage.getBody()->getOperations()),
+      {maxSumRegisters / registers,
+       maxTileOps / std::ssize(stage.getBody()->getOperations()),
        getSize(sum.getBuffer()) / std::max<int64_t>(leastThreads / scale, 2)});
   SmallVector<int64_t> tile(stage.getShape().size(), 1);
   for (int64_t held = 2; held <= most; held *= 2) {
@@ -48,7 +52,8 @@ void plan::chooseThreadTile(StageOp stage) {
       // A warp's threads stay side by side along the axis of their stores.
       bool splitsWarp = std::cmp_equal(axis, getWarpAxis(stage)) &&
                         extent / larger[axis] < warpThreads / scale;
-      if (larger[axis] > extent || splitsWarp || llvm::is_contained(sum.getAxes(), axis))
+      if (larger[axis] > extent || splitsWarp ||
+          llvm::is_contained(sum.getAxes(), axis))
         continue;
       if (double loads = countLoads(stage, larger); loads < least)
         std::tie(best, least) = std::pair(larger, loads);
