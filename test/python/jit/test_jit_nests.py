@@ -1,5 +1,8 @@
 """Nests that the passes restructure keep the interpreter's floats, ties and exceptions."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 
@@ -101,3 +104,33 @@ def f(rgb, out):
 """
     rgb = RNG.integers(0, 200, (301, 3)).astype(dtype)
     assert "vectorised" in agree(text, rgb, np.ones(301, dtype), cpu="x86-64")
+
+
+@pytest.mark.parametrize(
+    "nest",
+    [
+        """
+    for i in range(len(out)):
+        for j in range(out.shape[1]):
+            for k in range(n):
+                out[i, j] += a[i, 0] * a[k, j]""",
+        """
+    for i in range(n):
+        total = a[i, 0]
+        for k in range(i):
+            total += a[i, k // 16] * x[k]
+        x[i] = total""",
+    ],
+)
+def test_no_load_runs_ahead_of_its_check(nest):
+    """The array ends at a page that cannot be read."""
+    memory = mmap.mmap(-1, 9 * mmap.PAGESIZE)
+    whole = np.frombuffer(memory, np.float64)
+    guard = ctypes.c_void_p(whole.ctypes.data + 8 * mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    a = whole[mmap.PAGESIZE - 100 * 40 : mmap.PAGESIZE].reshape(100, 40)
+    f = cel.jit(
+        define(f"def f(a, sizes, out, x):\n    n = int(sizes[0]) + 64{nest}\n"), strict=True
+    )
+    with pytest.raises(IndexError, match="index 100"):
+        f(a, np.array([200], np.uint8), np.zeros((40, 40)), np.zeros(400))

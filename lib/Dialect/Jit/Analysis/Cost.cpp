@@ -184,7 +184,7 @@ std::optional<Panel> Panel::get(const Access &access, Loop lanes,
                                 Operation *scope,
                                 const DenseSet<Value> &varying) {
   if (lanes->getNumResults() || isWrittenIn(access.memref, scope) ||
-      isInside(access.memref, scope))
+      isInside(access.memref, scope) || access.isCheckedIn(scope))
     return std::nullopt;
   DenseSet<Value> moving;
   for (const Form &index : access.indices)

@@ -93,6 +93,20 @@ SmallVector<Access, 0> Access::getAll(Operation *scope) {
   return accesses;
 }
 
+bool Access::isCheckedIn(Operation *scope) const {
+  SetVector<Value> sources(llvm::from_range,
+                           op->getOperands().drop_front(1 + writes));
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *source = sources[i].getDefiningOp();
+    if (!source || !scope->isAncestor(source))
+      continue;
+    if (isa<IndexOp>(source))
+      return true;
+    sources.insert_range(source->getOperands());
+  }
+  return false;
+}
+
 bool jit::isInside(Value value, Operation *scope) {
   return scope->isAncestor(value.getParentBlock()->getParentOp());
 }

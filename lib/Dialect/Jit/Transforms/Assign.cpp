@@ -1,6 +1,7 @@
 //===- Assign.cpp - Lanes and threads for loops ---------------------------===//
 
 #include "Detail.h"
+#include "Jam.h"
 #include "cel/Dialect/Jit/Analysis/Cost.h"
 #include "cel/Dialect/Jit/Analysis/Dependence.h"
 
@@ -179,7 +180,8 @@ double Assign::judgeLanes(Loop loop, Verdict &verdict) {
   Loop parent = loop->getParentOp();
   bool tiled =
       isParallel && hasRows(loop, varying) && verdicts[parent].order.empty();
-  if (tiled && countFittingRows(body, interleave, registers) < maxTileRows)
+  if (tiled ? countFittingRows(body, interleave, registers) < maxTileRows
+            : isReductionOfRows(loop) && verdicts[parent].order.empty())
     interleave = std::min(interleave, tileInterleave);
 
   verdict.lanes = narrowToTrips(native * interleave, native, guessTrips(loop));

@@ -71,24 +71,23 @@ void jit::unrollAndJam(scf::ForOp loop, int64_t count) {
     loop.erase();
 }
 
+bool jit::isReductionOfRows(Loop loop) {
+  Loop rows = loop->getParentOp();
+  if (!rows || rows->getNumResults() || loop->getNumResults() != 1 ||
+      getLoops(rows).size() != 2 || !loop.hasBoundsFixedIn(rows) ||
+      countOps(rows) > maxJammedOps || guessTrips(rows) < jammedRows)
+    return false;
+  DenseSet<Value> byRow = getVarying(rows), byLane = getVarying(loop);
+  return llvm::any_of(Access::getAll(loop), [&](const Access &access) {
+    return !usesAny(access.op, byRow) && usesAny(access.op, byLane);
+  });
+}
+
 void jit::jamReductions(scf::ForOp loop) {
   auto rows = dyn_cast<scf::ForOp>(loop->getParentOp());
-  if (!rows || !rows->hasAttr(parallelAttrName) || rows.getNumResults() ||
-      loop.getNumResults() != 1 || getLoops(rows).size() != 2 ||
-      !Loop(loop).hasBoundsFixedIn(rows) || countOps(rows) > maxJammedOps ||
-      guessTrips(Loop(rows)) < jammedRows)
+  if (!rows || !rows->hasAttr(parallelAttrName) ||
+      !isReductionOfRows(Loop(loop)))
     return;
-  DenseSet<Value> byRow = getVarying(Loop(rows)),
-                  byLane = getVarying(Loop(loop));
-  if (llvm::none_of(Access::getAll(loop), [&](const Access &access) {
-        return !usesAny(access.op, byRow) && usesAny(access.op, byLane);
-      }))
-    return;
-  int64_t native = target::getMachine(loop).getVectorBits() /
-                   getBits(loop.getResult(0).getType());
-  loop->setAttr(lanesAttrName,
-                Builder(loop).getI64IntegerAttr(
-                    std::min(Loop(loop).getMark(lanesAttrName), 2 * native)));
   explain(rows, "tiled by " + Twine(jammedRows) + " for registers");
   unrollAndJam(rows, jammedRows);
 }

@@ -3,7 +3,7 @@
 #ifndef CEL_LIB_DIALECT_JIT_TRANSFORMS_JAM_H
 #define CEL_LIB_DIALECT_JIT_TRANSFORMS_JAM_H
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "cel/Dialect/Jit/Analysis/Loop.h"
 
 namespace mlir::jit {
 
@@ -11,8 +11,10 @@ namespace mlir::jit {
 /// The original stays as the remainder loop.
 void unrollAndJam(scf::ForOp loop, int64_t count);
 
-/// Jams the rows around a vectorised reduction, if they share an operand, as in
-/// the product of a matrix and a vector. Rows take the place of interleaving.
+/// Whether `loop` is a reduction whose rows share an operand, as in the product
+/// of a matrix and a vector.
+bool isReductionOfRows(Loop loop);
+/// Jams those rows, if they are parallel.
 void jamReductions(scf::ForOp loop);
 
 /// Jams `rows` if its inner loop goes down an array's columns, as that of a

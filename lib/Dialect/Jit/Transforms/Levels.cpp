@@ -80,7 +80,8 @@ static void raise(func::FuncOp function) {
   function.walk([&](Operation *op) {
     std::optional<Access> access = Access::get(op);
     auto place = access ? makeAffine(access->indices, context) : std::nullopt;
-    if (!place)
+    // An affine map would cut the access loose from its check.
+    if (!place || access->isCheckedIn(function))
       return;
     ImplicitLocOpBuilder b(op->getLoc(), op);
     if (access->writes)

@@ -39,7 +39,9 @@ static TypedAttr getIdentity(Reduction::Kind kind, Type type) {
 
 /// Whether `terms` is a reduction that could run ahead of the rest of `steps`.
 static bool canRunEarly(scf::ForOp terms, Loop steps) {
-  if (!terms.getNumResults())
+  if (!terms.getNumResults() ||
+      llvm::any_of(Access::getAll(terms),
+                   [&](const Access &load) { return load.isCheckedIn(steps); }))
     return false;
   for (OpResult result : terms.getResults())
     if (result.getType().isInteger(1) ||

@@ -96,6 +96,8 @@ scf::ForOp Tiler::findAccumulation() {
     if (!store || store.getValue() != result || store->getParentOp() != loop)
       return nullptr;
     Access access = *Access::get(store);
+    if (access.isCheckedIn(loop))
+      return nullptr;
     for (const Form &index : access.indices)
       for (auto [atom, factor] : index.terms)
         if (isInside(atom, loop) && atom != loop.getInductionVar())

@@ -63,6 +63,10 @@ struct Access {
     return memref == other.memref && indices == other.indices;
   }
 
+  /// Whether a check in `scope` keeps it in range, so that it cannot run
+  /// earlier.
+  bool isCheckedIn(Operation *scope) const;
+
   Operation *op;
   Value memref;
   SmallVector<Form, 2> indices;
