@@ -144,7 +144,90 @@ static void copyActiveLanes(Operation *op) {
   scf::YieldOp::create(b, Value(arith::AndIOp::create(b, bits, below)));
 }
 
-void jit::expandOffsets(func::FuncOp function) { function.walk(expandOffset); }
+/// The vectoriser builds a ramp anew for each use.
+static bool isSameVector(Value x, Value y) {
+  Operation *first = x.getDefiningOp(), *second = y.getDefiningOp();
+  return x == y || (isa_and_present<arith::AddIOp, arith::ConstantOp,
+                                    vector::BroadcastOp>(first) &&
+                    second && first->getName() == second->getName() &&
+                    first->getAttrDictionary() == second->getAttrDictionary() &&
+                    llvm::equal(first->getOperands(), second->getOperands(),
+                                isSameVector));
+}
+
+/// Whether each lane of `second` reads the element after that of `first`.
+static bool areNeighbours(vector::GatherOp first, vector::GatherOp second) {
+  auto x = first.getIndices().getDefiningOp<OffsetOp>();
+  auto y = second.getIndices().getDefiningOp<OffsetOp>();
+  if (!x || !y || x.getIndices().empty() ||
+      first.getBase() != second.getBase() ||
+      !isSameVector(first.getMask(), second.getMask()) ||
+      !matchPattern(first.getOffsets()[0], m_Zero()) ||
+      !matchPattern(second.getOffsets()[0], m_Zero()))
+    return false;
+  auto next = y.getIndices().back().getDefiningOp<arith::AddIOp>();
+  // Inactive lanes will read elements 0 and 1, so those must exist.
+  return next && next.getLhs() == x.getIndices().back() &&
+         matchPattern(next.getRhs(), m_One()) &&
+         llvm::equal(x.getIndices().drop_back(), y.getIndices().drop_back(),
+                     isSameVector) &&
+         matchPattern(x.getStrides().back(), m_One()) &&
+         getConstantIntValue(x.getSizes().back()) > 1 &&
+         llvm::all_of(x.getSizes(),
+                      [](Value size) { return getConstantIntValue(size) > 0; });
+}
+
+/// Loads neighbours in pairs, as an interpolation reads them.
+static void gatherPairs(vector::GatherOp first, vector::GatherOp second) {
+  ImplicitLocOpBuilder b(first.getLoc(), first);
+  Value offsets = first.getIndices();
+  offsets = arith::SelectOp::create(b, first.getMask(), offsets,
+                                    makeInteger(b, offsets.getType(), 0));
+  VectorType type = first.getVectorType();
+  SmallVector<Value> pieces;
+  for (int64_t lane : llvm::seq(type.getNumElements()))
+    pieces.push_back(vector::LoadOp::create(
+        b, VectorType::get(2, type.getElementType()), first.getBase(),
+        Value(vector::ExtractOp::create(b, offsets, lane))));
+  for (int64_t width = 4; pieces.size() > 1; width *= 2) {
+    for (size_t i : llvm::seq(pieces.size() / 2))
+      pieces[i] = vector::ShuffleOp::create(b, pieces[2 * i], pieces[2 * i + 1],
+                                            llvm::to_vector(llvm::seq(width)));
+    pieces.truncate(pieces.size() / 2);
+  }
+  for (vector::GatherOp op : {first, second}) {
+    b.setInsertionPoint(op);
+    auto sources = llvm::map_to_vector(
+        llvm::seq(type.getNumElements()),
+        [&](int64_t lane) { return 2 * lane + (op == second); });
+    op.replaceAllUsesWith(Value(arith::SelectOp::create(
+        b, op.getMask(),
+        vector::ShuffleOp::create(b, pieces[0], pieces[0], sources),
+        op.getPassThru())));
+  }
+}
+
+void jit::expandOffsets(func::FuncOp function) {
+  SetVector<Operation *> paired;
+  function.walk([&](vector::GatherOp first) {
+    if (paired.contains(first) ||
+        !llvm::isPowerOf2_64(first.getVectorType().getNumElements()))
+      return;
+    // No check or store may come between them.
+    for (Operation *op = first->getNextNode(); op; op = op->getNextNode()) {
+      auto second = dyn_cast<vector::GatherOp>(op);
+      if (second && !paired.contains(op) && areNeighbours(first, second)) {
+        gatherPairs(first, second);
+        return paired.insert_range(ArrayRef<Operation *>({first, second}));
+      }
+      if (!second && !isMemoryEffectFree(op))
+        return;
+    }
+  });
+  for (Operation *op : paired)
+    op->erase();
+  function.walk(expandOffset);
+}
 
 void jit::expandMasks(func::FuncOp function) {
   function.walk(expandMask);

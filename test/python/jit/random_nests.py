@@ -179,7 +179,7 @@ def compare_nest(seed, **options):
     body = ["s = y[1]", *lines, "return s"]
     text = "\n    ".join(["def f(a, b, c, x, y, z, h, n, m):", *body]) + "\n"
     # A small cache, so that sweeps are tiled in time.
-    function = cel.jit(define(text), strict=True, cpu=",cache=20", **options)
+    function = cel.jit(define(text), strict=True, cpu=",bits=256,cache=20", **options)
     outcomes = []
     for candidate in (function.py_func, function):
         given = arguments(seed)

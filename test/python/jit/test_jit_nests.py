@@ -79,7 +79,10 @@ def f(table, x, out):
             out[i] = table[k] + (t - k) * (table[k + 1] - table[k])
 """
     x = np.r_[RNG.uniform(-3, 12, 100), np.nan, np.inf, -0.0, 9.0]
-    agree(text.format("<"), RNG.random(10), x, np.zeros_like(x), rtol=0)
+    for dtype in ("f8", "f4", "i2"):
+        table = (99 * RNG.random(10)).astype(dtype)
+        notes = agree(text.format("<"), table, x, np.zeros_like(x), rtol=0, cpu=",bits=256")
+        assert "vectorised" in notes
     with pytest.raises(IndexError, match="index 10"):
         cel.jit(define(text.format("<=")), strict=True)(RNG.random(10), x, np.zeros_like(x))
 
