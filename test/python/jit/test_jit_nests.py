@@ -137,3 +137,18 @@ def test_no_load_runs_ahead_of_its_check(nest):
     )
     with pytest.raises(IndexError, match="index 100"):
         f(a, np.array([200], np.uint8), np.zeros((40, 40)), np.zeros(400))
+
+
+def test_a_time_loop_of_one_tile_is_still_called_serial():
+    @cel.jit
+    def heat(a, b, steps):
+        for _ in range(steps):
+            for i in range(1, len(a) - 1):
+                b[i] = (a[i - 1] + a[i] + a[i + 1]) / 3
+            for i in range(1, len(a) - 1):
+                a[i] = (b[i - 1] + b[i] + b[i + 1]) / 3
+
+    a, b = np.zeros((2, 1 << 22))
+    _, steps, *sweeps = heat.explain(a, b, 9).splitlines()
+    assert "runs 9 steps at a time" in steps and "parallel" not in steps
+    assert not any("too little work" in line for line in sweeps)

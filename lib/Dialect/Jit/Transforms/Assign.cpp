@@ -233,8 +233,11 @@ void Assign::report(Loop loop, bool inLanes) {
   const Verdict &verdict = verdicts[loop];
   int64_t lanes = loop.getMark(lanesAttrName);
   bool isThreaded = false, hasLanes = inLanes;
-  for (Operation *op = loop; op; op = op->getParentOp())
-    isThreaded |= op->hasAttr(blockAttrName);
+  // The pieces of one loop, such as bands and their wedges, are judged as one.
+  for (Operation *op = loop; op->getBlock(); op = op->getParentOp())
+    for (Operation &piece : *op->getBlock())
+      isThreaded |=
+          piece.getLoc() == op->getLoc() && piece.hasAttr(blockAttrName);
   for (Loop inner : getLoops(loop)) {
     isThreaded |= inner->hasAttr(blockAttrName);
     hasLanes |= inner->hasAttr(lanesAttrName);

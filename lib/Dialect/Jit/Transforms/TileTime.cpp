@@ -179,6 +179,8 @@ static void tile(scf::ForOp loop) {
   int64_t steps = std::min(
       maxSteps,
       (int64_t(maxWedgeShare * double(band)) / 2 - widest) / slope + 1);
+  if (time.getTrips().isConstant())
+    steps = std::min(steps, time.getTrips().constant);
   if (steps < minSteps || end - first < minBands * band)
     return;
   // Equal bands, which balance on most numbers of cores.
@@ -188,11 +190,13 @@ static void tile(scf::ForOp loop) {
     return;
 
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
-  Form begin = time.getLower() +
-               Form::atom(enterLoop(b, makeIndex(b, 0),
-                                    buildBlockCount(b, time.getTrips(), steps))
-                              .getInductionVar()) *
-                   steps;
+  Form begin = time.getLower();
+  if (!time.getTrips().isConstant() || time.getTrips().constant > steps)
+    begin =
+        begin + Form::atom(enterLoop(b, makeIndex(b, 0),
+                                     buildBlockCount(b, time.getTrips(), steps))
+                               .getInductionVar()) *
+                    steps;
   Value count = arith::MinSIOp::create(b, (time.getUpper() - begin).build(b),
                                        makeIndex(b, steps));
   for (bool isWedge : {false, true}) {
