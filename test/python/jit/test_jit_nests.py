@@ -152,3 +152,35 @@ def test_a_time_loop_of_one_tile_is_still_called_serial():
     _, steps, *sweeps = heat.explain(a, b, 9).splitlines()
     assert "runs 9 steps at a time" in steps and "parallel" not in steps
     assert not any("too little work" in line for line in sweeps)
+
+
+@pytest.mark.parametrize(
+    ("count", "value"),
+    [
+        ("m", "a[i, abs(j - 1)] + a[i, j]"),
+        ("m // 2", "a[i, max(2 * j - 1, 0)] + a[i, min(2 * j + 2, m - 1)]"),
+        ("m // 2", "a[max(i - 3, 0), max(2 * j - 1, 0)] + a[i, (2 * j + m // 2) % m]"),
+    ],
+)
+@pytest.mark.parametrize(("dtype", "width"), [("f4", 130), ("u1", 41), ("i2", 521)])
+def test_mirrored_and_clamped_indices_are_proved_on_lanes(count, value, dtype, width):
+    text = f"""
+def f(a, b):
+    n, m = a.shape
+    for i in range(n):
+        for j in range({count}):
+            b[i, j] = {value}
+"""
+    a = RNG.integers(0, 100, (9, width)).astype(dtype)
+    agree(text, a, np.zeros_like(a))
+
+
+def test_the_chunks_of_a_banded_product_are_proved_apart():
+    text = """
+def f(a, b):
+    for i in range(len(a)):
+        for j in range(max(i - 20, 0), i):
+            for k in range(i):
+                b[j, i] += a[k, i] * a[k, j]
+"""
+    assert "threaded" in agree(text, *RNG.integers(0, 9, (2, 203, 203)))

@@ -10,6 +10,7 @@
 
 #include "Touches.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 
 #include <numeric>
 
@@ -109,22 +110,28 @@ struct Group {
 /// two chunks' blocks, and then the indices of the element where they meet.
 class Solver {
 public:
-  explicit Solver(const Touches &found)
-      : found(found), count(found.isLocal.size()) {}
+  /// A proof may take the two cases of up to `splits` minima and maxima.
+  explicit Solver(const Touches &found, size_t splits = 0)
+      : found(found), count(found.isLocal.size()), splits(splits) {}
 
   bool isInRange(const Group &group, size_t axis) const;
   /// What holds of the element and the block. With `briefly`, that is in terms
   /// of no local atom.
   Facts describe(const Group &group, bool briefly) const;
+  /// What the loops outside an index say of it, which is much less to solve.
+  Facts describeAxis(const Group &group, size_t axis) const;
   bool areApart(const Facts &some, Facts others) const;
   bool areApart(const Group &some, const Group &others) const;
 
 private:
   Facts close(Facts facts) const;
+  bool isRefuted(const Facts &facts) const;
+  bool isRefutedByCases(const Facts &facts, ArrayRef<Atom> extremes) const;
   bool isNatural(const Form &form, const Touch &touch) const;
 
   const Touches &found;
   Atom count;
+  size_t splits;
 };
 } // namespace
 
@@ -150,10 +157,8 @@ Facts Solver::close(Facts facts) const {
   return facts;
 }
 
-bool Solver::isNatural(const Form &form, const Touch &touch) const {
-  if (found.atoms.getRange(form).low >= 0)
-    return true;
-  Facts violation = close(touch.facts + Facts{-1 - form});
+bool Solver::isRefuted(const Facts &facts) const {
+  Facts violation = close(facts);
   if (isImpossible(violation))
     return true;
   if (found.assumptions.empty())
@@ -165,6 +170,39 @@ bool Solver::isNatural(const Form &form, const Touch &touch) const {
       return isImpossible(close(some) + violation);
     });
   });
+}
+
+/// No inequality says that a maximum is one of its operands.
+bool Solver::isRefutedByCases(const Facts &facts,
+                              ArrayRef<Atom> extremes) const {
+  if (isRefuted(facts))
+    return true;
+  if (extremes.empty())
+    return false;
+  const Definition &extreme = found.atoms[extremes.front()];
+  return llvm::all_of(std::array{extreme.a, extreme.b}, [&](const Form &side) {
+    Form gap = side - Form::ofAtom(extremes.front());
+    return isRefutedByCases(facts + Facts{gap, gap * -1},
+                            extremes.drop_front());
+  });
+}
+
+bool Solver::isNatural(const Form &form, const Touch &touch) const {
+  if (found.atoms.getRange(form).low >= 0)
+    return true;
+  Facts violation = touch.facts + Facts{-1 - form};
+  // Those that are nearest to the index come first.
+  llvm::SetVector<Atom> sources;
+  SmallVector<Atom> extremes;
+  sources.insert_range(llvm::make_first_range(form.terms));
+  for (size_t i = 0; i < sources.size() && extremes.size() < splits; ++i) {
+    const Definition &atom = found.atoms[sources[i]];
+    if (atom.kind == Definition::Min || atom.kind == Definition::Max)
+      extremes.push_back(sources[i]);
+    for (const Form &operand : {atom.a, atom.b})
+      sources.insert_range(llvm::make_first_range(operand.terms));
+  }
+  return isRefutedByCases(violation, extremes);
 }
 
 bool Solver::isInRange(const Group &group, size_t axis) const {
@@ -192,6 +230,20 @@ Facts Solver::describe(const Group &group, bool briefly) const {
   return project(close(std::move(facts)), [&](Atom atom) {
     return !briefly || atom >= count || !found.isLocal[atom];
   });
+}
+
+Facts Solver::describeAxis(const Group &group, size_t axis) const {
+  Touch outer = *group.first;
+  // Atoms are numbered in the order of the code.
+  auto getNewest = [](const Form &form) -> Atom {
+    return form.terms.empty() ? 0 : form.terms.back().first;
+  };
+  Atom newest =
+      std::max(getNewest(outer.indices[axis]), getNewest(outer.block));
+  llvm::erase_if(outer.facts,
+                 [&](const Form &fact) { return getNewest(fact) > newest; });
+  outer.indices = {outer.indices[axis]};
+  return describe({&outer, {}, {group.spread[axis]}}, /*briefly=*/true);
 }
 
 bool Solver::areApart(const Facts &some, Facts others) const {
@@ -265,6 +317,12 @@ findRace(ArrayRef<Group> groups, const Solver &solver) {
             x.memref == y.memref && x.chunks == y.chunks &&
             (!y.writes || &store <= &other) &&
             !solver.areApart(getBrief(store), getBrief(other)) &&
+            llvm::none_of(llvm::seq(store.spread.size()),
+                          [&](size_t axis) {
+                            return solver.areApart(
+                                solver.describeAxis(store, axis),
+                                solver.describeAxis(other, axis));
+                          }) &&
             !solver.areApart(store, other))
           return std::pair(x.op, y.op);
   return std::nullopt;
@@ -274,7 +332,9 @@ LogicalResult jit::verifyKernel(func::FuncOp function) {
   FailureOr<Touches> found = findFinalTouches(function);
   if (failed(found))
     return failure();
-  Solver solver(*found);
+  // Vector code hides some of what the early proof saw, so this one tries
+  // harder.
+  Solver solver(*found, /*splits=*/4);
   std::vector<Group> groups = findGroups(*found);
   for (const Group &group : groups)
     for (size_t axis : llvm::seq(group.spread.size()))
