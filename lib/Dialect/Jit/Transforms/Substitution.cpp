@@ -127,8 +127,9 @@ static void block(scf::ForOp terms) {
     for (const Access &load : Access::getAll(far))
       if (mayConflict(store, load, blocks, {{blocks, 0, 0}})) {
         blocks->erase();
-        return llvm::for_each(parts, [](Operation *op) { op->erase(); }),
-               void();
+        for (Operation *part : parts)
+          part->erase();
+        return;
       }
 
   auto near = cast<scf::ForOp>(copies.lookup(terms.getOperation()));

@@ -113,7 +113,8 @@ static uint64_t findUniformAxes(Value field) {
 }
 
 std::optional<Ownership> Ownership::of(const Sampling &spread) {
-  if (!target::isForDevice(spread.op) || spread.starts || spread.periodic)
+  if (!target::isForDevice(spread.op) || spread.starts || spread.periodic ||
+      spread.getRank() == 1)
     return std::nullopt;
   for (int64_t axis : llvm::reverse(llvm::seq(spread.getRank()))) {
     uint64_t uniform =
@@ -126,8 +127,7 @@ std::optional<Ownership> Ownership::of(const Sampling &spread) {
     if (!owner.tested.empty() &&
         llvm::product_of(cel::gather(spread.sampled, owner.runs)) *
                 countTaps(spread) >=
-            spread.getGrid()[axis] &&
-        spread.getRank() > 1)
+            spread.getGrid()[axis])
       return owner;
   }
   return std::nullopt;

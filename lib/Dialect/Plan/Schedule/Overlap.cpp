@@ -165,11 +165,11 @@ bool OverlapPlan::fits() const {
 /// Doubles whichever side of the tile saves most.
 void OverlapPlan::chooseTiles() {
   int64_t scale = target::getMachine(stages.front()).getScale(),
-          all = countWhole();
+          whole = countWhole(), all = whole;
   for (const Loop &loop : loops)
     all *= loop.extent;
   int64_t wanted = std::clamp(all / leastBlocks, mostPoints / 8, mostPoints);
-  for (int64_t points = 2 * std::max<int64_t>(countWhole() / shortAxis, 1);
+  for (int64_t points = 2 * std::max<int64_t>(whole / shortAxis, 1);
        points <= std::max(wanted / scale, warpThreads); points *= 2) {
     Loop *best = nullptr;
     double least = INFINITY;

@@ -42,6 +42,7 @@ void plan::chooseThreadTile(StageOp stage) {
       {maxSumRegisters / registers,
        maxTileOps / std::ssize(stage.getBody()->getOperations()),
        getSize(sum.getBuffer()) / std::max<int64_t>(leastThreads / scale, 2)});
+  int64_t warpAxis = getWarpAxis(stage);
   SmallVector<int64_t> tile(stage.getShape().size(), 1);
   for (int64_t held = 2; held <= most; held *= 2) {
     SmallVector<int64_t> best;
@@ -50,7 +51,7 @@ void plan::chooseThreadTile(StageOp stage) {
       SmallVector<int64_t> larger = tile;
       larger[axis] *= 2;
       // A warp's threads stay side by side along the axis of their stores.
-      bool splitsWarp = std::cmp_equal(axis, getWarpAxis(stage)) &&
+      bool splitsWarp = std::cmp_equal(axis, warpAxis) &&
                         extent / larger[axis] < warpThreads / scale;
       if (larger[axis] > extent || splitsWarp ||
           llvm::is_contained(sum.getAxes(), axis))

@@ -183,10 +183,10 @@ static Demand passDemand(Operation *op, unsigned operand, const FieldInfo &info,
   }
   own.evaluations *= rule.countTaps(operand);
   own.byStencil |= shiftsRows(op, rule, operand);
-  own.asPositions = operand > 0 && cel::isDiscrete(op->getOperand(operand)) &&
-                    !Sampling::match(op);
-  // Through one tap, each sample goes to one cell, and is read once.
   std::optional<Sampling> sampling = Sampling::match(op);
+  own.asPositions =
+      operand > 0 && cel::isDiscrete(op->getOperand(operand)) && !sampling;
+  // Through one tap, each sample goes to one cell, and is read once.
   bool readsOnce =
       sampling && sampling->starts && countTaps(*sampling) == 1 && operand == 0;
   own.byGather |= !op->hasAttr(orderedAttrName) && !readsOnce &&
