@@ -20,6 +20,7 @@ _STILL, _LEAST_STILL = 0.04, 0.002  # A region is at rest if this share of the g
 _SMOOTH = 0.05  # The doubt that halves an edge's weight.
 _CONTRAST = 8  # The doubt where one side has no signal.
 _SLOWNESS = 0.0003  # The weight of each voxel's speed, which settles what the steps leave open.
+_REST = 0.02  # The same for a still voxel, as a plateau is seldom at a whole wrap by chance.
 _CROSSING = 0.05  # The weight of flow through a wall.
 _STEEPEST = 0.45  # The most that is expected of a step.
 _SWEEPS = 6
@@ -57,7 +58,9 @@ def _wraps_by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacin
     voxels = np.moveaxis(velocity, 1, -1)
     wrapped = np.concatenate([np.zeros((regions, voxels.shape[-1]), np.float32), voxels[~calm]])
     edges = _edges(nodes, velocity, magnitude, encoding, spacing)
-    slowness = _SLOWNESS * np.bincount(nodes.ravel())
+    is_still = calm & ((velocity**2).sum(axis=1) < _STILL**2)
+    still = np.bincount(nodes[is_still], minlength=len(wrapped))
+    slowness = _SLOWNESS * np.bincount(nodes.ravel()) + _REST * still
 
     wraps = np.zeros_like(wrapped)
     for _ in range(_SWEEPS):
@@ -67,7 +70,6 @@ def _wraps_by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacin
         if (wraps == before).all():
             break
     # No step changes if all get a wrap. Even a small part at rest settles that better than speed.
-    still = np.bincount(nodes[calm & ((velocity**2).sum(axis=1) < _STILL**2)], minlength=1)
     if still.max() > _LEAST_STILL * nodes.size:
         wraps = wraps - wraps[still.argmax()]
     return np.asarray(np.moveaxis(wraps[nodes], -1, 1))
