@@ -140,6 +140,7 @@ def scan(
     blood=1.0,
     tissue=0.4,
     texture=0.1,
+    extent=1.2,
     eddy=0.0,
     window=None,
     fine=1,
@@ -147,6 +148,7 @@ def scan(
 ):
     """`noise` is the deviation of each part of a sample, and `blood` and `tissue` are magnitudes.
 
+    `extent` is the square of the body's radius.
     `peak` is the largest component, and `eddy` the size of a background offset, over venc.
     `window`, such as `np.hamming`, filters signal and noise along each axis. For a flow on a `fine`
     grid, each voxel has the mean signal, and the truth is its mean velocity.
@@ -160,7 +162,7 @@ def scan(
     moments = SCHEMES[scheme][:, -velocity.shape[-4] :]
     grain = ndimage.gaussian_filter(rng.normal(size=lumen.shape), 0.7 * fine)
     grain *= texture / grain.std()
-    body = tissue * (1 + 2 * grain) * ((position**2).sum(0) < 1.2)
+    body = tissue * (1 + 2 * grain) * ((position**2).sum(0) < extent)
     image = np.where(lumen, blood * (1 + grain / 2), body)
     image = image * np.exp(1j * (1.5 * x - y * z + np.sin(2 * y)))
     offset = eddy * np.array([0.5 + x - y * z, y * y - 0.7 * z, x * y - 0.6 + 0.5 * y])

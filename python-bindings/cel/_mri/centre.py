@@ -81,8 +81,8 @@ def _extents(box: Box) -> list[int]:
     return [side.stop - side.start for side in box]
 
 
-def _is_usable(box: Box, shape: tuple[int, ...]) -> bool:
-    return all(m >= min(n, SMALLEST) for m, n in zip(_extents(box), shape, strict=True))
+def _is_usable(box: Box, shape: tuple[int, ...], least: int = SMALLEST) -> bool:
+    return all(m >= min(n, least) for m, n in zip(_extents(box), shape, strict=True))
 
 
 def _margins(box: Box, sizes: Array) -> list[int]:
@@ -127,12 +127,22 @@ def calibration(
             blocks = _strongest(np.array([mean for mean, _ in means]))
             best = Calibration(blocks, _holds_the_echo(box, union))
     if best is None:
-        shown = " x ".join(str(m) for m, n in zip(_extents(box), shape, strict=True) if n > 1)
-        raise error(
-            f"the fully sampled centre of k-space is {shown}, but estimating coil maps needs "
-            f"{SMALLEST} along each axis; give the maps, or centre the k-space"
-        )
+        raise _too_small(box, shape, SMALLEST)
     return best
+
+
+def check_calibration(sizes: Array, least: int) -> None:
+    """Refuses amplitudes without a fully sampled centre of `least` samples a side."""
+    if not _is_usable(box := _find_box(sizes, REGION), sizes.shape, least):
+        raise _too_small(box, sizes.shape, least)
+
+
+def _too_small(box: Box, shape: tuple[int, ...], least: int) -> Exception:
+    shown = " x ".join(str(m) for m, n in zip(_extents(box), shape, strict=True) if n > 1)
+    return error(
+        f"the fully sampled centre of k-space is {shown}, but estimating coil maps needs "
+        f"{least} along each axis; give the maps, or centre the k-space"
+    )
 
 
 def _strongest(blocks: Array) -> Array:

@@ -18,6 +18,7 @@ from ..inputs import check_kspace, check_maps, check_number, reorder
 from ..sampling import check_is_kspace
 from ..trajectories import check_centre, fit_trajectory, space_of, with_components
 from .encoding import Encoding
+from .images import Denoiser
 from .measurement import Measurement, OffGridMeasurement
 from .models import Model, Weights
 from .solver import Solver
@@ -112,7 +113,8 @@ def flow(
     level = max(scan.noise * scan.noise_share / scan.scale, least)
     with tqdm(total=limit, desc="flow", disable=None if progress else True) as bar:
         solver = Solver(limit, level / 20 if model == "adaptive" else 1e-3, bar, place)
-        start = find_start(scan, scheme, level, solver, background=background, unwrap=unwrap)
+        images, level = Denoiser(scan, level, solver).run()
+        start = find_start(scan, scheme, images, level, background=background, unwrap=unwrap)
         fit = Model(scan, scheme, start, weights)
         if model == "adaptive":
             fit.fit_adaptive(solver, level)
@@ -131,7 +133,7 @@ def flow(
         return np.asarray(reorder(x, back).reshape(*x.shape[:-3], *space) * venc)
 
     x = {
-        "image": reorder(image, back).reshape(*phases, *space) * scan.unit,
+        "image": reorder(image * scan.unit, back).reshape(*phases, *space),
         "velocity": vector(velocity if phases else velocity[0]),
     }
     return FlowResult(

@@ -1,5 +1,7 @@
 """A scan's samples and coil maps, laid out for the planner and scaled for the penalties."""
 
+import functools
+
 import numpy as np
 
 from ..._compile.density import density_compensation
@@ -11,15 +13,16 @@ from ..._core.leaves import parameter, variable
 from ..._lang.derivatives import adjoint
 from ..._lang.linear import ft, ift, norm2, sum
 from ..._lang.pointwise import conj
-from ..centre import amplitude
-from ..espirit import Espirit, espirit
+from ..centre import amplitude, check_calibration
+from ..espirit import espirit
 from ..inputs import memory_order, planner_layout, reorder
-from ..regrid import Regridder
 from ..trajectories import sampled
+from .maps import coarse_maps
 from .noise import estimate_noise, noise_along_readouts
 
 _SPACE = (-3, -2, -1)
 _DENSITY_STEPS = 10
+_LEAST_CENTRE = 4  # Samples a side, for maps that are fitted.
 
 
 class Measurement:
@@ -28,7 +31,7 @@ class Measurement:
     Images have the scan's axes of space in `order`, and `unit` takes them to the scan's units.
     Samples are divided by `scale`, and `noise` is their deviation before that. A cell of the grid
     has `noise_share` of it.
-    `coverage` is the coils' root sum of squares, at most 1.
+    `coverage` is the coils' root sum of squares, at most 1. Unless it `has_maps`, they are coarse.
     """
 
     noise_share = 1.0
@@ -44,22 +47,26 @@ class Measurement:
         self._layout = planner_layout(self._mask, 3)
         self.order = stored[self._layout]
         self.spacing = spacing[self.order]
-        if coils is None:
-            coils = espirit(data.reshape(-1, *data.shape[2:]), frames=True)
-        else:
-            coils = reorder(coils, stored)
         self.is_full = bool(self._mask.all())
+        frames = data.reshape(-1, *data.shape[2:])
+        if coils is not None:
+            coils = reorder(coils, stored)
+        elif self.is_full or data.shape[2] == 1:
+            coils = espirit(frames, frames=True)
+        else:
+            check_calibration(functools.reduce(np.maximum, map(amplitude, frames)), _LEAST_CENTRE)
         if noise is None:
             noise = estimate_noise(np.ascontiguousarray(data[len(data) // 2], np.complex64))
         self._scale_to(data, coils, noise)
 
-    def _scale_to(self, data: Array, coils: Array, noise: float) -> None:
-        norms = np.linalg.norm(coils, axis=0)
-        gain = float(norms.max())
-        self.coverage = np.asarray(reorder(norms, self._layout) / gain, np.float32, order="C")
-        self._maps = parameter("maps", np.multiply(coils, 1 / gain, dtype=np.complex64, order="C"))
+    def _scale_to(self, data: Array, coils: Array | None, noise: float) -> None:
         self._samples = np.ascontiguousarray(data, np.complex64)
         self._kspace = parameter("kspace", self._samples)
+        self.coil_count, self.has_maps = data.shape[2], coils is not None
+        coils = self.coarse_maps if coils is None else coils
+        norms = np.linalg.norm(coils, axis=0)
+        gain = float(norms.max())
+        self._set_maps(coils, norms, gain)
 
         images = self._combine(self._kspace)
         magnitude = abs(images).mean(axis=(0, 1))
@@ -69,15 +76,47 @@ class Measurement:
         self.scale = float(np.percentile(magnitude[magnitude != 0], 99))
         if (clear := magnitude > 4 * self.noise).any():  # Thin vessels may be all that there is.
             self.scale = max(self.scale, float(np.median(magnitude[clear])))
-        self.unit = self.scale / gain
+        self.unit: float | Array = self.scale / gain
         self.zero_filled = self._uncover(images / self.scale)
 
-    def misfit(self, images: Expression) -> Expression:
+    def _set_maps(self, coils: Array, norms: Array, gain: float | Array) -> None:
+        self.coverage = np.asarray(reorder(norms / gain, self._layout), np.float32, order="C")
+        self._coils = np.multiply(coils, 1 / gain, dtype=np.complex64, order="C")
+        self._maps = parameter("maps", self._coils)
+
+    def replace_maps(self, coils: Array) -> Array:
+        """Normalizes them, and gives the factor that this moves into the images.
+
+        `unit` changes so that a result keeps the phase and shading that the old maps would give.
+        """
+        turn = np.exp(-1j * np.angle(self.factor_for(coils)))
+        self.unit = self.unit * turn / np.where(self.coverage > 0, self.coverage, 1)
+        norms = np.linalg.norm(coils, axis=0)
+        self._set_maps(coils, norms, norms + 1e-30)
+        self.zero_filled = self._combine(self._kspace) / self.scale
+        return np.asarray(reorder(norms, self._layout))
+
+    def factor_for(self, coils: Array) -> Array:
+        """What to multiply an image by, for these maps to give most nearly the same coil images."""
+        overlap = (coils.conj() * self._coils).sum(axis=0)
+        return np.asarray(reorder(overlap / ((abs(coils) ** 2).sum(axis=0) + 1e-30), self._layout))
+
+    @functools.cached_property
+    def coarse_maps(self) -> Array:
+        """From the mean of all frames, as a start for a fit."""
+        return coarse_maps(self._mean_coil_images())
+
+    def noise_for(self, misfit: float) -> float:
+        """The noise in a cell of the grid that would leave this misfit."""
+        weights = (self._mask**2).sum(dtype=float) * self.coil_count
+        return self.noise_share * float(np.sqrt(misfit / weights))
+
+    def misfit(self, images: Expression, maps: Expression | None = None) -> Expression:
         """The squared residual. Where nothing is missing, it is found without transforms."""
         if self.is_full:
             wanted = parameter("wanted", self.zero_filled)
             return norm2(parameter("coverage", self.coverage) * (images - wanted))
-        return norm2(self._residual(images))
+        return norm2(self._residual(images, self._maps if maps is None else maps))
 
     def unexplained(self) -> float:
         """The part of the squared residual that `misfit` leaves out, as no image changes it."""
@@ -90,18 +129,21 @@ class Measurement:
         """Puts back what a penalty has taken from the measured samples, noise included."""
         if self.is_full:
             return self.zero_filled
-        return np.asarray(
-            images - self._uncover(self._combine(self._residual(parameter("images", images))))
-        )
+        residual = self._residual(parameter("images", images), self._maps)
+        return np.asarray(images - self._uncover(self._combine(residual)))
 
-    def _residual(self, images: Expression) -> Expression:
-        coil_images = self._maps * reorder(images, np.argsort(self._layout))[:, :, None]
+    def _residual(self, images: Expression, maps: Expression) -> Expression:
+        coil_images = maps * reorder(images, np.argsort(self._layout))[:, :, None]
         predicted = ft(coil_images, _SPACE, centered=True)
         return (predicted - parameter("gain", 1 / self.scale) * self._kspace) * self._mask
 
     def _combine(self, kspace: Expression) -> Array:
         images = evaluate(sum(conj(self._maps) * ift(kspace, _SPACE, centered=True), 2))
         return np.ascontiguousarray(reorder(images, self._layout))
+
+    def _mean_coil_images(self) -> Array:
+        counts = np.maximum(self._mask.sum(axis=(0, 1), dtype=np.float32), 1)
+        return evaluate(ift(sum(self._kspace, (0, 1)) / counts, _SPACE, centered=True))
 
     def _uncover(self, images: Array) -> Array:
         """Undoes the weighting by the coils' summed power."""
@@ -129,11 +171,8 @@ class OffGridMeasurement(Measurement):
         self.order = self._layout = np.arange(3)
         self.spacing, self.is_full, self._space = spacing, False, space
         paths = np.broadcast_to(trajectory, (*measured.shape, 3))
-        if coils is None:
-            frames = list(np.ndindex(kspace.shape[:2]))
-            own, along = [kspace[i] for i in frames], [paths[i] for i in frames]
-            sizes, encodings = list(map(amplitude, own)), [e for _, e in frames]
-            (coils,) = Regridder().centre(own, sizes, along, space, encodings).maps(Espirit())
+        if coils is None and kspace.shape[2] == 1:
+            coils = np.ones((1, *space))
         if noise is None:
             noise = noise_along_readouts(kspace[len(kspace) // 2], paths[len(kspace) // 2])
 
@@ -148,14 +187,19 @@ class OffGridMeasurement(Measurement):
         self._mask, self._path = np.sqrt(weights), parameter("trajectory", k)
         self._scale_to(kspace.reshape(*kspace.shape[:3], -1) * self._mask, coils, noise)
 
-    def _predict(self, images: Expression) -> Expression:
-        coil_images = self._maps * images[:, :, None]
+    def _predict(self, images: Expression | Array, maps: Expression) -> Expression:
+        coil_images = maps * images[:, :, None]
         coil_images = coil_images.reshape(*coil_images.shape[:3], *self._extents)
         return sampled(coil_images, self._path, self._batch) * self._mask
 
-    def _residual(self, images: Expression) -> Expression:
-        return self._predict(images) - parameter("gain", 1 / self.scale) * self._kspace
+    def _residual(self, images: Expression, maps: Expression) -> Expression:
+        return self._predict(images, maps) - parameter("gain", 1 / self.scale) * self._kspace
 
     def _combine(self, kspace: Expression) -> Array:
         images = variable("unknown", (*kspace.shape[:2], *self._space), np.complex64)
-        return np.asarray(evaluate(adjoint(self._predict(images), images, kspace)))
+        return np.asarray(evaluate(adjoint(self._predict(images, self._maps), images, kspace)))
+
+    def _mean_coil_images(self) -> Array:
+        images = variable("unknown", (self.coil_count, *self._space), np.complex64)
+        ones = np.ones((*self._samples.shape[:2], 1, 1, 1), np.float32)
+        return np.asarray(evaluate(adjoint(self._predict(ones, images), images, self._kspace)))

@@ -15,7 +15,7 @@ from ..._solve.minimize import Iterate, Result, Stop, minimize
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_PLANNED = 300  # Enough iterations for every round in full, and for the last to settle.
+_PLANNED = 400  # Enough iterations for every round in full, and for the last to settle.
 
 
 class Solver:

@@ -6,20 +6,15 @@ import numpy as np
 import scipy  # type: ignore[import-untyped]
 
 from ..._core.arrays import Array
-from ..._core.leaves import variable
-from ..._lang.linear import sum
 from ..blas import serial_blas
 from .background import fit_background
 from .encoding import Encoding
 from .measurement import Measurement
-from .penalty import SPACE, AdaptivePenalty, Band, differences
-from .solver import Solver
+from .penalty import SPACE
 from .unwrap import unwrapped
 
 # Air is fainter than this share of the noise, or than what undersampling leaves there.
 _FAINTEST_OF_NOISE, _FAINTEST_IF_UNDERSAMPLED = 0.7, 0.02
-_ALIASING = 0.1  # A typical size of undersampling artefacts.
-_IN_SPACE, _IN_TIME, _POOLING = 0.4, 0.6, 0.2
 
 
 class Start(NamedTuple):
@@ -35,17 +30,16 @@ class Start(NamedTuple):
 def find_start(
     scan: Measurement,
     encoding: Encoding,
+    smooth: Array,
     noise: float,
-    solver: Solver,
     *,
     background: bool,
     unwrap: bool,
 ) -> Start:
-    """Denoised images settle the wraps and what is static. The start itself keeps the noise.
+    """The `smooth` images settle the wraps and what is static. The start itself keeps the noise.
 
     Otherwise the first weights would take what the denoising has flattened for certain.
     """
-    smooth = _denoised_images(scan, noise, solver)
     raw = scan.restore(smooth)
     magnitude = abs(smooth).mean(axis=1, keepdims=True)
     signal = scan.coverage * magnitude
@@ -71,25 +65,3 @@ def find_start(
     local = around[0] / np.maximum(around[1], least**2 / 10)
     velocity = tissue * np.where(signal > 2.5 * least, velocity, local)
     return Start(encoding.image(raw, velocity + offset), velocity, found, refusal, tissue)
-
-
-def _denoised_images(scan: Measurement, noise: float, solver: Solver) -> Array:
-    """The encodings share their edges, and differ only where something moves."""
-    images = variable("images", scan.zero_filled.shape, np.complex64)
-    count = images.shape[1]
-    mean = sum(images, 1)[:, None] / count
-    bands = [
-        *(Band(d, _IN_SPACE * count / 4, count / 2, _POOLING) for d in differences(mean, [1])),
-        *(Band(d, _IN_SPACE, 1 / 2, _POOLING) for d in differences(images - mean, [1])),
-        *(Band(d, _IN_TIME, 1 / 2, _POOLING) for d in differences(images, [], time=1)),
-    ]
-    penalty = AdaptivePenalty(bands)
-    objective = solver.compile(scan.misfit(images) + penalty.expression)
-    x = {"images": scan.zero_filled}
-    # Aliasing is treated as noise that fades, so that it is not kept as edges.
-    fading = np.geomspace(max(noise, _ALIASING), noise, 5).tolist()
-    levels, iterations = ([noise] * 3, 8) if scan.is_full else (fading, 16)
-    for level in levels:
-        objective.bind(**penalty.weights(x, level))
-        x = solver.solve(objective, x, iterations)
-    return x["images"]
