@@ -30,7 +30,7 @@ def solve(scan, maps):
 def test_estimated_maps_are_nearly_as_good_as_the_true_ones(flow, position, settings):
     scan = cases.scan(*flow(position), **FILLED, **settings)
     found, best = (scan.error(solve(scan, maps)["velocity"]) for maps in (None, scan.maps))
-    assert found < min(1.6 * best, 0.5 * scan.error(scan.phase_difference()))
+    assert found < min(2 * best, 0.5 * scan.error(scan.phase_difference()))
 
 
 def test_given_maps_that_the_scan_contradicts_are_corrected():

@@ -5,6 +5,7 @@ folds that error into the flow, as it does the error that a small calibration re
 """
 
 import functools
+import math
 
 import numpy as np
 import scipy  # type: ignore[import-untyped]
@@ -16,6 +17,7 @@ from ..blas import serial_blas
 
 _TERMS = 16  # Along each axis.
 _BLUR = 1 / 16  # Of the field of view, for the start.
+_GAUGE = 2  # The weight that holds their norm near 1, for each frame and unit of noise.
 _KNEE, _DECAY = 2, 5  # Beyond that degree, a coefficient's size falls as this power of it.
 
 
@@ -44,16 +46,19 @@ class SmoothMaps:
         self._variance = shares / shares.sum() * start[0].size / len(start)
 
         own, ones = variable("maps", self.start.shape, np.complex64), np.ones(terms, np.float32)
-        self.penalty = norm2(parameter("weight", ones) * own)
         self.expression = own * parameter("unit", ones)
         for basis in self._bases:
             self.expression = tensordot(self.expression, basis, (1, 1))
+        # Maps that grew would shrink the images, and so slip from under their penalty.
+        drift = parameter("gauge", 0.0) * norm2(norm2(self.expression, 0) - 1)
+        self.penalty = norm2(parameter("weight", ones) * own) + drift
 
     def weights(self, images: Array, noise: float) -> dict[str, Array]:
         """The parameters' values. In that `unit`, all coefficients have the same curvature."""
         stiffness = (noise**2 / self._variance).astype(np.float32)
         unit = ((abs(images) ** 2).sum(axis=(0, 1)).mean() + stiffness) ** -0.5
-        return {"unit": unit, "weight": unit * np.sqrt(stiffness)}
+        gauge = np.array(_GAUGE * noise**2 * math.prod(images.shape[:2]))
+        return {"unit": unit, "weight": unit * np.sqrt(stiffness), "gauge": gauge}
 
     def on_grid(self, coefficients: Array) -> Array:
         with serial_blas():
