@@ -274,6 +274,17 @@ def test_the_core_of_a_blunt_flow_is_not_background(radius, power, tissue):
     assert scan.error(solve(scan).x["velocity"]) < 0.1
 
 
+@pytest.mark.parametrize(
+    ("radius", "noise", "peak"), [(0.6, 0.005, 0.3), (0.8, 0.1, 0.6), (0.8, 0.2, 0.3)]
+)
+def test_the_slow_rim_of_a_jet_is_not_background(radius, noise, peak):
+    axis, _, offset = cases.cylinder(SLICE, (0, 0, 1))
+    r2 = (offset**2).sum(0) / radius**2
+    scan = cases.scan(axis * np.exp(-4 * r2) * (r2 < 1), r2 < 1, noise=noise, peak=peak, **THROUGH)
+    found, kept = (solve(scan, background=b).x["velocity"] for b in (True, False))
+    assert scan.error(found) < 1.15 * scan.error(kept)
+
+
 def test_an_object_at_rest_has_only_background():
     scan = cases.scan(*cases.pipe(CUBE), peak=0, eddy=0.05)
     assert abs(solve(scan).x["velocity"][:, scan.lumen]).max() < 0.01

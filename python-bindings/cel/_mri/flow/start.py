@@ -51,7 +51,7 @@ def find_start(
     found, refusal = None, None
     if background:
         mean = signal.mean(axis=(0, 1))
-        deviation = np.where(mean > 2 * least, noise / np.pi / np.maximum(mean, least), np.inf)
+        deviation = np.where(mean > 1.4 * least, noise / np.pi / np.maximum(mean, least), np.inf)
         with serial_blas():
             fit = fit_background(guide, velocity, deviation)
         found, refusal = (None, fit) if isinstance(fit, str) else (fit, None)
