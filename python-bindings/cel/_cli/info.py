@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from .._core.arrays import Array
-from .._io.dimensions import COIL, MAPS, RANK, at
+from .._io.dimensions import COIL, MAPS, RANK, SLICE, at
 from .._io.files import format_of, guarded, open_stored, split_name
 from .._io.geometry import Geometry
 from .._io.nifti import read_geometry
 from .._mri.layouts import spell
+from .._mri.measured import missed_centre, without_roundoff
 from .._mri.sampling import central_runs, measured_frames
 from .._mri.scan import Scan
 from .scans import add_axes
 
+_UNEVEN = 0.9  # Frames that have less of the fullest one's samples are worth a word.
 _TOWARDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 
 
@@ -63,15 +65,16 @@ def _describe_scan(scan: Scan) -> dict[str, str]:
     axes = (f"{spell([a])} {n}" for a, n in enumerate(scan.grid) if n > 1 and a != COIL)
     noise = "no noise scan" if scan.noise is None else f"{scan.noise.shape[1]} samples of noise"
     separate = ", and a separate calibration scan" * (scan.calibration is not None)
-    rows = {"Format": scan.format, "Axes": ", ".join(axes), "Sampling": _describe_sampling(scan)}
+    sampling, fault = _describe_sampling(scan)
+    rows = {"Format": scan.format, "Axes": ", ".join(axes), "Sampling": sampling}
     rows["Coils"] = f"{scan.shape[COIL]}, with {noise}{separate}"
     rows |= _describe_geometry(scan.geometry, scan.volume_shape)
     if (order := scan.geometry.slice_order) is not None:
         rows["Slice order"] = " ".join(map(str, order))
-    if remark := scan.objection():
+    if remark := scan.objection() or fault:
         rows["Problem"] = remark
-    elif scan.assumption:
-        rows["Note"] = scan.assumption
+    elif notes := scan.notes():
+        rows["Note"] = "; ".join(notes)
     return rows
 
 
@@ -88,24 +91,29 @@ def _describe_trajectory(scan: Scan, trajectory: Array) -> str:
     return text
 
 
-def _describe_sampling(scan: Scan) -> str:
+def _describe_sampling(scan: Scan) -> tuple[str, str | None]:
+    """Also the first frame, if any, that cannot be solved alone."""
     if scan.trajectory is not None:
-        return _describe_trajectory(scan, scan.trajectory)
-    measured = count = 0
+        return _describe_trajectory(scan, scan.trajectory), None
+    shares, fault = [], None
     union, first = np.zeros(scan.shape[:COIL], bool), None
-    for section, frame in measured_frames(scan.kspace):
-        mask = frame.any(axis=COIL)
-        measured, count = measured + int(mask.sum()), count + 1
-        if first in (None, section):
-            union, first = union | mask, section
-    share = measured / (count * union.size)
+    for place, frame in measured_frames(scan.kspace):
+        mask = without_roundoff(np.moveaxis(frame, COIL, 0), COIL)[1] != 0
+        shares.append(mask.mean())
+        if fault is None and (missed := missed_centre(mask)):
+            fault = f"{scan.frame_name(place)} {missed}, so it gives no image on its own"
+        if first in (None, place[SLICE]):
+            union, first = union | mask, place[SLICE]
+    share, count = np.mean(shares), len(shares)
     text = "full" if share == 1 else f"{share:.1%}, or {1 / share:.3g} times undersampled"
     if share < 1:
         runs = (str(run) for run, n in zip(central_runs(union), union.shape, strict=True) if n > 1)
         text += f", with {' x '.join(runs)} in a row through the centre"
+    if min(shares) < _UNEVEN * max(shares):
+        text += f"; frames have from {min(shares):.1%} to {max(shares):.1%}"
     if count < (total := int(np.prod(scan.shape[MAPS:]))):
         text += f"; {total - count} of {total} frames are empty"
-    return text
+    return text, fault
 
 
 def _describe_geometry(geometry: Geometry, shape: tuple[int, ...]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from .._core.arrays import Array
 from .._core.errors import Error, error, without_place
 from .._io.dimensions import AXES
 from .._io.files import split_name
+from .._mri.frames import empty_frames
 from .._mri.inputs import ITERATIONS
 from .._mri.scan import Scan
 from .._solve.minimize import Result, Stop
@@ -52,6 +53,7 @@ def open_scan(
     *,
     also_reads: Sequence[str | None] = (),
     encoded: bool = False,
+    joined: bool = False,
 ) -> Scan:
     """Checks the outputs before any work, and reads the inputs."""
     names = options.kspace, options.maps, options.trajectory, *also_reads
@@ -59,10 +61,10 @@ def open_scan(
     check_outputs(arrays=outputs, others=others, inputs=inputs)
     layout = {name: getattr(options, name) for name in ("axes", "maps_axes", "trajectory", "size")}
     scan = Scan(options.kspace, options.maps, encoded=encoded, **layout)
-    if objection := scan.objection():
+    if objection := scan.objection(joined=joined):
         raise error(f"{scan.name}: {objection}")
-    if scan.assumption:
-        print(f"{scan.name}: {scan.assumption}")
+    for note in scan.notes():
+        print(f"{scan.name}: {note}")
     if options.voxel_size:
         scan.geometry = scan.geometry.resized(options.voxel_size, scan.volume_shape)
     return scan
@@ -85,6 +87,9 @@ def solve_and_write(
         if not image.any():
             raise
         interruption = cause
+    if writers and not interruption and (empty := empty_frames(scan, image)):
+        listed = "; ".join(empty[:3]) + f"; and {len(empty) - 3} more" * (len(empty) > 3)
+        print(f"{scan.name}: the result is 0 in the frames that have no samples: {listed}")
     for file, write in writers.items():
         write(file)
         print(f"Wrote {file}" + (", which is unfinished" if interruption else ""))

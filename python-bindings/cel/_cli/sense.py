@@ -84,9 +84,9 @@ def run(options: Namespace) -> None:
 
 def _run(options: Namespace, ranks: "Ranks | None") -> None:
     device = open_device(options)
-    scan = open_scan(
-        options, [options.out], also_reads=(options.weights, options.basis, options.noise)
-    )
+    others = options.weights, options.basis, options.noise
+    joined = any((options.temporal_tv, options.low_rank, options.basis))
+    scan = open_scan(options, [options.out], also_reads=others, joined=joined)
     noise = _read_noise(options.noise, scan) if options.noise else scan.noise
     settings = Settings.checked(
         {name: getattr(options, name) for name in PENALTIES},

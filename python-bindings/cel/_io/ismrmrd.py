@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 from .._core.arrays import Array
 from .formats import Refusal, check_claim, library
 from .readouts import HEAD, NAMES, Protocol, Readouts, columns
+from .schedule import is_separate
 from .traced import Listing
 
 _COUNTERS = ("slice", "phase", "repetition", "set", "contrast")
@@ -29,6 +30,7 @@ _NOT_IMAGING = (
     "PHASE_STABILIZATION_REFERENCE",
     "PHASE_STABILIZATION",
 )
+_SEPARATE = {"separate": True, "external": True, "embedded": False, "interleaved": False}
 _BLOCK = 128  # The records that are read at once.
 # HDF5 can crash reading these records while another thread opens and closes the same file.
 _one_reader = threading.Lock()
@@ -144,9 +146,9 @@ def open_readouts(root: Any, name: str) -> Readouts:
         if not own["noise"].any():
             earlier = heads[other] if other in heads else _read_heads(root, other)
             own = np.concatenate([own, earlier[earlier["noise"]]])
-    protocol = _protocol(_header(root, group), own)
     file, users = Path(root.filename).absolute(), tuple(f"user[{i}]" for i in range(8))
     fetch, trace = partial(_fetch, file, groups), partial(_records, file, groups, "traj")
+    protocol = _protocol(_header(root, group), own, fetch)
     return Readouts("ISMRMRD", own, protocol, fetch, users, trace)
 
 
@@ -156,7 +158,7 @@ def _header(root: Any, group: str) -> _Header:
     return _Header(root[f"{group}/xml"])
 
 
-def _protocol(header: _Header, heads: Array) -> Protocol:
+def _protocol(header: _Header, heads: Array, fetch: Callable[[Array], Iterable[Array]]) -> Protocol:
     """Also moves the centres that Siemens' converter keeps in user counters to their place."""
     traced = heads["traced"][heads["image"]].any()
     path = header.path() or ("non-Cartesian" if traced else "cartesian")
@@ -177,14 +179,14 @@ def _protocol(header: _Header, heads: Array) -> Protocol:
     wide, narrow = (header.triple(f"{s}Space/fieldOfView_mm")[0] for s in ("encoded", "recon"))
     bandwidth = header.number("acquisitionSystemInformation/relativeReceiverNoiseBandwidth")
     width = max(round(x * narrow / wide), 1) if 0 < narrow < wide else x
+    mode = header.text("encoding/parallelImaging/calibrationMode")
     protocol = Protocol(
         matrix=(x, y, z),
         width=width,
         voxel_size=header.voxel_size((x, y, z)),
         centre=tuple(None if n is None else round(n) for n in header.limits("center")),
         last=tuple(-1 if n is None else round(n) for n in header.limits("maximum")),
-        separate=header.text("encoding/parallelImaging/calibrationMode")
-        in ("separate", "external"),
+        separate=is_separate(heads, _SEPARATE.get(mode), fetch),
         mirrored=siemens,
         noise_bandwidth=bandwidth if bandwidth and 0 < bandwidth <= 1 else 1.0,
     )

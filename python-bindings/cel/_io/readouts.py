@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._core.stored import Stored
 from .dimensions import COIL, ECHO, PHASE, REPETITION, SET, SLICE, Box, on_demand
 from .formats import Refusal, check_claim, check_size
 from .geometry import Geometry, locate
+from .schedule import Interruption, find_interruption
 
 NAMES = ("kspace", "calibration", "noise")
 # The axes of k-space, in the reverse of BART's order. The first five have counters.
@@ -122,6 +123,25 @@ class Readouts:
         """The heads of the lines that make up k-space."""
         embedded = self.heads["reference"] & (not self.protocol.separate)
         return np.asarray(self.heads[self.heads["image"] | embedded])
+
+    def renumbered(self) -> tuple["Readouts", list[int]]:
+        """With frames that count from 0, and the counters that they started from."""
+        if not len(lines := self.imaging()):
+            return self, [0] * 5
+        heads, first = self.heads.copy(), lines["frame"].min(axis=0)
+        first[0] = heads["frame"][heads["image"] | heads["reference"], 0].min()
+        heads["frame"] -= np.minimum(heads["frame"], first)
+        return replace(self, heads=heads), first.tolist()
+
+    def interruption(self) -> Interruption | None:
+        protocol, heads = self.protocol, self.heads[self.heads["image"]]
+        if not len(heads):
+            return None
+        if protocol.path != "cartesian":
+            return find_interruption(heads, None)
+        places = np.column_stack([_positions(heads, protocol, axis, False) for axis in range(2)])
+        extents = np.array(protocol.matrix[1:])
+        return find_interruption(heads, (places - extents // 2) / extents)
 
     def extents(self, heads: Array) -> tuple[list[int], int]:
         """Those of the frames and of the coils, for some lines."""

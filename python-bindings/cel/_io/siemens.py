@@ -7,7 +7,7 @@ whole one, so the walk from readout to readout is ours.
 import contextlib
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +17,7 @@ import numpy as np
 from .._core.arrays import Array
 from .formats import Refusal, choose, library
 from .readouts import HEAD, NAMES, Protocol, Readouts, columns
+from .schedule import is_separate
 
 _USER_COUNTERS = ("Ida", "Idb", "Idc", "Idd", "Ide")
 _NOT_IMAGING = (
@@ -57,7 +58,8 @@ def open_readouts(file: Path) -> Readouts:
                 heads = np.concatenate([heads, earlier[earlier["noise"]]])
     _check_cartesian(header)
     fetch = partial(_fetch, file.absolute(), modern)
-    return Readouts("Siemens raw data", heads, _protocol(header, heads), fetch, _USER_COUNTERS)
+    protocol = _protocol(header, heads, fetch)
+    return Readouts("Siemens raw data", heads, protocol, fetch, _USER_COUNTERS)
 
 
 def _find_measurements(stream: IO[bytes], size: int) -> tuple[bool, list[int]]:
@@ -183,7 +185,7 @@ def _span(last: int, centre: int) -> int:
     return max(2 * centre, 2 * (last - centre) + 1) if centre else last + 1
 
 
-def _protocol(header: _Header, heads: Array) -> Protocol:
+def _protocol(header: _Header, heads: Array, fetch: Callable[[Array], Iterable[Array]]) -> Protocol:
     lines = heads[heads["image"]] if heads["image"].any() else heads
     if not len(lines):
         raise Refusal("has no readouts")
@@ -224,13 +226,13 @@ def _protocol(header: _Header, heads: Array) -> Protocol:
             "images; sort the array from cel.io.load, and reconstruct that"
         )
     mode = header.number("MeasYaps", "sPat", "ucRefScanMode") or _UNDEFINED_REFERENCE
-    shared = (heads["image"] & heads["reference"]).any()
+    declared = None if mode == _UNDEFINED_REFERENCE else mode not in _EMBEDDED_REFERENCES
     return Protocol(
         matrix=tuple(matrix),
         width=width,
         voxel_size=sizes if described and min(sizes) > 0 else None,
         last=tuple(heads["line"].max(axis=0).tolist()),
-        separate=not shared if mode == _UNDEFINED_REFERENCE else mode not in _EMBEDDED_REFERENCES,
+        separate=is_separate(heads, declared, fetch),
         mirrored=True,
         noise_bandwidth=min(header.number("Config", "ReceiverNoiseEquivalentBandwidth") or 1, 1),
         objection=objection,

@@ -17,9 +17,10 @@ from .._lang.matrices import eigh
 from .._lang.pointwise import conj, maximum, where
 from .._lang.shapes import stack
 from .blas import serial_blas
-from .centre import REGION, amplitude, calibration, waves_of
+from .centre import REGION, calibration, waves_of
 from .coils import covariance, mix
 from .inputs import check_kspace, check_number, memory_order, reorder
+from .measured import without_roundoff
 from .sampling import check_is_kspace
 
 _KERNEL = 6
@@ -44,9 +45,9 @@ def espirit(
     the second is 0 except where the object folds over.
     """
     data = check_kspace(kspace, ("frames", "coils") if frames else ("coils",))
-    each = list(data) if frames else [data]
-    check_is_kspace(each[0])
-    maps = Espirit(crop, sets=sets).maps(each, [amplitude(frame) for frame in each])
+    data, sizes = without_roundoff(data if frames else data[None], data.ndim - 1 - frames)
+    check_is_kspace(data[0])
+    maps = Espirit(crop, sets=sets).maps(list(data), list(sizes))
     return maps if sets > 1 else np.asarray(maps[0])
 
 

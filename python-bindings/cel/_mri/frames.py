@@ -9,10 +9,11 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.errors import error
 from .._core.stored import Stored
-from .._io.dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index
+from .._io.dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index, at
 from .centre import amplitude
 from .espirit import Espirit
 from .inputs import unweighted_as_zero
+from .measured import without_roundoff
 from .regrid import Centre, Regridder
 from .scan import Scan
 
@@ -40,15 +41,25 @@ def index_of(point: Point, *whole: int | None) -> Index:
 class Slice(Sequence[Array]):
     """The frames of one slice, each as (coils, x, y, z), with their amplitudes and contrasts."""
 
-    def __init__(self, source: Stored, section: int, weights: Array | None = None) -> None:
+    def __init__(
+        self, source: Stored, section: int, weights: Array | None = None, *, on_grid: bool = True
+    ) -> None:
         """`weights` has the shape of `source`, but one coil."""
         self._source, self._weights = source, weights
         self.points = points(source.shape, section)
         self.contrasts = [(point[ECHO], point[SET]) for point in self.points]
-        self._kept: list[Array] | None = None
-        if len(self) == 1 or len(self) * math.prod(source.shape[:MAPS]) <= _KEPT:
-            self._kept = list(self)
-        self.sizes = [amplitude(frame) for frame in self]
+        keeps = len(self) == 1 or len(self) * math.prod(source.shape[:MAPS]) <= _KEPT
+        self._kept: list[Array] = []
+        self.sizes: list[Array] = []
+        self._cleared: set[int] = set()
+        for number in range(len(self)):
+            given = self._read(number)
+            frame, sizes = without_roundoff(given, COIL) if on_grid else (given, amplitude(given))
+            self.sizes.append(sizes)
+            if keeps:
+                self._kept.append(frame)
+            elif frame is not given:
+                self._cleared.add(number)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -57,8 +68,12 @@ class Slice(Sequence[Array]):
         return (self[number] for number in range(len(self)))
 
     def __getitem__(self, number: int) -> Array:  # type: ignore[override]
-        if self._kept is not None:
+        if self._kept:
             return self._kept[number]
+        frame = self._read(number)
+        return frame * (self.sizes[number] != 0) if number in self._cleared else frame
+
+    def _read(self, number: int) -> Array:
         index = index_of(self.points[number])
         frame = np.moveaxis(self._source[index], COIL, 0)
         if self._weights is None:
@@ -78,6 +93,14 @@ def centre_of(scan: Scan, source: Slice, regridder: Regridder) -> Centre:
     return regridder.centre(source, source.sizes, paths, scan.grid[:COIL], source.contrasts)
 
 
+def empty_frames(scan: Scan, image: Array) -> list[str]:
+    """The names of those that are 0 in a result, because they have no samples."""
+    axes = [a for a in range(MAPS + 1, RANK) if image.shape[a] == scan.shape[a]]
+    blank = np.argwhere(~image.any(tuple({*range(RANK)} - {*axes}))).tolist()
+    frames = (dict(zip(axes, point, strict=True)) for point in blank)
+    return [scan.frame_name(frame) for frame in frames if not scan.kspace[at(frame)].any()]
+
+
 def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array, Array]]:
     """The index, k-space and maps of each frame that holds samples. Axis `whole` is not split."""
     if scan.maps is not None and (sets := scan.maps.shape[MAPS]) > 1:
@@ -93,5 +116,6 @@ def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array,
                 maps = np.moveaxis(scan.maps[index_of(point)], COIL, 0)
             elif maps is None:
                 source = scan.kspace if scan.calibration is None else scan.calibration
-                (maps,) = centre_of(scan, Slice(source, section), regridder).maps(espirit)
+                own = Slice(source, section, on_grid=scan.trajectory is None)
+                (maps,) = centre_of(scan, own, regridder).maps(espirit)
             yield index, kspace, maps

@@ -18,12 +18,12 @@ _SMALLEST_PLANE = 16  # Samples along each axis, for telling what a plane holds.
 _SPARSER = 3  # In the sum of squared powers, which grows as the energy gathers in fewer samples.
 
 
-def measured_frames(samples: Stored) -> Iterator[tuple[int, Array]]:
-    """The slice and the samples, as (x, y, z, coil), of each frame that is not all zeros."""
+def measured_frames(samples: Stored) -> Iterator[tuple[dict[int, int], Array]]:
+    """The place and the samples, as (x, y, z, coil), of each frame that is not all zeros."""
     for backwards in np.ndindex(*samples.shape[:COIL:-1]):
         point = backwards[::-1]
         if (frame := samples[(..., *point)]).any():
-            yield point[SLICE - MAPS], frame
+            yield dict(enumerate(point, MAPS)), frame
 
 
 def has_signal(samples: Stored) -> bool:
@@ -178,10 +178,10 @@ def _judge(profiles: list[Array], labelled: bool) -> str | None:
 def _profiles(kspace: Stored) -> list[Array]:
     """The greatest magnitude at each place along x, y, z and the coils."""
     profiles, first = [np.zeros(n) for n in kspace.shape[:MAPS]], None
-    for section, frame in measured_frames(kspace):
-        if first not in (None, section):
+    for place, frame in measured_frames(kspace):
+        if first not in (None, place[SLICE]):
             break
-        first, magnitude = section, abs(frame)
+        first, magnitude = place[SLICE], abs(frame)
         for axis, line in enumerate(profiles):
             np.maximum(line, magnitude.max(tuple({*range(MAPS)} - {axis})), out=line)
     return profiles

@@ -14,6 +14,7 @@ from .._io.dimensions import COIL, MAPS, PHASE, RANK, SET, SLICE, arranged, repe
 from .._io.files import format_of, guarded, load, split_name
 from .._io.geometry import Geometry
 from .._io.readouts import Readouts
+from .._io.schedule import Interruption
 from .._io.traced import Listing
 from .centre import amplitude
 from .layouts import (
@@ -70,6 +71,10 @@ class Scan:
     format: str
     # How the axes were read, if neither the file nor the user has said, for telling the user.
     assumption: str | None
+    # The counters of the first frame, along the dimensions where raw data do not start from 0.
+    origin: dict[int, int]
+    # Where raw data break off, if they do so within a frame.
+    interruption: Interruption | None
 
     def __init__(
         self,
@@ -88,7 +93,7 @@ class Scan:
         """
         self.name, self.geometry = argument, Geometry()
         self.maps = self.maps_shape = self.calibration = self.noise = self.assumption = None
-        self.trajectory = None
+        self.trajectory, self.interruption, self.origin = None, None, {}
         self._objection: str | None = None
         file, name = split_name(argument)
         self._kind, self._told = format_of(file), axes is not None
@@ -158,6 +163,8 @@ class Scan:
         """Notes all that raw data hold beside the k-space, and returns that."""
         file, name = split_name(self.name)
         guard = partial(guarded, file, "read")
+        raw, first = raw.renumbered()
+        self.origin = {axis: n for axis, n in zip(readouts.AXES, first, strict=False) if n}
 
         listing = None if raw.protocol.path == "cartesian" else guard(lambda: Listing(raw))
         if listing is not None and not has_trajectory:
@@ -185,6 +192,8 @@ class Scan:
                 counts = f"{calibration.shape[5]} coils, and its k-space {kspace.shape[5]}"
                 raise error(f"{file}: its calibration scan has {counts}")
             self.calibration = arranged(calibration, readouts.AXES)
+        if chosen == "kspace":
+            self.interruption = guarded(file, "read", raw.interruption)
         self.format, self._objection = raw.format, raw.protocol.objection
         self.noise = guarded(file, "read", raw.noise)
         self.geometry = guarded(file, "read", raw.geometry)
@@ -243,8 +252,13 @@ class Scan:
             )
         return arranged(array, layouts[0])
 
-    def objection(self) -> str | None:
-        """Why this seems not to be a centred Cartesian scan with these axes, if it does."""
+    def objection(self, *, joined: bool = False) -> str | None:
+        """Why this seems not to be a whole, centred scan with these axes, if it does.
+
+        Frames that will be `joined` need not be whole.
+        """
+        if self.interruption and not (joined or self.interruption.is_usable):
+            return f"{self._describe(self.interruption)}; cel.io.load still reads the others"
         if self.trajectory is not None:
             return None
         if not self._raw and (impostor := find_impostor(self.kspace)):
@@ -265,6 +279,26 @@ class Scan:
             f"{reading}, {misfit}; name other axes with --axes{self._planar_example()}, centre "
             "k-space that is not centred, or give --trajectory for a radial or spiral scan"
         )
+
+    def notes(self) -> list[str]:
+        """What the user should know of how the scan is read."""
+        notes = [self.assumption] if self.assumption else []
+        if self.origin:
+            first = ", ".join(f"{spell([axis])} {n}" for axis, n in self.origin.items())
+            notes.append(f"its counters start at {first}, and so does the result")
+        if self.interruption:
+            notes.append(f"{self._describe(self.interruption)}, so that frame is less accurate")
+        return notes
+
+    def _describe(self, interruption: Interruption) -> str:
+        frame = self.frame_name(dict(zip(readouts.AXES, interruption.frame, strict=False)))
+        return f"stops after {interruption.measured} of the {interruption.planned} lines of {frame}"
+
+    def frame_name(self, places: Mapping[int, int]) -> str:
+        """Such as "slice 2, repetition 1", by the file's own counters."""
+        axes = [a for a in sorted(places, reverse=True) if a > MAPS and self.shape[a] > 1]
+        parts = (f"{spell([a])} {places[a] + self.origin.get(a, 0)}" for a in axes)
+        return ", ".join(parts) or "k-space"
 
     def _planar_example(self) -> str:
         """What is taken for a volume is most often a stack of planes."""

@@ -23,6 +23,7 @@ from .inputs import (
     check_weights,
     unweighted_as_zero,
 )
+from .measured import check_coverage, without_roundoff
 from .model import Problem, Solver
 from .regrid import Centre, Regridder
 from .sampling import check_is_kspace
@@ -111,12 +112,17 @@ def sense(
     if weights is not None:
         weights = _fit_weights(weights, data.shape, frames)
         data = unweighted_as_zero(data, weights)
-    sizes = np.stack([amplitude(frame) for frame in data])
+    if path is None:
+        data, sizes = without_roundoff(data, len(space))
+    else:
+        sizes = np.stack([amplitude(frame) for frame in data])
     if not sizes.any():
         raise error("k-space holds only zeros" + ("" if weights is None else " where weighted"))
     paths, regridder = None, Regridder()
     if path is None:
         check_is_kspace(data[0])
+        names = [f"frame {i}" if frames else "k-space" for i in range(len(data))]
+        check_coverage(sizes, names, joined=settings.joins_frames, fills_in=settings.fills_in)
     else:
         check_centre(path[0], sizes[0])
         paths = list(np.broadcast_to(path, (len(data), *path.shape[1:])))
@@ -190,6 +196,11 @@ class Settings:
         names = ("wavelet", "joint_wavelet") if self.scale is None else ()
         heavy = (name for name in names if self.penalties.get(name, 0) > _HEAVY)
         return {name: 1 - _HEAVY / self.penalties[name] for name in heavy}
+
+    @property
+    def fills_in(self) -> bool:
+        """Whether a frame takes from the others what it has not measured at all."""
+        return self.basis is not None or bool(self.penalties.get("temporal_tv"))
 
     @property
     def joins_frames(self) -> bool:

@@ -14,6 +14,7 @@ from .._core.errors import Error, error, without_place
 from .._io.dimensions import COIL, MAPS, SET, SLICE
 from .._solve.minimize import Result
 from .frames import Point, Slice, centre_of, index_of, moved, path_of, points
+from .measured import check_coverage
 from .model import Problem, Solver
 from .regrid import Regridder
 from .scan import Scan
@@ -110,6 +111,9 @@ class Reconstruction:
         sizes = _stacked([frames.sizes[i] for i in numbers])
         if section is None or not sizes.any():
             return None
+        if scan.trajectory is None:
+            names = [scan.frame_name(dict(enumerate(member))) for member in members]
+            check_coverage(sizes, names, joined=along is not None, fills_in=self._settings.fills_in)
         maps = weights = path = None
         if scan.maps is not None and scan.maps_shape is not None:
             own = members if along is not None and scan.maps_shape[along] > 1 else [point]
@@ -125,7 +129,7 @@ class Reconstruction:
 
     def _read(self, number: int, tools: _Tools) -> tuple[Slice, Section | None]:
         scan = self._scan
-        frames = Slice(scan.kspace, number, self._weights)
+        frames = Slice(scan.kspace, number, self._weights, on_grid=scan.trajectory is None)
         if not any(sizes.any() for sizes in frames.sizes):
             return frames, None
         centre = centre_of(scan, frames, tools.regridder)

@@ -180,7 +180,7 @@ def test_what_is_not_known_is_marked_so(heights, directions, order, spacing):
 
 def test_slices_that_are_left_out_keep_their_place():
     image = saved(Scan(stack([(0, 0, 10), (0, 0, 2)], np.eye(3), counters=[1, 3])))
-    assert (image.affine @ [3, 4, 2, 1]).tolist() == [0, 0, 6, 1]
+    assert (image.affine @ [3, 4, 1, 1]).tolist() == [0, 0, 6, 1]
 
 
 def test_a_2d_scan_has_the_thickness_of_its_image():

@@ -15,6 +15,7 @@ from ..blas import serial_blas
 from ..centre import amplitude
 from ..coils import coil_matrix, mix
 from ..inputs import check_kspace, check_maps, check_number, reorder
+from ..measured import check_coverage, without_roundoff
 from ..sampling import check_is_kspace
 from ..trajectories import check_centre, fit_trajectory, space_of, with_components
 from .encoding import Encoding
@@ -195,6 +196,10 @@ def _with_all_axes(kspace: Array, maps: ArrayLike | None) -> tuple[Array, Array 
     if math.prod(data.shape[3:]) == 1:
         raise error(f"flow needs more than one voxel, not shape {kspace.shape}")
     check_is_kspace(data[0, 0])
+    data, sizes = without_roundoff(data, data.ndim - 3)
+    for e in range(data.shape[1]):
+        names = [f"frame {i}, " * (len(data) > 1) + f"encoding {e}" for i in range(len(data))]
+        check_coverage(sizes[:, e], names, joined=True)
     coils = None if maps is None else check_maps(maps, data.shape[2:])
     if data.ndim == 6:
         return data, coils
