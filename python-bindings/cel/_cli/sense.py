@@ -54,8 +54,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--coils", type=count, metavar="N", help="compress to this many coils")
     text = "estimated maps are 0 under this eigenvalue (default: by the noise)"
     group.add_argument("--crop", type=weight, metavar="C", help=text)
-    text = "the sets of maps to estimate; 2 if the object folds over (default: %(default)s)"
-    group.add_argument("--sets", type=int, choices=(1, 2), default=1, help=text)
+    text = "sets of maps to estimate, each with an image (default: as needed, for one image)"
+    group.add_argument("--sets", type=int, choices=(1, 2), help=text)
 
     text = "under mpirun: divide the slices and frames among the ranks"
     parser.add_argument("--distributed", action="store_true", help=text)
@@ -103,14 +103,23 @@ def _run(options: Namespace, ranks: "Ranks | None") -> None:
     weights = _read_weights(options.weights, scan) if options.weights else None
     task = Reconstruction(scan, settings, along, weights, options.iterations, device)
 
+    crossing: set[int] = set()
+
     def take(answer: Answer) -> None:
         task.store(answer)
+        if answer.merged:
+            crossing.add(answer.point[SLICE])
         report(answer.result)
 
     def solve_frames() -> None:
         if ranks is None:
-            return task.solve(task.jobs, take, thread_count(None))
-        on_each_rank(ranks, task.jobs, functools.partial(task.solve, threads=ranks.threads), take)
+            task.solve(task.jobs, take, thread_count(None))
+        else:
+            work = functools.partial(task.solve, threads=ranks.threads)
+            on_each_rank(ranks, task.jobs, work, take)
+        if crossing:
+            where = f" in {len(crossing)} of {scan.shape[SLICE]} slices" * (scan.shape[SLICE] > 1)
+            print(f"The object reaches the grid's faces{where}, so two sets of maps were combined")
 
     writers = {options.out: lambda file: scan.save(file, task.image)}
     solve_and_write(scan, solve_frames, task.image, {} if ranks and ranks.rank else writers)

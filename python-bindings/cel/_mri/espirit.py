@@ -19,6 +19,7 @@ from .._lang.shapes import stack
 from .blas import serial_blas
 from .centre import REGION, calibration, waves_of
 from .coils import covariance, mix
+from .faces import NEAR_ONE, crosses_a_face
 from .inputs import check_kspace, check_number, memory_order, reorder
 from .measured import without_roundoff
 from .sampling import check_is_kspace
@@ -60,15 +61,20 @@ class Espirit:
         threads: int | None = None,
         *,
         loose: bool = False,
-        sets: int = 1,
+        sets: int | None = 1,
     ) -> None:
-        """If `loose`, the default crop leaves a wider margin around the object."""
+        """If `loose`, the default crop leaves a wider margin around the object.
+
+        If `sets` is None, a second is made only for an object that crosses a face, and the first
+        then holds as much of the image as it can.
+        """
         if crop is not None and check_number(crop, "crop") >= 1:
             raise error(f"crop must be less than 1, not {crop}")
-        if integer(sets, "sets") not in (1, 2):
+        if sets is not None and integer(sets, "sets") not in (1, 2):
             raise error(f"ESPIRiT estimates 1 or 2 sets of maps, not {sets}")
         self._crop, self._loose, self._sets = crop, loose, sets
-        self._program = functools.cache(functools.partial(_compile, sets=sets, threads=threads))
+        program = functools.partial(_compile, aligned=sets is None, threads=threads)
+        self._program = functools.cache(program)
 
     def maps(
         self,
@@ -80,7 +86,7 @@ class Espirit:
         """As (sets, coils, *space), for the coils that `matrix` makes. See `calibration`."""
         shape = sizes[0].shape
         if len(frames[0] if matrix is None else matrix) == 1:
-            if self._sets > 1:
+            if self._sets == 2:
                 raise error("two sets of maps need at least two coils")
             return np.ones((1, 1, *shape), np.complex64)
         # The maps are laid out as the frames are, and made a strip of a plane at a time.
@@ -94,24 +100,26 @@ class Espirit:
             regions = reorder(regions, order).reshape(*regions.shape[:2], *unit, *sides)
             space = (*unit, *(shape[axis] for axis in long))
             maps = self._planes(regions, space, self._crop if has_echo else 0)
-        return reorder(maps.reshape(self._sets, -1, *np.take(shape, order)), np.argsort(order))
+        return reorder(maps.reshape(len(maps), -1, *np.take(shape, order)), np.argsort(order))
 
     def _planes(self, regions: Array, space: Shape, crop: float | None) -> Array:
-        principal = np.linalg.eigh(covariance(regions, 1))[1].T[: -self._sets - 1 : -1]
-        # An eigenvector's own phase is arbitrary, and would become the image's.
-        largest = np.take_along_axis(principal, abs(principal).argmax(1, keepdims=True), 1)
-        principal = principal * np.exp(-1j * np.angle(largest))
         kernel = _kernel(regions.shape[1:])
         span, strengths = _span(regions, kernel)
         if crop is None:
             crop = _crop(strengths, kernel, self._loose)
+        correlation, coarse = _correlation(span, kernel), _tapered(regions[0])
+        sets = self._sets or 1 + crosses_a_face(correlation, coarse)
+        principal = np.linalg.eigh(covariance(regions, 1))[1].T[: -sets - 1 : -1]
+        # An eigenvector's own phase is arbitrary, and would become the image's.
+        largest = np.take_along_axis(principal, abs(principal).argmax(1, keepdims=True), 1)
+        principal = principal * np.exp(-1j * np.angle(largest))
         spectra = {
-            "correlation": _centred(_correlation(span, kernel), space, 2 * _KERNEL - 1),
-            "coarse": _centred(_tapered(regions[0]), space, REGION),
+            "correlation": _centred(correlation, space, 2 * _KERNEL - 1),
+            "coarse": _centred(coarse, space, REGION),
         }
         coils, (_, rows, columns) = regions.shape[1], space
         height = math.ceil(rows / math.ceil(coils**2 * rows * columns / _STRIP))
-        program = self._program((height, columns), tuple(a.shape for a in spectra.values()))
+        program = self._program((height, columns), tuple(a.shape for a in spectra.values()), sets)
         waves = {name: _waves(space[0], a.shape[-3]) for name, a in spectra.items()}
         down = {f"{name} rows": _waves(rows, a.shape[-2]) for name, a in spectra.items()}
         maps = np.empty((*principal.shape, *space), np.complex64)
@@ -208,7 +216,7 @@ def _waves(points: int, offsets: int) -> Array:
 
 
 def _compile(
-    strip: Shape, spectra: tuple[Shape, ...], sets: int, threads: int | None
+    strip: Shape, spectra: tuple[Shape, ...], sets: int, aligned: bool, threads: int | None
 ) -> CompiledFields:
     """The program that makes the maps of some rows of a plane, as (sets, coils, rows, columns)."""
     matrices, coarse = (
@@ -221,7 +229,11 @@ def _compile(
     crop = variable("crop", (), np.float32)
     kept = [values > crop for _, values in found]
     kept[0] |= norm(coarse, axis=0) > _BRIGHT
-    maps = [own * _in_phase(x, principal[0]) for own, (x, _) in zip(kept, found, strict=True)]
+    vectors = [x for x, _ in found]
+    if aligned and sets == 2:
+        kept[1] = kept[0] & (found[1][1] > NEAR_ONE)
+        vectors = _aligned(vectors[0], kept[1] * vectors[1], start)
+    maps = [own * _in_phase(x, principal[0]) for own, x in zip(kept, vectors, strict=True)]
     return CompiledFields([maps[0][None] if sets == 1 else stack(maps)], threads)
 
 
@@ -262,6 +274,15 @@ def _pair(
     rows = [stack([sum(conj(a) * b, 0) for b in images], -1) for a in (first, second)]
     values, turns = eigh(stack(rows, -2))
     return [(first * turns[..., 0, i] + second * turns[..., 1, i], values[..., i]) for i in (1, 0)]
+
+
+def _aligned(first: Expression, second: Expression, guide: Expression) -> list[Expression]:
+    """Turns the pair within its span, until the first is as near as it can be to `guide`.
+
+    Eigenvectors change places where their eigenvalues cross, which a penalty would see as edges.
+    """
+    a, b = (sum(conj(x) * guide, 0) for x in (first, second))
+    return [_unit(a * first + b * second), _unit(conj(a) * second - conj(b) * first)]
 
 
 def _unit(vector: Expression) -> Expression:

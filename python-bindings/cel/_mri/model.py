@@ -19,14 +19,17 @@ from .._lang.pointwise import sqrt
 from .._lang.rearrange import expand_dims
 from .._lang.shapes import roll
 from .._lang.wavelets import dwt
-from .._solve.minimize import Iterate, Result, minimize
+from .._solve.minimize import Iterate, Result, Stop, minimize
+from .faces import merged
 from .inputs import BLOCK, memory_order, planner_layout, reorder
+from .strength import Ridge
 from .trajectories import sampled
 
 # Between them, these have every pair of parities, and every remainder of 4 along each axis.
 _SHIFTS = ((0, 0), (1, 3), (2, 5), (7, 6))
 _OF_AN_EXCESS = 0.2, 0.07, 0.02, 0.0  # From the finest wavelets to the approximation.
 _LARGE = 1 << 22  # Samples in a volume that is worth code for its own mask.
+_HALTS = Stop.INTERRUPTED, Stop.CALLBACK, Stop.NON_FINITE_START
 _SAFE_EXPONENT, _LARGEST_EXPONENT = 24, 110  # Of samples whose squares, or values, fit in f32.
 
 
@@ -46,6 +49,8 @@ class Problem:
     # (frames or 1, *samples, d). K-space, sizes and weights then have samples in place of space.
     trajectory: Array | None = None
     block: int = BLOCK  # The side of the blocks whose rank is penalized.
+    merges: bool = False  # Whether the images of the two sets are to make one.
+    ridge: Ridge | None = None  # Lowers the weight of "l2" in the light of each solution.
 
 
 class Solver:
@@ -94,21 +99,36 @@ class Solver:
                 leaves["mask"] = mask
             unknown = variable("image", start.shape, np.complex64)
             f = _objective(unknown, leading, leaves, layout, problem.block)
-            if self._reuse:
-                f = self._objectives[key] = Objective(f, device=self._device, threads=self._threads)
-        result = minimize(
-            f,
-            {"image": start},
-            device=self._device,
-            max_iterations=max_iterations,
-            progress=progress,
-            callback=callback,
-        )
+            if self._reuse or problem.ridge is not None:
+                f = Objective(f, device=self._device, threads=self._threads)
+                if self._reuse:
+                    self._objectives[key] = f
 
-        image = reorder(result.x["image"], np.argsort(layout))
-        image = reorder(image.reshape(*leading, *np.take(shape, order)), np.argsort(order))
+        def descend(start: Array) -> tuple[Result, Array]:
+            result = minimize(
+                f,
+                {"image": start},
+                device=self._device,
+                max_iterations=max_iterations,
+                progress=progress,
+                callback=callback,
+            )
+            image = reorder(result.x["image"], np.argsort(layout))
+            image = image.reshape(*leading, *np.take(shape, order))
+            return result, reorder(image, np.argsort(order))
+
+        result, image = descend(start)
+        if problem.ridge is not None and isinstance(f, Objective):
+            weight: float | None = problem.ridge.weight
+            samples = np.count_nonzero(problem.sizes) * problem.kspace.shape[1]
+            while weight and result.stop not in _HALTS:
+                if weight := problem.ridge.lighter(weight, image, result.fun, samples):
+                    f.bind(l2=np.array(weight))
+                    result, image = descend(result.x["image"])
         if problem.phase is not None:
             image = image * problem.phase
+        if problem.merges:
+            image = merged(image, problem.maps[0])
         return dataclasses.replace(
             result,
             x={"image": image if unit == 1 else image * unit},

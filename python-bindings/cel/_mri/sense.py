@@ -16,7 +16,6 @@ from .espirit import Espirit
 from .inputs import (
     BLOCK,
     ITERATIONS,
-    L2,
     check_axes,
     check_maps,
     check_number,
@@ -27,6 +26,7 @@ from .measured import check_coverage, without_roundoff
 from .model import Problem, Solver
 from .regrid import Centre, Regridder
 from .sampling import check_is_kspace
+from .strength import Ridge, basis_gain, gain, mean_weight, signal_weight
 from .trajectories import check_centre, fit_trajectory, space_of, with_components
 
 PENALTIES = {
@@ -62,7 +62,7 @@ def sense(
     noise: ArrayLike | None = None,
     coils: int | None = None,
     crop: float | None = None,
-    sets: int = 1,
+    sets: int | None = None,
     max_iterations: int = ITERATIONS,
     progress: bool = True,
     device: object = "cpu",
@@ -72,7 +72,8 @@ def sense(
     `kspace` and `maps` have the shape (coils, *space). The maps default to ESPIRiT's. With a first
     axis of sets they give an image for each. `l2` weighs the image's squared norm, `tv` its total
     variation and `wavelet` the sum of the magnitudes of its wavelet coefficients. With no penalty,
-    `l2` is 0.01. The others are multiplied by `scale`, by default the level of bright tissue.
+    `l2` is 0.01, or less if the maps are weak. The others are multiplied by `scale`, by
+    default the level of bright tissue times the size of the maps, the weights and the basis.
     Without `scale` they also spare the image's smooth phase, and a wavelet weight counts only in
     part beyond 0.01.
 
@@ -87,7 +88,8 @@ def sense(
     `weights` multiply the squared residuals, and broadcast to k-space without its coils. `noise`,
     of shape (coils, samples), whitens the coils, and `coils` compresses them to that many. `sets`
     and `crop` are those of `espirit`, but the default crop is lower under a penalty that clears
-    the background itself. The solve runs on `device`, and the calibration on the CPU.
+    the background itself. By default, an object that crosses the grid's faces gets two sets, whose
+    images are merged into one. The solve runs on `device`, and the calibration on the CPU.
     """
     solver = Solver(device=read_device(device))
     strengths = l2, tv, wavelet, temporal_tv, joint_wavelet, low_rank
@@ -97,7 +99,7 @@ def sense(
     frames = frames or settings.joins_frames
     data = check_axes(kspace, ("frames", "coils") if frames else ("coils",), trajectory is not None)
     data = data if frames else data[None]
-    known, has_sets = None if maps is None else as_array(maps, "the coil maps"), settings.sets > 1
+    known, has_sets = None if maps is None else as_array(maps, "the coil maps"), settings.sets == 2
     path, space = None, data.shape[2:]
     if trajectory is not None:
         path = fit_trajectory(trajectory, data.shape[:1], data.shape[2:])
@@ -148,7 +150,7 @@ class Settings:
     coils: int | None
     crop: float | None
     block: int
-    sets: int
+    sets: int | None
 
     @classmethod
     def checked(
@@ -160,7 +162,7 @@ class Settings:
         coils: int | None,
         crop: float | None,
         block: int,
-        sets: int,
+        sets: int | None,
     ) -> "Settings":
         weights = {name: check_number(x, name) for name, x in penalties.items() if x is not None}
         if scale is not None:
@@ -171,16 +173,24 @@ class Settings:
                 raise error(f"a basis has the shape (frames, coefficients), not {basis.shape}")
             if not (np.isfinite(basis).all() and basis.any()):
                 raise error("the basis holds NaN or infinity, or only zeros")
-        block, sets = integer(block, "block", 1), integer(sets, "sets", 1)
+        block = integer(block, "block", 1)
+        sets = None if sets is None else integer(sets, "sets", 1)
         return cls(weights, scale, basis, noise, coils, crop, block, sets)
 
     def check_estimating(self, estimates: bool) -> None:
-        if self.sets > 1 and not estimates:
+        if self.sets not in (None, 1) and not estimates:
             raise error("sets applies to estimated maps; maps that are given bring their own")
 
     def espirit(self, threads: int | None = None) -> Espirit:
         """A penalty that clears the background has less need of the maps to do so."""
         return Espirit(self.crop, threads, loose=self.is_sparse, sets=self.sets)
+
+    def weighed(self, scale: float) -> dict[str, float]:
+        """The penalties' weights in the data's units, for frames that have this `scale`."""
+        of_frames = self.scale or scale
+        of_coefficients = self.scale or scale * basis_gain(self.basis)
+        scales = {"l2": 1, "temporal_tv": of_frames}
+        return {name: w * scales.get(name, of_coefficients) for name, w in self.penalties.items()}
 
     @property
     def is_sparse(self) -> bool:
@@ -221,9 +231,7 @@ class Section:
     def estimate_maps(self, espirit: Espirit, centre: Centre) -> None:
         maps = centre.maps(espirit, self._matrix)
         if self._combination is not None:
-            # Unit length in the scan's own coils keeps whitening from shading the image.
-            lengths = np.linalg.norm(mix(self._combination.inverse, maps, 1), axis=1, keepdims=True)
-            maps *= 1 / np.where(lengths > 0, lengths, 1)
+            _orthonormalize(maps, self._combination.inverse)
         self._estimate = maps[None]
 
     def problem(
@@ -241,19 +249,20 @@ class Section:
             raise error(
                 f"a basis of shape {basis.shape} needs {len(basis)} frames, not {len(kspace)}"
             )
-        gain = 1.0 if maps is None else _gain(maps)
-        scale = settings.scale or self._level * gain
-        penalties = {n: w if n == "l2" else w * scale for n, w in settings.penalties.items()}
+        weight = mean_weight(weights, sizes)
+        penalties = settings.weighed(self._level * weight * (1 if maps is None else gain(maps)))
+        is_estimate, ridge = maps is None, None
         maps = self._estimate if maps is None else mix(self._matrix, maps, 2)
         assert maps is not None
-        if not penalties:  # At its full weight, the default would blank the image of a weak fit.
-            strength = gain**2 * (1 if weights is None else float(weights.max()))
-            if basis is not None:
-                strength *= float(f"{np.linalg.norm(basis, axis=0).max() ** 2:.4g}")
-            penalties = {"l2": L2 * min(strength, 1)}
+        if not penalties:
+            if weights is not None and trajectory is None:  # They may be low where the signal is.
+                weight = min(weight, signal_weight(weights, sizes))
+            ridge = Ridge(maps, weight, basis)
+            penalties["l2"] = ridge.weight
         kspace, phase = mix(self._matrix, kspace, 1), None
         # Frames that are joined, and sets, may each have a phase of their own.
-        is_alone = basis is None and len(kspace) == maps.shape[1] == 1
+        merges = is_estimate and settings.sets is None and maps.shape[1] > 1
+        is_alone = basis is None and len(kspace) == 1 and (merges or maps.shape[1] == 1)
         if settings.scale is None and settings.is_sparse and is_alone:
             paths = None if trajectory is None else [trajectory[0]]
             centre = regridder.centre([kspace[0]], [sizes[0]], paths, maps.shape[3:])
@@ -269,15 +278,21 @@ class Section:
             settings.excesses,
             trajectory,
             settings.block,
+            merges,
+            ridge if ridge and ridge.may_fall else None,
         )
 
 
-def _gain(maps: Array) -> float:
-    """The largest root sum of squares. Maps are smooth, so a coarse grid finds it."""
-    steps = [1, 1, 1, *(max(n // 32, 1) for n in maps.shape[3:])]
-    coarse = maps[tuple(slice(None, None, step) for step in steps)]
-    gain = np.linalg.norm((coarse if coarse.any() else maps).astype(np.complex128), axis=2).max()
-    return float(f"{gain:.4g}")  # Maps of unit length then give exactly 1.
+def _orthonormalize(maps: Array, inverse: Array) -> None:
+    """In place, as seen in the scan's own coils, so that whitening does not shade the image."""
+    own = mix(inverse, maps, 1)
+    if len(maps) == 2:
+        energy = (abs(own[0]) ** 2).sum(0)
+        overlap = (own[0].conj() * own[1]).sum(0) / np.where(energy > 0, energy, 1)
+        own[1] -= overlap * own[0]
+        maps[1] -= overlap * maps[0]
+    lengths = np.linalg.norm(own, axis=1, keepdims=True)
+    maps *= 1 / np.where(lengths > 0, lengths, 1)
 
 
 def _fit_weights(value: ArrayLike, shape: tuple[int, ...], frames: bool) -> Array:

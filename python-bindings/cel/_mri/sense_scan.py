@@ -27,6 +27,7 @@ _AT_ONCE = 1 << 25  # The most samples that are solved side by side. Larger jobs
 class Answer(NamedTuple):
     point: Point
     result: Result
+    merged: bool  # Whether its image is that of two sets of maps.
 
 
 class _Tools(threading.local):
@@ -61,7 +62,7 @@ class Reconstruction:
         self._scan, self._settings, self._along = scan, settings, along
         self._weights, self._limit, self._device = weights, max_iterations, device
         self.jobs = [p for s in range(scan.shape[SLICE]) for p in points(scan.shape, s, along)]
-        extents = {MAPS: settings.sets if scan.maps is None else scan.maps.shape[MAPS]}
+        extents = {MAPS: (settings.sets or 1) if scan.maps is None else scan.maps.shape[MAPS]}
         self._output_axis = along
         if along is not None and settings.basis is not None:
             self._output_axis = SET if scan.shape[SET] == 1 else along  # As in BART.
@@ -89,7 +90,8 @@ class Reconstruction:
                 return None
             # Only the main thread hears Ctrl-C.
             watch = None if workers == 1 else lambda _: stop.is_set()
-            return Answer(point, tools.solver.solve(problem, self._limit, workers == 1, watch))
+            result = tools.solver.solve(problem, self._limit, workers == 1, watch)
+            return Answer(point, result, problem.merges)
 
         def take_any(answer: Answer | None) -> None:
             if answer is not None:
