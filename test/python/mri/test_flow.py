@@ -48,6 +48,8 @@ def check_accuracy(scan):
         (cases.blunt, CUBE, {"peak": 1.67}),
         (cases.hill, CUBE, {"peak": 1.3} | BALANCED),
         (cases.hill, CUBE, {"peak": 0.95}),
+        (cases.hill, CUBE, {"peak": 0.4, "noise": 0.003} | BALANCED),
+        (cases.hill, CUBE, {"noise": 0.12, "fraction": 0.4}),
         (cases.pipe, CUBE, {"peak": 1.7, "noise": 0.1} | BALANCED),
         (cases.bend, CUBE, {"peak": 1.5, "fraction": 0.3, "same_lines": False, "eddy": 0.05}),
         (cases.bend, SLICE, {}),
@@ -300,7 +302,7 @@ def test_a_noise_scan_discounts_a_noisy_coil():
 
 
 def test_cardiac_phases_help_each_other():
-    scan = cases.scan(*cases.womersley(SLICE), noise=0.1, **THROUGH)
+    scan = cases.scan(*cases.womersley(SLICE, phases=20), noise=0.1, **THROUGH)
     alone = [cel.mri.flow(frame, scan.maps, venc=1).x["velocity"] for frame in scan.kspace]
     assert scan.error(solve(scan).x["velocity"]) < 0.85 * scan.error(np.stack(alone))
 

@@ -11,11 +11,11 @@ from ..._core.leaves import variable
 from ..._lang.linear import sum
 from .maps import SmoothMaps
 from .measurement import Measurement
-from .penalty import AdaptivePenalty, Band, differences
+from .penalty import AdaptivePenalty, Band, Spread, differences
 from .solver import Solver
 
 _ALIASING = 0.1  # A typical size of undersampling artefacts.
-_IN_SPACE, _IN_TIME, _POOLING = 0.4, 0.6, 0.2
+_IN_SPACE, _IN_TIME, _SPREAD = 0.4, 0.6, Spread(pooling=0.2)
 _CONTRADICTED = 1.25  # Given maps are replaced if their residual is this many times that of a fit.
 
 
@@ -85,8 +85,8 @@ def _penalty(images: Expression) -> AdaptivePenalty:
     count = images.shape[1]
     mean = sum(images, 1)[:, None] / count
     bands = [
-        *(Band(d, _IN_SPACE * count / 4, count / 2, _POOLING) for d in differences(mean, [1])),
-        *(Band(d, _IN_SPACE, 1 / 2, _POOLING) for d in differences(images - mean, [1])),
-        *(Band(d, _IN_TIME, 1 / 2, _POOLING) for d in differences(images, [], time=1)),
+        *(Band(d, _IN_SPACE * count / 4, count / 2, _SPREAD) for d in differences(mean, [1])),
+        *(Band(d, _IN_SPACE, 1 / 2, _SPREAD) for d in differences(images - mean, [1])),
+        *(Band(d, _IN_TIME, 1 / 2, _SPREAD) for d in differences(images, [], time=1)),
     ]
     return AdaptivePenalty(bands)

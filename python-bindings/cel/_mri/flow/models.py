@@ -1,6 +1,7 @@
 """Fits one image and a velocity to all encodings at once, under either of two penalties."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -14,23 +15,27 @@ from ..._lang.penalties import mass_conservation, smoothness
 from ..._lang.pointwise import exp, imag, real
 from .encoding import Encoding
 from .measurement import Measurement
-from .penalty import SPACE, AdaptivePenalty, Band, differences, divergence
+from .penalty import SPACE, AdaptivePenalty, Band, Spread, differences, divergence
 from .phase import smooth_phase
 from .solver import Solver
 from .start import Start
 
 # Strengths of the velocity's differences, by their orders along distinct axes of space. Mixed and
 # third ones leave a parabolic profile alone. A slice has fewer of them, and no divergence.
-_IN_A_VOLUME = {(1,): 0.025, (1, 1): 0.25, (3,): 0.3}
-_IN_A_SLICE = {(1,): 0.03, (1, 1): 0.6, (3,): 0.75, (2, 1): 0.2}
-_BESIDE_TIME = 0.7  # Differences in time take over a part of their work.
-_SPEED, _ALONG_TIME, _ACROSS_THE_FLOW, _DIVERGENCE = 0.02, 0.1, 0.2, 0.5
+_IN_A_VOLUME = {(1,): 0.015, (1, 1): 0.22, (3,): 0.25, (1, 1, 1): 0.5}
+_IN_A_SLICE = {(1,): 0.025, (1, 1): 0.45, (3,): 0.9, (2, 1): 0.2}
+_SPEED, _ALONG_TIME, _ACROSS_THE_FLOW, _DIVERGENCE = 0.035, 0.12, 0.35, 0.65
+# From a flow that is this many times the noise to one that is that many, those strengths rise by
+# these factors: a penalty can be firmer where signal is easier to tell from noise.
+_FAINT, _CLEAR, _FIRMER, _FIRMER_ACROSS = 1.5, 30, 2, 2.5
+_SHARE_IF_UNDERSAMPLED = 0.35  # Of that ratio.
 # Where something moves, this difference in the magnitude's logarithm halves the velocity's weight.
-_WALL = 0.2
-_ANATOMY, _PHASE, _IMAGE_ALONG_TIME = 0.15, 0.4, 1.0
-# A wall is one voxel thick, whereas texture is told from noise by its neighbourhood.
-_VELOCITY_POOLING, _IMAGE_POOLING = 0.07, 1.0
-_BLUR = 1.5  # In voxels, for the flow's direction.
+_WALL, _MOVING = 0.11, 0.4
+_ANATOMY, _PHASE, _IMAGE_ALONG_TIME = 0.15, 0.5, 1.0
+# A wall is one voxel thick, whereas texture and swirl are told from noise by their neighbourhood.
+_OF_VELOCITY = Spread(pooling=0.1, floor=0.02, root=0.3, ceiling=30)
+_OF_SWIRL, _OF_IMAGE = Spread(pooling=1, floor=0.02, root=0.3), Spread(pooling=1, floor=0.04)
+_SPEED_BLUR, _DIRECTION_BLUR = 1, 1.5  # In voxels.
 _LEAST_CURVATURE = 0.02  # Bounds the steps in air, where a bright voxel has π².
 
 
@@ -92,17 +97,17 @@ class Model:
         self._x = solver.solve(solver.compile(f), self._x)
 
     def fit_adaptive(self, solver: Solver, noise: float) -> None:
-        of_velocity = self._velocity_bands()
+        of_velocity = self._velocity_bands(self._clarity(noise))
         penalty = AdaptivePenalty(of_velocity + self._image_bands())
         objective = solver.compile(self._base + penalty.expression)
         rounds, iterations = (5, 10) if self._scan.is_full else (8, 20)
         for limit in [*[iterations] * (rounds - 1), None]:
             velocity, signal = self._x["velocity"], abs(self._x["image"]) * self._scan.coverage
-            direction, speed = _local_flow(velocity)
-            known = {"direction": direction} if velocity.shape[1] > 1 else {}
+            mean, speed = _local_mean(velocity)
+            known = {"direction": _direction(velocity, mean)} if velocity.shape[1] > 1 else {}
             walls = {
                 "anatomy": np.log(signal + 2 * noise) / _WALL,
-                "moving": speed / np.hypot(speed, noise),
+                "moving": speed / np.hypot(speed, _MOVING * noise),
             }
             weights = penalty.weights(self._x, noise, unit=self._ones, **walls, **known)
             unit = _unit(signal, list(weights.values())[: len(of_velocity)])
@@ -110,24 +115,32 @@ class Model:
             self._x = solver.solve(objective, self._x | {"velocity": velocity / unit}, limit)
             self._x["velocity"] = self._x["velocity"] * unit
 
-    def _velocity_bands(self) -> list[Band]:
-        v, (mass, smooth, _) = self._velocity, self._weights
+    def _clarity(self, noise: float) -> float:
+        """Rises from -1/2 for a flow that is faint to 1/2 for one that is clear."""
+        power = (_local_mean(self._start.velocity)[1] * abs(self._start.image)).astype(float) ** 2
+        typical = np.sqrt((power**2).sum() / (power.sum() + 1e-30))
+        ratio = typical / noise * (1 if self._scan.is_full else _SHARE_IF_UNDERSAMPLED)
+        return float(np.interp(np.log(ratio + 1e-9), np.log([_FAINT, _CLEAR]), [-0.5, 0.5]))
+
+    def _velocity_bands(self, clarity: float) -> list[Band]:
+        v = self._velocity
+        mass, smooth = (weight * _FIRMER**clarity for weight in self._weights[:2])
 
         def band(field: Expression, strength: float, edges: Expression | None = None) -> Band:
-            return Band(field, strength, np.pi**2, _VELOCITY_POOLING, edges)
+            return Band(field, strength, np.pi**2, _OF_VELOCITY, edges)
 
         anatomy, moving = parameter("anatomy", self._ones), parameter("moving", self._ones)
         bands = [band(v, smooth * _SPEED)]
-        in_space = smooth * (_BESIDE_TIME if len(v) > 2 else 1)
         for orders, strength in (_IN_A_VOLUME if min(v.shape[2:]) > 2 else _IN_A_SLICE).items():
             pairs = zip(differences(v, orders), differences(anatomy, orders), strict=True)
-            bands += [band(d, in_space * strength, moving * edges) for d, edges in pairs]
+            bands += [band(d, smooth * strength, moving * edges) for d, edges in pairs]
         in_time = [*differences(v, [], time=2), *differences(v, [1], time=1)]
         bands += [band(d, smooth * _ALONG_TIME) for d in in_time]
         if v.shape[1] > 1:
             direction = parameter("direction", np.zeros(v.shape, np.float32))
             across = v - direction * sum(direction * v, 1)[:, None]
-            bands.append(band(across, smooth * _ACROSS_THE_FLOW))
+            strength = smooth * _ACROSS_THE_FLOW * _FIRMER_ACROSS**clarity
+            bands.append(Band(across, strength, np.pi**2, _OF_SWIRL))
         if self._has_mass:
             bands.append(band(divergence(v, self._spacing), mass * _DIVERGENCE))
         return bands
@@ -139,7 +152,7 @@ class Model:
             *((d, _PHASE) for d in differences(imag(image), [1])),
             *((d, _IMAGE_ALONG_TIME) for d in differences(image, [], time=1)),
         ]
-        return [Band(d, self._weights.smooth * s, sensitivity, _IMAGE_POOLING) for d, s in fields]
+        return [Band(d, self._weights.smooth * s, sensitivity, _OF_IMAGE) for d, s in fields]
 
 
 def _unit(signal: Array, weights: list[Array]) -> Array:
@@ -152,8 +165,23 @@ def _unit(signal: Array, weights: list[Array]) -> Array:
     return np.asarray(((np.pi * signal) ** 2 + stiffness + _LEAST_CURVATURE) ** -0.5, np.float32)
 
 
-def _local_flow(velocity: Array) -> tuple[Array, Array]:
-    """The direction and speed of the flow's local mean. It turns more slowly than it speeds up."""
-    mean = scipy.ndimage.gaussian_filter(velocity, _BLUR, axes=SPACE)
-    speed = np.linalg.norm(mean, axis=1, keepdims=True)
-    return mean / np.maximum(speed, 1e-9), speed
+def _local_mean(velocity: Array) -> tuple[Array, Array]:
+    """The flow's local mean, and its speed."""
+    mean = scipy.ndimage.gaussian_filter(velocity, _SPEED_BLUR, axes=SPACE)
+    return mean, np.linalg.norm(mean, axis=1, keepdims=True)
+
+
+def _direction(velocity: Array, mean: Array) -> Array:
+    """The principal axis of the velocities nearby, in which opposed streams do not cancel."""
+    tensor = {
+        (i, j): scipy.ndimage.gaussian_filter(
+            velocity[:, i] * velocity[:, j], _DIRECTION_BLUR, axes=(1, 2, 3)
+        )
+        for i, j in itertools.combinations_with_replacement(range(3), 2)
+    }
+    axis = mean
+    for _ in range(3):
+        rows = ([tensor[min(i, j), max(i, j)] * axis[:, j] for j in range(3)] for i in range(3))
+        axis = np.stack([x + y + z for x, y, z in rows], axis=1)
+        axis /= np.linalg.norm(axis, axis=1, keepdims=True) + 1e-15
+    return axis

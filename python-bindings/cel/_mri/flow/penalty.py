@@ -22,22 +22,38 @@ from ..._lang.pointwise import sqrt
 from ..._lang.stencil import stencil
 
 SPACE = (2, 3, 4)
-# The least local variance, over that of the noise. It bounds the weights and the condition number.
-_FLOOR = 0.05
+
+
+class Spread(NamedTuple):
+    """How a local variance follows from the squares of an estimate, in units of the noise's.
+
+    `pooling` is the neighbours' part in it. Each counts for at most `ceiling`, so that a wall
+    need not spread to them. A penalty shrinks what is near the noise, and would then grow and erase
+    it; `root` times the square root makes up for that. `floor` bounds the condition number.
+    """
+
+    pooling: float
+    floor: float = 0.05
+    root: float = 0
+    ceiling: float = math.inf
+
+    def of(self, squares: Expression) -> Expression:
+        capped = squares if self.ceiling == math.inf else squares / (1 + squares / self.ceiling)
+        local = (1 - self.pooling) * squares + self.pooling * _blur(capped) + self.floor
+        return local + self.root * sqrt(squares) if self.root else local
 
 
 class Band(NamedTuple):
     """A filtered field, whose components share a weight.
 
-    `sensitivity` is the data's curvature in that field at a bright voxel, and `pooling` the part
-    that the neighbours have in the local variance. `edges` is the same filter's output on a
-    known image. Where that is large against 1, the field may have an edge too.
+    `sensitivity` is the data's curvature in that field at a bright voxel. `edges` is the same
+    filter's output on a known image. Where that is large against 1, the field may have an edge too.
     """
 
     field: Expression
     strength: float
     sensitivity: float
-    pooling: float
+    spread: Spread
     edges: Expression | None = None
 
 
@@ -49,12 +65,11 @@ class AdaptivePenalty:
         variance = parameter("variance", 1.0)
         terms, weights = [], []
         for name, band in zip(self._names, bands, strict=True):
-            field, strength, sensitivity, pooling, edges = band
+            field, strength, sensitivity, spread, edges = band
             energy = norm2(field, 1)[:, None] / field.shape[1]
-            local = (1 - pooling) * energy + pooling * _blur(energy)
+            local = spread.of(energy * (sensitivity / variance)) / sensitivity
             scale = parameter(f"strength of {name}", strength)  # A new one compiles nothing.
-            spread = local / variance + _FLOOR / sensitivity
-            weights.append(sqrt(scale / (spread if edges is None else spread * (1 + edges**2))))
+            weights.append(sqrt(scale / (local if edges is None else local * (1 + edges**2))))
             terms.append(norm2(parameter(name, np.zeros(energy.shape, np.float32)) * field))
         self.expression = sum(terms[1:], terms[0])
         self._weights = CompiledFields(weights)
