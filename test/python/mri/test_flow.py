@@ -117,6 +117,28 @@ def test_an_obstacle_is_at_rest_though_most_of_the_flow_is_aliased(scheme):
     check_accuracy(cases.scan(velocity, r > 1, peak=1.7, scheme=scheme))
 
 
+@pytest.mark.parametrize(
+    ("direction", "scheme"),
+    [
+        ((0.1, 1, 1), "referenced"),
+        ((0.6, 1, 1), "referenced"),
+        ((-1, -0.9, -1), "referenced"),
+        ((0.1, -1, -1), "balanced"),
+    ],
+)
+@pytest.mark.parametrize(("slip", "peak"), [(0, 1.43), (0.6, 1.25)])
+def test_an_oblique_vessel_is_unwrapped_in_all_components(slip, peak, direction, scheme):
+    flow = cases.blunt(CUBE, slip, direction, radius=0.5)
+    check_accuracy(cases.scan(*flow, peak=peak, scheme=scheme, extent=4, tissue=0.2))
+
+
+def test_tissue_on_both_sides_of_a_channel_is_at_rest():
+    """Couette's flow, between walls that move in opposite directions beyond venc."""
+    lumen = abs(SLICE[0]) < 0.4
+    velocity = np.array([0, 0, 1]).reshape(3, 1, 1, 1) * SLICE[0] * lumen
+    check_accuracy(cases.scan(velocity, lumen, peak=1.25, extent=4, **THROUGH))
+
+
 def turbulent(r):
     return (1 - r) ** (1 / 7)
 

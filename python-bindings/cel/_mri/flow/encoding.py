@@ -66,6 +66,11 @@ class Encoding:
         corners = list(itertools.product((1, -1), repeat=3)) if self.body_centred else []
         return np.array([*corners, *along_axes, *-along_axes], np.float32)
 
+    def nearby_wraps(self) -> Array:
+        """Those of at most one turn in each component."""
+        even = itertools.product((-2, 0, 2), repeat=self.moments.shape[1])
+        return np.unique([*even, *self.shortest_wraps()], axis=0).astype(np.float32)
+
 
 def _apply(matrix: Array, field: Array) -> Array:
     return np.asarray(np.einsum("ij,tj...->ti...", matrix.astype(np.float32), field))

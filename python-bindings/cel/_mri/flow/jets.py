@@ -20,6 +20,9 @@ _NOISE_LEFT = 0.7  # By the denoising.
 _LEAST_CHANGED = 0.3  # Of a vessel. Continuity has settled anything less.
 _ROUGHER = 3  # Reading flow that goes both ways as one makes far larger squared steps than this.
 _CROSSING = 0.01  # The mean square of the flow through the wall, in venc, that may be added.
+# A vessel that leaks this fast gets any wrap that leaves only this share of the leak's square.
+_LEAK, _TIGHTER = 0.3, 0.2
+_FEWEST = 100  # Voxels, for the direction of its wall to be known.
 
 
 def difference_of(speed: Array, dim: Array, bright: Array) -> Array:
@@ -43,6 +46,8 @@ class Jet:
 
     def wraps(self, encoding: Encoding, noise: float) -> Array:
         """What to add to each voxel, which is 0 unless some reading is that of a jet."""
+        if (wrap := self._wrap_to_follow_the_wall(encoding)).any():
+            return np.broadcast_to(wrap, self._vectors.shape)
         best, found = _EXPLAINED, np.zeros_like(self._vectors)
         for wrap in encoding.shortest_wraps():
             speed = (self._vectors * (wrap / (wrap**2).sum())).sum(axis=1)
@@ -52,6 +57,20 @@ class Jet:
             if share > best and self._is_plausible(self._vectors + added):
                 best, found = share, added
         return found
+
+    def _wrap_to_follow_the_wall(self, encoding: Encoding) -> Array:
+        """An oblique vessel can be a wrap off in several components, and then leaks."""
+        if self._vectors.shape[1] == 1 or 1 in self._lumen.shape or len(self._dim) < _FEWEST:
+            return np.zeros(1)
+        wraps = encoding.nearby_wraps()
+        through = (self._vectors * self._normals).sum(axis=1)
+        leaks = ((through + wraps @ self._normals.T) ** 2).sum(axis=1)
+        now = (through**2).sum()
+        if now <= _LEAK**2 * (self._normals**2).sum() or leaks.min() > _TIGHTER * now:
+            return np.zeros(1)
+        # Wraps along the vessel leak alike, so the slowest is taken.
+        speeds = np.linalg.norm(self._vectors.mean(axis=0) + wraps, axis=1)
+        return np.asarray(wraps[np.where(leaks < 2 * leaks.min(), speeds, np.inf).argmin()])
 
     def _explained(self, speed: Array, noise: float) -> float:
         """The share of the blood's speeds that the nearest profile explains, or 0 for no jet."""

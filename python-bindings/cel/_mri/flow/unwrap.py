@@ -63,11 +63,21 @@ def _wraps_by_cuts(velocity: Array, magnitude: Array, encoding: Encoding, spacin
     slowness = _SLOWNESS * np.bincount(nodes.ravel()) + _REST * still
 
     wraps = np.zeros_like(wrapped)
-    for _ in range(_SWEEPS):
+
+    def sweep(moves: Array) -> bool:
         before = wraps.copy()
-        for wrap in encoding.shortest_wraps():
+        for wrap in moves:
             wraps[_best_move(wrapped + wraps, wrap, edges, slowness)] += wrap
-        if (wraps == before).all():
+        return bool((wraps != before).any())
+
+    for _ in range(_SWEEPS):
+        if sweep(encoding.shortest_wraps()):
+            continue
+        # An oblique vessel may gain only if it moves in several of the aliased components at once.
+        joint = encoding.nearby_wraps()
+        if not sweep(
+            joint[((joint**2).sum(axis=1) > 4) & ~joint[:, ~wraps.any(axis=0)].any(axis=1)]
+        ):
             break
     # No step changes if all get a wrap. Even a small part at rest settles that better than speed.
     if still.max() > _LEAST_STILL * nodes.size:

@@ -34,9 +34,10 @@ def unwrap_vessels(
     vectors = vectors + _steady(tubes - vectors, vectors)
     # Jets come last, as voxels that a wall divides can lead the short way round to a jet's speed.
     added = np.zeros_like(vectors)
-    for box, lumen in found:
-        jet = Jet(lumen, vectors[box], dim[box], bright[box], spacing)
-        added[box][lumen] = jet.wraps(encoding, noise)
+    with serial_blas():
+        for box, lumen in found:
+            jet = Jet(lumen, vectors[box], dim[box], bright[box], spacing)
+            added[box][lumen] = jet.wraps(encoding, noise)
     return np.asarray(np.moveaxis(vectors + _steady(added, vectors), -1, 1))
 
 
