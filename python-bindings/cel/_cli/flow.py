@@ -148,14 +148,14 @@ def run(options: Namespace) -> None:
     solve_and_write(scan, solve_frames, image, {f: write for f, write in writers.items() if f})
 
 
-def _heartbeats(scan: Scan, axis: int) -> Iterator[tuple[list[Index], Array, Array]]:
+def _heartbeats(scan: Scan, axis: int) -> Iterator[tuple[list[Index], Array, Array | None]]:
     """The frames that differ only in time, with k-space and maps as `flow` takes them."""
     time = next((a for a in (PHASE, REPETITION) if a != axis and scan.shape[a] > 1), None)
     if time is not None and scan.maps_shape is not None and scan.maps_shape[time] > 1:
         time = None
     others = [a for a in range(COIL + 1, RANK) if a not in (axis, time)]
     for _, section in itertools.groupby(frames(scan, whole=axis), lambda frame: frame[0][SLICE]):
-        beats: dict[Index, list[tuple[Index, Array, Array]]] = {}
+        beats: dict[Index, list[tuple[Index, Array, Array | None]]] = {}
         for frame in section:
             beats.setdefault(tuple(frame[0][a] for a in others), []).append(frame)
         for key in list(beats):

@@ -131,10 +131,27 @@ def calibration(
     return best
 
 
-def check_calibration(sizes: Array, least: int) -> None:
-    """Refuses amplitudes without a fully sampled centre of `least` samples a side."""
-    if not _is_usable(box := _find_box(sizes, REGION), sizes.shape, least):
-        raise _too_small(box, sizes.shape, least)
+def has_calibration(sizes: Sequence[Array], least: int = SMALLEST) -> bool:
+    """Whether frames with these amplitudes fill a centre of `least` samples a side between them."""
+    union = functools.reduce(np.maximum, sizes)
+    return _is_usable(_find_box(union, REGION), union.shape, least)
+
+
+def steadiest(sizes: Sequence[Array], is_reference: Sequence[bool]) -> list[int]:
+    """The frames of a flow scan to calibrate from.
+
+    Interleaved frames turn what changes between them into ghosts, and the reference changes least.
+    """
+    chosen = np.flatnonzero(is_reference).tolist()
+    is_interleaved = not any(has_calibration([own]) for own in sizes)
+    is_enough = is_interleaved and has_calibration([sizes[i] for i in chosen])
+    return list(chosen if is_enough else range(len(sizes)))
+
+
+def check_calibration(sizes: Sequence[Array], least: int) -> None:
+    if not has_calibration(sizes, least):
+        union = functools.reduce(np.maximum, sizes)
+        raise _too_small(_find_box(union, REGION), union.shape, least)
 
 
 def _too_small(box: Box, shape: tuple[int, ...], least: int) -> Exception:

@@ -10,7 +10,7 @@ from .._core.arrays import Array
 from .._core.errors import error
 from .._core.stored import Stored
 from .._io.dimensions import COIL, ECHO, MAPS, RANK, SET, SLICE, Index, at
-from .centre import amplitude
+from .centre import amplitude, has_calibration, steadiest
 from .espirit import Espirit
 from .inputs import unweighted_as_zero
 from .measured import without_roundoff
@@ -101,21 +101,37 @@ def empty_frames(scan: Scan, image: Array) -> list[str]:
     return [scan.frame_name(frame) for frame in frames if not scan.kspace[at(frame)].any()]
 
 
-def frames(scan: Scan, whole: int | None = None) -> Iterator[tuple[Index, Array, Array]]:
-    """The index, k-space and maps of each frame that holds samples. Axis `whole` is not split."""
+def frames(scan: Scan, whole: int) -> Iterator[tuple[Index, Array, Array | None]]:
+    """The index, k-space and maps of each frame that holds samples. The encodings' axis is `whole`.
+
+    There are no maps if the scan's own centre is too small for ESPIRiT.
+    """
     if scan.maps is not None and (sets := scan.maps.shape[MAPS]) > 1:
         raise error(f"its maps are {sets} sets; make one, as ecalib -m1 does")
     espirit, regridder = Espirit(), Regridder()
     for section in range(scan.shape[SLICE]):
-        maps = None
+        maps, is_sought = None, False
         for point in points(scan.shape, section, whole):
             index = index_of(point, whole)
             if not (kspace := scan.kspace[index]).any():
                 continue
             if scan.maps is not None:
                 maps = np.moveaxis(scan.maps[index_of(point)], COIL, 0)
-            elif maps is None:
-                source = scan.kspace if scan.calibration is None else scan.calibration
-                own = Slice(source, section, on_grid=scan.trajectory is None)
-                (maps,) = centre_of(scan, own, regridder).maps(espirit)
+            elif not is_sought:
+                maps, is_sought = _estimated_maps(scan, section, whole, espirit, regridder), True
             yield index, kspace, maps
+
+
+def _estimated_maps(
+    scan: Scan, section: int, encodings: int, espirit: Espirit, regridder: Regridder
+) -> Array | None:
+    source = scan.kspace if scan.calibration is None else scan.calibration
+    own = Slice(source, section, on_grid=scan.trajectory is None)
+    if scan.calibration is not None or scan.trajectory is not None:
+        return np.asarray(centre_of(scan, own, regridder).maps(espirit)[0])
+    if scan.shape[COIL] > 1 and not has_calibration(own.sizes):
+        return None
+    chosen = steadiest(own.sizes, [point[encodings] == 0 for point in own.points])
+    sizes, labels = [own.sizes[i] for i in chosen], [own.contrasts[i] for i in chosen]
+    some = own if len(chosen) == len(own) else [own[i] for i in chosen]
+    return np.asarray(espirit.maps(some, sizes, labels)[0])

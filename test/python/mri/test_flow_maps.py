@@ -1,10 +1,13 @@
 """`cel.mri.flow` on undersampled scans, whose coil maps it has to estimate or correct."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import cel
 import flow_cases as cases
+from commands import run
 from support import assert_close, data_folder, random
 
 # Tissue fills these, and so crosses every face.
@@ -57,3 +60,35 @@ def test_real_coils(step):
     )
     found = cel.mri.flow(kspace, venc=1).x["velocity"]
     assert np.linalg.norm((found - truth)[:, lumen]) < 0.01 * np.linalg.norm(truth)
+
+
+def with_lines(scan, lines):
+    return replace(scan, kspace=scan.kspace * lines[..., None])
+
+
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_interleaved_phases_leave_no_flow_in_air(step):
+    velocity, lumen = cases.pipe(SLICE, radius=0.25, direction=(0, 0, 1))
+    beat = np.multiply.outer([1, 0.6, 0.2, 0.6, 0.8, 0.3], velocity)
+    scan = cases.scan(beat, lumen, noise=0.01, extent=0.6, coils=6, **THROUGH)
+    scan = with_lines(scan, (np.arange(40) + np.arange(6).reshape(6, 1, 1, 1, 1)) % step == 0)
+    rates, truth = (v.sum((1, 2, 3, 4)) for v in (solve(scan, None)["velocity"], scan.velocity))
+    assert abs(rates - truth).max() < 0.1 * truth.max()
+
+
+def test_an_echo_outside_the_central_lines():
+    scan = cases.scan(*cases.pipe(SLICE), coils=6, **THROUGH)
+    turn, lines = np.exp(6j * np.pi * SLICE[1]), np.arange(40) - 20
+    scan = replace(scan, kspace=np.roll(scan.kspace, 6, -2), maps=scan.maps * turn)
+    scan = with_lines(scan, (lines % 3 == 0) | (abs(lines + 0.5) < 4))
+    assert scan.error(solve(scan, None)["velocity"]) < 0.75 * scan.error(scan.phase_difference())
+
+
+def test_the_command_takes_a_centre_too_small_for_espirit(tmp_path):
+    lines = np.arange(40) - 20
+    scan = cases.scan(*cases.pipe(SLICE), coils=6, **THROUGH)
+    scan = with_lines(scan, (lines % 3 == 0) | (abs(lines + 0.5) < 2))
+    np.save(tmp_path / "k.npy", scan.kspace)
+    run(f"flow {tmp_path}/k.npy {tmp_path}/v.npy --venc 1 --axes encoding,coil,x,y,z")
+    found = np.load(tmp_path / "v.npy").reshape(scan.velocity.shape)
+    assert scan.error(found) < 0.5 * scan.error(scan.phase_difference())

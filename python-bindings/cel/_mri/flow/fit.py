@@ -23,7 +23,7 @@ from .images import Denoiser
 from .measurement import Measurement, OffGridMeasurement
 from .models import Model, Weights
 from .solver import Solver
-from .start import find_start
+from .start import find_start, ghosts
 from .window import estimate_window
 
 MODELS = {"adaptive": Weights(1.0, 1.0, 0.0), "quadratic": Weights(1.0, 0.1, 0.01)}
@@ -124,7 +124,7 @@ def flow(
         bar.total = bar.n
     image, velocity = fit.solution()
     if model == "adaptive":
-        velocity = velocity * start.tissue
+        velocity = velocity * (start.tissue & ~ghosts(scan, image))
 
     back = np.argsort(scan.order)
     phases = given.shape[: given.ndim == 6]

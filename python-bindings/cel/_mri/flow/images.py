@@ -9,14 +9,14 @@ from ..._core.arrays import Array
 from ..._core.expression import Expression
 from ..._core.leaves import variable
 from ..._lang.linear import sum
-from .maps import SmoothMaps
+from .maps import SmoothMaps, coarse_maps
 from .measurement import Measurement
 from .penalty import AdaptivePenalty, Band, Spread, differences
 from .solver import Solver
 
 _ALIASING = 0.1  # A typical size of undersampling artefacts.
 _IN_SPACE, _IN_TIME, _SPREAD = 0.4, 0.6, Spread(pooling=0.2)
-_CONTRADICTED = 1.25  # Given maps are replaced if their residual is this many times that of a fit.
+_CONTRADICTED = 1.05  # Maps are replaced if their residual is this many times that of a fit.
 
 
 class Denoised(NamedTuple):
@@ -33,27 +33,22 @@ class Denoiser:
         self._penalty = _penalty(self._images)
 
     def run(self) -> Denoised:
-        """In an undersampled scan, it replaces estimated maps, and wrong ones, by a fit."""
+        """In an undersampled scan, it replaces coarse maps, and wrong ones, by a fit."""
         scan, noise = self._scan, self._noise
         if scan.is_full:
-            return self._with_known_maps([noise] * 3, 8)
+            x, _ = self._rounds({"images": scan.zero_filled}, [noise] * 3, 8)
+            return Denoised(x["images"], noise)
         # Aliasing is treated as noise that fades, so that it is not kept as edges.
         fading = np.geomspace(max(noise, _ALIASING), noise, 5).tolist()
-        kept = None
-        if scan.has_maps:
-            kept = self._with_known_maps(fading, 16)
-            if scan.coil_count == 1 or kept.noise < _CONTRADICTED * noise:
-                return kept
-        maps = SmoothMaps(scan.coarse_maps)
+        kept, residual = self._rounds({"images": scan.zero_filled}, fading, 16)
+        if scan.has_maps and (scan.coil_count == 1 or residual < noise):
+            return Denoised(kept["images"], max(noise, residual))
+        maps = SmoothMaps(coarse_maps(scan.coil_images(scan.zero_filled.mean(axis=(0, 1)))))
         images = scan.zero_filled * scan.factor_for(maps.on_grid(maps.start))
         x, left = self._rounds({"images": images, "maps": maps.start}, fading, 20, maps)
-        if kept is not None and kept.noise < _CONTRADICTED * left:
-            return kept
-        return Denoised(x["images"] * scan.replace_maps(maps.on_grid(x["maps"])), left)
-
-    def _with_known_maps(self, levels: list[float], iterations: int) -> Denoised:
-        x, left = self._rounds({"images": self._scan.zero_filled}, levels, iterations)
-        return Denoised(x["images"], left)
+        if scan.has_maps and residual < _CONTRADICTED * left:
+            return Denoised(kept["images"], max(noise, residual))
+        return Denoised(x["images"] * scan.replace_maps(maps.on_grid(x["maps"])), max(noise, left))
 
     def _rounds(
         self,
@@ -62,7 +57,10 @@ class Denoiser:
         iterations: int,
         maps: SmoothMaps | None = None,
     ) -> tuple[dict[str, Array], float]:
-        """Renews the weights for each level of noise, unless the residual shows a higher one."""
+        """Renews the weights for each level of noise, unless the residual shows a higher one.
+
+        Also gives the level that the last residual shows.
+        """
         misfit = self._scan.misfit(self._images, maps.expression if maps else None)
         penalty = self._penalty.expression + maps.penalty if maps else self._penalty.expression
         objective, measure = self._solver.compile(misfit + penalty), CompiledFields([misfit])
@@ -77,7 +75,7 @@ class Denoiser:
             else:
                 x = self._solver.solve(objective, x, iterations)
             if not self._scan.is_full:
-                left = max(self._noise, self._scan.noise_for(float(measure(x)[0])))
+                left = self._scan.noise_for(float(measure(x)[0]))
         return x, left
 
 

@@ -1,7 +1,5 @@
 """A scan's samples and coil maps, laid out for the planner and scaled for the penalties."""
 
-import functools
-
 import numpy as np
 
 from ..._compile.density import density_compensation
@@ -13,8 +11,8 @@ from ..._core.leaves import parameter, variable
 from ..._lang.derivatives import adjoint
 from ..._lang.linear import ft, ift, norm2, sum
 from ..._lang.pointwise import conj
-from ..centre import amplitude, check_calibration
-from ..espirit import espirit
+from ..centre import amplitude, check_calibration, has_calibration, steadiest
+from ..espirit import Espirit
 from ..inputs import memory_order, planner_layout, reorder
 from ..trajectories import sampled
 from .maps import coarse_maps
@@ -51,10 +49,13 @@ class Measurement:
         frames = data.reshape(-1, *data.shape[2:])
         if coils is not None:
             coils = reorder(coils, stored)
-        elif self.is_full or data.shape[2] == 1:
-            coils = espirit(frames, frames=True)
+        elif has_calibration(sizes := list(map(amplitude, frames))) or data.shape[2] == 1:
+            encodings = [e for _, e in np.ndindex(data.shape[:2])]
+            chosen = steadiest(sizes, [e == 0 for e in encodings])
+            sizes, encodings = [sizes[i] for i in chosen], [encodings[i] for i in chosen]
+            (coils,) = Espirit().maps([frames[i] for i in chosen], sizes, encodings)
         else:
-            check_calibration(functools.reduce(np.maximum, map(amplitude, frames)), _LEAST_CENTRE)
+            check_calibration(sizes, _LEAST_CENTRE)
         if noise is None:
             noise = estimate_noise(np.ascontiguousarray(data[len(data) // 2], np.complex64))
         self._scale_to(data, coils, noise)
@@ -63,12 +64,12 @@ class Measurement:
         self._samples = np.ascontiguousarray(data, np.complex64)
         self._kspace = parameter("kspace", self._samples)
         self.coil_count, self.has_maps = data.shape[2], coils is not None
-        coils = self.coarse_maps if coils is None else coils
+        coils = coarse_maps(self._mean_coil_images()) if coils is None else coils
         norms = np.linalg.norm(coils, axis=0)
         gain = float(norms.max())
         self._set_maps(coils, norms, gain)
 
-        images = self._combine(self._kspace)
+        images = self._combine(self._shared())
         magnitude = abs(images).mean(axis=(0, 1))
         if not magnitude.any():
             raise error("the coil maps are 0 wherever the scan has signal")
@@ -93,7 +94,6 @@ class Measurement:
         self.unit = self.unit * turn / np.where(self.coverage > 0, self.coverage, 1)
         norms = np.linalg.norm(coils, axis=0)
         self._set_maps(coils, norms, norms + 1e-30)
-        self.zero_filled = self._combine(self._kspace) / self.scale
         return np.asarray(reorder(norms, self._layout))
 
     def factor_for(self, coils: Array) -> Array:
@@ -101,10 +101,8 @@ class Measurement:
         overlap = (coils.conj() * self._coils).sum(axis=0)
         return np.asarray(reorder(overlap / ((abs(coils) ** 2).sum(axis=0) + 1e-30), self._layout))
 
-    @functools.cached_property
-    def coarse_maps(self) -> Array:
-        """From the mean of all frames, as a start for a fit."""
-        return coarse_maps(self._mean_coil_images())
+    def coil_images(self, image: Array) -> Array:
+        return np.asarray(self._coils * reorder(image, np.argsort(self._layout)))
 
     def noise_for(self, misfit: float) -> float:
         """The noise in a cell of the grid that would leave this misfit."""
@@ -140,6 +138,13 @@ class Measurement:
     def _combine(self, kspace: Expression) -> Array:
         images = evaluate(sum(conj(self._maps) * ift(kspace, _SPACE, centered=True), 2))
         return np.ascontiguousarray(reorder(images, self._layout))
+
+    def _shared(self) -> Expression:
+        """K-space with each gap filled from the cardiac phases that measured it."""
+        if self.is_full or len(self._mask) == 1:
+            return self._kspace
+        shares = ~self._mask / np.maximum(self._mask.sum(axis=0, dtype=np.float32), 1)
+        return self._kspace + parameter("shares", shares) * sum(self._kspace, 0)
 
     def _mean_coil_images(self) -> Array:
         counts = np.maximum(self._mask.sum(axis=(0, 1), dtype=np.float32), 1)
@@ -203,3 +208,6 @@ class OffGridMeasurement(Measurement):
         images = variable("unknown", (self.coil_count, *self._space), np.complex64)
         ones = np.ones((*self._samples.shape[:2], 1, 1, 1), np.float32)
         return np.asarray(evaluate(adjoint(self._predict(ones, images), images, self._kspace)))
+
+    def _shared(self) -> Expression:
+        return self._kspace

@@ -15,6 +15,7 @@ from .unwrap import unwrapped
 
 # Air is fainter than this share of the noise, or than what undersampling leaves there.
 _FAINTEST_OF_NOISE, _FAINTEST_IF_UNDERSAMPLED = 0.7, 0.02
+_BRIGHTEST_GHOST = 0.3
 
 
 class Start(NamedTuple):
@@ -65,3 +66,10 @@ def find_start(
     local = around[0] / np.maximum(around[1], least**2 / 10)
     velocity = tissue * np.where(signal > 2.5 * least, velocity, local)
     return Start(encoding.image(raw, velocity + offset), velocity, found, refusal, tissue)
+
+
+def ghosts(scan: Measurement, image: Array) -> Array:
+    """Where a fitted image shows air after all. Interleaving leaves ghosts whose mean is faint."""
+    signal = scan.coverage * image
+    faintest = 0 if scan.is_full else _FAINTEST_IF_UNDERSAMPLED
+    return np.asarray((abs(signal.mean(axis=0)) < faintest) & (abs(signal) < _BRIGHTEST_GHOST))
