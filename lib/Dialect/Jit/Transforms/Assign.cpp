@@ -54,9 +54,9 @@ struct BodyProfile {
   bool hasWhile = false, hasGather = false;
 };
 
-struct Assign : LoopPass<jit::impl::AssignPassBase<Assign>> {
-  using LoopPass::LoopPass;
-  void run(func::FuncOp function) override;
+struct Assign : ReorderingPass<jit::impl::AssignPassBase<Assign>> {
+  using ReorderingPass::ReorderingPass;
+  void reorder(func::FuncOp function) override;
 
   double judge(Loop loop);
   double judgeLanes(Loop loop, Verdict &verdict);
@@ -266,11 +266,9 @@ void Assign::report(Loop loop, bool inLanes) {
     report(child, inLanes || lanes);
 }
 
-void Assign::run(func::FuncOp function) {
+void Assign::reorder(func::FuncOp function) {
   verdicts.clear();
 
-  if (getOperation()->hasAttr(journalAttrName))
-    return;
   for (Loop loop : getChildren(function)) {
     judge(loop);
     markLanes(loop);

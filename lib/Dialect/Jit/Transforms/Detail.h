@@ -23,6 +23,16 @@ template <typename Base> struct LoopPass : Base {
   }
 };
 
+/// A pass that changes the order of iterations, which a journal must keep.
+template <typename Base> struct ReorderingPass : LoopPass<Base> {
+  using LoopPass<Base>::LoopPass;
+  virtual void reorder(func::FuncOp function) = 0;
+  void run(func::FuncOp function) final {
+    if (!this->getOperation()->hasAttr(journalAttrName))
+      reorder(function);
+  }
+};
+
 /// Inner loops first.
 inline SmallVector<Loop> getLoops(Operation *root) {
   SmallVector<Loop> loops;

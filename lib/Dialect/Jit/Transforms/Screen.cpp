@@ -108,10 +108,7 @@ static void screen(scf::ForOp loop) {
 }
 
 namespace {
-struct Screen : LoopPass<jit::impl::ScreenPassBase<Screen>> {
-  void run(func::FuncOp function) override {
-    if (!getOperation()->hasAttr(journalAttrName))
-      function.walk(screen);
-  }
+struct Screen : ReorderingPass<jit::impl::ScreenPassBase<Screen>> {
+  void reorder(func::FuncOp function) override { function.walk(screen); }
 };
 } // namespace

@@ -225,10 +225,7 @@ static void skew(scf::ForOp rows) {
 }
 
 namespace {
-struct Skew : LoopPass<jit::impl::SkewPassBase<Skew>> {
-  void run(func::FuncOp function) override {
-    if (!getOperation()->hasAttr(journalAttrName))
-      function.walk(skew);
-  }
+struct Skew : ReorderingPass<jit::impl::SkewPassBase<Skew>> {
+  void reorder(func::FuncOp function) override { function.walk(skew); }
 };
 } // namespace

@@ -238,10 +238,8 @@ static void rebase(scf::ForOp loop) {
 }
 
 namespace {
-struct Split : LoopPass<jit::impl::SplitPassBase<Split>> {
-  void run(func::FuncOp function) override {
-    if (getOperation()->hasAttr(journalAttrName))
-      return;
+struct Split : ReorderingPass<jit::impl::SplitPassBase<Split>> {
+  void reorder(func::FuncOp function) override {
     for (auto *split : {splitBorders, splitAtPivot})
       for (Loop loop : getLoops(function))
         if (isa<scf::ForOp>(*loop) && !loop->hasAttr(coldAttrName) &&

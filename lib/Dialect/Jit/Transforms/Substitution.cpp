@@ -151,10 +151,8 @@ static void block(scf::ForOp terms) {
 
 namespace {
 struct BlockSubstitution
-    : LoopPass<jit::impl::BlockSubstitutionPassBase<BlockSubstitution>> {
-  void run(func::FuncOp function) override {
-    if (getOperation()->hasAttr(journalAttrName))
-      return;
+    : ReorderingPass<jit::impl::BlockSubstitutionPassBase<BlockSubstitution>> {
+  void reorder(func::FuncOp function) override {
     function.walk([](scf::ForOp loop) {
       if (SmallVector<Loop> children = getChildren(loop); children.size() == 1)
         if (auto terms = dyn_cast<scf::ForOp>(*children[0]);

@@ -218,10 +218,7 @@ static void tile(scf::ForOp loop) {
 }
 
 namespace {
-struct TileTime : LoopPass<jit::impl::TileTimePassBase<TileTime>> {
-  void run(func::FuncOp function) override {
-    if (!getOperation()->hasAttr(journalAttrName))
-      function.walk(tile);
-  }
+struct TileTime : ReorderingPass<jit::impl::TileTimePassBase<TileTime>> {
+  void reorder(func::FuncOp function) override { function.walk(tile); }
 };
 } // namespace

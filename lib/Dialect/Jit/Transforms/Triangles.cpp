@@ -87,10 +87,8 @@ static void cut(scf::ForOp loop) {
 }
 
 namespace {
-struct CutTriangles : LoopPass<jit::impl::CutTrianglesPassBase<CutTriangles>> {
-  void run(func::FuncOp function) override {
-    if (!getOperation()->hasAttr(journalAttrName))
-      function.walk(cut);
-  }
+struct CutTriangles
+    : ReorderingPass<jit::impl::CutTrianglesPassBase<CutTriangles>> {
+  void reorder(func::FuncOp function) override { function.walk(cut); }
 };
 } // namespace
