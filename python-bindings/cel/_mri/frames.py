@@ -104,7 +104,7 @@ def empty_frames(scan: Scan, image: Array) -> list[str]:
 def frames(scan: Scan, whole: int) -> Iterator[tuple[Index, Array, Array | None]]:
     """The index, k-space and maps of each frame that holds samples. The encodings' axis is `whole`.
 
-    There are no maps if the scan's own centre is too small for ESPIRiT.
+    The maps are left to `flow` if the scan is fully sampled, or its centre too small for ESPIRiT.
     """
     if scan.maps is not None and (sets := scan.maps.shape[MAPS]) > 1:
         raise error(f"its maps are {sets} sets; make one, as ecalib -m1 does")
@@ -129,7 +129,8 @@ def _estimated_maps(
     own = Slice(source, section, on_grid=scan.trajectory is None)
     if scan.calibration is not None or scan.trajectory is not None:
         return np.asarray(centre_of(scan, own, regridder).maps(espirit)[0])
-    if scan.shape[COIL] > 1 and not has_calibration(own.sizes):
+    is_full = all(sizes.all() or not sizes.any() for sizes in own.sizes)
+    if is_full or (scan.shape[COIL] > 1 and not has_calibration(own.sizes)):
         return None
     chosen = steadiest(own.sizes, [point[encodings] == 0 for point in own.points])
     sizes, labels = [own.sizes[i] for i in chosen], [own.contrasts[i] for i in chosen]

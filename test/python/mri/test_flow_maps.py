@@ -7,6 +7,7 @@ import pytest
 
 import cel
 import flow_cases as cases
+import flow_survey
 from commands import run
 from support import assert_close, data_folder, random
 
@@ -92,3 +93,8 @@ def test_the_command_takes_a_centre_too_small_for_espirit(tmp_path):
     run(f"flow {tmp_path}/k.npy {tmp_path}/v.npy --venc 1 --axes encoding,coil,x,y,z")
     found = np.load(tmp_path / "v.npy").reshape(scan.velocity.shape)
     assert scan.error(found) < 0.5 * scan.error(scan.phase_difference())
+
+
+def test_a_fully_sampled_scan_loses_no_voxel_at_a_face():
+    ours, plain, _ = flow_survey.trial(1014)
+    assert ours < 0.4 * plain

@@ -49,6 +49,8 @@ class Measurement:
         frames = data.reshape(-1, *data.shape[2:])
         if coils is not None:
             coils = reorder(coils, stored)
+        elif self.is_full and data.shape[2] > 1:
+            pass  # With nothing to unfold, coarse maps do. ESPIRiT's can fail at a face.
         elif has_calibration(sizes := list(map(amplitude, frames))) or data.shape[2] == 1:
             encodings = [e for _, e in np.ndindex(data.shape[:2])]
             chosen = steadiest(sizes, [e == 0 for e in encodings])
@@ -147,8 +149,9 @@ class Measurement:
         return self._kspace + parameter("shares", shares) * sum(self._kspace, 0)
 
     def _mean_coil_images(self) -> Array:
-        counts = np.maximum(self._mask.sum(axis=(0, 1), dtype=np.float32), 1)
-        return evaluate(ift(sum(self._kspace, (0, 1)) / counts, _SPACE, centered=True))
+        some = slice(1 if self.is_full else None)  # Encodings can cancel in a vessel.
+        counts = np.maximum(self._mask[:, some].sum(axis=(0, 1), dtype=np.float32), 1)
+        return evaluate(ift(sum(self._kspace[:, some], (0, 1)) / counts, _SPACE, centered=True))
 
     def _uncover(self, images: Array) -> Array:
         """Undoes the weighting by the coils' summed power."""
